@@ -1,0 +1,103 @@
+"""Time contestants on one problem in one run, check that they agree, and print the ratios."""
+
+import ctypes
+import gc
+import os
+import re
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+SECONDS_PER_CONTESTANT = 1.5
+SETTLING_SECONDS = 0.25  # BLAS and OpenMP threads spin for a while after their work
+
+
+def close(tolerance: float) -> Callable[[Any, Any], bool]:
+    return lambda ours, theirs: np.allclose(ours, theirs, rtol=tolerance, atol=tolerance)
+
+
+@dataclass
+class Problem:
+    """`ours` and each rival are whole public calls. They return what `agree` compares."""
+
+    title: str
+    ours: Callable[[], Any]
+    rivals: dict[str, Callable[[], Any]]
+    floor: float | None = None  # against the first rival
+    agree: Callable[[Any, Any], bool] = close(1e-7)
+
+
+def best_seconds(call: Callable[[], Any]) -> tuple[float, Any]:
+    """The least time of at least three runs. Brief calls are timed in batches."""
+    time.sleep(SETTLING_SECONDS)
+    deadline = time.perf_counter() + SECONDS_PER_CONTESTANT
+    times, batch = [], 1
+    while len(times) < 3 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        for _ in range(batch):
+            answer = call()
+        elapsed = time.perf_counter() - start
+        times.append(elapsed / batch)
+        batch *= 4 if elapsed < 1e-3 else 1
+    return min(times), answer
+
+
+def peak_megabytes(call: Callable[[], Any]) -> float:
+    """How far one call raises the resident memory, its result included. Linux only."""
+    if sys.platform != "linux":
+        return np.nan
+
+    def kilobytes(name: str) -> int:
+        return int(re.findall(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = kilobytes("VmRSS")
+    call()
+    return (kilobytes("VmHWM") - before) / 1024
+
+
+def at_best_thread_count(call: Callable[[], Any]) -> tuple[float, Any]:
+    runs = []
+    for n_threads in {1, os.cpu_count()}:
+        with threadpool_limits(n_threads):
+            runs.append(best_seconds(call))
+    return min(runs, key=lambda run: run[0])
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+HEADER = (
+    "| problem | fastbayes | MB | rival | time | MB | speed-up | floor |\n"
+    "|---|--:|--:|---|--:|--:|--:|--:|"
+)
+
+
+def measure(problem: Problem) -> bool:
+    """Print a table row for each rival. Returns whether all answers agreed."""
+    seconds, answer = best_seconds(problem.ours)
+    ours = f"{problem.title} | {duration(seconds)} | {peak_megabytes(problem.ours):.0f}"
+    floor, agreed = problem.floor, True
+    for name, call in problem.rivals.items():
+        rival_seconds, rival_answer = at_best_thread_count(call)
+        ratio = rival_seconds / seconds
+        verdict = "" if floor is None else f"{floor:g}×" + (" MISSED" if ratio < floor else "")
+        if not problem.agree(answer, rival_answer):
+            verdict, agreed = f"{verdict} ANSWERS DIFFER", False
+        print(
+            f"| {ours} | {name} | {duration(rival_seconds)} | {peak_megabytes(call):.0f} "
+            f"| {ratio:.1f}× | {verdict} |",
+            flush=True,
+        )
+        ours, floor = " | | ", None
+    return agreed

@@ -1,0 +1,35 @@
+"""Run the benchmarks, and print a Markdown table. Exits with 1 if any answers differ."""
+
+import argparse
+import sys
+import warnings
+from importlib.metadata import version
+
+import core
+from harness import HEADER, measure
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_info
+
+import fastbayes
+
+SUITES = {suite.__name__: suite for suite in core.SUITES}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}")
+    warnings.simplefilter("ignore", ConvergenceWarning)  # iteration counts are fixed on purpose
+
+    print("fastbayes", fastbayes.build_info())
+    print(*(f"{name} {version(name)}" for name in ("numpy", "scikit-learn", "faiss-cpu")), sep=", ")
+    print("BLAS kernels:", *(pool.get("architecture") or "" for pool in threadpool_info()))
+    print(HEADER)
+    agreed = [measure(problem) for name in arguments.suites or SUITES for problem in SUITES[name]()]
+    return 0 if all(agreed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,92 @@
+"""Numeric input. Ordinary arrays take a short path; scikit-learn validates the rest.
+
+Values are not looked at here: the kernels notice NaN and infinity as they read.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
+
+from .._record import Record
+from .._types import FLOAT32, FLOAT64, Array, DType, Rows
+from .sparse import read_sparse
+
+
+class Columns(Record):
+    """What a model was fitted on."""
+
+    count: int
+    names: Array | None = None
+
+
+def read_rows(X: Any, expected: Columns, model: str, takes_sparse: bool) -> Rows:
+    """X, checked against the columns that the model was fitted on."""
+    if (
+        type(X) is np.ndarray
+        and X.shape[1:] == (expected.count,)
+        and X.dtype.kind in "fiub"
+        and len(X)
+        and expected.names is None
+    ):
+        return X
+    if expected.names is not None or _may_have_names(X):
+        stand_in = _stand_in(model)()
+        if expected.names is not None:
+            stand_in.feature_names_in_ = expected.names
+        validate_data(stand_in, X, reset=False, skip_check_array=True)
+    rows = _convert(X, model, takes_sparse)
+    if rows.shape[1] != expected.count:
+        raise ValueError(
+            f"X has {rows.shape[1]} features, but {model} is expecting {expected.count} features "
+            "as input."
+        )
+    return rows
+
+
+def read_new_rows(X: Any, model: str, takes_sparse: bool) -> tuple[Rows, Columns]:
+    """X, and the columns that later input must match."""
+    names = None
+    if _may_have_names(X):
+        stand_in = _stand_in(model)()
+        validate_data(stand_in, X, skip_check_array=True)
+        names = getattr(stand_in, "feature_names_in_", None)
+    rows = _convert(X, model, takes_sparse)
+    return rows, Columns(rows.shape[1], None if names is None else names.copy())
+
+
+def float_dtype(values: Rows) -> DType:
+    """The dtype of results: float32 for float32 values, and otherwise float64."""
+    return FLOAT32 if values.dtype.char == "f" else FLOAT64
+
+
+def _may_have_names(X: Any) -> bool:
+    return not (isinstance(X, np.ndarray | list) or issparse(X))
+
+
+@cache
+def _stand_in(model: str) -> Any:
+    """`validate_data` writes to the estimator, so it is given one that only shares the name."""
+    return type(model, (BaseEstimator,), {})
+
+
+def _convert(X: Any, model: str, takes_sparse: bool) -> Rows:
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(float_dtype(X)).filled(np.nan)
+    if issparse(X) and takes_sparse and 0 not in X.shape:
+        return read_sparse(X)
+    if issparse(X) and not takes_sparse:
+        raise TypeError(f"Sparse data was passed, but {model} needs dense data. Use X.toarray().")
+    if isinstance(X, list):
+        X = np.asarray(X)
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        return X
+    X = check_array(X, accept_sparse=takes_sparse, ensure_all_finite=False, input_name="X")
+    if issparse(X):  # from a frame of sparse columns
+        return read_sparse(X)
+    if X.dtype.kind not in "fiubO":
+        raise ValueError(f"{model} needs numbers, but X has dtype {X.dtype}.")
+    return X.astype(np.float64) if X.dtype.kind == "O" else X

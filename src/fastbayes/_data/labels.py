@@ -1,0 +1,88 @@
+"""Class labels, as sorted classes and an int32 code for each row."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import column_or_1d
+
+from .._kernels.encoding import encode_items, encode_objects, renumber
+from .._types import Array
+
+
+def read_labels(y: Any, n_rows: int, classes: Array | None = None) -> tuple[Array, Array]:
+    """The classes, found or as given, and each row's position among them."""
+    if y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    distinct, codes = _encode(y)
+    if len(codes) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows and y has {len(codes)}."
+        )
+    if classes is None:
+        classes, positions = np.unique(distinct, return_inverse=True)
+    else:
+        positions = find_positions(distinct, classes)
+        if (positions < 0).any():
+            raise ValueError(
+                f"The target label(s) {distinct[positions < 0]} in y do not exist in the initial "
+                f"classes {classes}."
+            )
+    renumber(codes, positions)
+    return classes, codes
+
+
+def read_classes(classes: Any) -> Array:
+    """The sorted classes of a declaration."""
+    return np.unique(_encode(list(classes) if isinstance(classes, set) else classes)[0])
+
+
+def find_positions(labels: Array, classes: Array) -> Array:
+    """Each label's position among the classes, or -1. Labels compare as Python's values do."""
+    position = {label: index for index, label in enumerate(classes.tolist())}
+    return np.array([position.get(label, -1) for label in labels.tolist()], dtype=np.intp)
+
+
+def _encode(y: Any) -> tuple[Array, Array]:
+    labels = y
+    if type(y) is not np.ndarray or y.ndim != 1:
+        if np.ma.is_masked(y):
+            raise ValueError("Input y contains masked labels. Drop those rows.")
+        labels = column_or_1d(y, warn=True)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        # NumPy has turned any number or NaN among the strings into a string.
+        items = np.array(y, dtype=object).ravel()
+        codes, firsts = encode_objects(items)
+        _check_objects(items[firsts])
+    elif labels.dtype.kind in "OT":
+        codes, firsts = encode_objects(labels)
+        return _check_objects(labels[firsts].astype(object)), codes
+    else:
+        codes, firsts = encode_items(labels)
+    return _check_numbers(labels[firsts]), codes
+
+
+def _check_objects(labels: Array) -> Array:
+    if all(isinstance(label, str) for label in labels):
+        return labels
+    if all(isinstance(label, Real | np.bool_) for label in labels):
+        return _check_numbers(np.array(labels.tolist()))
+    kinds = sorted({type(label).__name__ for label in labels})
+    raise ValueError(
+        f"Unknown label type: y holds {' and '.join(kinds)}. Labels must be all strings or all "
+        "whole numbers, with no None or NaN."
+    )
+
+
+def _check_numbers(labels: Array) -> Array:
+    if labels.dtype.kind in "cV":
+        raise ValueError(f"Unknown label type: y has dtype {labels.dtype}.")
+    if labels.dtype.kind in "fmM" and not np.isfinite(labels).all():
+        cause = "NaN" if np.isnan(labels).any() else "infinity"
+        raise ValueError(f"Input y contains {cause}. Drop those rows.")
+    if labels.dtype.kind == "f" and (labels != np.floor(labels)).any():
+        raise ValueError(
+            "Unknown label type: continuous. A classifier needs discrete classes, but y has "
+            "fractions."
+        )
+    return labels

@@ -1,0 +1,75 @@
+"""Sparse input. The kernels check CSR indices as they read; SciPy's converters do not."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._types import FLOAT32, FLOAT64, Array, DType
+
+_READ_IN_PLACE = (FLOAT32, FLOAT64, np.dtype(np.int32), np.dtype(np.int64))
+
+
+@dataclass(slots=True)
+class SparseRows:
+    """A CSR matrix, or some rows of one, that shares the matrix's arrays."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    shape: tuple[int, ...]
+
+    @property
+    def dtype(self) -> DType:
+        return self.data.dtype
+
+    @property
+    def size(self) -> int:
+        return int(self.indptr[-1]) - int(self.indptr[0])
+
+    def __getitem__(self, rows: slice) -> "SparseRows":
+        start, stop, _ = rows.indices(self.shape[0])
+        indptr = self.indptr[start : stop + 1]
+        return SparseRows(self.data, self.indices, indptr, (stop - start, self.shape[1]))
+
+    def take_dense(self, rows: Array) -> Array:
+        dense = np.zeros((len(rows), self.shape[1]))
+        for line, row in zip(dense, rows, strict=True):
+            stored = slice(*self.indptr[row : row + 2])
+            _check_range(self.indices[stored], self.shape[1])
+            np.add.at(line, self.indices[stored], self.data[stored])
+        return dense
+
+
+def read_sparse(X: Any) -> SparseRows:
+    if X.ndim != 2:
+        raise ValueError(f"Expected a 2D sparse matrix, got shape {X.shape}. Reshape your data.")
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
+    if X.format != "csr":
+        _check_before_converting(X)
+        X = X.tocsr()
+    _check_pointers(X.indptr, X.shape[0], min(len(X.indices), len(X.data)))
+    data = X.data if X.dtype in _READ_IN_PLACE else X.data.astype(np.float64)
+    return SparseRows(data, np.ascontiguousarray(X.indices), X.indptr, X.shape)
+
+
+def _check_before_converting(X: Any) -> None:
+    if X.format == "coo":
+        for coordinates, limit in zip(X.coords, X.shape, strict=True):
+            _check_range(coordinates, limit)
+    elif X.format in ("csc", "bsr"):
+        lines, limit = X.shape[::-1] if X.format == "csc" else np.floor_divide(X.shape, X.blocksize)
+        _check_pointers(X.indptr, lines, min(len(X.indices), len(X.data)))
+        _check_range(X.indices[: X.indptr[-1]], limit)
+
+
+def _check_pointers(indptr: Array, n_lines: int, n_stored: int) -> None:
+    fits = len(indptr) == n_lines + 1 and indptr[0] == 0 and 0 <= indptr[-1] <= n_stored
+    if not fits or (n_lines > 1 and (indptr[1:] < indptr[:-1]).any()):
+        raise ValueError("The sparse matrix X has an index pointer that is out of range.")
+
+
+def _check_range(indices: Array, limit: int) -> None:
+    if len(indices) and not 0 <= indices.min() <= indices.max() < limit:
+        raise ValueError("The sparse matrix X has an index that is out of range.")

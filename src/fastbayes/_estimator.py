@@ -1,0 +1,114 @@
+"""What every estimator shares: one immutable fitted state, published by one assignment."""
+
+import os
+import threading
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, overload
+from weakref import WeakKeyDictionary
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from ._arguments import THREADS, Rule, check_arguments
+from ._data.arrays import Columns
+from ._record import from_plain, read_only, to_plain
+from ._types import Array
+
+FORMAT_VERSION = 1
+
+
+class FittedState(Protocol):
+    @property
+    def columns(self) -> Columns | None: ...
+
+
+State = TypeVar("State", bound=FittedState)
+T = TypeVar("T")
+
+# Kept apart from the models, so that no lock is pickled, copied or inherited while held.
+_WRITE_LOCKS: WeakKeyDictionary[object, threading.RLock] = WeakKeyDictionary()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_WRITE_LOCKS.clear)
+
+
+class FittedAttribute(Generic[T]):
+    """A view of the fitted state, by a dotted path or a function. None means that it is absent.
+
+    With `assign(estimator, value)`, which returns a new state, it can be assigned.
+    """
+
+    def __init__(
+        self, view: str | Callable[[Any], Any], assign: Callable[[Any, Any], Any] | None = None
+    ) -> None:
+        self.view = attrgetter(view) if isinstance(view, str) else view
+        self.assign = assign
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    @overload
+    def __get__(self, estimator: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, estimator: "Estimator[Any]", owner: type) -> T: ...
+    def __get__(self, estimator: "Estimator[Any] | None", owner: type) -> Self | T:
+        if estimator is None:
+            return self
+        state = estimator._state
+        value = None if state is None else self.view(state)
+        if value is None:
+            raise AttributeError(f"{owner.__name__!r} object has no attribute {self.name!r}")
+        return read_only(value)
+
+    def __set__(self, estimator: "Estimator[Any]", value: Any) -> None:
+        if self.assign is None:
+            raise AttributeError(f"{self.name} comes from fitting, and cannot be assigned.")
+        with estimator._write_lock():
+            estimator._state = self.assign(estimator, value)
+
+
+def _confirm_width(estimator: "Estimator[Any]", value: Any) -> Any:
+    if value != getattr(estimator, "n_features_in_", None):
+        raise AttributeError("n_features_in_ follows from the model's parameters.")
+    return estimator._state
+
+
+class Estimator(BaseEstimator, Generic[State]):
+    """A call reads `_state` once and takes no lock. A writer holds the model's write lock."""
+
+    n_threads: int | None
+    _state: State | None = None
+    _rules: ClassVar[dict[str, Rule]] = {"n_threads": THREADS}
+
+    n_features_in_ = FittedAttribute[int]("columns.count", _confirm_width)
+    feature_names_in_ = FittedAttribute[Array]("columns.names")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None
+
+    def _fitted(self) -> State:
+        state = self._state
+        if state is None:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
+                "appropriate arguments before using this estimator."
+            )
+        return state
+
+    def _write_lock(self) -> threading.RLock:
+        return _WRITE_LOCKS.setdefault(self, threading.RLock())
+
+    def _check_arguments(self) -> None:
+        check_arguments(type(self).__name__, self._rules, vars(self))
+
+    def __getstate__(self) -> dict[str, Any]:
+        saved = dict(vars(self))
+        return saved | {"_state": to_plain(saved.get("_state")), "_format": FORMAT_VERSION}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        saved = dict(saved)
+        if saved.pop("_format") > FORMAT_VERSION:
+            raise ValueError("This model was saved by a newer fastbayes. Upgrade to open it.")
+        # An argument that was added after the model was saved takes its default.
+        defaults = type(self).__init__.__kwdefaults__ or {}
+        vars(self).update(defaults | saved, _state=from_plain(saved["_state"]))

@@ -1,0 +1,1 @@
+"""Statistics, parameters and log-densities, a family to a file."""

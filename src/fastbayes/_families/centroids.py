@@ -1,0 +1,90 @@
+"""Cluster centres: the family of k-means, whose log-density is -‖x - centre‖²."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from .._data.arrays import float_dtype
+from .._kernels import Kernels, float32, float64
+from .._parallel import Source, row_cost
+from .._parallel.source import ONE_BLOCK_COST
+from .._record import derived
+from .._types import FLOAT32, Array, DType, Rows
+from .model import Family, Model, within_float32
+from .moments import TOO_LARGE
+
+if TYPE_CHECKING:
+    from .._kernels.vector import Centres, Density
+
+
+class Centroids(Family):
+    centres: Array  # float32 or float64
+
+    sparse_differs: ClassVar[bool] = True
+
+    @property
+    def suits_float32(self) -> bool:
+        return within_float32(self.centres)
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        return [(kernels.SparseGaussian if sparse else kernels.SquaredDistance)(self.centres)]
+
+    @derived
+    def _model(self) -> Model["Centroids"]:
+        # Of a twin, because a cycle would keep the tables alive until a garbage collection.
+        twin = Centroids(self.centres)
+        return Model(twin, np.ones(len(self.centres)), single=self.centres.dtype == FLOAT32)
+
+    @derived
+    def _searches(self) -> "dict[DType, tuple[Centres, float]]":
+        return {}
+
+    def _search(self, X: Rows) -> "tuple[Centres, float]":
+        """The search for dense rows, and the number of them that make one block."""
+        search = self._searches.get(X.dtype)
+        if search is None:
+            narrow = float_dtype(X) == self.centres.dtype == FLOAT32 and self.suits_float32
+            centres = (float32 if narrow else float64).Centres(self.centres)
+            search = self._searches[X.dtype] = centres, ONE_BLOCK_COST / self.cost(X)
+        return search
+
+    def prepare(self, X: Rows) -> None:
+        """Build the kernels' tables for such rows now, before threads race to."""
+        if isinstance(X, np.ndarray):
+            self._search(X)
+        else:
+            self._model.plan(X)
+
+    def cost(self, X: Rows) -> float:
+        return row_cost(X, len(self.centres)) * float_dtype(X).itemsize / 8
+
+    def nearest(self, X: Rows, n_threads: int | None) -> Array:
+        """Each row's nearest centre. Ties go to the first."""
+        labels = np.empty(X.shape[0], np.int32)
+        if type(X) is not np.ndarray:
+            scorer = self._model.plan(X).scorer
+            if Source(X, n_threads=n_threads).fill(
+                lambda rows, out: scorer.evaluate(rows, "label", out), labels, self.cost(X)
+            ):
+                raise ValueError(TOO_LARGE)
+            return labels
+        centres, brief_rows = self._search(X)
+        if len(X) < brief_rows:
+            centres.nearest(X, labels)
+        else:
+            Source(X, n_threads=n_threads).fill(centres.nearest, labels, self.cost(X))
+        return labels
+
+    def distances(self, X: Rows, n_threads: int | None) -> Array:
+        """From every row to every centre."""
+        return self._model.evaluate(X, "distance", n_threads)
+
+    def squared_errors(self, X: Rows, labels: Array, n_threads: int | None) -> Array:
+        """From each row to its nearest centre, which `labels` names."""
+        if isinstance(X, np.ndarray):
+            return self._search(X)[0].squared_distances(X, labels)
+        scorer, errors = self._model.plan(X).scorer, np.empty(X.shape[0])
+        Source(X, n_threads=n_threads).fill(
+            lambda rows, out: scorer.evaluate(rows, "peak", out), errors, self.cost(X)
+        )
+        return np.negative(errors, out=errors)

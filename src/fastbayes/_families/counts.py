@@ -1,0 +1,66 @@
+"""The statistics of the multinomial and Bernoulli families."""
+
+import numpy as np
+
+from .._parallel import Source, row_cost
+from .._record import Record
+from .._types import Array
+from .tally import new_table, tally
+
+
+class Counts(Record):
+    """For each component and column: Σ w x, and the weight of the gaps, if any are tracked."""
+
+    sums: Array
+    gaps: Array | None = None
+
+    @staticmethod
+    def of(
+        source: Source, n_labels: int, threshold: float | None = None, track_gaps: bool = False
+    ) -> "Counts":
+        """With a threshold, x is 1 above it and 0 otherwise."""
+        return source.map_reduce(
+            _block_counts,
+            n_labels,
+            threshold,
+            track_gaps,
+            cost=row_cost(source.X, 1),
+            result_size=n_labels * source.n_columns,
+        )
+
+    @np.errstate(over="ignore")
+    def __add__(self, other: "Counts") -> "Counts":
+        gaps = other.gaps if self.gaps is None else self.gaps
+        if self.gaps is not None and other.gaps is not None:
+            gaps = self.gaps + other.gaps
+        return Counts(self.sums + other.sums, gaps)
+
+
+def _block_counts(
+    block: Source, n_labels: int, threshold: float | None, track_gaps: bool
+) -> Counts:
+    labels, d = block.labels, block.n_columns
+    assert labels is not None
+    sums = new_table(n_labels, d)
+    found = tally(block, labels, n_labels, lambda rows, at: rows.add_counts(sums[at], threshold))
+    if not (track_gaps and any(found)):
+        return Counts(sums[:, :d])
+    gaps = new_table(n_labels, d)
+    tally(block, labels, n_labels, lambda rows, at: rows.add_counts(gaps[at], gaps=True))
+    return Counts(sums[:, :d], gaps[:, :d])
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def log_share(counts: Array, totals: Array, n_outcomes: Array | int) -> Array:
+    """log(counts / totals), written over `counts`.
+
+    With no counts and no smoothing, the outcomes are equally likely, as in the limit of little
+    smoothing.
+    """
+    if not np.isfinite(totals).all():
+        raise ValueError("The counts are so large that their sum overflows. Rescale X.")
+    np.log(counts, out=counts)
+    counts -= np.log(totals)
+    if not totals.all():
+        np.copyto(counts, -np.log(n_outcomes), where=totals == 0)
+    return counts

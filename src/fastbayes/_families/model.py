@@ -1,0 +1,118 @@
+"""A prior over components times a family's density: what classifiers and mixtures evaluate."""
+
+import warnings
+from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._data.arrays import float_dtype
+from .._kernels import Kernels, float32, float64
+from .._parallel import Source, row_cost
+from .._parallel.source import ONE_BLOCK_COST
+from .._record import Record, derived
+from .._types import FLOAT32, FLOAT64, Array, DType, Rows
+
+if TYPE_CHECKING:
+    from .._kernels.vector import Density, Scorer
+
+
+class Family(Record):
+    """The parameters of some components, of one kind of distribution."""
+
+    sparse_differs: ClassVar[bool] = False  # whether sparse rows need densities of their own
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        """The terms of the log-density, as the given kernels compute them."""
+        raise NotImplementedError
+
+    @property
+    def operations(self) -> float:
+        """Multiply-adds for each value and component."""
+        return 1
+
+    @property
+    def suits_float32(self) -> bool:
+        """Whether float32 arithmetic loses nothing that matters."""
+        return False
+
+
+def within_float32(points: Array) -> bool:
+    """Whether float32 can number these points, and square values of their size."""
+    return len(points) < 2**24 and 1e-12 < np.abs(points).max() < 1e12
+
+
+F = TypeVar("F", bound=Family, covariant=True)
+
+
+class Plan(NamedTuple):
+    """How one kind of input is evaluated."""
+
+    kernels: Kernels
+    scorer: "Scorer"
+    dtype: DType
+    brief_size: float  # dense input with fewer values than this is one block
+
+
+class Model(Record, Generic[F]):
+    family: F
+    prior: Array
+    single: bool = False  # whether float32 input gives float32 results
+    add_prior: bool = True
+
+    @derived
+    def log_prior(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.prior)
+
+    @derived
+    def _plans(self) -> dict[tuple[DType, bool], Plan]:
+        return {}
+
+    def plan(self, X: Rows) -> Plan:
+        key = X.dtype, type(X) is not np.ndarray
+        plan = self._plans.get(key)
+        if plan is None:
+            dtype, sparse = float_dtype(X) if self.single else FLOAT64, key[1]
+            narrow = dtype == FLOAT32 and not sparse and self.family.suits_float32
+            kernels = float32 if narrow else float64
+            brief_size = 0 if sparse else ONE_BLOCK_COST / self.cost(X) * X.shape[1]
+            plan = self._plans[key] = Plan(kernels, self.scorer(kernels, sparse), dtype, brief_size)
+        return plan
+
+    @derived
+    def _scorers(self) -> "dict[tuple[Kernels, bool], Scorer]":
+        return {}
+
+    def scorer(self, kernels: Kernels, sparse: bool) -> "Scorer":
+        key = kernels, sparse and self.family.sparse_differs
+        if key not in self._scorers:
+            densities = self.family.densities(kernels, sparse)
+            self._scorers[key] = kernels.Scorer(densities, self.log_prior, self.add_prior)
+        return self._scorers[key]
+
+    def cost(self, X: Rows) -> float:
+        return row_cost(X, len(self.prior), self.family.operations)
+
+    def evaluate(self, X: Rows, output: str, n_threads: int | None) -> Array:
+        """One of the scorer's outputs for every row."""
+        _, scorer, dtype, brief_size = self.plan(X)
+        if output == "label":
+            out = np.empty(X.shape[0], np.intp)
+        elif output == "log_density":
+            out = np.empty(X.shape[0], dtype)
+        else:
+            out = np.empty((X.shape[0], scorer.n_components), dtype)
+        if X.size < brief_size:
+            n_impossible = scorer.evaluate(X, output, out)
+        else:
+            n_impossible = Source(X, n_threads=n_threads).fill(
+                lambda rows, part: scorer.evaluate(rows, output, part), out, self.cost(X)
+            )
+        if n_impossible and output in ("label", "probability", "log_probability"):
+            warnings.warn(
+                f"{n_impossible} row(s) have probability 0 under every class or component, and "
+                "were given the prior. Unsmoothed counts or huge values can cause that.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+        return out

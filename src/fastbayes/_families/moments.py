@@ -1,0 +1,75 @@
+"""The statistics of independent Gaussians."""
+
+import numpy as np
+
+from .._parallel import Source, row_cost
+from .._record import Record
+from .._types import Array
+from .tally import new_table, tally
+
+TOO_LARGE = "Input X has values so large that their squares overflow. Rescale it."
+
+
+def ratio(numerator: Array, denominator: Array) -> Array:
+    """numerator / denominator, with 0 where the denominator is 0."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)
+
+
+class Moments(Record):
+    """For each component and column: Σ w, the mean, and Σ w (x - mean)², over values not NaN."""
+
+    weight: Array
+    mean: Array
+    squares: Array
+
+    @staticmethod
+    def of(source: Source, n_labels: int, skip_gaps: bool) -> "Moments":
+        """By label; or of all rows together, if the source has no labels."""
+        return source.map_reduce(
+            _block_moments,
+            n_labels,
+            skip_gaps,
+            cost=2 * row_cost(source.X, 1),
+            result_size=3 * n_labels * source.n_columns,
+        )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not np.isfinite(self.squares).all():
+            raise ValueError(TOO_LARGE)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def __add__(self, other: "Moments") -> "Moments":
+        """Chan's formula."""
+        weight = self.weight + other.weight
+        gap = other.mean - self.mean
+        step = gap * ratio(other.weight, weight)
+        squares = self.squares + other.squares + self.weight * step * gap
+        return Moments(weight, self.mean + step, squares)
+
+    @property
+    def variance(self) -> Array:
+        return ratio(self.squares, self.weight)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def pooled(self) -> "Moments":
+        """Those of all components together."""
+        # Measured from one of the means, a column that is constant comes out exactly so.
+        origin = np.take_along_axis(self.mean, self.weight.argmax(axis=0)[None], axis=0)[0]
+        weight = self.weight.sum(axis=0)
+        gaps = self.mean - origin
+        shift = ratio((self.weight * gaps).sum(axis=0), weight)
+        gaps -= shift
+        squares = (self.squares + self.weight * gaps * gaps).sum(axis=0)
+        return Moments(weight, origin + shift, squares)
+
+
+def _block_moments(block: Source, n_labels: int, skip_gaps: bool) -> Moments:
+    weight, mean, squares = (new_table(n_labels, block.n_columns) for _ in range(3))
+    tally(
+        block,
+        np.zeros(block.n_rows, np.int32) if block.labels is None else block.labels,
+        n_labels,
+        lambda rows, lines: rows.add_moments(weight[lines], mean[lines], squares[lines], skip_gaps),
+    )
+    return Moments(*(table[:, : block.n_columns] for table in (weight, mean, squares)))

@@ -1,0 +1,62 @@
+"""Counts of words: the multinomial family, and its complement."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._kernels import Kernels
+from .._record import derived
+from .._types import Array
+from .counts import Counts, log_share
+from .model import Family
+
+if TYPE_CHECKING:
+    from .._kernels.vector import Density
+
+
+class Multinomial(Family):
+    counts: Counts
+    alpha: Array  # one number, or one for each column
+
+    @derived
+    def weights(self) -> Array:
+        """log P(column | component)"""
+        smoothed = self.counts.sums + self.alpha
+        return log_share(smoothed, smoothed.sum(axis=1, keepdims=True), smoothed.shape[1])
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        if self.alpha.all():
+            return [kernels.Linear(self.weights, 0)]
+        never = np.isneginf(self.weights)
+        return [
+            kernels.Linear(np.where(never, 0, self.weights), 0),
+            kernels.Veto(kernels.Linear(never, 0)),
+        ]
+
+
+class Complement(Family):
+    """Scores a row by how badly all other classes together explain it (Rennie et al., 2003)."""
+
+    counts: Counts
+    alpha: Array
+    norm: bool
+
+    @derived
+    def column_totals(self) -> Array:
+        return self.counts.sums.sum(axis=0)
+
+    @derived
+    def weights(self) -> Array:
+        """-log P(column | any other component)"""
+        others = self.column_totals - self.counts.sums
+        others += self.alpha
+        # Unsmoothed, a word of just one class would weigh infinitely, and two such could not
+        # be compared. The least positive count keeps the weights finite.
+        np.maximum(others, np.finfo(np.float64).tiny, out=others)
+        weights = log_share(others, others.sum(axis=1, keepdims=True), others.shape[1])
+        scale = weights.sum(axis=1, keepdims=True) if self.norm else np.array(-1.0)
+        weights /= np.where(scale == 0, 1, scale)
+        return weights
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        return [kernels.Linear(self.weights, 0)]

@@ -1,0 +1,46 @@
+"""Fill tables that have a line for each label, from a block of labelled rows."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._kernels import float64
+from .._parallel import Source, for_each, row_cost, thread_count
+from .._parallel.source import ONE_BLOCK_COST
+from .._types import Array
+
+if TYPE_CHECKING:
+    from .._kernels.vector import Tally
+
+_CACHED_CELLS = 2**16  # a table of this size stays in a core's own cache
+_MOST_PASSES = 32  # each pass reads every label
+
+
+def new_table(n_labels: int, n_columns: int) -> Array:
+    """Zeros, with lines padded as the kernels need. The values are in `[:, :n_columns]`."""
+    multiple = float64.LINE_MULTIPLE
+    return np.zeros((n_labels, -(-n_columns // multiple) * multiple))
+
+
+def tally(
+    block: Source, labels: Array, n_labels: int, add: "Callable[[Tally, slice], Any]"
+) -> list[Any]:
+    """Call `add(tally, lines)` for ranges of labels that cover them all.
+
+    Sparse rows write all over a large table, so it is taken a few lines at a time, on threads.
+    A line is summed in row order however the labels are split.
+    """
+    n_passes = 1
+    if block.sparse and block.n_rows * row_cost(block.X, 1) > ONE_BLOCK_COST:
+        n_passes = min(n_labels, 1 + n_labels * block.n_columns // _CACHED_CELLS, _MOST_PASSES)
+
+    def run(ends: tuple[int, int]) -> Any:
+        rows = float64.Tally(block.X, labels, block.weights, ends[0], ends[1] - ends[0])
+        return add(rows, slice(*ends))
+
+    if n_passes == 1:
+        return [run((0, n_labels))]
+    edges = [n_labels * part // n_passes for part in range(n_passes + 1)]
+    return for_each(run, list(pairwise(edges)), thread_count(block.n_threads))

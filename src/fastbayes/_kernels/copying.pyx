@@ -1,0 +1,117 @@
+# Copy a rectangle of any stored type and strides into lines of reals.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+ctypedef fused stored:
+    float
+    double
+    int64_t
+    int32_t
+    uint8_t
+
+
+cdef struct Rectangle:
+    # Strides and `ahead` count items. `ahead` leads to the rectangle that will be read next.
+    Py_ssize_t n_lines, n_items, line_stride, item_stride, ahead
+
+
+cdef inline Vec note_non_finite(Vec probe, Vec values) noexcept nogil:
+    # 0 · x is NaN just when x is NaN or infinite. Adding keeps it off the critical path.
+    return probe + values * splat(0)
+
+
+cdef inline Vec copy_lines(
+    const stored* source, Rectangle shape, real* target, Py_ssize_t stride
+) noexcept nogil:
+    cdef Vec values, line_probe, probe = splat(0)
+    cdef Py_ssize_t line, item, whole = shape.n_items // LANES * LANES
+    for line in range(shape.n_lines):
+        line_probe = splat(0)
+        for item in steps(0, whole, LANES):
+            prefetch(source + item + shape.ahead)
+            values = load(source + item)
+            line_probe = note_non_finite(line_probe, values)
+            store(target + item, values)
+        if whole < shape.n_items:
+            prefetch(source + whole + shape.ahead)
+            values = load_first(source + whole, shape.n_items - whole)
+            line_probe = note_non_finite(line_probe, values)
+            store(target + whole, values)
+        probe = probe + line_probe
+        source += shape.line_stride
+        target += stride
+    return probe
+
+
+cdef inline Vec transpose_square(
+    const stored* source, Rectangle shape, int n_lines, int most, real* target, Py_ssize_t stride
+) noexcept nogil:
+    # `most` is a constant bound on n_lines, which lets the compiler drop unused shuffles.
+    cdef Vec square[LANES]
+    cdef Vec probe = splat(0)
+    cdef int i
+    for i in range(LANES):
+        prefetch(source + shape.ahead)
+        square[i] = load(source) if n_lines == LANES else load_first(source, n_lines)
+        source += shape.item_stride
+    transpose(square)
+    for i in range(most):
+        if i < n_lines:
+            probe = note_non_finite(probe, square[i])
+            store(target + i * stride, square[i])
+    return probe
+
+
+cdef inline Vec transpose_lines(
+    const stored* source, Rectangle shape, real* target, Py_ssize_t stride
+) noexcept nogil:
+    # LANES items of every line, where neighbouring lines are adjacent in memory.
+    cdef Vec probe = splat(0)
+    cdef Py_ssize_t line, whole = shape.n_lines // LANES * LANES
+    cdef int rest = shape.n_lines % LANES
+    for line in steps(0, whole, LANES):
+        probe = probe + transpose_square(
+            source + line, shape, LANES, LANES, target + line * stride, stride
+        )
+    source += whole
+    target += whole * stride
+    if rest > LANES // 4:
+        probe = probe + transpose_square(source, shape, rest, LANES, target, stride)
+    elif rest:
+        probe = probe + transpose_square(source, shape, rest, LANES // 4, target, stride)
+    return probe
+
+
+cdef bint copy_rectangle(
+    const stored* source, Rectangle shape, real* target, Py_ssize_t stride
+) noexcept nogil:
+    """Fill lines `stride` apart, padded with zeros to whole vectors. True if all is finite."""
+    if shape.item_stride == 1:
+        return not any_lane(is_nan(copy_lines(source, shape, target, stride)))
+
+    cdef Vec probe = splat(0)
+    cdef Py_ssize_t line, item, done = 0
+    while shape.line_stride == 1 and done + LANES <= shape.n_items:
+        probe = probe + transpose_lines(
+            source + done * shape.item_stride, shape, target + done, stride
+        )
+        done += LANES
+
+    cdef real value
+    cdef bint finite = not any_lane(is_nan(probe))
+    for line in range(shape.n_lines if done < shape.n_items else 0):
+        store(target + line * stride + round_up(shape.n_items, LANES) - LANES, splat(0))
+        for item in range(done, shape.n_items):
+            value = <real>source[line * shape.line_stride + item * shape.item_stride]
+            finite &= value * 0 == 0
+            target[line * stride + item] = value
+    return finite
+
+
+cdef inline void copy_reals(
+    const real* source, Rectangle shape, real* target, Py_ssize_t stride
+) noexcept nogil:
+    if SINGLE:
+        copy_rectangle(<const float*>source, shape, target, stride)
+    else:
+        copy_rectangle(<const double*>source, shape, target, stride)

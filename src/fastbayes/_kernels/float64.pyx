@@ -1,0 +1,9 @@
+# Every vector kernel, in double precision. setup.py compiles this once per instruction set.
+
+include "float32.pyx"
+include "lookup.pyx"
+include "linear.pyx"
+include "categorical.pyx"
+include "sparse_gaussian.pyx"
+include "tally.pyx"
+include "cholesky.pyx"

@@ -1,0 +1,67 @@
+# What simd.hpp offers. `real` is float or double, as the build chooses.
+
+from libc.stdint cimport uint64_t
+
+cdef extern from "simd.hpp" namespace "simd" nogil:
+    """
+    // Helpers take their loop counts as arguments. Only once inlined are those constants,
+    // so that the loops unroll and the sums stay in registers.
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE SIMD_INLINE
+    """
+    ctypedef double real
+
+    enum:
+        LANES
+        UNROLL
+        ROWS
+        GROUP
+    const bint SINGLE
+    const real EPSILON
+    const real INFINITE
+    const real ROUNDER
+
+    cppclass Mask:
+        pass
+
+    cppclass Vec:
+        Vec operator+(Vec)
+        Vec operator-(Vec)
+        Vec operator*(Vec)
+        Vec operator/(Vec)
+
+    Vec splat(real)
+    Vec load[T](const T*)
+    Vec load_first[T](const T*, int)
+    void store[T](T*, Vec)
+    void add_to(double*, Vec)
+    void prefetch(const void*)
+
+    Vec mul_add(Vec, Vec, Vec)
+    Vec mul_sub(Vec, Vec, Vec)
+    Vec minimum(Vec, Vec)
+    Vec maximum(Vec, Vec)
+    Vec square_root(Vec)
+    Vec exponential(Vec)
+    Vec logarithm(Vec)
+    real sum_lanes(Vec)
+    void transpose(Vec*)
+
+    Mask less(Vec, Vec)
+    Mask differs(Vec, Vec)
+    Mask is_nan(Vec)
+    Vec select "simd::select"(Mask, Vec, Vec)
+    bint any_lane "simd::any"(Mask)
+    uint64_t lane_bits(Mask)
+    int lowest_bit(uint64_t)
+
+cdef extern from "steps.hpp" nogil:
+    cppclass Steps:
+        cppclass iterator:
+            Py_ssize_t operator*()
+            iterator operator++()
+            bint operator!=(iterator)
+        iterator begin()
+        iterator end()
+
+    Steps steps(Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step)

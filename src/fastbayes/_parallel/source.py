@@ -1,0 +1,118 @@
+"""All that an algorithm sees of its data."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from math import ceil, sqrt
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._types import Array, Rows
+from .threads import ordered_reduce, thread_count
+
+Result = TypeVar("Result")
+
+# Costs are rough nanoseconds. They follow from shapes alone, never from a clock or the number
+# of threads, because block edges decide how sums round.
+DISPATCH_COST = 50e3
+ONE_BLOCK_COST = 4 * DISPATCH_COST  # less than this is not worth sharing
+LONGEST_BLOCK_COST = 10e6  # keeps Ctrl-C prompt
+BLOCK_MULTIPLE = 64  # the most rows in a kernel's tile
+
+
+def row_cost(X: Rows, n_components: int, operations: float = 1) -> float:
+    """The cost of a row, given the multiply-adds for each value and component."""
+    per_value = 0.3 + n_components * operations / 40
+    if not isinstance(X, np.ndarray):
+        per_value *= 4  # each stored entry is a random access
+    return X.size / X.shape[0] * per_value + n_components / 3 + 2
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Rows in memory, with their weights, their labels and any per-row state of an algorithm.
+
+    A block is a source too: a view of some consecutive rows.
+    """
+
+    X: Rows
+    weights: Array | None = None
+    labels: Array | None = None
+    n_threads: int | None = None
+    state: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def n_rows(self) -> int:
+        return self.X.shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return self.X.shape[1]
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.X, np.ndarray)
+
+    @property
+    def total_weight(self) -> float:
+        return self.n_rows if self.weights is None else float(self.weights.sum())
+
+    @property
+    def n_weighted_rows(self) -> int:
+        return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def with_state(self, **arrays: Array) -> "Source":
+        return replace(self, state=self.state | arrays)
+
+    def block(self, rows: slice, n_threads: int = 1) -> "Source":
+        return Source(
+            self.X[rows],
+            None if self.weights is None else self.weights[rows],
+            None if self.labels is None else self.labels[rows],
+            n_threads,
+            {name: values[rows] for name, values in self.state.items()},
+        )
+
+    def take(self, rows: Array) -> Array:
+        """A dense copy of a few rows."""
+        X: Any = self.X
+        return X.take_dense(rows) if self.sparse else X[rows]
+
+    def map_reduce(
+        self,
+        function: Callable[..., Result],
+        *parameters: Any,
+        cost: float,
+        result_size: int = 0,
+        merge: Callable[[Result, Result], Result] = operator.add,
+    ) -> Result:
+        """Merge `function(block, *parameters)` over all blocks, in order.
+
+        `cost` is that of a row. Blocks are made long enough that a result of `result_size`
+        numbers is cheap to merge; if they are then few, each is given several threads.
+        """
+        total = self.n_rows * cost
+        if total < ONE_BLOCK_COST:
+            return function(self, *parameters)
+        # The geometric mean balances the cost of dispatching against that of a ragged end.
+        target = max(min(sqrt(total * DISPATCH_COST), LONGEST_BLOCK_COST), 32 * result_size)
+        n_blocks = ceil(total / target / 2) * 2 if total > target else 1
+        length = ceil(self.n_rows / n_blocks / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
+        starts = range(0, self.n_rows, length)
+        n_threads = thread_count(self.n_threads)
+        share = ceil(n_threads / len(starts))
+        return ordered_reduce(
+            lambda start: function(self.block(slice(start, start + length), share), *parameters),
+            starts,
+            merge,
+            n_threads,
+        )
+
+    def fill(self, function: Callable[[Rows, Array], int | None], out: Array, cost: float) -> int:
+        """Have `function(X, out)` write the answers for each block. Adds up what it returns."""
+        if self.n_threads == 1 and self.n_rows * cost < 2 * LONGEST_BLOCK_COST:
+            return function(self.X, out) or 0
+        return self.with_state(out=out).map_reduce(
+            lambda block: function(block.X, block.state["out"]) or 0, cost=cost
+        )

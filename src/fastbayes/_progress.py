@@ -1,0 +1,28 @@
+"""The progress bar of an iterative fit."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Report = Callable[[float], None]
+
+
+@contextmanager
+def progress_bar(
+    verbose: int, title: str, max_iter: int, figure: str, interval: int = 1
+) -> Iterator[Report]:
+    """Gives a function to call after each iteration. Its figure is shown every `interval`."""
+    if not verbose:
+        yield lambda _: None
+        return
+
+    from tqdm.auto import tqdm
+
+    with tqdm(desc=title, total=max_iter) as bar:
+
+        def report(value: float) -> None:
+            if bar.n % interval == 0:
+                bar.set_postfix({figure: value}, refresh=False)
+            bar.update()
+
+        yield report
+        bar.total = bar.n  # a fit that converged early is complete

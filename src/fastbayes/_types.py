@@ -1,0 +1,24 @@
+"""Names for the types that the package passes around."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Seed = int | np.random.RandomState | None
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Rows(Protocol):
+    """Validated input that can be cut into blocks: an array, or a view of a sparse matrix."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def dtype(self) -> DType: ...
+    def __getitem__(self, rows: slice, /) -> "Rows": ...

@@ -1,0 +1,165 @@
+"""Starting centres. A seed draws the same random numbers, and so the same rows, as it does in
+scikit-learn."""
+
+from math import log
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from .._arguments import ARRAY, NONE, SEED, THREADS, check_arguments, integer
+from .._data.arrays import float_dtype, read_new_rows
+from .._data.weights import read_weights
+from .._families.centroids import Centroids
+from .._families.model import within_float32
+from .._families.moments import TOO_LARGE
+from .._kernels import Kernels, float32, float64
+from .._parallel import Source, row_cost
+from .._types import FLOAT32, Array, Seed
+
+if TYPE_CHECKING:
+    from .._kernels.vector import Density
+
+_RULES = {
+    "n_clusters": integer(1),
+    "x_squared_norms": NONE | ARRAY,
+    "random_state": SEED,
+    "n_local_trials": NONE | integer(1),
+    "n_threads": THREADS,
+}
+
+
+def kmeans_plusplus(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: ArrayLike | None = None,
+    x_squared_norms: ArrayLike | None = None,
+    random_state: Seed = None,
+    n_local_trials: int | None = None,
+    n_threads: int | None = None,
+) -> tuple[Array, Array]:
+    """Choose well-spread rows as starting centres, by greedy k-means++.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    n_clusters : int
+    sample_weight : array-like of shape (n_samples,), default=None
+        A row of weight 0 is never chosen.
+    x_squared_norms : array-like of shape (n_samples,), default=None
+        Only its length is checked: distances are computed directly, which does not cancel.
+    random_state : int or RandomState, default=None
+    n_local_trials : int, default=None
+        The candidates for each centre, of which the best is kept. By default 2 + ln(n_clusters).
+    n_threads : int, default=None
+        By default, every core that the process may use, up to `FASTBAYES_NUM_THREADS`.
+
+    Returns
+    -------
+    centers : ndarray of shape (n_clusters, n_features)
+    indices : ndarray of shape (n_clusters,)
+        The rows of X that they are.
+    """
+    check_arguments("kmeans_plusplus", _RULES, locals())
+    rows, _ = read_new_rows(X, "kmeans_plusplus", takes_sparse=True)
+    source = Source(rows, read_weights(sample_weight, rows.shape[0]), n_threads=n_threads)
+    check_enough_rows(source, n_clusters, "n_clusters")
+    if x_squared_norms is not None and np.shape(x_squared_norms) != (source.n_rows,):
+        raise ValueError(
+            f"The length of x_squared_norms {np.size(x_squared_norms)} should be equal to the "
+            f"length of n_samples {source.n_rows}."
+        )
+    indices = spread_rows(source, n_clusters, check_random_state(random_state), n_local_trials)
+    return source.take(indices).astype(float_dtype(rows)), indices
+
+
+def check_enough_rows(source: Source, least: int, name: str) -> None:
+    n = source.n_weighted_rows
+    if n < least:
+        hint = "" if n == source.n_rows else " Rows of weight 0 do not count."
+        raise ValueError(f"n_samples={n} should be >= {name}={least}.{hint}")
+
+
+def random_rows(source: Source, count: int, random: np.random.RandomState) -> Array:
+    """Distinct rows, drawn in proportion to their weights."""
+    weights = np.ones(source.n_rows) if source.weights is None else source.weights
+    return random.choice(source.n_rows, count, replace=False, p=weights / weights.sum())
+
+
+def kernels_for(source: Source) -> Kernels:
+    """The precision for work that has no parameters to go by, judged from a few rows."""
+    if source.sparse or float_dtype(source.X) != FLOAT32:
+        return float64
+    return float32 if within_float32(np.asarray(source.X[:: 1 + source.n_rows // 64])) else float64
+
+
+def spread_rows(
+    source: Source, count: int, random: np.random.RandomState, n_trials: int | None = None
+) -> Array:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007).
+
+    Candidates are drawn in proportion to weight times squared distance from the centres so far.
+    The one that lowers the sum of those, the potential, most becomes the next centre.
+    """
+    n_trials = n_trials or 2 + int(log(count))
+    kernels = kernels_for(source)
+    if source.weights is not None:  # only their ratios matter, and float32 has a narrow range
+        source = Source(source.X, source.weights / source.weights.max(), None, source.n_threads)
+    source = source.with_state(closest=np.full(source.n_rows, np.inf, kernels.dtype))
+    chosen = [_first_row(source, random)]
+    candidates = chosen
+    while True:
+        # The first centre of a pass is the last one chosen, which it folds into "closest".
+        centres = Centroids(source.take(np.array([chosen[-1], *candidates])))
+        (distances,) = centres.densities(kernels, source.sparse)
+        parts = source.map_reduce(
+            _block_potentials, kernels, distances, cost=row_cost(source.X, n_trials + 1)
+        )
+        potentials = np.concatenate(parts, axis=1)
+        winner = 1 + int(potentials[1:].sum(axis=1).argmin())
+        if candidates is not chosen:
+            chosen.append(candidates[winner - 1])
+        if len(chosen) == count:
+            return np.array(chosen)
+        draws = random.uniform(size=n_trials)
+        candidates = _draw_rows(source, kernels, distances, winner, potentials[winner], draws)
+
+
+def _first_row(source: Source, random: np.random.RandomState) -> int:
+    draw = random.random_sample()
+    if source.weights is None:
+        return int(draw * source.n_rows)
+    running = np.cumsum(source.weights)
+    return int(np.searchsorted(running / running[-1], draw, side="right"))
+
+
+def _block_potentials(block: Source, kernels: Kernels, distances: "Density") -> list[Array]:
+    return [kernels.trial_potentials(distances, block.X, block.weights, block.state["closest"])]
+
+
+def _draw_rows(
+    source: Source,
+    kernels: Kernels,
+    distances: "Density",
+    winner: int,
+    tile_potentials: Array,
+    draws: Array,
+) -> list[int]:
+    running = np.cumsum(tile_potentials)
+    if not np.isfinite(running[-1]):
+        raise ValueError(TOO_LARGE)
+    if running[-1] == 0:  # every row is a centre already
+        return [0 if source.weights is None else int(np.argmax(source.weights > 0))]
+    targets = draws * running[-1]
+    rows = []
+    for tile, target in zip(np.searchsorted(running, targets).tolist(), targets, strict=True):
+        start = tile * kernels.tile_rows
+        block = source.block(slice(start, start + kernels.tile_rows))
+        rest = target - running[tile - 1] if tile else target
+        closest = block.state["closest"]
+        rows.append(
+            start + kernels.draw_row(distances, winner, block.X, block.weights, closest, rest)
+        )
+    return rows

@@ -1,0 +1,106 @@
+"""A Gaussian mixture's fitted state, which users may also assign piece by piece."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._arguments import finite_array
+from .._data.arrays import Columns, float_dtype
+from .._families.covariances import COVARIANCE_TYPES, CovarianceType, inverse
+from .._families.model import Model
+from .._families.multivariate import Gaussians
+from .._record import Record, derived
+from .._types import FLOAT32, Array
+
+
+class GaussianMixtureState(Record):
+    """The parameters are float64. With `single`, they are shown as float32."""
+
+    covariance_type: str
+    columns: Columns | None = None
+    single: bool = False
+    weights: Array | None = None
+    means: Array | None = None
+    covariances: Array | None = None
+    roots: Array | None = None
+    converged: bool | None = None
+    n_iter: int | None = None
+    lower_bound: float | None = None
+    lower_bounds: tuple[float, ...] | None = None
+
+    @property
+    def kind(self) -> CovarianceType:
+        return COVARIANCE_TYPES[self.covariance_type]
+
+    @derived
+    def precisions(self) -> Array | None:
+        return None if self.roots is None else self.kind.precisions(self.roots)
+
+    @derived
+    def missing(self) -> list[str]:
+        parts = {"weights_": self.weights, "means_": self.means, "covariances_": self.covariances}
+        return [name for name, part in parts.items() if part is None]
+
+    @derived
+    def model(self) -> Model[Gaussians]:
+        """Shapes are compared only now, because pieces are assigned one at a time."""
+        weights, means, covariances, roots = self.weights, self.means, self.covariances, self.roots
+        assert not (weights is None or means is None or covariances is None or roots is None)
+        if len(weights) != len(means) or covariances.shape != self.kind.shape(*means.shape):
+            raise ValueError(
+                f"The shapes of weights_ {weights.shape}, means_ {means.shape} and covariances_ "
+                f"{covariances.shape} do not make a {self.covariance_type!r} mixture."
+            )
+        family = Gaussians(self.covariance_type, means, covariances, roots)
+        return Model(family, weights, self.single)
+
+    @np.errstate(over="ignore")
+    def shown(self, values: Array | None) -> Array | None:
+        return values.astype(np.float32) if self.single and values is not None else values
+
+    def with_parameter(self, name: str, value: Any, covariance_type: str) -> "GaussianMixtureState":
+        """With one attribute assigned. Covariances, precisions and roots follow one another."""
+        values = finite_array(value, name)
+        kind = COVARIANCE_TYPES[covariance_type]
+        ndim = {"weights_": 1, "means_": 2}.get(name, len(kind.shape(1, 1)))
+        if values.ndim != ndim:
+            raise ValueError(f"{name} must have {ndim} dimensions, but has shape {values.shape}.")
+        if name == "weights_":
+            if values.min() < 0 or not values.any():
+                raise ValueError("weights_ must be non-negative, and not all 0.")
+            return replace(self, weights=values)
+        if name == "means_":
+            columns = self.columns
+            if columns is None or columns.count != values.shape[1]:
+                columns = Columns(values.shape[1])
+            single = float_dtype(np.asarray(value)) == FLOAT32
+            return replace(self, means=values, columns=columns, single=single)
+        if kind.has_products and values.shape[-1] != values.shape[-2]:
+            raise ValueError(f"{name} must hold square matrices, but has shape {values.shape}.")
+        covariances, roots = spread_from(kind, name, values)
+        return replace(self, covariance_type=covariance_type, covariances=covariances, roots=roots)
+
+
+def spread_from(kind: CovarianceType, name: str, values: Array) -> tuple[Array, Array]:
+    """Covariances and roots, from whichever of the three forms the name says."""
+    if name == "covariances_":
+        inverse(kind, values, name)
+        return values, kind.roots(values)[0]
+    if name != "precisions_cholesky_":
+        covariances = inverse(kind, values, name)
+        return covariances, _roots_of_precisions(kind, values)
+    precisions = kind.precisions(values)
+    covariances = inverse(kind, precisions, name)
+    # Any P with P Pᵀ = precision will do, such as a lower-triangular one. The kernels need ours.
+    is_ours = kind.variances(values).min() > 0 and not (
+        kind.has_products and np.tril(values, -1).any()
+    )
+    return covariances, values if is_ours else _roots_of_precisions(kind, precisions)
+
+
+def _roots_of_precisions(kind: CovarianceType, precisions: Array) -> Array:
+    if not kind.has_products:
+        return np.sqrt(precisions)
+    # Reversing rows and columns turns Cholesky's lower factor into the upper one.
+    return np.linalg.cholesky(precisions[..., ::-1, ::-1])[..., ::-1, ::-1].copy()

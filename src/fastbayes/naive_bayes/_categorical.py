@@ -1,0 +1,92 @@
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arguments import ARRAY, NON_NEGATIVE, NONE, Rule, integer
+from .._estimator import FittedAttribute
+from .._families.categorical import Categorical, LevelCounts
+from .._families.model import Model
+from .._parallel import Source
+from .._types import Array
+from ._discrete import DiscreteNB
+
+
+class CategoricalNB(DiscreteNB[Categorical]):
+    """Naive Bayes for categories that are coded 0, 1, 2, ... in each column.
+
+    In predicting, a code at or past `n_categories_` is skipped, as NaN is.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        Added to every count.
+    force_alpha, fit_prior, class_prior, n_threads
+        As for `MultinomialNB`.
+    min_categories : int or array-like of shape (n_features,), default=None
+        The least number of categories in each column, whatever codes are seen.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_log_prior_
+        As for `MultinomialNB`.
+    n_categories_ : ndarray of shape (n_features,)
+    category_count_, feature_log_prob_ : list of ndarray of shape (n_classes, n_categories)
+        For each column, the weighted counts and log P(category | class).
+    """
+
+    _takes_sparse = False
+    _rules: ClassVar[dict[str, Rule]] = DiscreteNB._rules | {
+        "alpha": NON_NEGATIVE,
+        "min_categories": NONE | integer(1) | ARRAY,
+    }
+
+    n_categories_ = FittedAttribute[Array]("model.family.levels.sizes")
+    category_count_ = FittedAttribute[list[Array]](
+        lambda state: state.model.family.levels.by_column(state.model.family.levels.counts)
+    )
+    feature_log_prob_ = FittedAttribute[list[Array]](
+        lambda state: state.model.family.levels.by_column(state.model.family.log_probabilities)
+    )
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: ArrayLike | None = None,
+        min_categories: ArrayLike | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        super().__init__(
+            alpha=alpha,
+            force_alpha=force_alpha,
+            fit_prior=fit_prior,
+            class_prior=class_prior,
+            n_threads=n_threads,
+        )
+        self.min_categories = min_categories
+
+    def _learn(
+        self, batch: Source, class_count: Array, before: Model[Categorical] | None
+    ) -> Model[Categorical]:
+        alpha, prior = self._smoothing(batch.n_columns), self._prior(class_count)
+        least = np.asarray(0 if self.min_categories is None else self.min_categories)
+        if least.dtype.kind not in "iu":
+            raise ValueError(f"'min_categories' should have integral type, not {least.dtype}.")
+        if least.shape not in ((), (1,), (batch.n_columns,)):
+            raise ValueError(
+                f"'min_categories' should have shape ({batch.n_columns},), not {least.shape}."
+            )
+        if before is None:
+            levels = LevelCounts.of(batch, len(class_count), least)
+        else:
+            levels = before.family.levels
+            levels += LevelCounts.of(batch, len(class_count), np.maximum(least, levels.sizes))
+        return Model(Categorical(levels, alpha), prior)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = True
+        return tags

@@ -1,0 +1,44 @@
+from .._estimator import FittedAttribute
+from .._families.counts import Counts
+from .._families.model import Model
+from .._families.multinomial import Multinomial
+from .._parallel import Source
+from .._types import Array
+from ._discrete import DiscreteNB
+
+
+class MultinomialNB(DiscreteNB[Multinomial]):
+    """Naive Bayes for counts, such as those of the words in a text.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,), default=1.0
+        Added to every count. With 0, a word that a class has never had rules that class out.
+    force_alpha : bool, default=True
+        If False, an `alpha` under 1e-10 is raised to that, with a warning.
+    fit_prior : bool, default=True
+        Whether the prior is the classes' frequencies, or uniform.
+    class_prior : array-like of shape (n_classes,), default=None
+        A prior that overrides both.
+    n_threads : int, default=None
+        By default, every core that the process may use, up to `FASTBAYES_NUM_THREADS`.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+        The sorted labels, their weights and their log-probabilities.
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The weighted counts, and log P(feature | class).
+    """
+
+    feature_count_ = FittedAttribute[Array]("model.family.counts.sums")
+    feature_log_prob_ = FittedAttribute[Array]("model.family.weights")
+
+    def _learn(
+        self, batch: Source, class_count: Array, before: Model[Multinomial] | None
+    ) -> Model[Multinomial]:
+        alpha, prior = self._smoothing(batch.n_columns), self._prior(class_count)
+        counts = Counts.of(batch, len(class_count))
+        if before is not None:
+            counts = before.family.counts + counts
+        return Model(Multinomial(counts, alpha), prior)
