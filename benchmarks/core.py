@@ -113,10 +113,11 @@ def lloyd():
 def one_row():
     X, y = codes(2000, 20, 12, 8)
     X = X.astype(np.float64)
-    models = [(naive_bayes, name, {}) for name in sorted(naive_bayes.__all__)]
-    models.append((mixture, "GaussianMixture", {"n_components": 8, "random_state": 0}))
-    models.append((cluster, "KMeans", {"n_clusters": 8, "random_state": 0}))
-    for module, name, arguments in models:
+    points, _ = blobs(2000, 20, 8)
+    models = [(naive_bayes, name, {}, X) for name in sorted(naive_bayes.__all__)]
+    models.append((mixture, "GaussianMixture", {"n_components": 8, "random_state": 0}, points))
+    models.append((cluster, "KMeans", {"n_clusters": 8, "random_state": 0}, points))
+    for module, name, arguments, X in models:
         ours, theirs = (getattr(m, name)(**arguments).fit(X, y) for m in (fastbayes, module))
         yield Problem(
             f"`{name}.predict`, one row of 20, k 8",

@@ -22,6 +22,9 @@ def close(tolerance: float) -> Callable[[Any, Any], bool]:
     return lambda ours, theirs: np.allclose(ours, theirs, rtol=tolerance, atol=tolerance)
 
 
+TO_ROUNDING = close(1e-7)
+
+
 @dataclass
 class Problem:
     """`ours` and each rival are whole public calls. They return what `agree` compares."""
@@ -30,7 +33,7 @@ class Problem:
     ours: Callable[[], Any]
     rivals: dict[str, Callable[[], Any]]
     floor: float | None = None  # against the first rival
-    agree: Callable[[Any, Any], bool] = close(1e-7)
+    agree: Callable[[Any, Any], bool] = TO_ROUNDING
 
 
 def best_seconds(call: Callable[[], Any]) -> tuple[float, Any]:

@@ -111,4 +111,4 @@ class Estimator(BaseEstimator, Generic[State]):
             raise ValueError("This model was saved by a newer fastbayes. Upgrade to open it.")
         # An argument that was added after the model was saved takes its default.
         defaults = type(self).__init__.__kwdefaults__ or {}
-        vars(self).update(defaults | saved, _state=from_plain(saved["_state"]))
+        self.__dict__.update(defaults | saved, _state=from_plain(saved["_state"]))

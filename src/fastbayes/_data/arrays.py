@@ -75,7 +75,7 @@ def _stand_in(model: str) -> Any:
 
 def _convert(X: Any, model: str, takes_sparse: bool) -> Rows:
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float_dtype(X)).filled(np.nan)
+        X = np.ma.filled(X.astype(float_dtype(X)), np.nan)
     if issparse(X) and takes_sparse and 0 not in X.shape:
         return read_sparse(X)
     if issparse(X) and not takes_sparse:

@@ -16,13 +16,12 @@ def read_weights(sample_weight: Any, n_rows: int, may_be_all_zero: bool = False)
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight, dtype=np.float64)
     if type(sample_weight) is not np.ndarray or sample_weight.dtype.kind not in "fiub":
+        if np.ma.is_masked(sample_weight):
+            raise ValueError("sample_weight has masked values. Fill them in, with 0 to drop a row.")
         sample_weight = check_array(
-            np.ma.filled(sample_weight, 0) if np.ma.isMA(sample_weight) else sample_weight,
-            ensure_2d=False,
-            dtype=np.float64,
-            input_name="sample_weight",
+            sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
         )
-    weights: Array = np.require(sample_weight, np.float64, "CA")
+    weights: Array = np.require(sample_weight, np.float64, ["C", "A"])
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     with np.errstate(over="ignore", invalid="ignore"):

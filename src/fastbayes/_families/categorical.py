@@ -26,7 +26,7 @@ class LevelCounts(Record):
     @staticmethod
     def of(source: Source, n_labels: int, least_sizes: Array) -> "LevelCounts":
         cost = 2 * row_cost(source.X, 1)
-        sizes = source.map_reduce(_block_sizes, cost=cost, merge=np.maximum)
+        sizes = source.map_reduce(_block_sizes, cost=cost, merge=lambda a, b: np.maximum(a, b))
         sizes = np.maximum(sizes, least_sizes)
         if sizes.max() > MOST_CELLS or sizes.sum() * n_labels > MOST_CELLS:
             raise ValueError(

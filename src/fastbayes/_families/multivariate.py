@@ -13,6 +13,7 @@ from .moments import TOO_LARGE, ratio
 
 if TYPE_CHECKING:
     from .._kernels.vector import Density, Scorer
+    from .._kernels.vector import Scatter as Sums
 
 # float32 sums give a covariance to about 1e-7 of its diagonal. That leaves three digits in a
 # Cholesky pivot that keeps this share of its variance.
@@ -43,7 +44,7 @@ class Scatter(NamedTuple):
         has_products: bool,
     ) -> "Scatter":
         """The sums of X under the posteriors that the scorer gives for `inputs`."""
-        accumulator = kernels.Scatter(centres, has_products)
+        accumulator: Sums = kernels.Scatter(centres, has_products)
         log_likelihood = scorer.expect(inputs, weights, accumulator, X)
         return Scatter(*accumulator.totals(), log_likelihood)
 
@@ -106,7 +107,7 @@ class Gaussians(Family):
         return 2 + (self.means.shape[1] / 2 if self.covariance_type == "full" else 0)
 
     @derived
-    def suits_float32(self) -> bool:  # type: ignore[override]
+    def suits_float32(self) -> bool:
         if self.kind.has_products:
             kept = 1 / (diagonal(self.roots) ** 2 * diagonal(self.covariances))
             if kept.min() < _LEAST_FLOAT32_PIVOT:

@@ -24,8 +24,8 @@ cdef inline Vec copy_lines(
     const stored* source, Rectangle shape, real* target, Py_ssize_t stride
 ) noexcept nogil:
     cdef Vec values, line_probe, probe = splat(0)
-    cdef Py_ssize_t line, item, whole = shape.n_items // LANES * LANES
-    for line in range(shape.n_lines):
+    cdef Py_ssize_t _, item, whole = shape.n_items // LANES * LANES
+    for _ in range(shape.n_lines):
         line_probe = splat(0)
         for item in steps(0, whole, LANES):
             prefetch(source + item + shape.ahead)

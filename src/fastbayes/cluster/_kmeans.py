@@ -55,7 +55,9 @@ def _with_centres(model: "KMeans", value: Any) -> KMeansState:
 
 def _report(name: str, convert: Callable[[Any], Any]) -> FittedAttribute[Any]:
     """An attribute that describes the fit. No prediction depends on it."""
-    return FittedAttribute(name, lambda model, new: replace(model._fitted(), **{name: convert(new)}))
+    return FittedAttribute(
+        name, lambda model, new: replace(model._fitted(), **{name: convert(new)})
+    )
 
 
 class KMeans(

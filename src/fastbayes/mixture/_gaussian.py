@@ -47,7 +47,9 @@ def _parameter(name: str, field: str) -> FittedAttribute[Array]:
 
 def _report(field: str, convert: Callable[[Any], Any]) -> FittedAttribute[Any]:
     """An attribute that describes the fit. No prediction depends on it."""
-    return FittedAttribute(field, lambda model, new: replace(model._draft(), **{field: convert(new)}))
+    return FittedAttribute(
+        field, lambda model, new: replace(model._draft(), **{field: convert(new)})
+    )
 
 
 class GaussianMixture(DensityMixin, Estimator[GaussianMixtureState]):

@@ -76,7 +76,9 @@ class GaussianSteps:
             return self._sum(in_order, partial(_block_random, random), kernels, centres)
 
         first = 0 if in_order.weights is None else np.argmax(in_order.weights > 0)
-        return self._maximise(gather, kernels_for(in_order), in_order.take(np.full(self.k, first)))[0]
+        return self._maximise(gather, kernels_for(in_order), in_order.take(np.full(self.k, first)))[
+            0
+        ]
 
     def _from_rows(self, rows: Array) -> Mixed:
         """Each component holds one row, so its covariance is just `reg_covar`."""
@@ -126,6 +128,13 @@ class GaussianSteps:
                 centres, kernels = means, float64
                 continue
             covariances = self.kind.estimate(scatter.weight, squares)
+            if (
+                kernels is float32
+                and not self.reg_covar
+                and not self.kind.roots(covariances)[1].all()
+            ):
+                centres, kernels = means, float64
+                continue
             family = Gaussians.regularised(self.covariance_type, means, covariances, self.reg_covar)
             if kernels is float64 or family.suits_float32:
                 break

@@ -63,7 +63,10 @@ class BernoulliNB(DiscreteNB[Bernoulli]):
         if before is not None:
             counts = before.family.counts + counts
         family = Bernoulli(counts, class_count, alpha, threshold)
-        if threshold is None and (counts.sums > family.observed + 1e-9 * class_count[:, None]).any():
+        if (
+            threshold is None
+            and (counts.sums > family.observed + 1e-9 * class_count[:, None]).any()
+        ):
             raise ValueError("With binarize=None, X must hold values from 0 to 1.")
         return Model(family, prior)
 

@@ -1,0 +1,37 @@
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastbayes
+
+RANDOM_START = "A weighted row and its repeats lead to different random starts."
+FRACTIONS = "The check feeds fractions, which are refused. The contract suite uses whole numbers."
+CHECKS_WITH_FRACTIONS = (
+    "check_sample_weight_equivalence_on_dense_data",
+    "check_classifiers_one_label_sample_weights",
+)
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, fastbayes.CategoricalNB):
+        return dict.fromkeys(CHECKS_WITH_FRACTIONS, FRACTIONS)
+    if "random_state" in estimator.get_params():
+        names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+        return dict.fromkeys(names, RANDOM_START)
+    return {}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@parametrize_with_checks(
+    [
+        fastbayes.GaussianNB(),
+        fastbayes.MultinomialNB(),
+        fastbayes.ComplementNB(),
+        fastbayes.BernoulliNB(),
+        fastbayes.CategoricalNB(),
+        fastbayes.GaussianMixture(2),
+        fastbayes.KMeans(2),
+    ],
+    expected_failed_checks=expected_failures,
+)
+def test_check(estimator, check):
+    check(estimator)

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from edges import assert_near, laid_out, log_density, shapes
+from scipy.sparse import csr_array
+
+from fastbayes._families.tally import new_table
+
+EITHER_LAYOUT = pytest.mark.parametrize("sparse", [False, True])
+
+
+def counts_with_gaps(random, n, d, sparse):
+    X = random.poisson(1, (n, d)).astype(random.choice(["f4", "f8"]))
+    X[random.random((n, d)) < random.choice([0, 0.1])] = np.nan
+    return X.astype(np.float64), csr_array(X) if sparse else laid_out(random, X)
+
+
+def labelled(random, n, k):
+    """Labels, weights, and the k × n matrix that sums rows by label."""
+    labels, weights = random.integers(k, size=n, dtype=np.int32), random.integers(4, size=n) / 2
+    return labels, weights, (labels == np.arange(k)[:, None]) * weights
+
+
+@EITHER_LAYOUT
+@pytest.mark.parametrize("threshold", [None, 1.0])
+def test_linear(float64, sparse, threshold):
+    for random, n, d, k in shapes():
+        X, given = counts_with_gaps(random, n, d, sparse)
+        weights, gap_weights = random.normal(size=(2, k, d))
+        values = np.nan_to_num(X) if threshold is None else threshold < X
+        expected = 2 + values @ weights.T + np.isnan(X) @ gap_weights.T
+        density = float64.Linear(weights, 2, threshold, gap_weights)
+        assert_near(float64, log_density(float64, density, given), expected)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "i4", "i2", "u1", "u4", "?"])
+def test_every_stored_type_is_read(float64, dtype):
+    for random, n, d, k in shapes():
+        X, weights = random.integers(200, size=(n, d)).astype(dtype), random.normal(size=(k, d))
+        actual = log_density(float64, float64.Linear(weights, 0), laid_out(random, X))
+        assert_near(float64, actual, X @ weights.T)
+
+
+def test_veto(float64):
+    for random, n, d, k in shapes():
+        X, banned = random.poisson(1 / d, (n, d)), random.random((k, d)) < 0.5
+        actual = log_density(float64, float64.Veto(float64.Linear(banned, 0)), X)
+        assert_near(float64, actual, np.where(X @ banned.T, -np.inf, 0))
+
+
+def test_categorical(float64):
+    for random, n, d, k in shapes():
+        X, given = counts_with_gaps(random, n, d, False)
+        sizes = random.integers(1, 5, size=d)
+        table = random.normal(size=(k, sizes.sum()))
+        lines = np.where(sizes > X, X + np.cumsum(sizes) - sizes, sizes.sum()).astype(int)
+        expected = np.c_[table, np.zeros(k)][:, lines].sum(axis=2).T
+        assert_near(
+            float64, log_density(float64, float64.Categorical(sizes, table), given), expected
+        )
+
+        labels, weights, _ = labelled(random, n, k)
+        counts = np.zeros((k, sizes.sum() + 1))
+        np.add.at(counts, (labels[:, None], lines), weights[:, None])
+        assert_near(float64, float64.count_codes(given, sizes, labels, weights, k), counts)
+        highest = np.nan_to_num(X[weights > 0], nan=-1).max(axis=0, initial=-1)
+        assert_near(float64, float64.count_levels(given, weights), highest + 1)
+
+
+@EITHER_LAYOUT
+def test_add_counts(float64, sparse):
+    for random, n, d, k in shapes():
+        X, given = counts_with_gaps(random, n, d, sparse)
+        labels, weights, by_label = labelled(random, n, k)
+        lowest = int(random.integers(k))
+        readings = [({}, np.nan_to_num(X)), ({"threshold": 1}, X > 1), ({"gaps": 1}, np.isnan(X))]
+        for options, values in readings:
+            sums = new_table(k - lowest, d)
+            float64.Tally(given, labels, weights, lowest, k - lowest).add_counts(sums, **options)
+            assert_near(float64, sums[:, :d], (by_label @ values)[lowest:])
+
+
+@EITHER_LAYOUT
+def test_add_moments(float64, sparse):
+    for random, n, d, k in shapes():
+        X, given = counts_with_gaps(random, n, d, sparse)
+        labels, weights, by_label = labelled(random, n, k)
+        tables = [new_table(k, d) for _ in range(3)]
+        float64.Tally(given, labels, weights, 0, k).add_moments(*tables, True)
+        weight = by_label @ ~np.isnan(X)
+        mean = by_label @ np.nan_to_num(X) / np.maximum(weight, 1e-9)
+        squares = by_label @ np.nan_to_num(X - mean[labels]) ** 2
+        for table, expected in zip(tables, (weight, mean, squares), strict=True):
+            assert_near(float64, table[:, :d], expected)
+
+
+@EITHER_LAYOUT
+def test_move_rows(float64, sparse):
+    for random, n, d, k in shapes():
+        X = random.poisson(1, (n, d)).astype(random.choice(["f4", "f8"]))
+        labels, weights, came = labelled(random, n, k)
+        before = random.integers(-1, k, size=n, dtype=np.int32)
+        went = (before == np.arange(k)[:, None]) * weights
+        came, went = came * (labels != before), went * (labels != before)
+        sums, flows = new_table(k, d), np.zeros((k, 3))
+        given = csr_array(X) if sparse else laid_out(random, X)
+        float64.Tally(given, labels, weights, 0, k).move_rows(before, sums, flows)
+        assert_near(float64, sums[:, :d], (came - went) @ X)
+        net_rows = np.sign(came - went).sum(axis=1)
+        assert_near(float64, flows, np.c_[came.sum(axis=1), went.sum(axis=1), net_rows])
+
+
+def test_a_label_out_of_range_is_refused(float64):
+    with pytest.raises(ValueError, match="outside the range"):
+        float64.count_codes(np.zeros((1, 1)), [1], np.array([2], np.int32), None, 2)

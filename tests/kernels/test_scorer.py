@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from edges import assert_near, laid_out, log_density, shapes
+from scipy.special import log_softmax, logsumexp, softmax
+
+TWINS = {
+    "joint": lambda joint: joint,
+    "peak": lambda joint: joint.max(axis=1),
+    "log_density": lambda joint: logsumexp(joint, axis=1),
+    "probability": lambda joint: softmax(joint, axis=1),
+    "log_probability": lambda joint: log_softmax(joint, axis=1),
+    "distance": lambda joint: np.sqrt(-joint),
+}
+
+
+def evaluate(kernels, scores, log_prior, output, out):
+    scorer = kernels.Scorer([kernels.GivenScores(len(log_prior))], log_prior)
+    return scorer.evaluate(scores, output, out)
+
+
+@pytest.mark.parametrize("output", TWINS)
+def test_outputs(kernels, output):
+    for random, n, _, k in shapes():
+        scores = -random.exponential(5, (n, k)).astype(kernels.dtype)
+        log_prior = np.log(random.dirichlet(np.ones(k)))
+        expected = TWINS[output](scores + log_prior)
+        out = np.empty(expected.shape, kernels.dtype)
+        assert evaluate(kernels, laid_out(random, scores), log_prior, output, out) == 0
+        assert_near(kernels, out, expected)
+
+
+def test_ties_go_to_the_first(kernels):
+    for random, n, _, k in shapes():
+        scores, labels = random.integers(3, size=(n, k)).astype(kernels.dtype), np.empty(n, np.intp)
+        evaluate(kernels, scores, np.zeros(k), "label", labels)
+        np.testing.assert_array_equal(labels, scores.argmax(axis=1))
+
+
+def test_small_probabilities_keep_their_digits(kernels):
+    gaps = np.linspace(0, 79 if kernels.dtype == np.float32 else 699, 5000).astype(kernels.dtype)
+    scores = np.c_[np.zeros_like(gaps), -gaps]
+    out = np.empty_like(scores)
+    evaluate(kernels, scores, np.zeros(2), "probability", out)
+    expected = softmax(scores.astype(np.float64), axis=1)
+    np.testing.assert_allclose(out, expected, rtol=5 * np.finfo(kernels.dtype).eps)
+
+
+def test_an_impossible_row_gets_the_prior(kernels):
+    scores, prior = np.array([[-np.inf, 0], [-np.inf, -np.inf]], kernels.dtype), [0.25, 0.75]
+    out, densities = np.empty((2, 2)), np.empty(2)
+    assert evaluate(kernels, scores, np.log(prior), "probability", out) == 1
+    np.testing.assert_allclose(out, [[0, 1], prior], rtol=1e-6)
+    evaluate(kernels, scores, np.log(prior), "log_density", densities)
+    np.testing.assert_allclose(densities, [np.log(0.75), -np.inf], rtol=1e-6)
+
+
+def test_known_labels_rule_out_the_rest(kernels):
+    for random, n, _, k in shapes():
+        labels = random.integers(k, size=(n, 1), dtype=np.int32)
+        expected = np.where(labels == np.arange(k), 0, -np.inf)
+        assert_near(kernels, log_density(kernels, kernels.KnownLabels(k), labels), expected)
+
+
+def test_densities_add_up_over_their_own_inputs(kernels):
+    random = np.random.default_rng(0)
+    first, second = random.normal(size=(2, 70, 3)).astype(kernels.dtype)
+    out = np.empty((70, 3))
+    scorer = kernels.Scorer([kernels.GivenScores(3), kernels.GivenScores(3)], np.zeros(3))
+    scorer.evaluate((first, second), "joint", out)
+    assert_near(kernels, out, first + second)
+
+
+@pytest.mark.parametrize(
+    ("X", "out"),
+    [
+        (np.zeros((4, 3)), np.empty((4, 2))),
+        (np.zeros((4, 2)), np.empty((3, 2))),
+        (np.zeros((4, 2)), np.empty((4, 2), np.int8)),
+        (np.zeros((4, 2)), np.empty((4, 4))[:, ::2]),
+        (np.zeros(4), np.empty((4, 2))),
+    ],
+)
+def test_shapes_are_checked(kernels, X, out):
+    with pytest.raises(ValueError, match="Expected"):
+        evaluate(kernels, X, np.zeros(2), "joint", out)

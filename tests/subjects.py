@@ -1,0 +1,107 @@
+"""Every estimator, with data that suits it. The contract suite runs over this list."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import fastbayes
+
+METHODS = (
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "predict_joint_log_proba",
+    "decision_function",
+    "score_samples",
+    "transform",
+)
+
+
+def blobs(n=200, d=5, k=3, seed=0, spread=3.0):
+    random = np.random.default_rng(seed)
+    y = np.arange(n) % k
+    random.shuffle(y)
+    return random.normal(size=(n, d)) + spread * random.normal(size=(k, d))[y], y
+
+
+def counts(n=200, d=5, k=3, seed=0):
+    """Small whole numbers, which every dtype holds exactly."""
+    random = np.random.default_rng(seed)
+    y = np.arange(n) % k
+    random.shuffle(y)
+    return random.poisson(random.uniform(0.2, 6, size=(k, d))[y]).astype(np.float64), y
+
+
+@dataclass(frozen=True)
+class Subject:
+    template: object
+    traits: frozenset = field(default_factory=frozenset)
+    data: Callable = counts
+
+    def __str__(self):
+        return "".join(repr(self.template).split())[:70]
+
+    def new(self, **arguments):
+        return clone(self.template).set_params(**arguments)
+
+    def fitted(self, **arguments):
+        X, y = self.data()
+        return self.new(**arguments).fit(X, y), X, y
+
+
+def subject(template, traits="", data=counts):
+    """Traits:
+
+    array: takes numeric arrays of a fixed width     sparse: takes sparse matrices too
+    gaps: skips NaN                                  counts: refuses negative values
+    labels: is a classifier                          stream: `partial_fit` ends where `fit` does
+    weights: a weight of 2 is a repeated row         zero: a weight of 0 is a dropped row
+    """
+    return Subject(template, frozenset(traits.split()), data)
+
+
+BAYES = "array gaps labels stream weights zero"
+SUBJECTS = [
+    subject(fastbayes.GaussianNB(), f"{BAYES} sparse"),
+    subject(fastbayes.MultinomialNB(), f"{BAYES} sparse counts"),
+    subject(fastbayes.ComplementNB(), f"{BAYES} sparse counts"),
+    subject(fastbayes.BernoulliNB(binarize=2), f"{BAYES} sparse"),
+    subject(fastbayes.CategoricalNB(), f"{BAYES} counts"),
+    *(
+        subject(fastbayes.GaussianMixture(3, covariance_type=kind, random_state=0), "array zero")
+        for kind in ("full", "tied", "diag", "spherical")
+    ),
+    subject(fastbayes.KMeans(3, random_state=0), "array sparse zero"),
+]
+
+
+def each(traits="", without=""):
+    """Runs a test on every subject that has all of some traits, and none of others."""
+    chosen = [
+        subject
+        for subject in SUBJECTS
+        if subject.traits >= set(traits.split()) and subject.traits.isdisjoint(without.split())
+    ]
+    return pytest.mark.parametrize("subject", chosen, ids=str)
+
+
+def answers(model, X):
+    return {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+
+
+def assert_same(actual, expected, tolerance=0.0):
+    """Compares two results of `answers`. By default, bit for bit."""
+    assert actual.keys() == expected.keys()
+    for name, values in expected.items():
+        if tolerance and values.dtype.kind == "f":
+            np.testing.assert_allclose(actual[name], values, tolerance, tolerance, err_msg=name)
+        else:
+            np.testing.assert_array_equal(actual[name], values, err_msg=name)
+
+
+def fitted_attributes(model):
+    names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
+    return {name: getattr(model, name) for name in names if hasattr(model, name)}
