@@ -48,7 +48,7 @@ def vector_extension(level: str, bits: int) -> Extension:
 
 
 extensions = [vector_extension(level, bits) for bits in (64, 32) for level in LEVELS]
-extensions += [extension(name, KERNELS / f"{name}.pyx", []) for name in ("cpu", "encoding")]
+extensions += [extension(name, KERNELS / f"{name}.pyx", []) for name in ("cpu", "encoding", "text")]
 
 setup(
     ext_modules=cythonize(

@@ -4,21 +4,26 @@ import argparse
 import sys
 import warnings
 from importlib.metadata import version
+from pathlib import Path
 
 import core
+import datasets
+import tables_and_text
 from harness import HEADER, measure
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_info
 
 import fastbayes
 
-SUITES = {suite.__name__: suite for suite in core.SUITES}
+SUITES = {suite.__name__: suite for suite in core.SUITES + tables_and_text.SUITES}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    parser.add_argument("--data", type=Path, default=datasets.FOLDER, help="the public data sets")
     arguments = parser.parse_args()
+    datasets.FOLDER = arguments.data
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
     warnings.simplefilter("ignore", ConvergenceWarning)  # iteration counts are fixed on purpose

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
@@ -35,6 +36,25 @@ def counts(n=200, d=5, k=3, seed=0):
     return random.poisson(random.uniform(0.2, 6, size=(k, d))[y]).astype(np.float64), y
 
 
+def table(n=200, d=5, k=3, seed=0):
+    """Numbers, words, booleans and gaps."""
+    X, y = counts(n, d, k, seed)
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(X, columns=[f"x{j}" for j in range(d)])
+    frame["x0"] += random.normal(size=n)
+    frame["x1"] = [f"level {value:.0f}" for value in X[:, 1]]
+    frame["x2"] = X[:, 2] > 2
+    return frame.mask((random.random((n, d)) < 0.1) & (np.arange(d) < 2)), y
+
+
+def texts(n=200, d=5, k=3, seed=0):
+    """About 3 d words each, from a vocabulary with a long tail."""
+    random = np.random.default_rng(seed)
+    y = random.permutation(np.arange(n) % k)
+    words = (random.zipf(1.5, random.poisson(3 * d)) + label for label in y)
+    return np.array([" ".join(f"wörd{word}" for word in text) for text in words], object), y
+
+
 @dataclass(frozen=True)
 class Subject:
     template: object
@@ -42,7 +62,7 @@ class Subject:
     data: Callable = counts
 
     def __str__(self):
-        return "".join(repr(self.template).split())[:70]
+        return "".join(f"{self.template!r}/{self.data.__name__}".split())
 
     def new(self, **arguments):
         return clone(self.template).set_params(**arguments)
@@ -56,6 +76,7 @@ def subject(template, traits="", data=counts):
     """Traits:
 
     array: takes numeric arrays of a fixed width     sparse: takes sparse matrices too
+    table: takes mixed tables                        text: takes raw texts
     gaps: skips NaN                                  counts: refuses negative values
     labels: is a classifier                          stream: `partial_fit` ends where `fit` does
     weights: a weight of 2 is a repeated row         zero: a weight of 0 is a dropped row
@@ -63,13 +84,21 @@ def subject(template, traits="", data=counts):
     return Subject(template, frozenset(traits.split()), data)
 
 
-BAYES = "array gaps labels stream weights zero"
+LEARNER = "labels stream weights zero"
+BAYES = f"{LEARNER} array gaps"
 SUBJECTS = [
     subject(fastbayes.GaussianNB(), f"{BAYES} sparse"),
     subject(fastbayes.MultinomialNB(), f"{BAYES} sparse counts"),
     subject(fastbayes.ComplementNB(), f"{BAYES} sparse counts"),
     subject(fastbayes.BernoulliNB(binarize=2), f"{BAYES} sparse"),
     subject(fastbayes.CategoricalNB(), f"{BAYES} counts"),
+    subject(fastbayes.MixedNB(), f"{BAYES} table"),
+    subject(fastbayes.MixedNB(column_kinds={3: "poisson"}), f"{LEARNER} table", table),
+    subject(fastbayes.TextNB(), f"{LEARNER} text", texts),
+    subject(fastbayes.TextNB(variant="complement", ngram_range=(1, 2)), f"{LEARNER} text", texts),
+    subject(fastbayes.TextNB(variant="bernoulli"), f"{LEARNER} text", texts),
+    subject(fastbayes.TextNB(weighting="tfidf", min_df=3), "labels weights zero text", texts),
+    subject(fastbayes.TextNB(weighting="length"), "labels weights zero text", texts),
     *(
         subject(fastbayes.GaussianMixture(3, covariance_type=kind, random_state=0), "array zero")
         for kind in ("full", "tied", "diag", "spherical")

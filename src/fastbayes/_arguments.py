@@ -63,6 +63,9 @@ SEED = (
     )
     | Rule("a numpy.random.RandomState", lambda value: isinstance(value, np.random.RandomState))
 )
+CLASS_PRIOR = (
+    NONE | one_of("uniform") | ARRAY | Rule("a dict", lambda value: isinstance(value, Mapping))
+)
 THREADS = NONE | integer(1)
 VERBOSITY = BOOLEAN | integer(0)
 

@@ -6,7 +6,11 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform, o
 
 import numpy as np
 
+from ._kernels.text import Vocabulary
+
 T = TypeVar("T")
+
+RECORD_TYPES: dict[str, Callable[..., Any]] = {"Vocabulary": Vocabulary}
 
 
 def read_only(value: T) -> T:
@@ -23,13 +27,12 @@ class Record:
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    kinds: ClassVar[dict[str, type["Record"]]] = {}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         dataclass(frozen=True, eq=False, repr=False)(cls)
         if cls.__module__.startswith("fastbayes."):
-            Record.kinds[cls.__name__] = cls
+            RECORD_TYPES[cls.__name__] = cls
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -40,7 +43,7 @@ class Record:
 
 
 class derived(Generic[T]):
-    """A record's attribute that is computed on first use, and never saved.
+    """An attribute that is computed on first use, and never saved.
 
     Unlike `functools.cached_property` in Python 3.11 it takes no lock. Threads that race
     compute equal values.
@@ -65,6 +68,8 @@ def to_plain(value: Any) -> Any:
     if isinstance(value, Record):
         parts = {part.name: to_plain(getattr(value, part.name)) for part in fields(value)}
         return {"record": type(value).__name__, **parts}
+    if isinstance(value, Vocabulary):
+        return {"record": "Vocabulary", "spelling": np.frombuffer(value.spelling(), np.uint8)}
     if isinstance(value, tuple):
         return tuple(map(to_plain, value))
     return value
@@ -73,7 +78,7 @@ def to_plain(value: Any) -> Any:
 def from_plain(value: Any) -> Any:
     if isinstance(value, dict):
         parts = {name: from_plain(part) for name, part in value.items() if name != "record"}
-        return Record.kinds[value["record"]](**parts)
+        return RECORD_TYPES[value["record"]](**parts)
     if isinstance(value, tuple):
         return tuple(map(from_plain, value))
     return value

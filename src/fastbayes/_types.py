@@ -22,3 +22,7 @@ class Rows(Protocol):
     @property
     def dtype(self) -> DType: ...
     def __getitem__(self, rows: slice, /) -> "Rows": ...
+
+
+def is_sparse(rows: Rows) -> bool:
+    return hasattr(rows, "indptr")

@@ -28,6 +28,7 @@ def expected_failures(estimator):
         fastbayes.ComplementNB(),
         fastbayes.BernoulliNB(),
         fastbayes.CategoricalNB(),
+        fastbayes.MixedNB(),
         fastbayes.GaussianMixture(2),
         fastbayes.KMeans(2),
     ],

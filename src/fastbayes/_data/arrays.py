@@ -3,8 +3,9 @@
 Values are not looked at here: the kernels notice NaN and infinity as they read.
 """
 
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from .._record import Record
 from .._types import FLOAT32, FLOAT64, Array, DType, Rows
+from .batches import Reader
 from .sparse import read_sparse
 
 
@@ -21,6 +23,40 @@ class Columns(Record):
 
     count: int
     names: Array | None = None
+    single: bool = False  # whether it was float32
+
+    def __add__(self, other: "Columns") -> "Columns":
+        """The parts of one array have the same columns."""
+        return self
+
+
+class OpenedArray(NamedTuple):
+    rows: Rows
+    columns: Columns
+
+    @property
+    def n_rows(self) -> int:
+        return self.rows.shape[0]
+
+
+@dataclass(frozen=True)
+class ArrayReader(Reader):
+    model: str
+    takes_sparse: bool
+    expected: Columns | None = None
+
+    def open(self, X: Any) -> OpenedArray:
+        if self.expected is None:
+            return OpenedArray(*read_new_rows(X, self.model, self.takes_sparse))
+        return OpenedArray(
+            read_rows(X, self.expected, self.model, self.takes_sparse), self.expected
+        )
+
+    def survey(self, opened: OpenedArray, weights: Array | None) -> Columns:
+        return opened.columns
+
+    def encode(self, opened: OpenedArray, layout: Columns) -> Rows:
+        return opened.rows
 
 
 def read_rows(X: Any, expected: Columns, model: str, takes_sparse: bool) -> Rows:
@@ -55,7 +91,9 @@ def read_new_rows(X: Any, model: str, takes_sparse: bool) -> tuple[Rows, Columns
         validate_data(stand_in, X, skip_check_array=True)
         names = getattr(stand_in, "feature_names_in_", None)
     rows = _convert(X, model, takes_sparse)
-    return rows, Columns(rows.shape[1], None if names is None else names.copy())
+    return rows, Columns(
+        rows.shape[1], None if names is None else names.copy(), float_dtype(rows) == FLOAT32
+    )
 
 
 def float_dtype(values: Rows) -> DType:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from .._kernels.encoding import encode_items, encode_objects, renumber
+from .._kernels.encoding import encode_items, encode_objects, recode
 from .._types import Array
 
 
@@ -20,6 +20,8 @@ def read_labels(y: Any, n_rows: int, classes: Array | None = None) -> tuple[Arra
             f"Found inconsistent numbers of samples: X has {n_rows} rows and y has {len(codes)}."
         )
     if classes is None:
+        if len(distinct) == 1:
+            return distinct, codes
         classes, positions = np.unique(distinct, return_inverse=True)
     else:
         positions = find_positions(distinct, classes)
@@ -28,13 +30,22 @@ def read_labels(y: Any, n_rows: int, classes: Array | None = None) -> tuple[Arra
                 f"The target label(s) {distinct[positions < 0]} in y do not exist in the initial "
                 f"classes {classes}."
             )
-    renumber(codes, positions)
+    recode(codes, positions, -1, codes)
     return classes, codes
 
 
 def read_classes(classes: Any) -> Array:
     """The sorted classes of a declaration."""
     return np.unique(_encode(list(classes) if isinstance(classes, set) else classes)[0])
+
+
+def united_classes(first: Array, second: Array) -> Array:
+    """The sorted classes of both. They are the first, if those are all."""
+    if first is second or set(first.tolist()).issuperset(second.tolist()):
+        return first
+    if first.dtype.kind != second.dtype.kind:
+        _check_objects(np.array(first.tolist() + second.tolist(), object))
+    return np.union1d(first, second)
 
 
 def find_positions(labels: Array, classes: Array) -> Array:
@@ -48,7 +59,9 @@ def _encode(y: Any) -> tuple[Array, Array]:
     if type(y) is not np.ndarray or y.ndim != 1:
         if np.ma.is_masked(y):
             raise ValueError("Input y contains masked labels. Drop those rows.")
-        labels = column_or_1d(y, warn=True)
+        labels = np.asarray(y) if isinstance(y, list) else y
+        if type(labels) is not np.ndarray or labels.ndim != 1 or labels.dtype.kind == "c":
+            labels = column_or_1d(y, warn=True)
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         # NumPy has turned any number or NaN among the strings into a string.
         items = np.array(y, dtype=object).ravel()

@@ -32,6 +32,19 @@ class SparseRows:
         indptr = self.indptr[start : stop + 1]
         return SparseRows(self.data, self.indices, indptr, (stop - start, self.shape[1]))
 
+    def row_sums(self, values: Array) -> Array:
+        """Of some values that are laid out like `data`, for a whole matrix."""
+        sums, filled = np.zeros(self.shape[0]), np.diff(self.indptr) > 0
+        sums[filled] = np.add.reduceat(values, self.indptr[:-1][filled])
+        return sums
+
+    def with_columns(self, numbers: Array, n_columns: int) -> "SparseRows":
+        """A whole matrix with its columns renumbered. Those that become -1 are dropped."""
+        indices = numbers[self.indices]
+        (kept,) = (indices >= 0).nonzero()
+        indptr = np.searchsorted(kept, self.indptr)
+        return SparseRows(self.data[kept], indices[kept], indptr, (self.shape[0], n_columns))
+
     def take_dense(self, rows: Array) -> Array:
         dense = np.zeros((len(rows), self.shape[1]))
         for line, row in zip(dense, rows, strict=True):

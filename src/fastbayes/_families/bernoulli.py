@@ -8,14 +8,14 @@ from .._kernels import Kernels
 from .._record import derived
 from .._types import Array
 from .counts import Counts, log_share
-from .model import Family
+from .model import Components
 
 if TYPE_CHECKING:
     from .._kernels.vector import Density
 
 
-class Bernoulli(Family):
-    counts: Counts
+class Bernoulli(Components):
+    statistics: Counts
     totals: Array  # each component's weight
     alpha: Array
     threshold: float | None
@@ -24,9 +24,9 @@ class Bernoulli(Family):
     def observed(self) -> Array:
         """The weight of the rows that have a value, by component and column."""
         totals = self.totals[:, None]
-        if self.counts.gaps is None:
+        if self.statistics.gaps is None:
             return totals
-        return self._less_rounding(totals - self.counts.gaps)
+        return self._less_rounding(totals - self.statistics.gaps)
 
     def _less_rounding(self, difference: Array) -> Array:
         """Weights that were summed in different orders do not quite cancel."""
@@ -34,12 +34,24 @@ class Bernoulli(Family):
 
     @derived
     def log_present(self) -> Array:
-        return log_share(self.counts.sums + self.alpha, self.observed + 2 * self.alpha, 2)
+        return log_share(self.statistics.sums + self.alpha, self.observed + 2 * self.alpha, 2)
 
     @derived
     def log_absent(self) -> Array:
-        absent = self._less_rounding(self.observed - self.counts.sums)
+        absent = self._less_rounding(self.observed - self.statistics.sums)
         return log_share(absent + self.alpha, self.observed + 2 * self.alpha, 2)
+
+    def listed(self, row: Array) -> Array:
+        return ~(row <= (self.threshold or 0))
+
+    def log_terms(self, values: Array, columns: Array | slice) -> Array:
+        share = values if self.threshold is None else np.where(np.isnan(values), np.nan, 1)
+        absent = np.where(share == 1, 0, self.log_absent[:, columns])
+        return share * self.log_present[:, columns] + (1 - share) * absent
+
+    def log_rest(self, listed: Array) -> Array | None:
+        absent = np.delete(self.log_absent, listed, axis=1)
+        return absent.sum(axis=1) if absent.size else None
 
     def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
         def term(present: Array, absent: Array) -> "Density":

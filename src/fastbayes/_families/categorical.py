@@ -1,5 +1,6 @@
 """Columns of category codes."""
 
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,12 +10,23 @@ from .._parallel import Source, row_cost
 from .._record import Record, derived
 from .._types import Array
 from .counts import log_share
-from .model import Family
+from .model import Components
+from .tally import regrouped
 
 if TYPE_CHECKING:
     from .._kernels.vector import Density
 
 MOST_CELLS = 2**27  # components times levels: a table of 1 GiB
+
+
+def check_cells(keys: Sequence[Hashable], sizes: Array, n_labels: int) -> None:
+    if sizes.max() > MOST_CELLS or sizes.sum() * n_labels > MOST_CELLS:
+        worst = keys[int(sizes.argmax())]
+        raise ValueError(
+            f"Column {worst!r} has codes up to {sizes.max() - 1:.0f}, and classes "
+            f"times categories may not exceed {MOST_CELLS}. Drop the column; or if its codes are "
+            "far apart, use MixedNB, which numbers the categories itself."
+        )
 
 
 class LevelCounts(Record):
@@ -28,17 +40,23 @@ class LevelCounts(Record):
         cost = 2 * row_cost(source.X, 1)
         sizes = source.map_reduce(_block_sizes, cost=cost, merge=lambda a, b: np.maximum(a, b))
         sizes = np.maximum(sizes, least_sizes)
-        if sizes.max() > MOST_CELLS or sizes.sum() * n_labels > MOST_CELLS:
-            raise ValueError(
-                f"Column {sizes.argmax()} has codes up to {sizes.max() - 1:.0f}, and classes "
-                f"times categories may not exceed {MOST_CELLS}. Number each column's categories "
-                "from 0, or use MixedNB, which takes any values as categories."
-            )
-        sizes = sizes.astype(np.int64)
+        check_cells(range(len(sizes)), sizes, n_labels)
+        return LevelCounts.with_sizes(source, n_labels, sizes.astype(np.int64))
+
+    @staticmethod
+    def with_sizes(source: Source, n_labels: int, sizes: Array) -> "LevelCounts":
+        """Codes from a column's size on are skipped."""
         counts = source.map_reduce(
-            _block_counts, sizes, n_labels, cost=cost, result_size=n_labels * int(sizes.sum())
+            _block_counts,
+            sizes,
+            n_labels,
+            cost=2 * row_cost(source.X, 1),
+            result_size=n_labels * int(sizes.sum()),
         )
         return LevelCounts(sizes, counts[:, :-1])
+
+    def regrouped(self, positions: Array, n_labels: int) -> "LevelCounts":
+        return LevelCounts(self.sizes, regrouped(self.counts, positions, n_labels))
 
     @derived
     def starts(self) -> Array:
@@ -46,6 +64,8 @@ class LevelCounts(Record):
 
     def widened(self, sizes: Array) -> Array:
         """The counts, laid out for at least as many levels in every column."""
+        if np.array_equal(sizes, self.sizes):
+            return self.counts
         moves = np.repeat(np.cumsum(sizes) - sizes - self.starts, self.sizes)
         counts = np.zeros((len(self.counts), sizes.sum()))
         counts[:, np.arange(len(moves)) + moves] = self.counts
@@ -53,6 +73,7 @@ class LevelCounts(Record):
 
     def __add__(self, other: "LevelCounts") -> "LevelCounts":
         sizes = np.maximum(self.sizes, other.sizes)
+        check_cells(range(len(sizes)), sizes, len(self.counts))
         return LevelCounts(sizes, self.widened(sizes) + other.widened(sizes))
 
     def by_column(self, table: Array) -> list[Array]:
@@ -68,8 +89,8 @@ def _block_counts(block: Source, sizes: Array, n_labels: int) -> Array:
     return float64.count_codes(block.X, sizes, block.labels, block.weights, n_labels)
 
 
-class Categorical(Family):
-    levels: LevelCounts
+class Categorical(Components):
+    statistics: LevelCounts
     alpha: Array  # one number, or one for each column
 
     @property
@@ -78,11 +99,20 @@ class Categorical(Family):
 
     @derived
     def log_probabilities(self) -> Array:
-        sizes = self.levels.sizes
-        smoothed = self.levels.counts + np.repeat(np.broadcast_to(self.alpha, sizes.shape), sizes)
+        sizes = self.statistics.sizes
+        smoothed = self.statistics.counts + np.repeat(
+            np.broadcast_to(self.alpha, sizes.shape), sizes
+        )
         used = sizes > 0
-        totals = np.add.reduceat(smoothed, self.levels.starts[used], axis=1)
+        totals = np.add.reduceat(smoothed, self.statistics.starts[used], axis=1)
         return log_share(smoothed, np.repeat(totals, sizes[used], axis=1), np.repeat(sizes, sizes))
 
+    def log_terms(self, values: Array, columns: Array | slice) -> Array:
+        known = values < self.statistics.sizes[columns]
+        terms = np.full((len(self.statistics.counts), len(values)), np.nan)
+        lines = self.statistics.starts[columns][known] + values[known].astype(np.intp)
+        terms[:, known] = self.log_probabilities[:, lines]
+        return terms
+
     def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
-        return [kernels.Categorical(self.levels.sizes, self.log_probabilities)]
+        return [kernels.Categorical(self.statistics.sizes, self.log_probabilities)]

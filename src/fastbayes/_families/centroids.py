@@ -10,14 +10,14 @@ from .._parallel import Source, row_cost
 from .._parallel.source import ONE_BLOCK_COST
 from .._record import derived
 from .._types import FLOAT32, Array, DType, Rows
-from .model import Family, Model, within_float32
+from .model import Components, Model, within_float32
 from .moments import TOO_LARGE
 
 if TYPE_CHECKING:
     from .._kernels.vector import Centres, Density
 
 
-class Centroids(Family):
+class Centroids(Components):
     centres: Array  # float32 or float64
 
     sparse_differs: ClassVar[bool] = True

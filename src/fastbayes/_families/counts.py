@@ -5,7 +5,7 @@ import numpy as np
 from .._parallel import Source, row_cost
 from .._record import Record
 from .._types import Array
-from .tally import new_table, tally
+from .tally import new_table, regrouped, tally
 
 
 class Counts(Record):
@@ -27,6 +27,10 @@ class Counts(Record):
             cost=row_cost(source.X, 1),
             result_size=n_labels * source.n_columns,
         )
+
+    def regrouped(self, positions: Array, n_labels: int) -> "Counts":
+        gaps = None if self.gaps is None else regrouped(self.gaps, positions, n_labels)
+        return Counts(regrouped(self.sums, positions, n_labels), gaps)
 
     @np.errstate(over="ignore")
     def __add__(self, other: "Counts") -> "Counts":

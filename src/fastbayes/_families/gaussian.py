@@ -7,17 +7,17 @@ import numpy as np
 from .._kernels import Kernels
 from .._record import derived
 from .._types import Array
-from .model import Family
+from .model import Components
 from .moments import Moments
 
 if TYPE_CHECKING:
     from .._kernels.vector import Density
 
 
-class IndependentGaussians(Family):
+class IndependentGaussians(Components):
     """Every variance is raised by `var_smoothing` times the largest variance of any column."""
 
-    moments: Moments
+    statistics: Moments
     var_smoothing: float
 
     sparse_differs: ClassVar[bool] = True
@@ -28,7 +28,7 @@ class IndependentGaussians(Family):
 
     @derived
     def overall(self) -> Moments:
-        return self.moments.pooled()
+        return self.statistics.pooled()
 
     @derived
     def epsilon(self) -> float:
@@ -37,27 +37,39 @@ class IndependentGaussians(Family):
     @derived
     def unobserved(self) -> Array:
         """Where a class has rows, but no value in the column. It takes the overall moments."""
-        empty = self.moments.weight == 0
+        empty = self.statistics.weight == 0
         return empty & ~empty.all(axis=1, keepdims=True)
 
     @derived
     def means(self) -> Array:
-        return np.where(self.unobserved, self.overall.mean, self.moments.mean)
+        return np.where(self.unobserved, self.overall.mean, self.statistics.mean)
 
     @derived
     def variances(self) -> Array:
-        own = np.where(self.unobserved, self.overall.variance, self.moments.variance)
+        own = np.where(self.unobserved, self.overall.variance, self.statistics.variance)
         return own + self.epsilon
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    @derived
+    def scales_and_log_norms(self) -> tuple[Array, Array]:
         # Unsmoothed, a class with one value is a spike, as narrow as rounding allows. A column
         # with no variance at all, or with no values, says nothing and is skipped.
         spike = self.overall.variance * np.finfo(np.float64).eps ** 2
         variances = np.where(self.variances > 0, self.variances, spike)
         used = (variances > 0) & (self.overall.weight > 0)
-        variances[~used] = 1
-        scales = used * np.sqrt(0.5) / np.sqrt(variances)
-        log_norms = used * -0.5 * (np.log(2 * np.pi) + np.log(variances))
+        return scales_and_log_norms(variances, used)
+
+    def log_terms(self, values: Array, columns: Array | slice) -> Array:
+        scales, log_norms = self.scales_and_log_norms
+        return (log_norms - ((values - self.means) * scales) ** 2)[:, columns]
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
         if sparse:
-            return [kernels.SparseGaussian(self.means, scales, log_norms)]
-        return [kernels.DiagonalGaussian(self.means, scales, log_norms, skip_gaps=True)]
+            return [kernels.SparseGaussian(self.means, *self.scales_and_log_norms)]
+        return [kernels.DiagonalGaussian(self.means, *self.scales_and_log_norms, skip_gaps=True)]
+
+
+def scales_and_log_norms(variances: Array, used: Array) -> tuple[Array, Array]:
+    """A column's log-density is log_norm - ((x - mean) · scale)², and 0 where it is not used."""
+    variances = np.where(used, variances, 1)
+    log_norms = -0.5 * (np.log(2 * np.pi) + np.log(variances))
+    return used * np.sqrt(0.5) / np.sqrt(variances), used * log_norms

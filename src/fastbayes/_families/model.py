@@ -1,7 +1,8 @@
 """A prior over components times a family's density: what classifiers and mixtures evaluate."""
 
 import warnings
-from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from .._kernels import Kernels, float32, float64
 from .._parallel import Source, row_cost
 from .._parallel.source import ONE_BLOCK_COST
 from .._record import Record, derived
-from .._types import FLOAT32, FLOAT64, Array, DType, Rows
+from .._types import FLOAT32, FLOAT64, Array, DType, Rows, is_sparse
 
 if TYPE_CHECKING:
     from .._kernels.vector import Density, Scorer
 
 
-class Family(Record):
+class Components(Record):
     """The parameters of some components, of one kind of distribution."""
 
     sparse_differs: ClassVar[bool] = False  # whether sparse rows need densities of their own
@@ -24,6 +25,22 @@ class Family(Record):
     def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
         """The terms of the log-density, as the given kernels compute them."""
         raise NotImplementedError
+
+    def write(self, scorer: "Scorer", output: str, rows: Rows, out: Array) -> int:
+        """Have the scorer fill `out`. Returns the number of impossible rows."""
+        return scorer.evaluate(rows, output, out)
+
+    def listed(self, row: Array) -> Array:
+        """The columns of a row that an explanation names one by one."""
+        return np.ones(len(row), bool)
+
+    def log_terms(self, values: Array, columns: Array | slice) -> Array:
+        """By component, each listed value's share of the log-density. NaN where it is skipped."""
+        raise NotImplementedError
+
+    def log_rest(self, listed: Array) -> Array | None:
+        """By component, the share of all other columns, if they have one."""
+        return None
 
     @property
     def operations(self) -> float:
@@ -36,12 +53,25 @@ class Family(Record):
         return False
 
 
+class Given(Components):
+    """Each row holds its log-densities already."""
+
+    n_components: int
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        return [kernels.GivenScores(self.n_components)]
+
+    @property
+    def operations(self) -> float:
+        return 1 / self.n_components
+
+
 def within_float32(points: Array) -> bool:
     """Whether float32 can number these points, and square values of their size."""
     return len(points) < 2**24 and 1e-12 < np.abs(points).max() < 1e12
 
 
-F = TypeVar("F", bound=Family, covariant=True)
+F = TypeVar("F", bound=Components, covariant=True)
 
 
 class Plan(NamedTuple):
@@ -59,6 +89,12 @@ class Model(Record, Generic[F]):
     single: bool = False  # whether float32 input gives float32 results
     add_prior: bool = True
 
+    @property
+    def statistics(self) -> Any:
+        """Those that a classifier's family was made from."""
+        family: Any = self.family
+        return family.statistics
+
     @derived
     def log_prior(self) -> Array:
         with np.errstate(divide="ignore"):
@@ -69,13 +105,13 @@ class Model(Record, Generic[F]):
         return {}
 
     def plan(self, X: Rows) -> Plan:
-        key = X.dtype, type(X) is not np.ndarray
+        key = X.dtype, is_sparse(X)
         plan = self._plans.get(key)
         if plan is None:
             dtype, sparse = float_dtype(X) if self.single else FLOAT64, key[1]
             narrow = dtype == FLOAT32 and not sparse and self.family.suits_float32
             kernels = float32 if narrow else float64
-            brief_size = 0 if sparse else ONE_BLOCK_COST / self.cost(X) * X.shape[1]
+            brief_size = 0 if sparse else ONE_BLOCK_COST / self.cost(X) * max(X.shape[1], 1)
             plan = self._plans[key] = Plan(kernels, self.scorer(kernels, sparse), dtype, brief_size)
         return plan
 
@@ -103,10 +139,10 @@ class Model(Record, Generic[F]):
         else:
             out = np.empty((X.shape[0], scorer.n_components), dtype)
         if X.size < brief_size:
-            n_impossible = scorer.evaluate(X, output, out)
+            n_impossible = self.family.write(scorer, output, X, out)
         else:
             n_impossible = Source(X, n_threads=n_threads).fill(
-                lambda rows, part: scorer.evaluate(rows, output, part), out, self.cost(X)
+                partial(self.family.write, scorer, output), out, self.cost(X)
             )
         if n_impossible and output in ("label", "probability", "log_probability"):
             warnings.warn(

@@ -5,7 +5,7 @@ import numpy as np
 from .._parallel import Source, row_cost
 from .._record import Record
 from .._types import Array
-from .tally import new_table, tally
+from .tally import new_table, regrouped, tally
 
 TOO_LARGE = "Input X has values so large that their squares overflow. Rescale it."
 
@@ -32,6 +32,14 @@ class Moments(Record):
             cost=2 * row_cost(source.X, 1),
             result_size=3 * n_labels * source.n_columns,
         )
+
+    @staticmethod
+    def empty(n_labels: int, n_columns: int) -> "Moments":
+        return Moments(*np.zeros((3, n_labels, n_columns)))
+
+    def regrouped(self, positions: Array, n_labels: int) -> "Moments":
+        tables = self.weight, self.mean, self.squares
+        return Moments(*(regrouped(table, positions, n_labels) for table in tables))
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,20 +8,34 @@ from .._kernels import Kernels
 from .._record import derived
 from .._types import Array
 from .counts import Counts, log_share
-from .model import Family
+from .model import Components
 
 if TYPE_CHECKING:
     from .._kernels.vector import Density
 
 
-class Multinomial(Family):
-    counts: Counts
+class Counting(Components):
+    """A row's score is linear in its counts."""
+
+    statistics: Counts
     alpha: Array  # one number, or one for each column
 
     @derived
     def weights(self) -> Array:
+        raise NotImplementedError
+
+    def listed(self, row: Array) -> Array:
+        return row != 0
+
+    def log_terms(self, values: Array, columns: Array | slice) -> Array:
+        return self.weights[:, columns] * values
+
+
+class Multinomial(Counting):
+    @derived
+    def weights(self) -> Array:
         """log P(column | component)"""
-        smoothed = self.counts.sums + self.alpha
+        smoothed = self.statistics.sums + self.alpha
         return log_share(smoothed, smoothed.sum(axis=1, keepdims=True), smoothed.shape[1])
 
     def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
@@ -34,21 +48,19 @@ class Multinomial(Family):
         ]
 
 
-class Complement(Family):
+class Complement(Counting):
     """Scores a row by how badly all other classes together explain it (Rennie et al., 2003)."""
 
-    counts: Counts
-    alpha: Array
     norm: bool
 
     @derived
     def column_totals(self) -> Array:
-        return self.counts.sums.sum(axis=0)
+        return self.statistics.sums.sum(axis=0)
 
     @derived
     def weights(self) -> Array:
         """-log P(column | any other component)"""
-        others = self.column_totals - self.counts.sums
+        others = self.column_totals - self.statistics.sums
         others += self.alpha
         # Unsmoothed, a word of just one class would weigh infinitely, and two such could not
         # be compared. The least positive count keeps the weights finite.

@@ -8,7 +8,7 @@ from .._kernels import Kernels
 from .._record import derived
 from .._types import Array, Rows
 from .covariances import COVARIANCE_TYPES, CovarianceType, diagonal
-from .model import Family, within_float32
+from .model import Components, within_float32
 from .moments import TOO_LARGE, ratio
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Scatter(NamedTuple):
         return shift, squares
 
 
-class Gaussians(Family):
+class Gaussians(Components):
     covariance_type: str
     means: Array
     covariances: Array

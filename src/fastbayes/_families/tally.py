@@ -24,6 +24,13 @@ def new_table(n_labels: int, n_columns: int) -> Array:
     return np.zeros((n_labels, -(-n_columns // multiple) * multiple))
 
 
+def regrouped(table: Array, positions: Array, n_labels: int) -> Array:
+    """A table's lines at the given positions among more labels, and zeros elsewhere."""
+    spread = np.zeros((n_labels, *table.shape[1:]))
+    spread[positions] = table
+    return spread
+
+
 def tally(
     block: Source, labels: Array, n_labels: int, add: "Callable[[Tally, slice], Any]"
 ) -> list[Any]:

@@ -1,8 +1,9 @@
-# Number the distinct items of an array in order of first appearance, without sorting it.
+# Number the distinct items of an array in order of first appearance, without sorting it, and
+# work with such codes.
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy, memset
 from libcpp.vector cimport vector
 
 import numpy as np
@@ -51,7 +52,7 @@ cdef int grow(vector[Slot]& slots, int bits) except -1 nogil:
 
 def encode_items(values):
     """For items that are equal when their bytes are: their codes, and where each first appears."""
-    cdef cnp.ndarray array = np.require(values, requirements="CA")
+    cdef cnp.ndarray array = cnp.PyArray_FROM_OF(values, cnp.NPY_ARRAY_IN_ARRAY)
     cdef Py_ssize_t i, code, n = cnp.PyArray_SIZE(array), size = cnp.PyArray_ITEMSIZE(array)
     cdef cnp.ndarray codes = np.empty(n, np.int32)
     cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(codes)
@@ -87,29 +88,92 @@ def encode_items(values):
 
 def encode_objects(values):
     """The same for Python objects, by their hash and equality."""
-    cdef cnp.ndarray codes = np.empty(len(values), np.int32)
+    cdef list items = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    cdef cnp.ndarray codes = np.empty(len(items), np.int32)
     cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(codes)
     cdef dict seen = {}
     cdef list firsts = []
+    # Readers of files reuse one object for equal strings, so most are known by their address.
+    cdef Slot recent[256]
+    cdef Slot* slot
     cdef Py_ssize_t i
-    for i, value in zip(range(len(codes)), values):
-        code = seen.get(value)
-        if code is None:
-            code = seen[value] = len(firsts)
-            firsts.append(i)
-        out[i] = code
+    memset(recent, 0, sizeof(recent))
+    for i in range(len(items)):
+        value = items[i]
+        slot = &recent[<size_t><void*>value * GOLDEN_RATIO >> 56]
+        if slot.hash != <size_t><void*>value:
+            code = seen.get(value)
+            if code is None:
+                code = seen[value] = len(firsts)
+                firsts.append(i)
+            slot[0] = Slot(<size_t><void*>value, code)
+        out[i] = slot.code
     return codes, np.array(firsts, np.intp)
 
 
-def renumber(cnp.ndarray codes not None, cnp.ndarray numbers not None):
-    """Replace each of the int32 codes by numbers[code], in place."""
-    cdef cnp.ndarray lookup = np.require(numbers, np.int32, "CA")
-    if cnp.PyArray_TYPE(codes) != cnp.NPY_INT32 or not cnp.PyArray_ISCARRAY(codes):
-        raise ValueError("Expected a writable, contiguous array of int32 codes.")
-    cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(codes)
-    cdef const int32_t* table = <const int32_t*>cnp.PyArray_DATA(lookup)
-    cdef size_t size = cnp.PyArray_SIZE(lookup)
+ctypedef fused wide:
+    int32_t
+    int64_t
+
+ctypedef fused narrow:
+    uint8_t
+    int32_t
+
+
+cdef void look_up(
+    const wide* codes, Py_ssize_t n, const int32_t* table, size_t size, narrow* out
+) noexcept nogil:
     cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = table[min(<size_t>codes[i], size)]
+
+
+cdef cnp.ndarray code_array(codes):
+    cdef int item_type = cnp.NPY_INT32 if codes.itemsize <= 4 else cnp.NPY_INT64
+    return cnp.PyArray_FROM_OTF(codes, item_type, cnp.NPY_ARRAY_IN_ARRAY)
+
+
+def recode(codes, numbers, int32_t otherwise, cnp.ndarray out not None):
+    """out = numbers[codes], with `otherwise` where a code is out of range. It may be in place."""
+    cdef cnp.ndarray source = code_array(codes), lookup = np.empty(len(numbers) + 1, np.int32)
+    cdef Py_ssize_t n = cnp.PyArray_SIZE(source), size = len(numbers)
+    cdef int out_type = cnp.PyArray_TYPE(out)
+    if not cnp.PyArray_ISCARRAY(out) or cnp.PyArray_SIZE(out) != n or (
+        out_type not in (cnp.NPY_INT32, cnp.NPY_UINT8)
+    ):
+        raise ValueError("Expected a writable int32 or uint8 array with an item for each code.")
+    lookup[:size], lookup[size] = numbers, otherwise
+    cdef const int32_t* table = <const int32_t*>cnp.PyArray_DATA(lookup)
+    cdef const void* items = cnp.PyArray_DATA(source)
+    cdef void* target = cnp.PyArray_DATA(out)
     with nogil:
-        for i in range(cnp.PyArray_SIZE(codes)):
-            out[i] = table[out[i]] if <size_t>out[i] < size else -1
+        if cnp.PyArray_ITEMSIZE(source) == 4 and out_type == cnp.NPY_UINT8:
+            look_up(<const int32_t*>items, n, table, size, <uint8_t*>target)
+        elif cnp.PyArray_ITEMSIZE(source) == 4:
+            look_up(<const int32_t*>items, n, table, size, <int32_t*>target)
+        elif out_type == cnp.NPY_UINT8:
+            look_up(<const int64_t*>items, n, table, size, <uint8_t*>target)
+        else:
+            look_up(<const int64_t*>items, n, table, size, <int32_t*>target)
+
+
+cdef void tally(const wide* codes, Py_ssize_t n, size_t size, int64_t* counts) noexcept nogil:
+    # Four tables in turn, so that a run of one code does not wait on a single counter.
+    cdef Py_ssize_t i
+    for i in range(n):
+        counts[4 * min(<size_t>codes[i], size) + (i & 3)] += 1
+
+
+def count_codes(codes, Py_ssize_t size):
+    """How often each code from 0 to size - 1 occurs. Others are passed over."""
+    if size < 0:
+        raise ValueError("The number of codes is negative.")
+    cdef cnp.ndarray source = code_array(codes), counts = np.zeros((size + 1, 4), np.int64)
+    cdef Py_ssize_t n = cnp.PyArray_SIZE(source)
+    cdef int64_t* out = <int64_t*>cnp.PyArray_DATA(counts)
+    with nogil:
+        if cnp.PyArray_ITEMSIZE(source) == 4:
+            tally(<const int32_t*>cnp.PyArray_DATA(source), n, size, out)
+        else:
+            tally(<const int64_t*>cnp.PyArray_DATA(source), n, size, out)
+    return counts[:size].sum(axis=1)

@@ -36,8 +36,6 @@ using Mask = decltype(Vec() < Vec());
 
 SIMD_INLINE Vec broadcast(real value) { return value - Vec{}; }
 SIMD_INLINE Vec select(Mask mask, Vec yes, Vec no) { return mask ? yes : no; }
-SIMD_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
-SIMD_INLINE int lowest_bit(std::uint64_t bits) { return __builtin_ctzll(bits); }
 
 template <class To, class From>
 SIMD_INLINE Lanes<To> convert(Lanes<From> lanes) {

@@ -35,7 +35,6 @@ SIMD_INLINE Vec mul_sub(Vec a, Vec b, Vec c) { return c - a * b; }
 SIMD_INLINE Vec minimum(Vec a, Vec b) { EACH_LANE(real, a[i] < b[i] ? a[i] : b[i]); }
 SIMD_INLINE Vec maximum(Vec a, Vec b) { EACH_LANE(real, a[i] > b[i] ? a[i] : b[i]); }
 SIMD_INLINE Vec square_root(Vec a) { EACH_LANE(real, std::sqrt(a[i])); }
-SIMD_INLINE void prefetch(const void*) {}
 
 template <class To, class From>
 SIMD_INLINE Lanes<To> convert(Lanes<From> lanes) { EACH_LANE(To, lanes[i]); }
@@ -46,12 +45,6 @@ SIMD_INLINE Lanes<T> first_lanes(const T* from, int count) {
 }
 
 #undef EACH_LANE
-
-SIMD_INLINE int lowest_bit(std::uint64_t bits) {
-    int position = 0;
-    while (!(bits >> position & 1)) position++;
-    return position;
-}
 
 SIMD_INLINE std::uint64_t lane_bits(Mask mask) {
     std::uint64_t bits = 0;

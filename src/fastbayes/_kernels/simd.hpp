@@ -9,6 +9,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "bits.hpp"
+
 #ifdef _MSC_VER
 #define SIMD_INLINE __forceinline
 #else

@@ -35,7 +35,6 @@ cdef extern from "simd.hpp" namespace "simd" nogil:
     Vec load_first[T](const T*, int)
     void store[T](T*, Vec)
     void add_to(double*, Vec)
-    void prefetch(const void*)
 
     Vec mul_add(Vec, Vec, Vec)
     Vec mul_sub(Vec, Vec, Vec)
@@ -53,6 +52,9 @@ cdef extern from "simd.hpp" namespace "simd" nogil:
     Vec select "simd::select"(Mask, Vec, Vec)
     bint any_lane "simd::any"(Mask)
     uint64_t lane_bits(Mask)
+
+cdef extern from "bits.hpp" nogil:
+    void prefetch(const void*)
     int lowest_bit(uint64_t)
 
 cdef extern from "steps.hpp" nogil:

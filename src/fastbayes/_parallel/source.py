@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._types import Array, Rows
+from .._types import Array, Rows, is_sparse
 from .threads import ordered_reduce, thread_count
 
 Result = TypeVar("Result")
@@ -24,7 +24,7 @@ BLOCK_MULTIPLE = 64  # the most rows in a kernel's tile
 def row_cost(X: Rows, n_components: int, operations: float = 1) -> float:
     """The cost of a row, given the multiply-adds for each value and component."""
     per_value = 0.3 + n_components * operations / 40
-    if not isinstance(X, np.ndarray):
+    if is_sparse(X):
         per_value *= 4  # each stored entry is a random access
     return X.size / X.shape[0] * per_value + n_components / 3 + 2
 
@@ -52,7 +52,7 @@ class Source:
 
     @property
     def sparse(self) -> bool:
-        return not isinstance(self.X, np.ndarray)
+        return is_sparse(self.X)
 
     @property
     def total_weight(self) -> float:
@@ -61,6 +61,10 @@ class Source:
     @property
     def n_weighted_rows(self) -> int:
         return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def label_weights(self, n_labels: int) -> Array:
+        assert self.labels is not None
+        return np.bincount(self.labels, self.weights, n_labels).astype(np.float64)
 
     def with_state(self, **arrays: Array) -> "Source":
         return replace(self, state=self.state | arrays)

@@ -3,7 +3,19 @@
 from ._bernoulli import BernoulliNB
 from ._categorical import CategoricalNB
 from ._complement import ComplementNB
+from ._explanation import Explanation
 from ._gaussian import GaussianNB
+from ._mixed import MixedNB
 from ._multinomial import MultinomialNB
+from ._text import TextNB
 
-__all__ = ["BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "MultinomialNB"]
+__all__ = [
+    "BernoulliNB",
+    "CategoricalNB",
+    "ComplementNB",
+    "Explanation",
+    "GaussianNB",
+    "MixedNB",
+    "MultinomialNB",
+    "TextNB",
+]

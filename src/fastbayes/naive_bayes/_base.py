@@ -1,56 +1,74 @@
-"""Fitting and predicting, for every naive Bayes."""
+"""Fitting, predicting and explaining, for every naive Bayes."""
 
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from .._arguments import finite_array
-from .._data.arrays import Columns, read_new_rows, read_rows
+from .._data.batches import Batch, Reader, read_batch
 from .._data.labels import read_classes, read_labels
-from .._data.weights import read_weights
 from .._estimator import Estimator, FittedAttribute
-from .._families.model import Family, Model
 from .._parallel import Source
-from .._record import Record
-from .._types import Array
-
-F = TypeVar("F", bound=Family)
-
-
-class NaiveBayesState(Record, Generic[F]):
-    columns: Columns
-    classes: Array
-    class_count: Array
-    model: Model[F]
+from .._types import Array, Rows
+from ._explanation import Explanation, Terms, explanation
+from ._state import Learned, NaiveBayesState
 
 
-class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[F]]):
-    """A subclass says how a batch changes the model, in `_learn`."""
+class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState]):
+    """A subclass says how it reads input, gathers statistics, and makes a model of them."""
 
-    _takes_sparse: ClassVar[bool] = True
+    _classes_may_grow: ClassVar[bool] = False
 
     classes_ = FittedAttribute[Array]("classes")
 
-    def _learn(self, batch: Source, class_count: Array, before: Model[F] | None) -> Model[F]:
-        """The model after a batch. `class_count` includes the batch already."""
+    def _reader(self, state: NaiveBayesState | None, more_to_come: bool) -> Reader:
+        """The reader of rows to learn from."""
         raise NotImplementedError
+
+    def _read(self, state: NaiveBayesState, X: Any) -> Any:
+        """Rows to predict, as the model's `evaluate` takes them."""
+        raise NotImplementedError
+
+    def _statistics(self, source: Source, n_classes: int, layout: Any) -> Any:
+        raise NotImplementedError
+
+    def _model(self, learned: Learned) -> Any:
+        raise NotImplementedError
+
+    def _as_batch(self, row: Any) -> Any:
+        """The argument of `explain`, as `predict` takes it."""
+        raise NotImplementedError
+
+    def _terms(self, state: NaiveBayesState, row: Any) -> Terms:
+        raise NotImplementedError
+
+    def _prepare(self, model: Any, rows: Rows) -> None:
+        """Build the kernels' tables, which a stream of batches leaves to the next prediction."""
+        model.plan(rows)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from labelled rows, and forget what was learned before.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            NaN is a missing value, and is skipped.
+        X : the rows, in any form that the class takes
+            A missing value is skipped.
         y : array-like of shape (n_samples,)
             Strings or whole numbers.
         sample_weight : array-like of shape (n_samples,), default=None
             A row of weight 2 counts as two rows.
         """
         with self._write_lock():
-            self._state = self._updated(None, X, y, None, sample_weight, prepare=True)
+            self._check_arguments()
+            reader = self._reader(None, more_to_come=False)
+            batch = read_batch(reader, X, sample_weight, self.n_threads, y, read_labels)
+            state = self._state_of(self._learned(batch))
+            self._prepare(state.model, batch.source.X)
+            self._state = state
         return self
 
     def partial_fit(
@@ -67,52 +85,39 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[F]]):
         X, y, sample_weight
             As for `fit`.
         classes : array-like, default=None
-            Every label that will ever appear. The first call needs it.
+            Every label that will ever appear. The first call needs it, except in `MixedNB` and
+            `TextNB`, where a new class may appear in any batch.
         """
         with self._write_lock():
+            self._check_arguments()
             state = self._state
             declared = None if classes is None else read_classes(classes)
-            if state is None and declared is None:
-                raise ValueError("classes must be passed on the first call to partial_fit.")
+            allowed = None if self._classes_may_grow else _allowed_classes(state, declared)
+            labelling = partial(read_labels, classes=allowed)
+            reader = self._reader(state, more_to_come=True)
+            batch = read_batch(
+                reader, X, sample_weight, self.n_threads, y, labelling, state is not None
+            )
+            learned = self._learned(batch)
             if state is not None:
-                if declared is not None and declared.tolist() != state.classes.tolist():
-                    raise ValueError(
-                        f"classes={classes!r} is not the same as on last call to partial_fit, "
-                        f"which had {state.classes!r}."
-                    )
-                declared = state.classes
-            self._state = self._updated(state, X, y, declared, sample_weight, prepare=False)
+                learned = state.learned + learned
+            if declared is not None:
+                learned = learned.including(declared)
+            self._state = self._state_of(learned)
         return self
 
-    def _updated(
-        self,
-        state: NaiveBayesState[F] | None,
-        X: Any,
-        y: Any,
-        classes: Array | None,
-        sample_weight: Any,
-        prepare: bool,
-    ) -> NaiveBayesState[F]:
-        self._check_arguments()
-        name = type(self).__name__
-        if state is None:
-            rows, columns = read_new_rows(X, name, self._takes_sparse)
-        else:
-            rows, columns = read_rows(X, state.columns, name, self._takes_sparse), state.columns
-        classes, labels = read_labels(y, rows.shape[0], classes)
-        weights = read_weights(sample_weight, rows.shape[0], may_be_all_zero=state is not None)
-        class_count = np.bincount(labels, weights, len(classes)).astype(np.float64)
-        if state is not None:
-            class_count += state.class_count
-        batch = Source(rows, weights, labels, self.n_threads)
-        model = self._learn(batch, class_count, None if state is None else state.model)
-        if prepare:  # a stream of batches leaves the kernels' tables to the next prediction
-            model.plan(rows)
-        return NaiveBayesState(columns, classes, class_count, model)
+    def _learned(self, batch: Batch) -> Learned:
+        source, layout, classes = batch
+        assert classes is not None
+        statistics = self._statistics(source, len(classes), layout)
+        return Learned.of(layout, classes, source.label_weights(len(classes)), statistics)
 
-    def _evaluate(self, state: NaiveBayesState[F], X: Any, output: str) -> Array:
-        rows = read_rows(X, state.columns, type(self).__name__, self._takes_sparse)
-        return state.model.evaluate(rows, output, self.n_threads)
+    def _state_of(self, learned: Learned) -> NaiveBayesState:
+        model = self._model(learned)
+        return NaiveBayesState(learned.columns, learned.classes, learned.class_count, model)
+
+    def _evaluate(self, state: NaiveBayesState, X: Any, output: str) -> Array:
+        return state.model.evaluate(self._read(state, X), output, self.n_threads)
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
@@ -131,11 +136,31 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[F]]):
         """log P(class) + log P(row | class), with a column for each of `classes_`."""
         return self._evaluate(self._fitted(), X, "joint")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = self._takes_sparse
-        return tags
+    def explain(self, row: Any, versus: Any = None) -> Explanation:
+        """Why one row gets its class rather than the runner-up, or rather than `versus`.
+
+        `row` is one row or text, by itself or as a batch of one.
+        """
+        state = self._fitted()
+        model, rows = state.model, self._read(state, self._as_batch(row))
+        best = model.evaluate(rows, "label", 1)
+        if len(best) != 1:
+            raise ValueError(f"explain takes one row, but was given {len(best)}.")
+        terms = self._terms(state, rows)
+        return explanation(terms, model.log_prior, model.add_prior, state.classes, best[0], versus)
+
+
+def _allowed_classes(state: NaiveBayesState | None, declared: Array | None) -> Array:
+    if state is None:
+        if declared is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return declared
+    if declared is not None and declared.tolist() != state.classes.tolist():
+        raise ValueError(
+            f"classes={declared!r} is not the same as on last call to partial_fit, which had "
+            f"{state.classes!r}."
+        )
+    return state.classes
 
 
 def read_prior(prior: ArrayLike, name: str, n_classes: int) -> Array:
@@ -148,3 +173,18 @@ def read_prior(prior: ArrayLike, name: str, n_classes: int) -> Array:
     if values.min() < 0 or not values.any():
         raise ValueError(f"Priors must be non-negative, and not all 0: {name} is {values}.")
     return values
+
+
+def chosen_prior(class_prior: Any, learned: Learned) -> Array:
+    """The prior of `MixedNB` and `TextNB`."""
+    weights = learned.class_count
+    if isinstance(class_prior, str):
+        weights = np.ones_like(weights)
+    elif class_prior is not None:
+        if hasattr(class_prior, "items"):  # a Series has its labels in any order, too
+            by_label: Mapping[Any, float] = dict(class_prior.items())
+            if missing := [label for label in learned.classes.tolist() if label not in by_label]:
+                raise ValueError(f"class_prior lacks the class(es) {missing}.")
+            class_prior = [by_label[label] for label in learned.classes.tolist()]
+        weights = read_prior(class_prior, "class_prior", len(weights))
+    return weights / weights.sum()

@@ -10,9 +10,10 @@ from .._families.model import Model
 from .._parallel import Source
 from .._types import Array
 from ._discrete import DiscreteNB
+from ._state import Learned
 
 
-class BernoulliNB(DiscreteNB[Bernoulli]):
+class BernoulliNB(DiscreteNB):
     """Naive Bayes for features that are present or absent. Absence is evidence too.
 
     Parameters
@@ -32,7 +33,7 @@ class BernoulliNB(DiscreteNB[Bernoulli]):
 
     _rules: ClassVar[dict[str, Rule]] = DiscreteNB._rules | {"binarize": NONE | NON_NEGATIVE}
 
-    feature_count_ = FittedAttribute[Array]("model.family.counts.sums")
+    feature_count_ = FittedAttribute[Array]("model.statistics.sums")
     feature_log_prob_ = FittedAttribute[Array]("model.family.log_present")
 
     def __init__(
@@ -54,21 +55,19 @@ class BernoulliNB(DiscreteNB[Bernoulli]):
         )
         self.binarize = binarize
 
-    def _learn(
-        self, batch: Source, class_count: Array, before: Model[Bernoulli] | None
-    ) -> Model[Bernoulli]:
-        alpha, prior = self._smoothing(batch.n_columns), self._prior(class_count)
-        threshold = None if self.binarize is None else float(self.binarize)
-        counts = Counts.of(batch, len(class_count), threshold, track_gaps=True)
-        if before is not None:
-            counts = before.family.counts + counts
-        family = Bernoulli(counts, class_count, alpha, threshold)
-        if (
-            threshold is None
-            and (counts.sums > family.observed + 1e-9 * class_count[:, None]).any()
-        ):
+    @property
+    def _threshold(self) -> float | None:
+        return None if self.binarize is None else float(self.binarize)
+
+    def _statistics(self, source: Source, n_classes: int, layout: Any) -> Counts:
+        return Counts.of(source, n_classes, self._threshold, track_gaps=True)
+
+    def _model(self, learned: Learned) -> Model[Bernoulli]:
+        counts, totals = learned.statistics, learned.class_count
+        family = Bernoulli(counts, totals, self._smoothing(learned), self._threshold)
+        if self.binarize is None and (counts.sums > family.observed + 1e-9 * totals[:, None]).any():
             raise ValueError("With binarize=None, X must hold values from 0 to 1.")
-        return Model(family, prior)
+        return Model(family, self._prior(totals))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,9 +10,10 @@ from .._families.model import Model
 from .._parallel import Source
 from .._types import Array
 from ._discrete import DiscreteNB
+from ._state import Learned
 
 
-class CategoricalNB(DiscreteNB[Categorical]):
+class CategoricalNB(DiscreteNB):
     """Naive Bayes for categories that are coded 0, 1, 2, ... in each column.
 
     In predicting, a code at or past `n_categories_` is skipped, as NaN is.
@@ -41,12 +42,12 @@ class CategoricalNB(DiscreteNB[Categorical]):
         "min_categories": NONE | integer(1) | ARRAY,
     }
 
-    n_categories_ = FittedAttribute[Array]("model.family.levels.sizes")
+    n_categories_ = FittedAttribute[Array]("model.statistics.sizes")
     category_count_ = FittedAttribute[list[Array]](
-        lambda state: state.model.family.levels.by_column(state.model.family.levels.counts)
+        lambda state: state.model.statistics.by_column(state.model.statistics.counts)
     )
     feature_log_prob_ = FittedAttribute[list[Array]](
-        lambda state: state.model.family.levels.by_column(state.model.family.log_probabilities)
+        lambda state: state.model.statistics.by_column(state.model.family.log_probabilities)
     )
 
     def __init__(
@@ -68,23 +69,19 @@ class CategoricalNB(DiscreteNB[Categorical]):
         )
         self.min_categories = min_categories
 
-    def _learn(
-        self, batch: Source, class_count: Array, before: Model[Categorical] | None
-    ) -> Model[Categorical]:
-        alpha, prior = self._smoothing(batch.n_columns), self._prior(class_count)
+    def _statistics(self, source: Source, n_classes: int, layout: Any) -> LevelCounts:
         least = np.asarray(0 if self.min_categories is None else self.min_categories)
         if least.dtype.kind not in "iu":
             raise ValueError(f"'min_categories' should have integral type, not {least.dtype}.")
-        if least.shape not in ((), (1,), (batch.n_columns,)):
+        if least.shape not in ((), (1,), (source.n_columns,)):
             raise ValueError(
-                f"'min_categories' should have shape ({batch.n_columns},), not {least.shape}."
+                f"'min_categories' should have shape ({source.n_columns},), not {least.shape}."
             )
-        if before is None:
-            levels = LevelCounts.of(batch, len(class_count), least)
-        else:
-            levels = before.family.levels
-            levels += LevelCounts.of(batch, len(class_count), np.maximum(least, levels.sizes))
-        return Model(Categorical(levels, alpha), prior)
+        return LevelCounts.of(source, n_classes, least)
+
+    def _model(self, learned: Learned) -> Model[Categorical]:
+        family = Categorical(learned.statistics, self._smoothing(learned))
+        return Model(family, self._prior(learned.class_count))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

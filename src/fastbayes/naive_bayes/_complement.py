@@ -4,15 +4,14 @@ from numpy.typing import ArrayLike
 
 from .._arguments import BOOLEAN, Rule
 from .._estimator import FittedAttribute
-from .._families.counts import Counts
 from .._families.model import Model
 from .._families.multinomial import Complement
-from .._parallel import Source
 from .._types import Array
 from ._discrete import DiscreteNB
+from ._state import Learned
 
 
-class ComplementNB(DiscreteNB[Complement]):
+class ComplementNB(DiscreteNB):
     """Naive Bayes for counts that learns each class from the rows of all the others.
 
     It suits text with unbalanced classes. The prior counts only if there is just one class.
@@ -36,7 +35,7 @@ class ComplementNB(DiscreteNB[Complement]):
 
     _rules: ClassVar[dict[str, Rule]] = DiscreteNB._rules | {"norm": BOOLEAN}
 
-    feature_count_ = FittedAttribute[Array]("model.family.counts.sums")
+    feature_count_ = FittedAttribute[Array]("model.statistics.sums")
     feature_all_ = FittedAttribute[Array]("model.family.column_totals")
     feature_log_prob_ = FittedAttribute[Array]("model.family.weights")
 
@@ -59,11 +58,6 @@ class ComplementNB(DiscreteNB[Complement]):
         )
         self.norm = norm
 
-    def _learn(
-        self, batch: Source, class_count: Array, before: Model[Complement] | None
-    ) -> Model[Complement]:
-        alpha, prior = self._smoothing(batch.n_columns), self._prior(class_count)
-        counts = Counts.of(batch, len(class_count))
-        if before is not None:
-            counts = before.family.counts + counts
-        return Model(Complement(counts, alpha, bool(self.norm)), prior, add_prior=len(prior) == 1)
+    def _model(self, learned: Learned) -> Model[Complement]:
+        family = Complement(learned.statistics, self._smoothing(learned), bool(self.norm))
+        return Model(family, self._prior(learned.class_count), add_prior=len(learned.classes) == 1)

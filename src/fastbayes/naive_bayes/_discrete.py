@@ -8,14 +8,18 @@ from numpy.typing import ArrayLike
 
 from .._arguments import ARRAY, BOOLEAN, NON_NEGATIVE, NONE, Rule, finite_array
 from .._estimator import FittedAttribute
+from .._families.counts import Counts
+from .._parallel import Source
 from .._types import Array
-from ._base import F, NaiveBayes, read_prior
+from ._base import read_prior
+from ._on_arrays import ArrayNB
+from ._state import Learned
 
 LEAST_ALPHA = 1e-10
 
 
-class DiscreteNB(NaiveBayes[F]):
-    _rules: ClassVar[dict[str, Rule]] = NaiveBayes._rules | {
+class DiscreteNB(ArrayNB):
+    _rules: ClassVar[dict[str, Rule]] = ArrayNB._rules | {
         "alpha": NON_NEGATIVE | ARRAY,
         "force_alpha": BOOLEAN,
         "fit_prior": BOOLEAN,
@@ -40,7 +44,12 @@ class DiscreteNB(NaiveBayes[F]):
         self.class_prior = class_prior
         self.n_threads = n_threads
 
-    def _smoothing(self, n_columns: int) -> Array:
+    def _statistics(self, source: Source, n_classes: int, layout: Any) -> Any:
+        return Counts.of(source, n_classes)
+
+    def _smoothing(self, learned: Learned) -> Array:
+        assert learned.columns is not None
+        n_columns = learned.columns.count
         alpha = finite_array(self.alpha, "alpha")
         if alpha.shape not in ((), (n_columns,)):
             raise ValueError(

@@ -4,21 +4,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import ARRAY, NON_NEGATIVE, NONE, Rule
-from .._data.arrays import float_dtype
 from .._estimator import FittedAttribute
 from .._families.gaussian import IndependentGaussians
 from .._families.model import Model
 from .._families.moments import Moments
 from .._parallel import Source
-from .._types import FLOAT32, Array
-from ._base import NaiveBayes, read_prior
+from .._types import Array
+from ._base import read_prior
+from ._on_arrays import ArrayNB
+from ._state import Learned
 
 
 def _as_fitted(state: Any, values: Array) -> Array:
     return values.astype(np.float32) if state.model.single else values
 
 
-class GaussianNB(NaiveBayes[IndependentGaussians]):
+class GaussianNB(ArrayNB):
     """Naive Bayes for measurements: within a class, each column is a Gaussian.
 
     Parameters
@@ -40,7 +41,7 @@ class GaussianNB(NaiveBayes[IndependentGaussians]):
         What was added to each variance.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = NaiveBayes._rules | {
+    _rules: ClassVar[dict[str, Rule]] = ArrayNB._rules | {
         "priors": NONE | ARRAY,
         "var_smoothing": NON_NEGATIVE,
     }
@@ -62,16 +63,16 @@ class GaussianNB(NaiveBayes[IndependentGaussians]):
         self.var_smoothing = var_smoothing
         self.n_threads = n_threads
 
-    def _learn(
-        self, batch: Source, class_count: Array, before: Model[IndependentGaussians] | None
-    ) -> Model[IndependentGaussians]:
+    def _statistics(self, source: Source, n_classes: int, layout: Any) -> Moments:
+        return Moments.of(source, n_classes, skip_gaps=True)
+
+    def _model(self, learned: Learned) -> Model[IndependentGaussians]:
+        assert learned.columns is not None
+        class_count = learned.class_count
         prior = class_count / class_count.sum()
         if self.priors is not None:
             prior = read_prior(self.priors, "priors", len(class_count))
             if not np.isclose(prior.sum(), 1):
                 raise ValueError(f"The sum of the priors should be 1, but is {prior.sum()}.")
-        moments = Moments.of(batch, len(class_count), skip_gaps=True)
-        if before is not None:
-            moments = before.family.moments + moments
-        single = float_dtype(batch.X) == FLOAT32 if before is None else before.single
-        return Model(IndependentGaussians(moments, float(self.var_smoothing)), prior, single)
+        family = IndependentGaussians(learned.statistics, float(self.var_smoothing))
+        return Model(family, prior, learned.columns.single)

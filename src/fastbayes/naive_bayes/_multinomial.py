@@ -1,13 +1,12 @@
 from .._estimator import FittedAttribute
-from .._families.counts import Counts
 from .._families.model import Model
 from .._families.multinomial import Multinomial
-from .._parallel import Source
 from .._types import Array
 from ._discrete import DiscreteNB
+from ._state import Learned
 
 
-class MultinomialNB(DiscreteNB[Multinomial]):
+class MultinomialNB(DiscreteNB):
     """Naive Bayes for counts, such as those of the words in a text.
 
     Parameters
@@ -31,14 +30,9 @@ class MultinomialNB(DiscreteNB[Multinomial]):
         The weighted counts, and log P(feature | class).
     """
 
-    feature_count_ = FittedAttribute[Array]("model.family.counts.sums")
+    feature_count_ = FittedAttribute[Array]("model.statistics.sums")
     feature_log_prob_ = FittedAttribute[Array]("model.family.weights")
 
-    def _learn(
-        self, batch: Source, class_count: Array, before: Model[Multinomial] | None
-    ) -> Model[Multinomial]:
-        alpha, prior = self._smoothing(batch.n_columns), self._prior(class_count)
-        counts = Counts.of(batch, len(class_count))
-        if before is not None:
-            counts = before.family.counts + counts
-        return Model(Multinomial(counts, alpha), prior)
+    def _model(self, learned: Learned) -> Model[Multinomial]:
+        family = Multinomial(learned.statistics, self._smoothing(learned))
+        return Model(family, self._prior(learned.class_count))

@@ -1,0 +1,36 @@
+"""Public data sets. docs/benchmarks.md says where each comes from, and how the folder is laid out."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+FOLDER = Path("data")
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # from Debian's dataset-fashion-mnist
+
+
+def labelled_texts(name):
+    frame = pd.read_csv(FOLDER / name, keep_default_na=False)
+    return frame.text.tolist(), frame.label.to_numpy(str)
+
+
+def newsgroups(part):
+    return labelled_texts(f"20news/{part}.csv.gz")
+
+
+def labelled_table(name, label):
+    frame = pd.read_csv(FOLDER / name)
+    return frame.drop(columns=label), frame[label]
+
+
+def array_sets(folder):
+    return {path.stem: np.load(path) for path in sorted((FOLDER / folder).glob("*.npz"))}
+
+
+def fashion_mnist():
+    files = (FASHION_MNIST / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k"))
+    pixels = [
+        np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16) for path in files
+    ]
+    return np.concatenate(pixels).reshape(-1, 784).astype(np.float32)

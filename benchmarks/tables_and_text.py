@@ -1,0 +1,117 @@
+"""TextNB and MixedNB, against the pipelines that do their jobs in scikit-learn."""
+
+from functools import partial
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+from datasets import labelled_table, labelled_texts, newsgroups
+from harness import Problem
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from fastbayes import MixedNB, TextNB
+
+MESSAGE = "Are you coming to the game tonight? Call me when you get there"
+
+
+def mostly_equal(ours, theirs):
+    """A few texts have combining marks, which the two tokenise differently."""
+    return np.isclose(ours, theirs, atol=1e-6).all(axis=1).mean() > 0.995
+
+
+def text_problems(name, train, y, test, floors):
+    def pipeline():
+        return make_pipeline(CountVectorizer(), MultinomialNB())
+
+    yield Problem(
+        f"`TextNB.fit`, {name}",
+        lambda: TextNB().fit(train, y),
+        {"scikit-learn": lambda: pipeline().fit(train, y)},
+        floors[0],
+        lambda a, b: mostly_equal(a.predict_proba(test), b.predict_proba(test)),
+    )
+    ours, theirs = TextNB().fit(train, y), pipeline().fit(train, y)
+    yield Problem(
+        "`TextNB.predict_proba`, the same",
+        partial(ours.predict_proba, test),
+        {"scikit-learn": partial(theirs.predict_proba, test)},
+        floors[0],
+        mostly_equal,
+    )
+    words, counter = theirs[0], theirs[1]
+    yield Problem(
+        "`TextNB.predict`, one short message, the same model",
+        partial(ours.predict, [MESSAGE]),
+        {"scikit-learn": lambda: counter.predict(words.transform([MESSAGE]))},
+        floors[1],
+        np.array_equal,
+    )
+
+    def learner(model, stream, probe):
+        def step():
+            # Enough messages to include the occasional merge of our layers.
+            for _ in range(100):
+                message, label = next(stream)
+                model.partial_fit(message, label).predict(message)
+            return model.predict(probe)
+
+        return step
+
+    messages = [([text], [label]) for text, label in zip(train, y, strict=True)]
+    rows = words.transform(train)
+    counted = [(rows[at : at + 1], label) for at, (_, label) in enumerate(messages)]
+    yield Problem(
+        "`TextNB.partial_fit` then `predict`, 100 messages in turn, the same model",
+        learner(ours, cycle(messages), train[:1]),
+        {"scikit-learn": learner(counter, cycle(counted), rows[:1])},
+        floors[2],
+        np.array_equal,
+    )
+
+
+def text():
+    yield from text_problems(
+        "20 Newsgroups", *newsgroups("train"), newsgroups("test")[0], (15, 100, 20)
+    )
+
+
+def short_text():
+    messages, labels = labelled_texts("sms_spam.csv")
+    yield from text_problems("SMS spam", messages, labels, messages, (None,) * 3)
+
+
+def table():
+    X, y = (pd.concat([part] * 30) for part in labelled_table("adult.csv.gz", "income"))
+    words = X.select_dtypes(exclude="number").columns
+
+    def pipeline():
+        encoder = OneHotEncoder(sparse_output=False, handle_unknown="ignore")
+        return make_pipeline(
+            make_column_transformer((encoder, words), remainder="passthrough"), GaussianNB()
+        )
+
+    def no_less_accurate(ours, theirs):  # the two are different models
+        hits = [(answer.argmax(axis=1) == (y == y.max())).mean() for answer in (ours, theirs)]
+        return hits[0] >= hits[1]
+
+    yield Problem(
+        "`MixedNB.fit`, Adult × 30 in pandas",
+        lambda: MixedNB().fit(X, y),
+        {"scikit-learn": lambda: pipeline().fit(X, y)},
+        10,
+        lambda a, b: no_less_accurate(a.predict_proba(X), b.predict_proba(X)),
+    )
+    yield Problem(
+        "`MixedNB.predict_proba`, the same",
+        partial(MixedNB().fit(X, y).predict_proba, X),
+        {"scikit-learn": partial(pipeline().fit(X, y).predict_proba, X)},
+        10,
+        no_less_accurate,
+    )
+
+
+SUITES = [text, short_text, table]

@@ -1,0 +1,195 @@
+"""One column of a user's table, as numbers or as levels, whichever library holds it."""
+
+from collections.abc import Hashable
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NoReturn
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._kernels.encoding import encode_items, encode_objects
+from .._kernels.text import GAP_TYPES
+from .._record import derived
+from .._types import Array
+
+Level = Hashable
+_NUMBERS: tuple[type[Any], ...] = (Real, Decimal)
+
+
+class UnsupportedColumnError(ValueError, TypeError):
+    """A column holds values of a type that no kind of column takes."""
+
+
+def is_gap(value: Any) -> bool:
+    if isinstance(value, (float, np.floating, Decimal, np.datetime64)):
+        return bool(value != value)
+    return type(value).__name__ in GAP_TYPES
+
+
+def as_level(value: Any) -> Level:
+    """A plain str, bool, int or float; or None for a gap. Others are known by their text."""
+    if type(value) in (str, int, bool):
+        return value
+    if is_gap(value):
+        return None
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, np.bool_ | np.integer):
+        return value.item()
+    if isinstance(value, _NUMBERS):
+        number = float(str(value)) if isinstance(value, np.floating) else float(value)
+        return int(value) if number.is_integer() else number
+    return str(value)
+
+
+class Column:
+    """A subclass gives `factorise`, and may know a quicker way to the rest."""
+
+    is_declared_categorical = False
+
+    def __init__(self, name: Hashable, values: Any) -> None:
+        self.name, self.values = name, values
+
+    def factorise(self) -> tuple[Array, list[Any]]:
+        """A code for each row, and the distinct values. Code -1 is a gap."""
+        raise NotImplementedError
+
+    @derived
+    def factors(self) -> tuple[Array, list[Any]]:
+        return self.factorise()
+
+    def levels(self) -> tuple[Array, list[Level]]:
+        """Like `factorise`, with the levels of the values. A gap may also be the level None."""
+        codes, distinct = self.factors
+        return codes, [value if type(value) is str else as_level(value) for value in distinct]
+
+    def natural_kind(self) -> str:
+        types = {type(value) for value in self.factors[1] if not is_gap(value)}
+        for odd in types:
+            if not issubclass(odd, (str, np.bool_, *_NUMBERS)):
+                self.refuse(f"{odd.__name__} values")
+        if any(issubclass(kind, str) for kind in types) or types <= {bool, np.bool_}:
+            return "categorical"
+        return "gaussian"
+
+    def numbers(self) -> Array:
+        """Of any numeric dtype, with NaN for gaps. Numbers that are spelled out are parsed."""
+        codes, distinct = self.factors
+        return np.array([*map(self.number_from, distinct), np.nan])[codes]
+
+    def number_from(self, value: Any) -> float:
+        if is_gap(value) or (isinstance(value, str) and not value.strip()):
+            return np.nan
+        try:
+            return float(value)
+        except (ValueError, TypeError, OverflowError):
+            raise ValueError(
+                f"Column {self.name!r} is modelled as numbers, but holds {value!r:.60}. Use None "
+                "for a gap, or make the column 'categorical' in column_kinds."
+            ) from None
+
+    def refuse(self, what: str) -> NoReturn:
+        raise UnsupportedColumnError(
+            f"Column {self.name!r} holds {what}, but each argument must be a string, a boolean or "
+            "a number. Convert it (a date to its weekday, say, or to a number of days), or pass "
+            f"column_kinds={{{self.name!r}: 'ignore'}}."
+        )
+
+
+class ArrayColumn(Column):
+    """A NumPy array of any dtype but object."""
+
+    def factorise(self) -> tuple[Array, list[Any]]:
+        codes, firsts = encode_items(self.values)
+        return codes, list(self.values[firsts])
+
+    def natural_kind(self) -> str:
+        if self.values.dtype.kind not in "fiubU":
+            self.refuse(f"{self.values.dtype} values")
+        return "gaussian" if self.values.dtype.kind in "fiu" else "categorical"
+
+    def numbers(self) -> Array:
+        if self.values.dtype.kind in "fiub":
+            return self.values
+        self.natural_kind()
+        return super().numbers()
+
+
+class ObjectColumn(Column):
+    """A list of Python values."""
+
+    @derived
+    def plain_numbers(self) -> bool:
+        return set(map(type, self.values)) <= {float, int, type(None), np.float64, np.int64}
+
+    def factorise(self) -> tuple[Array, list[Any]]:
+        try:
+            codes, firsts = encode_objects(self.values)
+        except TypeError:
+            self.refuse("lists or other containers (a dict stands for one row, not for columns)")
+        return codes, [self.values[first] for first in firsts.tolist()]
+
+    def natural_kind(self) -> str:
+        is_text = isinstance(self.values[0], str)  # saves a pass over the commonest case
+        return "gaussian" if not is_text and self.plain_numbers else super().natural_kind()
+
+    def numbers(self) -> Array:
+        return np.array(self.values, np.float64) if self.plain_numbers else super().numbers()
+
+
+class SeriesColumn(Column):
+    """A narwhals series of numbers, strings, booleans or categories."""
+
+    def __init__(self, name: Hashable, values: Any) -> None:
+        super().__init__(name, values)
+        self.is_declared_categorical = values.dtype in (nw.Categorical, nw.Enum)
+
+    def factorise(self) -> tuple[Array, list[Any]]:
+        series = self.values
+        if series.implementation.is_pandas_like():
+            codes, distinct = series.to_native().factorize()
+            return codes, distinct.tolist()
+        if series.implementation.is_pyarrow():
+            native = series.to_native()
+            if series.dtype == nw.Categorical:  # each chunk has a dictionary of its own
+                native = native.cast(native.type.value_type)
+            encoded = native.dictionary_encode().combine_chunks()
+            return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+        distinct = series.drop_nulls().unique().to_list()
+        if not distinct:
+            return np.full(len(series), -1), []
+        codes = series.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int32)
+        return codes.fill_null(-1).to_numpy(), distinct
+
+    def natural_kind(self) -> str:
+        return "gaussian" if self.values.dtype.is_numeric() else "categorical"
+
+    def numbers(self) -> Array:
+        if self.values.dtype.is_numeric():
+            values = self.values.to_numpy()
+            if values.dtype.kind in "fiu":
+                return values
+        return super().numbers()
+
+
+def array_column(name: Hashable, values: Array) -> Column:
+    if values.dtype.kind in "OT" or np.ma.is_masked(values):
+        return ObjectColumn(name, values.tolist())
+    return ArrayColumn(name, np.asarray(values))
+
+
+def series_column(name: Hashable, series: "nw.Series[Any]") -> Column:
+    native = series.to_native()
+    if series.implementation.is_pandas_like():
+        in_objects = getattr(native.dtype, "storage", None) == "python"
+        if in_objects or isinstance(native.dtype, np.dtype):
+            return array_column(name, np.asarray(native))
+    dtype = series.dtype
+    if (
+        dtype.is_integer()
+        or dtype.is_float()
+        or dtype in (nw.String, nw.Boolean, nw.Categorical, nw.Enum)
+    ):
+        return SeriesColumn(name, series)
+    return ObjectColumn(name, series.to_list())

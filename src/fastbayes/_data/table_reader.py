@@ -1,0 +1,157 @@
+"""Find a table's schema: the kinds of its columns, and their levels."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .._arguments import Rule
+from .._kernels.encoding import count_codes
+from .._types import Array
+from ..family import Family
+from .batches import Reader
+from .columns import Column, Level, is_gap
+from .schema import KINDS, Kind, Schema, in_order
+from .table_encoding import Parts, each_column, encode_table, matched
+from .tables import Table, open_table
+
+# A string column is doubtful if over this share of at least so many values are distinct, or are
+# numbers.
+_DOUBTFUL_SHARE, _LEAST_VALUES = 0.9, 20
+
+
+def _is_kind(kind: Any) -> bool:
+    if isinstance(kind, type):
+        return issubclass(kind, Family)
+    return kind is None or isinstance(kind, Family) or (isinstance(kind, str) and kind in KINDS)
+
+
+COLUMN_KINDS = Rule(
+    f"None, or a dict from column to a Family or one of {', '.join(map(repr, KINDS))}",
+    lambda value: (
+        value is None or (isinstance(value, Mapping) and all(map(_is_kind, value.values())))
+    ),
+)
+
+
+@dataclass
+class Survey:
+    schema: Schema
+    doubts: dict[Hashable, str]
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(self.schema + other.schema, other.doubts | self.doubts)
+
+
+@dataclass(frozen=True)
+class TableReader(Reader):
+    model: str
+    column_kinds: Mapping[Any, Any] | None
+    n_threads: int | None
+    known: Schema | None = None  # from earlier batches
+    more_to_come: bool = False
+
+    def open(self, X: Any) -> Table:
+        table = open_table(X)
+        if self.known is None:
+            return table
+        table = matched(table, self.known, self.model)
+        new = [key for key in table.keys if key not in self.known.kind_of]
+        if new and not table.from_dicts:
+            raise ValueError(f"X has columns that earlier batches did not: {new}. Drop them.")
+        return table
+
+    def survey(self, opened: Table, weights: Array | None) -> Survey:
+        fixed = self._fixed_kinds(opened)
+        doubts: dict[Hashable, str] = {}
+
+        def describe(key: Hashable) -> tuple[Kind | None, tuple[Level, ...]]:
+            kind = fixed.get(key)
+            if kind not in (None, "categorical"):
+                return kind, ()
+            column = opened[key]
+            if kind is None and column.natural_kind() == "gaussian":
+                return "gaussian" if _has_a_number(column, weights) else None, ()
+            counts = _level_counts(column, weights)
+            if kind is None and not column.is_declared_categorical and (doubt := _doubt(counts)):
+                doubts[key] = doubt
+            return "categorical" if counts else kind, in_order(counts)
+
+        found = each_column(describe, opened.keys, opened, self.n_threads)
+        kinds, levels = tuple(kind for kind, _ in found), tuple(levels for _, levels in found)
+        in_column_order = {key: doubts[key] for key in opened.keys if key in doubts}
+        return Survey(Schema(opened.keys, opened.named, kinds, levels), in_column_order)
+
+    def settle(self, survey: Survey) -> Schema:
+        for key, doubt in survey.doubts.items():
+            warnings.warn(f"Column {key!r} {doubt}", UserWarning, stacklevel=5)
+        if not survey.schema.keys and not self.more_to_come:
+            raise ValueError("Found a table with 0 feature(s): every dict in X is empty.")
+        return survey.schema if self.known is None else self.known + survey.schema
+
+    def encode(self, opened: Table, layout: Schema) -> Parts:
+        return encode_table(opened, layout, self.n_threads, learning=True)
+
+    def _fixed_kinds(self, table: Table) -> dict[Hashable, Kind | None]:
+        known = {} if self.known is None else self.known.kind_of
+        keys = list(known | dict.fromkeys(table.keys))
+        fixed: dict[Hashable, Kind | None] = {}
+        for key, kind in (self.column_kinds or {}).items():
+            if key not in keys and isinstance(key, Integral) and -len(keys) <= int(key) < len(keys):
+                key = keys[int(key)]
+            if key not in keys and not (self.more_to_come and table.from_dicts):
+                raise ValueError(f"column_kinds names {key!r}, which is not among {keys!r:.300}.")
+            kind = kind() if isinstance(kind, type) else kind
+            if fixed.setdefault(key, kind) != kind:
+                raise ValueError(f"column_kinds gives two kinds for column {key!r}.")
+        return fixed | {key: kind for key, kind in known.items() if kind is not None}
+
+
+def _has_a_number(column: Column, weights: Array | None) -> bool:
+    numbers = column.numbers()
+    if weights is None:
+        return not (np.isnan(numbers[0]) and np.isnan(numbers).all())
+    return bool(weights[~np.isnan(numbers)].any())
+
+
+def _level_counts(column: Column, weights: Array | None) -> dict[Level, int]:
+    """How many rows of positive weight have each level."""
+    codes, levels = column.levels()
+    n_rows = count_codes(codes if weights is None else codes[weights > 0], len(levels))
+    counts: dict[Level, int] = {}
+    for level, count in zip(levels, n_rows.tolist(), strict=True):
+        if count and level is not None:
+            counts[level] = counts.get(level, 0) + count
+    return counts
+
+
+def _doubt(counts: dict[Level, int]) -> str | None:
+    n_values = sum(counts.values())
+    if n_values < _LEAST_VALUES or not any(isinstance(level, str) for level in counts):
+        return None
+    others = 0
+    for level, count in counts.items():
+        others += 0 if _spells_a_number(level) else count
+        if n_values - others <= _DOUBTFUL_SHARE * n_values:
+            break
+    else:
+        return (
+            "holds strings that are nearly all numbers, and is taken as categorical. Convert it "
+            "to numbers, or say in column_kinds which kind it is."
+        )
+    if len(counts) > _DOUBTFUL_SHARE * n_values:
+        return (
+            "holds strings that are nearly all distinct, like names or identifiers. Give it the "
+            "kind 'ignore' in column_kinds, or 'categorical' to keep it."
+        )
+    return None
+
+
+def _spells_a_number(level: Any) -> bool:
+    try:
+        return not is_gap(float(level.replace(",", "") if isinstance(level, str) else level))
+    except (ValueError, OverflowError):
+        return False

@@ -1,0 +1,140 @@
+"""Frames, arrays, lists of rows and dicts, as columns that are fetched when they are needed."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy.sparse import issparse
+
+from .._types import Array
+from .columns import Column, ObjectColumn, array_column, series_column
+
+_FORMS = "a data frame, a 2D array, a list of rows, a list of dicts, or one dict"
+
+
+class Table:
+    """`keys` are the columns' names, or else their positions."""
+
+    def __init__(
+        self,
+        keys: Iterable[Hashable],
+        n_rows: int,
+        fetch: Callable[[Any], Column],
+        *,
+        named: bool = True,
+        from_dicts: bool = False,
+        array: Array | None = None,
+    ) -> None:
+        self.keys = tuple(key.item() if isinstance(key, np.generic) else key for key in keys)
+        self.n_rows, self.named, self.from_dicts = n_rows, named, from_dicts
+        self.array = array  # the whole table, if it is one numeric array
+        self._fetch = fetch
+        self._columns: dict[Hashable, Column] = {}
+        if not n_rows:
+            raise ValueError("Found a table with 0 sample(s), while a minimum of 1 is required.")
+        if not self.keys and not from_dicts:
+            raise ValueError(
+                f"Found a table with 0 feature(s) (shape=({n_rows}, 0)) while a minimum of 1 is "
+                "required."
+            )
+
+    def __getitem__(self, key: Hashable) -> Column:
+        if key not in self._columns:
+            self._columns[key] = self._fetch(key)
+        return self._columns[key]
+
+    def renamed(self, keys: Sequence[Hashable]) -> "Table":
+        """The same columns, taken by position."""
+        old = dict(zip(keys, self.keys, strict=True))
+
+        def fetch(key: Hashable) -> Column:
+            column = self[old[key]]
+            column.name = key
+            return column
+
+        return Table(keys, self.n_rows, fetch, array=self.array)
+
+
+def open_table(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, list | tuple):
+        return _from_rows(X)
+    if issparse(X):
+        raise TypeError("Sparse data was passed, but a table must be dense. Use X.toarray().")
+    if isinstance(X, Mapping):
+        return _from_dicts([X])
+    if not isinstance(X, np.ndarray):
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            return Table(
+                frame.columns, len(frame), lambda key: series_column(key, frame.get_column(key))
+            )
+        if not hasattr(X, "__array__"):
+            raise TypeError(f"X must be {_FORMS}; got {type(X).__name__}. Collect lazy data first.")
+    return _from_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X))
+
+
+def as_batch(row: Any) -> Any:
+    """One row, by itself or as a batch of one, as a batch."""
+    if getattr(row, "ndim", None) == 1 and hasattr(row, "to_dict"):
+        return row.to_dict()
+    if isinstance(row, np.ndarray):
+        return row[None] if row.ndim == 1 and not row.dtype.names else row
+    if isinstance(row, list | tuple) and row:
+        return row if isinstance(row[0], Mapping | list | tuple | np.ndarray) else [row]
+    return row
+
+
+def _from_array(X: Array) -> Table:
+    if X.dtype.names and X.ndim == 1:
+        return Table(X.dtype.names, len(X), lambda key: array_column(key, X[key]))
+    if X.ndim == 1 and len(X) and isinstance(X[0], Mapping):
+        return _from_rows(X.tolist())
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must be {_FORMS}; got a {X.ndim}D array. Reshape your data so that it has two "
+            "dimensions, rows by columns."
+        )
+    if X.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
+    numeric = X.dtype.kind in "fiu" and not np.ma.is_masked(X)
+    return Table(
+        range(X.shape[1]),
+        len(X),
+        lambda key: array_column(key, X[:, key]),
+        named=False,
+        array=np.asarray(X) if numeric else None,
+    )
+
+
+def _from_dicts(rows: Sequence[Mapping[Any, Any]]) -> Table:
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    return Table(
+        keys,
+        len(rows),
+        lambda key: ObjectColumn(key, [row.get(key) for row in rows]),
+        from_dicts=True,
+    )
+
+
+def _from_rows(rows: Sequence[Any]) -> Table:
+    types = set(map(type, rows))
+    if all(issubclass(kind, Mapping) for kind in types):
+        return _from_dicts(rows)
+    if not all(issubclass(kind, list | tuple | np.ndarray) for kind in types):
+        raise ValueError(
+            f"X must be {_FORMS}, but its items are {sorted(kind.__name__ for kind in types)}. "
+            "Reshape your data: [values] is one row, and [[v] for v in values] is one column."
+        )
+    widths = set(map(len, rows))
+    if len(widths) > 1:
+        raise ValueError(f"The rows of X differ in length: {sorted(widths)}. Use None for a gap.")
+    return Table(
+        range(widths.pop()),
+        len(rows),
+        lambda key: ObjectColumn(key, [row[key] for row in rows]),
+        named=False,
+    )

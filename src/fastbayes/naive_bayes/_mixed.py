@@ -1,0 +1,124 @@
+from collections.abc import Hashable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arguments import CLASS_PRIOR, NON_NEGATIVE, NONE, Rule
+from .._data.schema import Kind, Schema
+from .._data.table_encoding import Parts, read_table
+from .._data.table_reader import COLUMN_KINDS, TableReader
+from .._data.tables import as_batch
+from .._display import Display
+from .._estimator import FittedAttribute
+from .._families.column_groups import Smoothing
+from .._families.model import Model
+from .._families.table import TableComponents
+from .._families.table_statistics import TableStatistics
+from .._parallel import Source
+from .._types import Array
+from ._base import NaiveBayes, chosen_prior
+from ._explanation import Terms
+from ._state import Learned, NaiveBayesState
+
+
+class MixedNB(NaiveBayes):
+    """Naive Bayes for tables with words, numbers and gaps, taken as they are.
+
+    X is a pandas, Polars or Arrow table, a 2-D array, a list of rows, a list of dicts, or one
+    dict. Named columns are matched by name. Gaps and unseen levels are skipped.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        P(level | class) is (n_level + alpha) / (n + alpha · levels).
+    m : float, default=None
+        Overrides `alpha` with the m-estimate, (n_level + m / levels) / (n + m).
+    column_kinds : dict, default=None
+        From a column's name or position to "gaussian", "categorical", "poisson", "lognormal",
+        "ignore" or a `Family`. By default numbers are Gaussian, and strings, booleans and
+        categories are categorical.
+    class_prior : "uniform", array-like or dict, default=None
+        By default, the classes' frequencies.
+    var_smoothing : float, default=1e-9
+        A class whose variance is under this share of the column's takes the column's.
+    n_threads : int, default=None
+        By default, every core that the process may use, up to `FASTBAYES_NUM_THREADS`.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_prior_ : ndarray of shape (n_classes,)
+        The sorted labels, their weights and their probabilities.
+    column_kinds_ : dict
+        Each column's kind, or None while it has had no value.
+    """
+
+    _classes_may_grow = True
+    _rules: ClassVar[dict[str, Rule]] = NaiveBayes._rules | {
+        "alpha": NON_NEGATIVE,
+        "m": NONE | NON_NEGATIVE,
+        "column_kinds": COLUMN_KINDS,
+        "class_prior": CLASS_PRIOR,
+        "var_smoothing": NON_NEGATIVE,
+    }
+
+    n_features_in_ = FittedAttribute[int]("model.family.schema.count")
+    feature_names_in_ = FittedAttribute[Array]("model.family.schema.names")
+    class_count_ = FittedAttribute[Array]("class_count")
+    class_prior_ = FittedAttribute[Array]("model.prior")
+    column_kinds_ = FittedAttribute[dict[Hashable, Kind | None]](
+        lambda state: dict(state.model.family.schema.kind_of)
+    )
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        m: float | None = None,
+        column_kinds: Mapping[Any, Any] | None = None,
+        class_prior: str | ArrayLike | Mapping[Any, float] | None = None,
+        var_smoothing: float = 1e-9,
+        n_threads: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.m = m
+        self.column_kinds = column_kinds
+        self.class_prior = class_prior
+        self.var_smoothing = var_smoothing
+        self.n_threads = n_threads
+
+    def summary(self) -> Display:
+        """The learned tables, as a string that a notebook shows as a table."""
+        state = self._fitted()
+        title = f"MixedNB, fitted on {state.class_count.sum():.10g} rows"
+        return state.model.family.summary(title, state.classes.tolist(), "prior", state.model.prior)
+
+    def _reader(self, state: NaiveBayesState | None, more_to_come: bool) -> TableReader:
+        known = None if state is None else state.model.family.schema
+        return TableReader(
+            type(self).__name__, self.column_kinds, self.n_threads, known, more_to_come
+        )
+
+    def _read(self, state: NaiveBayesState, X: Any) -> Parts:
+        return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)
+
+    def _statistics(self, source: Source, n_classes: int, layout: Schema) -> TableStatistics:
+        return TableStatistics.of(source, n_classes, layout)
+
+    def _model(self, learned: Learned) -> Model[TableComponents]:
+        m = None if self.m is None else float(self.m)
+        smoothing = Smoothing(float(self.alpha), m, float(self.var_smoothing))
+        prior = chosen_prior(self.class_prior, learned)
+        return Model(TableComponents(learned.statistics, smoothing), prior)
+
+    def _as_batch(self, row: Any) -> Any:
+        return as_batch(row)
+
+    def _terms(self, state: NaiveBayesState, row: Parts) -> Terms:
+        terms = state.model.family.terms_by_column(row)
+        return Terms(list(terms), np.reshape(list(terms.values()), (-1, len(state.classes))).T)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.dict = True
+        return tags

@@ -1,0 +1,57 @@
+"""What the five classifiers of numeric arrays share."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse import issparse
+
+from .._data.arrays import ArrayReader, read_rows
+from .._parallel import Source
+from .._types import Array, Rows
+from ._base import NaiveBayes
+from ._explanation import ABSENT, Terms
+from ._state import NaiveBayesState
+
+
+class ArrayNB(NaiveBayes):
+    _takes_sparse: ClassVar[bool] = True
+
+    def _reader(self, state: NaiveBayesState | None, more_to_come: bool) -> ArrayReader:
+        expected = None if state is None else state.columns
+        return ArrayReader(type(self).__name__, self._takes_sparse, expected)
+
+    def _read(self, state: NaiveBayesState, X: Any) -> Rows:
+        assert state.columns is not None
+        return read_rows(X, state.columns, type(self).__name__, self._takes_sparse)
+
+    def _as_batch(self, row: Any) -> Any:
+        if getattr(row, "ndim", None) == 1 and hasattr(row, "to_frame"):
+            return row.to_frame().T  # a pandas row keeps its names
+        if issparse(row):
+            return row.reshape(1, -1) if row.ndim == 1 else row
+        return np.reshape(row, (1, -1)) if np.ndim(row) == 1 else row
+
+    def _terms(self, state: NaiveBayesState, row: Rows) -> Terms:
+        assert state.columns is not None
+        names = state.columns.names
+        values = Source(row).take(np.zeros(1, np.intp))[0]
+        return counted_terms(
+            state.model.family, values, np.arange(len(values)) if names is None else names
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
+
+
+def counted_terms(family: Any, row: Array, names: Any) -> Terms:
+    """Only the columns that the family lists. What the others say together is one more term."""
+    listed = np.flatnonzero(family.listed(row))
+    terms = Terms([names[at] for at in listed.tolist()], family.log_terms(row[listed], listed))
+    terms.names[:] = [name.item() if isinstance(name, np.generic) else name for name in terms.names]
+    rest = family.log_rest(listed)
+    if rest is None:
+        return terms
+    return Terms([*terms.names, ABSENT], np.column_stack([terms.shares, rest]))

@@ -1,0 +1,54 @@
+"""What a naive Bayes model has learned, which adds up across batches and shards."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.arrays import Columns
+from .._data.labels import find_positions, united_classes
+from .._families.tally import regrouped
+from .._record import Record
+from .._types import Array
+
+
+@dataclass(slots=True)
+class Learned:
+    columns: Columns | None  # tables and texts keep their layout in their statistics
+    classes: Array
+    class_count: Array
+    statistics: Any
+
+    @staticmethod
+    def of(layout: Any, classes: Array, class_count: Array, statistics: Any) -> "Learned":
+        return Learned(
+            layout if type(layout) is Columns else None, classes, class_count, statistics
+        )
+
+    def including(self, classes: Array) -> "Learned":
+        """With empty statistics for any of these classes that it lacks."""
+        return self._over(united_classes(self.classes, classes))
+
+    def _over(self, classes: Array) -> "Learned":
+        if len(classes) == len(self.classes):
+            return self
+        positions, k = find_positions(self.classes, classes), len(classes)
+        statistics = self.statistics.regrouped(positions, k)
+        return Learned(self.columns, classes, regrouped(self.class_count, positions, k), statistics)
+
+    def __add__(self, other: "Learned") -> "Learned":
+        mine = self.including(other.classes)
+        other = other._over(mine.classes)
+        class_count = np.add(mine.class_count, other.class_count)
+        return Learned(self.columns, mine.classes, class_count, mine.statistics + other.statistics)
+
+
+class NaiveBayesState(Record):
+    columns: Columns | None
+    classes: Array
+    class_count: Array
+    model: Any  # a Model or a TextModel
+
+    @property
+    def learned(self) -> Learned:
+        return Learned(self.columns, self.classes, self.class_count, self.model.statistics)

@@ -1,0 +1,146 @@
+"""Every way to hold a table gives the same model."""
+
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastbayes import MixedNB
+
+COLUMNS = {
+    "colour": ["red", "blue", None, "red", "grün", "blue", "a\0b", "a\0c"],
+    "size": [1, 4, 2, None, 7, 3, 5, 9],
+    "ripe": [True, False, True, None, False, False, True, True],
+}
+LABELS = [0, 1, 0, 0, 1, 1, 0, 1]
+DICTS = [dict(zip(COLUMNS, row, strict=True)) for row in zip(*COLUMNS.values(), strict=True)]
+ROWS = [tuple(row.values()) for row in DICTS]
+OBJECTS = pd.DataFrame(COLUMNS, dtype=object)
+LEVELS = ["unused", "red", "blue", "grün", "a\0b", "a\0c"]
+FORMS = {
+    "rows": ROWS,
+    "object array": np.array(ROWS, object),
+    "dicts without their gaps": [{k: v for k, v in row.items() if v is not None} for row in DICTS],
+    "decimals": [row | {"size": row["size"] and Decimal(row["size"])} for row in DICTS],
+    "pandas": pd.DataFrame(COLUMNS),
+    "pandas, objects": OBJECTS,
+    "pandas, objects with NA": OBJECTS.where(OBJECTS.notna(), pd.NA),
+    "pandas, nullable": OBJECTS.astype(
+        {"colour": "string[python]", "size": "Int8", "ripe": "boolean"}
+    ),
+    "pandas, Arrow": pa.table(COLUMNS).to_pandas(types_mapper=pd.ArrowDtype),
+    "pandas, categories": OBJECTS.astype(
+        {"colour": pd.CategoricalDtype(LEVELS), "ripe": "category"}
+    ),
+    "pandas, another index": pd.DataFrame(COLUMNS, index=[9, 9, 3, 2, 1, 0, 7, 7]),
+    "polars": pl.DataFrame(COLUMNS),
+    "polars, categories": pl.DataFrame(COLUMNS, schema_overrides={"colour": pl.Categorical}),
+    "polars, enum": pl.DataFrame(COLUMNS).cast(
+        {"colour": pl.Enum(LEVELS), "size": pl.Decimal(5, 1)}
+    ),
+    "arrow": pa.table(COLUMNS),
+    "arrow, chunked dictionaries": pa.concat_tables(
+        pa.Table.from_pylist(part).cast(
+            pa.schema(
+                {
+                    "colour": pa.dictionary(pa.int8(), pa.string()),
+                    "size": pa.float32(),
+                    "ripe": pa.bool_(),
+                }
+            )
+        )
+        for part in (DICTS[:3], DICTS[3:])
+    ),
+}
+MODEL = MixedNB().fit(DICTS, LABELS)
+EXPECTED = MODEL.predict_joint_log_proba(DICTS)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms(form):
+    X = FORMS[form]
+    model = MixedNB().fit(X, LABELS)
+    assert list(model.column_kinds_.values()) == ["categorical", "gaussian", "categorical"]
+    assert_array_equal(model.predict_joint_log_proba(X), EXPECTED)
+    assert_array_equal(MODEL.predict_joint_log_proba(X), EXPECTED)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_columns_are_matched_by_name(frame):
+    shuffled = frame({"when": [datetime.date.min] * 8} | dict(reversed(COLUMNS.items())))
+    assert_array_equal(MODEL.predict_joint_log_proba(shuffled), EXPECTED)
+    with pytest.raises(ValueError, match="ripe"):
+        MODEL.predict(frame({"colour": ["red"], "size": [1]}))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_rows_of_gaps_and_unseen_levels_get_the_prior(frame):
+    X = frame({"colour": ["pink", None], "size": [None, None], "ripe": [None, None]})
+    assert_allclose(MODEL.predict_proba(X), 0.5)
+
+
+def test_slips_of_spelling_are_named():
+    with pytest.raises(ValueError, match="'Size '"):
+        MODEL.predict({"colour": "red", "Size ": 3})
+    with pytest.warns(UserWarning, match="'Red'. Did you mean 'red'"):
+        MODEL.predict({"colour": "Red"})
+    with pytest.raises(ValueError, match="'TRUE', but was fitted on True"):
+        MODEL.predict({"ripe": "TRUE"})
+    with pytest.raises(ValueError, match="'color'"):
+        MixedNB(column_kinds={"color": "ignore"}).fit(DICTS, LABELS)
+
+
+def test_spelled_numbers_are_read_in_a_numeric_column():
+    spelled = [row | {"size": f" {row['size'] or ''}"} for row in DICTS]
+    assert_array_equal(MODEL.predict_joint_log_proba(spelled), EXPECTED)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_dates_are_refused_with_advice(frame):
+    X = frame(COLUMNS | {"when": [datetime.datetime(2020, 1, 1)] * 8})
+    with pytest.raises(ValueError, match="'when'.*'ignore'"):
+        MixedNB().fit(X, LABELS)
+    model = MixedNB(column_kinds={"when": "ignore"}).fit(X, LABELS)
+    assert_array_equal(model.predict_joint_log_proba(DICTS), EXPECTED)
+
+
+def test_bins_are_levels():
+    X = pd.DataFrame({"age": pd.cut([1, 2, 8, 9], [0, 5, 10])})
+    assert_allclose(MixedNB().fit(X, [0, 0, 1, 1]).predict_proba(X)[:, 0], [0.75, 0.75, 0.25, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("values", "doubt"),
+    [(["1.5", "2"] * 10 + ["?"], "numbers"), ([f"name {i}" for i in range(20)], "distinct")],
+)
+def test_doubtful_string_columns(values, doubt):
+    X, y = pd.DataFrame({"odd": values}), np.arange(len(values)) % 2
+    with pytest.warns(UserWarning, match=f"'odd'.*{doubt}"):
+        MixedNB().fit(X, y)
+    MixedNB(column_kinds={"odd": "categorical"}).fit(X, y)
+    MixedNB().fit(X[:19], y[:19])
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        ([("a", 1), ("b",)], "differ in length"),
+        (["a", "b"], "Reshape"),
+        ({"colour": ["red", "blue"]}, "one row"),
+        (pd.DataFrame([[1, 2]] * 2, columns=["a", "a"]), "unique"),
+    ],
+)
+def test_malformed_tables(X, message):
+    with pytest.raises(ValueError, match=message):
+        MixedNB().fit(X, [0] * len(X))
+
+
+def test_hundreds_of_levels():
+    X = np.arange(600)[:, None] % 300
+    model = MixedNB(column_kinds={0: "categorical"}).fit(X, X[:, 0] >= 150)
+    assert_allclose(model.predict_proba([[0], [299], [300]])[:, 0], [0.75, 0.25, 0.5])

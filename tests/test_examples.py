@@ -1,0 +1,34 @@
+"""Each example runs from another folder, and prints what it should."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import fastbayes
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    def output_of(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr("sys.argv", [name, *arguments])
+        runpy.run_path(EXAMPLES / name, run_name="__main__")
+        return capsys.readouterr().out
+
+    return output_of
+
+
+def test_quickstart(run):
+    output = run("quickstart.py")
+    assert min(map(float, re.findall(r"0\.\d+", output))) > 0.6
+    assert fastbayes.build_info()["simd"] in output
+
+
+def test_play_tennis_gives_mitchells_figures(run):
+    output = run("play_tennis.py")
+    assert "P(no) P(today | no) = 0.0206" in output
+    assert "P(yes) P(today | yes) = 0.0053" in output
