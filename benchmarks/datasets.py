@@ -1,4 +1,4 @@
-"""Public data sets. docs/benchmarks.md says where each comes from, and how the folder is laid out."""
+"""Public data sets. docs/benchmarks.md gives their origins and the layout of the folder."""
 
 import gzip
 from pathlib import Path
