@@ -1,0 +1,36 @@
+"""The manual's Python blocks run, and print what the pages say that they print."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+FENCE = re.compile(r"^```(?P<language>\w*)\n(?P<body>.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def snippets(page):
+    """Each Python block's first line number, its code, and the text block right after it."""
+    text = page.read_text(encoding="utf-8")
+    for block in FENCE.finditer(text):
+        if block["language"] == "python":
+            after = FENCE.match(text[block.end() :].lstrip())
+            output = after["body"] if after and after["language"] == "text" else None
+            yield text.count("\n", 0, block.start("body")) + 1, block["body"], output
+
+
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if any(snippets(page))
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for line, code, output in snippets(page):
+        # The padding makes a traceback point at the page's own lines.
+        exec(compile("\n" * (line - 1) + code, page, "exec"), namespace)
+        printed = capsys.readouterr().out
+        if output is not None:
+            assert printed == output, f"{page.name}, the block at line {line}"
