@@ -30,7 +30,34 @@ def text():
     yield "`TextNB`, complement with tf-idf, 20 Newsgroups: accuracy", accuracy, accuracy >= 0.84
 
 
-SUITES = {suite.__name__: suite for suite in (tables, text)}
+def mixtures():
+    X, party = datasets.labelled_table("housevotes84.csv", "Class")
+    agreement = (fastbayes.Mixture(2, random_state=0).fit_predict(X) == (party == party[0])).mean()
+    agreement = max(agreement, 1 - agreement)
+    yield "`Mixture(2)`, house votes: agreement with party", agreement, agreement >= 0.86
+
+
+def semi_supervised():
+    (X, y), test = datasets.newsgroups("train"), datasets.newsgroups("test")
+    bayes = fastbayes.TextNB(
+        weighting="length", stop_words="english", min_df=2, class_prior="uniform"
+    )
+    before, after = [], []
+    for seed in range(5):
+        random, some = np.random.default_rng(seed), np.full(len(y), None)
+        for label in np.unique(y).tolist():
+            some[random.choice(np.flatnonzero(y == label), 15, replace=False)] = label
+        before.append(fastbayes.SemiSupervisedNB(bayes, max_iter=0).fit(X, some).score(*test))
+        after.append(fastbayes.SemiSupervisedNB(bayes).fit(X, some).score(*test))
+    yield (
+        "20 Newsgroups, 15 labels a class: accuracy before EM, mean of 5 draws",
+        np.mean(before),
+        True,
+    )
+    yield "the same with `SemiSupervisedNB`", np.mean(after), np.mean(after) >= 0.68
+
+
+SUITES = {suite.__name__: suite for suite in (tables, text, mixtures, semi_supervised)}
 
 
 def main() -> int:

@@ -1,5 +1,6 @@
 """Every estimator, with data that suits it. The contract suite runs over this list."""
 
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -134,3 +135,12 @@ def assert_same(actual, expected, tolerance=0.0):
 def fitted_attributes(model):
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
     return {name: getattr(model, name) for name in names if hasattr(model, name)}
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

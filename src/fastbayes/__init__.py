@@ -1,9 +1,10 @@
 """Fast naive Bayes, Gaussian mixtures and k-means, with scikit-learn's API."""
 
 from ._info import __version__, build_info
+from .anomaly import AnomalyDetector
 from .cluster import KMeans, kmeans_plusplus
 from .family import Family
-from .mixture import GaussianMixture
+from .mixture import GaussianMixture, Mixture, MixtureRegressor
 from .naive_bayes import (
     BernoulliNB,
     CategoricalNB,
@@ -14,8 +15,10 @@ from .naive_bayes import (
     MultinomialNB,
     TextNB,
 )
+from .semi_supervised import SemiSupervisedNB
 
 __all__ = [
+    "AnomalyDetector",
     "BernoulliNB",
     "CategoricalNB",
     "ComplementNB",
@@ -25,7 +28,10 @@ __all__ = [
     "GaussianNB",
     "KMeans",
     "MixedNB",
+    "Mixture",
+    "MixtureRegressor",
     "MultinomialNB",
+    "SemiSupervisedNB",
     "TextNB",
     "__version__",
     "build_info",

@@ -48,6 +48,9 @@ NON_NEGATIVE = Rule(
     "a finite number of at least 0",
     lambda value: isinstance(value, Real) and 0 <= float(value) < inf,
 )
+POSITIVE = Rule(
+    "a finite number above 0", lambda value: isinstance(value, Real) and 0 < float(value) < inf
+)
 ARRAY = Rule(
     "an array",
     lambda value: (

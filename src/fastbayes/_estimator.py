@@ -4,26 +4,20 @@ import os
 import threading
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, overload
+from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 from weakref import WeakKeyDictionary
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from ._arguments import THREADS, Rule, check_arguments
-from ._data.arrays import Columns
-from ._record import from_plain, read_only, to_plain
+from ._record import Record, from_plain, read_only, to_plain
 from ._types import Array
 
 FORMAT_VERSION = 1
 
 
-class FittedState(Protocol):
-    @property
-    def columns(self) -> Columns | None: ...
-
-
-State = TypeVar("State", bound=FittedState)
+State = TypeVar("State", bound=Record)
 T = TypeVar("T")
 
 # Kept apart from the models, so that no lock is pickled, copied or inherited while held.
@@ -100,6 +94,12 @@ class Estimator(BaseEstimator, Generic[State]):
 
     def _check_arguments(self) -> None:
         check_arguments(type(self).__name__, self._rules, vars(self))
+
+    def __copy__(self) -> Self:
+        """The twin shares the state, and so the kernels' tables."""
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         saved = dict(vars(self))

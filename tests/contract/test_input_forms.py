@@ -1,6 +1,5 @@
 """Data as users hold it gives the answers of a clean float64 array."""
 
-import tracemalloc
 from operator import methodcaller
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
-from subjects import answers, assert_same, each
+from subjects import answers, assert_same, each, peak_bytes
 
 
 def read_only(X):
@@ -113,10 +112,4 @@ def test_input_is_read_in_place(subject, form):
     X, y = subject.data(n=20_000, d=64)
     X = form(X)
     model = subject.new(n_threads=1)
-    tracemalloc.start()
-    try:
-        model.fit(X, y).predict(X)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < X.nbytes / 2
+    assert peak_bytes(lambda: model.fit(X, y).predict(X)) < X.nbytes / 2

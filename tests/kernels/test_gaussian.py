@@ -67,11 +67,11 @@ def test_scatter(kernels, full):
         weights = random.integers(3, size=n).astype(np.float64)
         scatter = kernels.Scatter(centres, full)
         scorer = kernels.Scorer([kernels.GivenScores(k)], np.zeros(k))
-        log_likelihood = scorer.expect(scores, weights, scatter, X)
+        log_likelihood, weight = scorer.expect(scores, weights, [scatter], [X])
 
         shares = softmax(scores.astype(np.float64), axis=1) * weights[:, None]
         weighted = shares[:, :, None] * gaps
-        weight, sums, squares = scatter.totals()
+        sums, squares = scatter.totals()
         assert_near(kernels, log_likelihood, weights @ logsumexp(scores, axis=1))
         assert_near(kernels, weight, shares.sum(axis=0))
         assert_near(kernels, sums, weighted.sum(axis=0))

@@ -144,3 +144,31 @@ def test_hundreds_of_levels():
     X = np.arange(600)[:, None] % 300
     model = MixedNB(column_kinds={0: "categorical"}).fit(X, X[:, 0] >= 150)
     assert_allclose(model.predict_proba([[0], [299], [300]])[:, 0], [0.75, 0.25, 0.5])
+
+
+def test_record_batches_and_named_tuples_keep_their_names():
+    shuffled = OBJECTS[["ripe", "size", "colour"]]
+    for X in pa.RecordBatch.from_pandas(shuffled), list(shuffled.itertuples()):
+        assert_array_equal(MODEL.predict_joint_log_proba(X), EXPECTED)
+    assert MODEL.explain(pd.Series(ROWS[0])) == MODEL.explain(DICTS[0])
+
+
+@pytest.mark.parametrize("values", [np.float32([0.1, 0.2]), pd.to_datetime(["2020", "2021"])])
+def test_a_level_does_not_depend_on_its_container(values):
+    X = pd.DataFrame({"a": values})
+    model = MixedNB(column_kinds={"a": "categorical"}).fit(X, [0, 1])
+    for form in X, pl.from_pandas(X), X.astype("category"), X.to_dict("records"):
+        assert_allclose(model.predict_proba(form)[:, 0], [2 / 3, 1 / 3])
+
+
+def test_batches_must_agree_on_types_and_kinds():
+    model = MixedNB().partial_fit([["1"], ["x"]], [0, 1])
+    with pytest.raises(ValueError, match="holds 1, but was fitted on '1'"):
+        model.partial_fit([[1]], [0])
+    with pytest.raises(ValueError, match="has changed"):
+        model.set_params(column_kinds={0: "ignore"}).partial_fit([["x"]], [0])
+
+
+def test_a_null_label_in_an_arrow_dictionary_is_refused():
+    with pytest.raises(ValueError, match="None"):
+        MixedNB().fit(ROWS[:3], pa.chunked_array([pa.array(["a", None, "b"]).dictionary_encode()]))

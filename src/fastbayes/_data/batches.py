@@ -45,9 +45,12 @@ def read_batch(
     y: Any = None,
     labelling: Labelling | None = None,
     may_be_weightless: bool = False,
+    drops_unlabelled: bool = False,
 ) -> Batch:
     opened = reader.open(X)
     classes, labels = labelling(y, opened.n_rows) if labelling else (None, None)
     weights = read_weights(sample_weight, opened.n_rows, may_be_weightless)
+    if drops_unlabelled and labels is not None:
+        weights = (labels >= 0) * (1.0 if weights is None else weights)
     layout = reader.settle(reader.survey(opened, weights))
     return Batch(Source(reader.encode(opened, layout), weights, labels, n_threads), layout, classes)

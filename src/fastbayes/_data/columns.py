@@ -38,9 +38,15 @@ def as_level(value: Any) -> Level:
     if isinstance(value, np.bool_ | np.integer):
         return value.item()
     if isinstance(value, _NUMBERS):
-        number = float(str(value)) if isinstance(value, np.floating) else float(value)
-        return int(value) if number.is_integer() else number
-    return str(value)
+        number = float(value)
+        if number.is_integer():
+            return int(value)
+        # Libraries widen float32 at different points, so its 0.1 must equal float64's.
+        narrow = np.float32(number if abs(number) < 1e38 else 0)
+        return float(str(narrow)) if float(narrow) == number else number
+    if isinstance(value, np.datetime64):
+        value = value.astype("M8[us]").item()
+    return str(value).removesuffix(" 00:00:00")
 
 
 class Column:

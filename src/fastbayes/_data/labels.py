@@ -8,6 +8,7 @@ from sklearn.utils.validation import column_or_1d
 
 from .._kernels.encoding import encode_items, encode_objects, recode
 from .._types import Array
+from .columns import is_gap
 
 
 def read_labels(y: Any, n_rows: int, classes: Array | None = None) -> tuple[Array, Array]:
@@ -15,10 +16,7 @@ def read_labels(y: Any, n_rows: int, classes: Array | None = None) -> tuple[Arra
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     distinct, codes = _encode(y)
-    if len(codes) != n_rows:
-        raise ValueError(
-            f"Found inconsistent numbers of samples: X has {n_rows} rows and y has {len(codes)}."
-        )
+    _check_length(codes, n_rows)
     if classes is None:
         if len(distinct) == 1:
             return distinct, codes
@@ -32,6 +30,31 @@ def read_labels(y: Any, n_rows: int, classes: Array | None = None) -> tuple[Arra
             )
     recode(codes, positions, -1, codes)
     return classes, codes
+
+
+def read_some_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
+    """The same where -1, None and NaN stand for an unknown label, whose code is -1."""
+    if y is None:
+        return read_labels(y, n_rows)
+    y = _with_nulls(y)
+    labels = np.asarray(y) if hasattr(y, "__array__") else np.array(y, object)
+    labels = np.array(y.tolist(), object) if np.ma.isMA(y) else column_or_1d(labels, warn=True)
+    codes, firsts = (encode_objects if labels.dtype.kind in "OT" else encode_items)(labels)
+    _check_length(codes, n_rows)
+    # An array of strings turns -1 into "-1".
+    known = np.array([not (is_gap(label) or label in (-1, "-1")) for label in labels[firsts]])
+    positions, classes = np.full(len(firsts), -1), labels[:0]
+    if known.any():
+        classes, positions[known] = read_labels(labels[firsts[known]], known.sum())
+    recode(codes, positions, -1, codes)
+    return classes, codes
+
+
+def _check_length(codes: Array, n_rows: int) -> None:
+    if len(codes) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows and y has {len(codes)}."
+        )
 
 
 def read_classes(classes: Any) -> Array:
@@ -54,8 +77,13 @@ def find_positions(labels: Array, classes: Array) -> Array:
     return np.array([position.get(label, -1) for label in labels.tolist()], dtype=np.intp)
 
 
+def _with_nulls(y: Any) -> Any:
+    """NumPy loses the nulls of Arrow's dictionaries."""
+    return y.to_pylist() if getattr(y, "null_count", 0) and hasattr(y, "to_pylist") else y
+
+
 def _encode(y: Any) -> tuple[Array, Array]:
-    labels = y
+    labels = y = _with_nulls(y)
     if type(y) is not np.ndarray or y.ndim != 1:
         if np.ma.is_masked(y):
             raise ValueError("Input y contains masked labels. Drop those rows.")

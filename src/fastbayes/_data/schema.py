@@ -42,7 +42,7 @@ class Schema(Record):
     """A kind is None until the column has had a value."""
 
     keys: tuple[Hashable, ...]
-    named: bool
+    form: str  # as for a Table
     kinds: tuple[Kind | None, ...]
     levels: tuple[tuple[Level, ...], ...]
 
@@ -98,10 +98,32 @@ class Schema(Record):
             for key, kind, levels in zip(other.keys, other.kinds, other.levels, strict=True)
         )
 
+    def twin_of(self, key: Hashable, stranger: Level) -> Level:
+        """The known level that an unseen one is probably a slip for, or None."""
+        twin = self.spellings(key).get(loosely(stranger))
+        if twin is not None and isinstance(twin, str) != isinstance(stranger, str):
+            raise ValueError(
+                f"Column {key!r} holds {stranger!r}, but was fitted on {twin!r}. Give the column "
+                "the type that it had in fitting."
+            )
+        return twin
+
+    def _check_types(self, key: Hashable, levels: Iterable[Level]) -> None:
+        known = list(self.codes_of[key])  # numbers come first
+        for level in levels if known else ():
+            is_text = isinstance(level, str)
+            if (
+                isinstance(known[0 if is_text else -1], str) != is_text
+                and level not in self.codes_of[key]
+            ):
+                self.twin_of(key, level)
+
     def __add__(self, other: "Schema") -> "Schema":
         """The schema of both tables' rows together. It is this one if that already does."""
         if self.covers(other):
             return self
+        for key in self.kind_of.keys() & other.kind_of.keys():
+            self._check_types(key, other.codes_of[key])
         kinds = dict(self.kind_of)
         for key, kind in other.kind_of.items():
             if kinds.get(key) is None:
@@ -114,4 +136,4 @@ class Schema(Record):
         levels = (
             in_order(self.codes_of.get(key, {}) | other.codes_of.get(key, {})) for key in kinds
         )
-        return Schema(tuple(kinds), self.named, tuple(kinds.values()), tuple(levels))
+        return Schema(tuple(kinds), self.form, tuple(kinds.values()), tuple(levels))

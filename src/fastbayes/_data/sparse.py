@@ -27,7 +27,15 @@ class SparseRows:
     def size(self) -> int:
         return int(self.indptr[-1]) - int(self.indptr[0])
 
-    def __getitem__(self, rows: slice) -> "SparseRows":
+    def __getitem__(self, rows: slice | Array) -> "SparseRows":
+        """A view of a slice, or a copy of the listed rows."""
+        if not isinstance(rows, slice):
+            sizes = self.indptr[rows + 1] - self.indptr[rows]
+            indptr = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+            stored = np.repeat(self.indptr[rows] - indptr[:-1], sizes)
+            stored += np.arange(len(stored))
+            shape = len(rows), self.shape[1]
+            return SparseRows(self.data[stored], self.indices[stored], indptr, shape)
         start, stop, _ = rows.indices(self.shape[0])
         indptr = self.indptr[start : stop + 1]
         return SparseRows(self.data, self.indices, indptr, (stop - start, self.shape[1]))

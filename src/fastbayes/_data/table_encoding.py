@@ -1,7 +1,7 @@
 """Turn a table into a matrix for each group of its schema."""
 
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
@@ -11,9 +11,9 @@ import numpy as np
 from .._kernels.encoding import recode
 from .._parallel import for_each, thread_count
 from .._types import FLOAT64, Array, DType
-from .columns import Column, Level
+from .columns import Column
 from .schema import Group, Schema, loosely
-from .tables import Table, open_table
+from .tables import UNNAMED, Table, open_table
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ def matched(table: Table, schema: Schema, model: str) -> Table:
     present = set(table.keys)
     missing = [key for key in schema.keys if key not in present and schema.kind_of[key] != "ignore"]
     numbered_alike = not missing or (table.from_dicts and present <= set(schema.keys))
-    if table.named and (schema.named or numbered_alike):
+    if table.named and (schema.form not in UNNAMED or numbered_alike):
         extra = {loosely(key): key for key in table.keys if key not in schema.kind_of}
         for key in missing:
             if loosely(key) in extra:
@@ -140,21 +140,9 @@ def _fill_codes(out: Array, column: Column, schema: Schema, learning: bool) -> l
     if learning or unseen not in table:
         return []
     strangers = (level for level, code in zip(levels, table, strict=True) if code == unseen)
-    return _misread_levels(column.name, islice(strangers, 1000), schema.spellings(column.name))
-
-
-def _misread_levels(
-    key: Hashable, strangers: Iterable[Level], known: dict[str, Level]
-) -> list[str]:
-    """An unseen level that is a known one in another spelling is probably a slip."""
-    for level in strangers:
-        twin = known.get(loosely(level))
-        if twin is None:
-            continue
-        if isinstance(twin, str) != isinstance(level, str):
-            raise ValueError(
-                f"Column {key!r} holds {level!r}, but was fitted on {twin!r}. Give the column the "
-                "type that it had in fitting."
-            )
-        return [f"Column {key!r} holds the unseen level {level!r}. Did you mean {twin!r}?"]
-    return []
+    slips = ((level, schema.twin_of(column.name, level)) for level in islice(strangers, 1000))
+    return [
+        f"Column {column.name!r} holds the unseen level {level!r}. Did you mean {twin!r}?"
+        for level, twin in slips
+        if twin is not None
+    ][:1]

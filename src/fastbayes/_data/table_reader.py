@@ -83,7 +83,7 @@ class TableReader(Reader):
         found = each_column(describe, opened.keys, opened, self.n_threads)
         kinds, levels = tuple(kind for kind, _ in found), tuple(levels for _, levels in found)
         in_column_order = {key: doubts[key] for key in opened.keys if key in doubts}
-        return Survey(Schema(opened.keys, opened.named, kinds, levels), in_column_order)
+        return Survey(Schema(opened.keys, opened.form, kinds, levels), in_column_order)
 
     def settle(self, survey: Survey) -> Schema:
         for key, doubt in survey.doubts.items():
@@ -100,13 +100,15 @@ class TableReader(Reader):
         keys = list(known | dict.fromkeys(table.keys))
         fixed: dict[Hashable, Kind | None] = {}
         for key, kind in (self.column_kinds or {}).items():
-            if key not in keys and isinstance(key, Integral) and -len(keys) <= int(key) < len(keys):
+            if key not in keys and isinstance(key, Integral) and 0 <= int(key) < len(keys):
                 key = keys[int(key)]
             if key not in keys and not (self.more_to_come and table.from_dicts):
                 raise ValueError(f"column_kinds names {key!r}, which is not among {keys!r:.300}.")
             kind = kind() if isinstance(kind, type) else kind
             if fixed.setdefault(key, kind) != kind:
                 raise ValueError(f"column_kinds gives two kinds for column {key!r}.")
+            if known.get(key) is not None and kind not in (None, known[key]):
+                raise ValueError(f"The kind of column {key!r} has changed since fitting. Call fit.")
         return fixed | {key: kind for key, kind in known.items() if kind is not None}
 
 

@@ -8,14 +8,15 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
 
-from .._types import Array
+from .._types import FLOAT32, FLOAT64, Array
 from .columns import Column, ObjectColumn, array_column, series_column
 
+UNNAMED = ("array", "rows")  # the keys of these forms are positions
 _FORMS = "a data frame, a 2D array, a list of rows, a list of dicts, or one dict"
 
 
 class Table:
-    """`keys` are the columns' names, or else their positions."""
+    """`form` is a frame's library, "dicts", "records", or one of UNNAMED."""
 
     def __init__(
         self,
@@ -23,18 +24,18 @@ class Table:
         n_rows: int,
         fetch: Callable[[Any], Column],
         *,
-        named: bool = True,
-        from_dicts: bool = False,
+        form: str,
         array: Array | None = None,
     ) -> None:
         self.keys = tuple(key.item() if isinstance(key, np.generic) else key for key in keys)
-        self.n_rows, self.named, self.from_dicts = n_rows, named, from_dicts
+        self.n_rows, self.form = n_rows, form
+        self.named, self.from_dicts = form not in UNNAMED, form == "dicts"
         self.array = array  # the whole table, if it is one numeric array
         self._fetch = fetch
         self._columns: dict[Hashable, Column] = {}
         if not n_rows:
             raise ValueError("Found a table with 0 sample(s), while a minimum of 1 is required.")
-        if not self.keys and not from_dicts:
+        if not self.keys and not self.from_dicts:
             raise ValueError(
                 f"Found a table with 0 feature(s) (shape=({n_rows}, 0)) while a minimum of 1 is "
                 "required."
@@ -54,7 +55,7 @@ class Table:
             column.name = key
             return column
 
-        return Table(keys, self.n_rows, fetch, array=self.array)
+        return Table(keys, self.n_rows, fetch, form="records", array=self.array)
 
 
 def open_table(X: Any) -> Table:
@@ -66,21 +67,32 @@ def open_table(X: Any) -> Table:
         raise TypeError("Sparse data was passed, but a table must be dense. Use X.toarray().")
     if isinstance(X, Mapping):
         return _from_dicts([X])
+    if type(X).__name__ == "RecordBatch":  # narwhals takes only whole Arrow tables
+        X = nw.dependencies.get_pyarrow().table(X)
     if not isinstance(X, np.ndarray):
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
-            return Table(
-                frame.columns, len(frame), lambda key: series_column(key, frame.get_column(key))
-            )
+            return _from_frame(frame)
         if not hasattr(X, "__array__"):
             raise TypeError(f"X must be {_FORMS}; got {type(X).__name__}. Collect lazy data first.")
     return _from_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X))
 
 
+def rebuilt(columns: dict[Hashable, Array], form: str) -> Any:
+    """Columns as a table of some form."""
+    if form in UNNAMED:
+        return np.column_stack(list(columns.values()))
+    lists: dict[Any, list[Any]] = {key: values.tolist() for key, values in columns.items()}
+    if form in ("pandas", "polars", "pyarrow"):
+        return nw.from_dict(lists, backend=nw.Implementation(form)).to_native()  # type: ignore[arg-type]
+    return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+
+
 def as_batch(row: Any) -> Any:
     """One row, by itself or as a batch of one, as a batch."""
     if getattr(row, "ndim", None) == 1 and hasattr(row, "to_dict"):
-        return row.to_dict()
+        cells = row.to_dict()
+        return [list(cells.values())] if list(cells) == list(range(len(cells))) else cells
     if isinstance(row, np.ndarray):
         return row[None] if row.ndim == 1 and not row.dtype.names else row
     if isinstance(row, list | tuple) and row:
@@ -88,9 +100,22 @@ def as_batch(row: Any) -> Any:
     return row
 
 
+def _from_frame(frame: "nw.DataFrame[Any]") -> Table:
+    native, array = frame.to_native(), None
+    if frame.implementation.is_pandas() and set(native.dtypes) in ({FLOAT32}, {FLOAT64}):
+        array = native.to_numpy()  # a view, if pandas holds the columns together
+    return Table(
+        frame.columns,
+        len(frame),
+        lambda key: series_column(key, frame.get_column(key)),
+        form=frame.implementation.value,
+        array=array,
+    )
+
+
 def _from_array(X: Array) -> Table:
     if X.dtype.names and X.ndim == 1:
-        return Table(X.dtype.names, len(X), lambda key: array_column(key, X[key]))
+        return Table(X.dtype.names, len(X), lambda key: array_column(key, X[key]), form="records")
     if X.ndim == 1 and len(X) and isinstance(X[0], Mapping):
         return _from_rows(X.tolist())
     if X.ndim != 2:
@@ -105,7 +130,7 @@ def _from_array(X: Array) -> Table:
         range(X.shape[1]),
         len(X),
         lambda key: array_column(key, X[:, key]),
-        named=False,
+        form="array",
         array=np.asarray(X) if numeric else None,
     )
 
@@ -116,7 +141,7 @@ def _from_dicts(rows: Sequence[Mapping[Any, Any]]) -> Table:
         keys,
         len(rows),
         lambda key: ObjectColumn(key, [row.get(key) for row in rows]),
-        from_dicts=True,
+        form="dicts",
     )
 
 
@@ -132,9 +157,18 @@ def _from_rows(rows: Sequence[Any]) -> Table:
     widths = set(map(len, rows))
     if len(widths) > 1:
         raise ValueError(f"The rows of X differ in length: {sorted(widths)}. Use None for a gap.")
+    if all(hasattr(kind, "_fields") for kind in types):
+        if len({frozenset(kind._fields) for kind in types}) > 1:
+            raise ValueError("The named tuples in X differ in their fields.")
+        return Table(
+            rows[0]._fields,
+            len(rows),
+            lambda key: ObjectColumn(key, [getattr(row, key) for row in rows]),
+            form="records",
+        )
     return Table(
         range(widths.pop()),
         len(rows),
         lambda key: ObjectColumn(key, [row[key] for row in rows]),
-        named=False,
+        form="rows",
     )

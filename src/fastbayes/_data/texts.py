@@ -33,7 +33,9 @@ def as_list(texts: Any) -> list[Any]:
             f"Pass a list or a Series of strings, not a bare {type(texts).__name__}. For one "
             "text, pass [text], decoded to str."
         )
-    if hasattr(texts, "__array__") and not np.ma.isMA(texts):
+    if hasattr(texts, "to_pylist"):  # NumPy loses the nulls of Arrow's dictionaries
+        texts = texts.to_pylist()
+    elif hasattr(texts, "__array__") and not np.ma.isMA(texts):
         texts = np.asarray(texts, dtype=object)
     if isinstance(texts, np.ndarray):
         if texts.shape[1:] not in ((), (1,)):
@@ -45,17 +47,19 @@ def as_list(texts: Any) -> list[Any]:
     return items
 
 
-def in_blocks(texts: list[Any], n_blocks: int) -> list[list[Any]]:
+def in_blocks(texts: list[Any], n_blocks: int, most_texts: int = 2**31) -> list[slice]:
     """About so many runs of texts, of equal length, as far as the limits on a block allow."""
-    if len(texts) == 1:
-        return [texts]
     ends = running_lengths(texts)
     total = int(ends[-1])
     n_blocks = max(min(n_blocks, total // _LEAST_BLOCK), (total // _LARGEST_BLOCK + 1) // 2 * 2)
-    if n_blocks < 2:
-        return [texts]
-    edges = np.searchsorted(ends, np.linspace(0, total, n_blocks + 1), side="right").tolist()
-    return [texts[start:stop] for start, stop in pairwise(edges) if start < stop]
+    edges = [0, len(texts)]
+    if n_blocks > 1:
+        edges = np.searchsorted(ends, np.linspace(0, total, n_blocks + 1), side="right").tolist()
+    return [
+        slice(first, min(first + most_texts, stop))
+        for start, stop in pairwise(edges)
+        for first in range(start, stop, most_texts)
+    ]
 
 
 def terms_of(vocabulary: Vocabulary) -> list[str]:
@@ -66,6 +70,12 @@ class Tokenising(Record):
     lowercase: bool
     ngram_range: tuple[int, int]
     stop_words: Vocabulary
+
+    def same_as(self, other: "Tokenising") -> bool:
+        return self is other or (
+            (self.lowercase, self.ngram_range) == (other.lowercase, other.ngram_range)
+            and self.stop_words.spelling() == other.stop_words.spelling()
+        )
 
     @derived
     def tokeniser(self) -> Tokeniser:
@@ -86,8 +96,8 @@ class Bags(NamedTuple):
 def count_all_terms(tokenising: Tokenising, texts: list[Any], n_threads: int | None) -> Bags:
     Counted = tuple[Vocabulary, list[list[Array]]]
 
-    def count(block: list[Any]) -> Counted:
-        vocabulary, *arrays = count_terms(tokenising.tokeniser, block)
+    def count(block: slice) -> Counted:
+        vocabulary, *arrays = count_terms(tokenising.tokeniser, texts[block])
         return vocabulary, [arrays]
 
     def merge(total: Counted, block: Counted) -> Counted:
@@ -190,6 +200,7 @@ class TextReader(Reader):
         vocabulary, scale = survey.vocabulary, 1.0
         if survey.tallies is not None:
             least = self.min_df * (1 if isinstance(self.min_df, int) else survey.weight)
+            least *= 1 - 1e-12  # sums of weights round
             kept = survey.tallies[0] >= least if self.prunes else survey.tallies[0] > 0
             vocabulary = vocabulary if kept.all() else vocabulary.subset(kept)
             frequencies, occurrences = survey.tallies[:, kept]
@@ -200,7 +211,7 @@ class TextReader(Reader):
         if not len(vocabulary) and not self.more_to_come:
             raise ValueError(
                 "The texts leave an empty vocabulary. A word has at least two characters, is not "
-                "a stop word, and is in at least min_df texts."
+                "a stop word, and is in at least min_df texts, counted by their weights."
             )
         return Dictionary(self.tokenising, vocabulary, Weighting(self.weighting, scale))
 

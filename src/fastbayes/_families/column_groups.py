@@ -22,12 +22,15 @@ Description = Iterator[tuple[Hashable, Any, Array]]  # a column, what is shown, 
 
 
 class Smoothing(Record):
-    """A classifier replaces a variance that is too small. EM needs a floor that is added."""
+    """A classifier replaces a variance that is too small, but EM needs a floor under it.
+
+    For EM, `steps` has an array for each group: the least step between each column's values.
+    """
 
     alpha: float
     m: float | None
     var_smoothing: float
-    for_em: bool = False
+    steps: tuple[Array, ...] | None = None
     unseen_is_evidence: bool = False
 
 
@@ -37,6 +40,7 @@ class ColumnGroup:
     def __init__(self, group: Group, schema: Schema, statistics: Any, smoothing: Smoothing) -> None:
         self.kind, self.keys = group
         self.schema, self.statistics, self.smoothing = schema, statistics, smoothing
+        self.steps = smoothing.steps and smoothing.steps[schema.groups.index(group)]
 
     def density(self) -> "Density":
         raise NotImplementedError
@@ -89,8 +93,9 @@ class GaussianColumns(NumberColumns):
     def variances(self) -> Array:
         own, overall = self.statistics.variance, self.overall.variance
         floor = max(self.smoothing.var_smoothing, 1e-30) * overall  # below that is rounding
-        if self.smoothing.for_em:
-            return np.where(self.statistics.weight > 0, own + floor, overall)
+        if self.steps is not None:
+            floor = np.maximum(floor, np.square(self.steps) / 12 * self.used)
+            return np.where(self.statistics.weight > 0, np.maximum(own, floor), overall)
         return np.where(own < floor, overall, own)
 
     @derived
@@ -133,7 +138,7 @@ class PoissonColumns(NumberColumns):
     @derived
     def rates(self) -> Array:
         """Where a class has had only zeros, it is given half a count, so that 1 is possible."""
-        if self.smoothing.for_em:
+        if self.steps is not None:
             return np.maximum(self.means, self.smoothing.var_smoothing * self.overall.mean)
         half_a_count = ratio(np.array(0.5), self.statistics.weight)
         return np.where(self.means > 0, self.means, np.minimum(half_a_count, self.overall.mean))

@@ -75,6 +75,13 @@ class Spherical(Diagonal):
         return covariances[:, None]
 
 
+class ScaledSpherical(Diagonal):
+    """Spherical in standard units, and so diagonal in the user's."""
+
+    def n_parameters(self, k: int, d: int) -> int:
+        return k
+
+
 class Full:
     """A matrix for each component. It has the methods of `Diagonal`."""
 
@@ -123,11 +130,14 @@ class Tied(Full):
 
 
 CovarianceType = Diagonal | Full
+COVARIANCE_NAMES = ("full", "tied", "diag", "spherical")
+SCALED_SPHERICAL = "scaled spherical"
 COVARIANCE_TYPES: dict[str, CovarianceType] = {
     "full": Full(),
     "tied": Tied(),
     "diag": Diagonal(),
     "spherical": Spherical(),
+    SCALED_SPHERICAL: ScaledSpherical(),
 }
 
 

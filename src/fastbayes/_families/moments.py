@@ -55,6 +55,9 @@ class Moments(Record):
         squares = self.squares + other.squares + self.weight * step * gap
         return Moments(weight, self.mean + step, squares)
 
+    def faded(self, share: float) -> "Moments":
+        return Moments(self.weight * share, self.mean, self.squares * share)
+
     @property
     def variance(self) -> Array:
         return ratio(self.squares, self.weight)

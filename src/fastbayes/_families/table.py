@@ -59,10 +59,14 @@ class TableComponents(Components):
 
     def write(self, scorer: "Scorer", output: str, rows: Rows, out: Array) -> int:
         n_impossible = scorer.evaluate(self.inputs(rows), output, out)
-        for group, x in self.with_matrices(rows) if output in ("joint", "log_density") else ():
-            if (log_base := group.log_base(x)) is not None:
-                out.T[...] += np.nansum(log_base, axis=1)
+        if output in ("joint", "log_density"):
+            out.T[...] += self.log_base(rows)
         return n_impossible
+
+    def log_base(self, rows: Rows) -> Array | float:
+        """The part of each row's log-density that the densities leave out."""
+        bases = (group.log_base(x) for group, x in self.with_matrices(rows))
+        return sum((np.nansum(base, axis=1) for base in bases if base is not None), 0.0)
 
     def terms_by_column(self, row: Rows) -> dict[Hashable, Array]:
         """Each modelled column's share of every component's density, in the table's order."""

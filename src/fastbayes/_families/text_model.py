@@ -116,11 +116,26 @@ class TextModel(Record):
         scorer = self._scorer
         if scorer is None:
             return self.on_counts.evaluate(self.encode(texts, n_threads), output, n_threads)
-        blocks = in_blocks(texts, 16)
+        if len(texts) == 1:
+            return self._answers(scorer, output, texts)
+        # A block's joint scores are made and used at once, so that they stay small.
+        blocks = in_blocks(texts, 16, 1 + _CELLS_IN_CACHE // len(self.prior))
         if len(blocks) == 1:
-            joint = scorer.joint(texts)
-        else:
-            joint = np.concatenate(for_each(scorer.joint, blocks, thread_count(n_threads)))
+            return self._answers(scorer, output, texts)
+        out = (
+            np.empty(len(texts), np.intp)
+            if output == "label"
+            else np.empty((len(texts), len(self.prior)))
+        )
+
+        def fill(rows: slice) -> None:
+            out[rows] = self._answers(scorer, output, texts[rows])
+
+        for_each(fill, blocks, thread_count(n_threads))
+        return out
+
+    def _answers(self, scorer: TextScorer, output: str, texts: list[Any]) -> Array:
+        joint = scorer.joint(texts)
         if output == "label":
             return joint.argmax(1)
-        return joint if output == "joint" else self._normaliser.evaluate(joint, output, n_threads)
+        return joint if output == "joint" else self._normaliser.evaluate(joint, output, 1)

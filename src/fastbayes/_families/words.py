@@ -88,7 +88,16 @@ class TermCounts(Record):
     def __add__(self, other: "TermCounts") -> "TermCounts":
         if (self.presence, self.weighting.name) != (other.presence, other.weighting.name):
             raise ValueError("The variant or the weighting has changed since fitting. Call fit.")
+        if not self.tokenising.same_as(other.tokenising):
+            raise ValueError(
+                "lowercase, ngram_range or stop_words has changed since fitting. Call fit."
+            )
         vocabulary, counts = other.flat.vocabulary, other.flat.counts.copy()
+        if vocabulary is self.layers[0].vocabulary and len(self.layers) == 1:
+            counts += self.layers[0].counts
+            return replace(
+                self, layers=(Layer(vocabulary, counts),), totals=self.totals + other.totals
+            )
         new = np.ones(len(vocabulary), bool)
         for layer in self.layers:
             numbers = layer.vocabulary.numbers_of(vocabulary)

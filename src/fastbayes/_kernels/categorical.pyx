@@ -89,6 +89,49 @@ cdef class Categorical(Density):
         add_row_scores(scores, sums, k, count)
 
 
+cdef class LevelSums(Accumulator):
+    """Each component's weight on each line."""
+
+    cdef Levels levels
+    cdef Buffer table
+
+    def __init__(self, sizes, Py_ssize_t k):
+        self.levels = Levels(sizes)
+        self.n_components, self.n_columns, self.tolerated = k, len(sizes), GAP
+        self.scratch_size = row_scores_size(k) + 2 * LANES * self.levels.stride
+        shape = self.levels.skipped + 1, round_up(k, LANES)
+        self.table = new_table(np.broadcast_to(0.0, shape), shape)
+
+    def totals(self):
+        cdef cnp.npy_intp shape[2]
+        shape[0], shape[1] = self.levels.skipped, round_up(self.n_components, LANES)
+        lines = cnp.PyArray_SimpleNewFromData(2, shape, REAL_TYPE, self.table.data)
+        return (lines[:, :self.n_components].T.copy(),)
+
+    cdef void accumulate(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* shares
+    ) noexcept nogil:
+        cdef Py_ssize_t start, i, c, j, k = self.n_components, d = self.n_columns
+        cdef Py_ssize_t stride = self.levels.stride, width = round_up(k, LANES)
+        cdef real* strip = shares + row_scores_size(k)
+        cdef int32_t* lines = <int32_t*>(strip + LANES * stride)
+        cdef real* table = self.table.data
+        cdef real* target
+        cdef Vec share
+        for start in steps(0, count, LANES):
+            if start % ROWS == 0:
+                by_row(weights + start * k, k, shares)
+            self.levels.read_lines(
+                X, first + start, min(<Py_ssize_t>LANES, count - start), strip, lines
+            )
+            for i in range(min(<Py_ssize_t>LANES, count - start)):
+                for c in steps(0, k, LANES):
+                    share = load(shares + (start % ROWS + i) * width + c)
+                    for j in range(d):
+                        target = table + lines[i * stride + j] * width + c
+                        store(target, load(target) + share)
+
+
 def count_levels(values, cnp.ndarray weights):
     """One more than each column's highest code, among the rows of positive weight."""
     cdef Matrix X = new_matrix(values, values.shape[1], False)

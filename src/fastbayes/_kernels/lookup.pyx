@@ -95,3 +95,17 @@ cdef void add_row_scores(
                 if c + i < k:
                     target = scores + (c + i) * ROWS + first
                     store(target, load(target) + square[i])
+
+
+cdef inline void by_row(const real* scores, Py_ssize_t k, real* row_scores) noexcept nogil:
+    """A tile's scores row by row, each row padded with zeros to whole vectors."""
+    cdef Vec square[LANES]
+    cdef Py_ssize_t first, c, stride = round_up(k, LANES)
+    cdef int i
+    for first in steps(0, ROWS, LANES):
+        for c in steps(0, k, LANES):
+            for i in range(LANES):
+                square[i] = load(scores + (c + i) * ROWS + first) if c + i < k else splat(0)
+            transpose(square)
+            for i in range(LANES):
+                store(row_scores + (first + i) * stride + c, square[i])

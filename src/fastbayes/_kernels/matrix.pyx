@@ -8,6 +8,8 @@ from libc.stdlib cimport calloc, free
 
 import numpy as np
 
+from fastbayes._kernels.errors import GapError
+
 cdef enum Fault:
     GAP = 1
     UNBOUNDED = 2
@@ -136,7 +138,7 @@ cdef class Matrix:
         if self.faults & ~tolerated:
             for fault, message in FAULT_MESSAGES.items():
                 if self.faults & ~tolerated & fault:
-                    raise ValueError(message)
+                    raise (GapError if fault == GAP else ValueError)(message)
         return 0
 
     cdef bint copy(

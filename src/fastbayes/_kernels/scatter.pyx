@@ -1,4 +1,4 @@
-# The M-step's sums for Gaussians: Σ w, Σ w (x - centre) and Σ w (x - centre)(x - centre)ᵀ.
+# The M-step's sums for Gaussians: Σ w (x - centre) and Σ w (x - centre)(x - centre)ᵀ.
 # A chunk is summed in `real`, and chunks are summed in float64.
 
 cimport numpy as cnp
@@ -21,21 +21,7 @@ cdef inline real chunk_dot(const real* a, const real* b, Py_ssize_t size) noexce
     for i in steps(0, size, ROWS):
         for u in range(UNROLL):
             sums[u] = mul_add(load(a + i + u * LANES), load(b + i + u * LANES), sums[u])
-    return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]))
-
-
-cdef inline double total_weight(
-    const real* weights, Py_ssize_t k, Py_ssize_t count
-) noexcept nogil:
-    cdef Vec total = splat(0)
-    cdef const real* tile
-    cdef Py_ssize_t first
-    for first in steps(0, count, ROWS):
-        tile = weights + first * k
-        total = total + (
-            (load(tile) + load(tile + LANES)) + (load(tile + 2 * LANES) + load(tile + 3 * LANES))
-        )
-    return sum_lanes(total)
+    return sum_tile(sums)
 
 
 cdef inline Py_ssize_t list_weighted_rows(
@@ -129,7 +115,7 @@ cdef class Scatter(Accumulator):
     cdef bint full
     cdef Py_ssize_t stride, height
     cdef Buffer centres
-    cdef cnp.ndarray weight, sums, squares
+    cdef cnp.ndarray sums, squares
 
     def __init__(self, centres, bint full):
         k, d = self.n_components, self.n_columns = centres.shape
@@ -140,14 +126,14 @@ cdef class Scatter(Accumulator):
         padded = np.zeros((k, self.stride))
         padded[:, :d] = centres
         self.centres = new_table(padded, padded.shape)
-        self.weight, self.sums = np.zeros(k), np.zeros((k, self.stride))
+        self.sums = np.zeros((k, self.stride))
         self.squares = np.zeros((k, self.height, self.stride))
 
     def totals(self):
-        """The three sums. Of full products, only the lower triangle means anything."""
+        """The two sums. Of full products, only the lower triangle means anything."""
         d = self.n_columns
         squares = self.squares[:, :d, :d] if self.full else self.squares[:, 0, :d]
-        return self.weight, self.sums[:, :d], squares
+        return self.sums[:, :d], squares
 
     cdef inline double* sums_of(self, Py_ssize_t c) noexcept nogil:
         return <double*>cnp.PyArray_DATA(self.sums) + c * self.stride
@@ -161,10 +147,6 @@ cdef class Scatter(Accumulator):
         cdef Py_ssize_t c, i, found, k = self.n_components, d = self.n_columns
         cdef int rows[CHUNK]
         cdef real row_weights[CHUNK + LANES]
-        for c in range(k):
-            (<double*>cnp.PyArray_DATA(self.weight))[c] += total_weight(
-                weights + c * ROWS, k, count
-            )
         if d <= NARROW:
             for i in steps(0, count, ROWS):
                 X.read_tile(first + i, min(<Py_ssize_t>ROWS, count - i), 0, d, scratch + i * d)
@@ -202,7 +184,7 @@ cdef class Scatter(Accumulator):
                     sums[u] = sums[u] + product
                     store(gaps + i * CHUNK + first + u * LANES, gap)
                     store(weighted + first + u * LANES, product)
-            self.sums_of(c)[i] += sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]))
+            self.sums_of(c)[i] += sum_tile(sums)
             for j in range(0 if self.full else i, i + 1):
                 squares[i * self.stride * self.full + j] += chunk_dot(
                     weighted, gaps + j * CHUNK, size

@@ -86,13 +86,14 @@ cdef class Scorer:
     cdef tuple densities
     cdef Buffer log_prior, offsets
     cdef readonly Py_ssize_t n_components
+    cdef readonly object prior  # as given: its logarithms
     cdef Py_ssize_t n_densities, n_columns, scratch_size
 
     def __init__(self, densities, log_prior, bint add_prior=True):
         cdef Density density
         self.densities = tuple(densities)
         self.n_densities = len(self.densities)
-        self.n_components = len(log_prior)
+        self.n_components, self.prior = len(log_prior), log_prior
         if not self.densities:
             raise ValueError("A scorer needs a density.")
         offsets = np.zeros(self.n_components)
@@ -193,38 +194,75 @@ cdef class Scorer:
         self.check(matrices)
         return n_impossible
 
-    def expect(self, inputs, cnp.ndarray weights, Accumulator accumulator not None, values):
-        """Add `values` to the accumulator under the posteriors. Returns Σ weight · log-density."""
-        cdef tuple matrices = tuple(self.open(inputs))
-        cdef Matrix X = new_matrix(values, accumulator.n_columns, False)
+    def expect(self, inputs, cnp.ndarray weights, accumulators, values):
+        """Add each matrix of `values` to its accumulator, under the posteriors.
+
+        Returns Σ weight · log-density, and each component's weight.
+        """
+        cdef tuple matrices = tuple(self.open(inputs)), sums = tuple(accumulators), summed = ()
         cdef Py_ssize_t k = self.n_components, n_rows = (<Matrix>matrices[0]).n_rows
-        if X.n_rows != n_rows or accumulator.n_components != k:
-            raise ValueError("The accumulator does not match the scorer and its input.")
+        cdef Py_ssize_t scratch_size = self.scratch_size, n_sums = len(sums)
+        cdef Accumulator accumulator
+        cdef Matrix X
+        for accumulator, part in zip(sums, values, strict=True):
+            X = new_matrix(part, accumulator.n_columns if accumulator is not None else 0, False)
+            if X.n_rows != n_rows or accumulator.n_components != k:
+                raise ValueError("An accumulator does not match the scorer and its input.")
+            summed += (X,)
+            scratch_size = max(scratch_size, accumulator.scratch_size)
         cdef const double* row_weights = weights_of(weights, n_rows)
-        cdef Buffer work = new_buffer(k * CHUNK + max(self.scratch_size, accumulator.scratch_size))
-        cdef real* scratch = work.data + k * CHUNK
-        cdef real* scores
-        cdef real tile_weights[ROWS]
-        cdef Vec peak[UNROLL]
-        cdef Py_ssize_t start, stop, first, count
-        cdef uint64_t impossible
+        cdef Buffer work = new_buffer(k * CHUNK + scratch_size)
+        cdef cnp.ndarray totals = np.zeros(k)
+        cdef Py_ssize_t start, count, i
         cdef double log_likelihood = 0
         with nogil:
             for start in steps(0, n_rows, CHUNK):
-                stop = min(start + CHUNK, n_rows)
-                for first in steps(start, stop, ROWS):
-                    count = min(<Py_ssize_t>ROWS, stop - first)
-                    scores = work.data + (first - start) * k
-                    impossible = self.score_tile(
-                        matrices, first, count, True, scores, peak, scratch
+                count = min(<Py_ssize_t>CHUNK, n_rows - start)
+                log_likelihood += self.weigh_chunk(matrices, start, count, row_weights, work.data)
+                add_total_weights(work.data, k, count, <double*>cnp.PyArray_DATA(totals))
+                for i in range(n_sums):
+                    (<Accumulator>item_of(<PyObject*>sums, i)).accumulate(
+                        <Matrix>item_of(<PyObject*>summed, i), start, count, work.data,
+                        work.data + k * CHUNK,
                     )
-                    read_weights(tile_weights, row_weights, first, count)
-                    log_likelihood += to_responsibilities(scores, k, peak, tile_weights)
-                    while impossible:
-                        if tile_weights[lowest_bit(impossible)] > 0:
-                            log_likelihood = -INFINITE
-                        impossible &= impossible - 1
-                accumulator.accumulate(X, start, stop - start, work.data, scratch)
         self.check(matrices)
-        X.check(accumulator.tolerated)
+        for accumulator, X in zip(sums, summed):
+            X.check(accumulator.tolerated)
+        return log_likelihood, totals
+
+    cdef double weigh_chunk(
+        self, tuple matrices, Py_ssize_t start, Py_ssize_t size, const double* row_weights,
+        real* chunk,
+    ) noexcept nogil:
+        """Fill in weight · posterior, tile after tile. Returns Σ weight · log-density."""
+        cdef Py_ssize_t first, count, k = self.n_components
+        cdef real tile_weights[ROWS]
+        cdef Vec peak[UNROLL]
+        cdef uint64_t impossible
+        cdef double log_likelihood = 0
+        for first in steps(0, size, ROWS):
+            count = min(<Py_ssize_t>ROWS, size - first)
+            impossible = self.score_tile(
+                matrices, start + first, count, True, chunk + first * k, peak, chunk + CHUNK * k
+            )
+            read_weights(tile_weights, row_weights, start + first, count)
+            log_likelihood += to_responsibilities(chunk + first * k, k, peak, tile_weights)
+            while impossible:
+                if tile_weights[lowest_bit(impossible)] > 0:
+                    log_likelihood = -INFINITE
+                impossible &= impossible - 1
         return log_likelihood
+
+
+cdef inline void add_total_weights(
+    const real* chunk, Py_ssize_t k, Py_ssize_t count, double* totals
+) noexcept nogil:
+    cdef Vec sums[UNROLL]
+    cdef Py_ssize_t c, first
+    cdef int u
+    for c in range(k):
+        fill_sums(sums, splat(0), 1)
+        for first in steps(0, count, ROWS):
+            for u in range(UNROLL):
+                sums[u] = sums[u] + load(chunk + first * k + c * ROWS + u * LANES)
+        totals[c] += sum_tile(sums)

@@ -22,6 +22,10 @@ cdef inline void store_sums(real* scores, const Vec* sums, int n) noexcept nogil
         store(scores + i * LANES, sums[i])
 
 
+cdef inline real sum_tile(const Vec* sums) noexcept nogil:
+    return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]))
+
+
 cdef inline void add_products(
     Vec* sums, const real* tile, Py_ssize_t width,
     const real* weights, Py_ssize_t component_stride, Py_ssize_t column_stride, int n,

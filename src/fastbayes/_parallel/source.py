@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from math import ceil, sqrt
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -26,7 +26,13 @@ def row_cost(X: Rows, n_components: int, operations: float = 1) -> float:
     per_value = 0.3 + n_components * operations / 40
     if is_sparse(X):
         per_value *= 4  # each stored entry is a random access
-    return X.size / X.shape[0] * per_value + n_components / 3 + 2
+    return X.size / max(X.shape[0], 1) * per_value + n_components / 3 + 2
+
+
+def draw_distinct(n: int, count: int, random: np.random.RandomState) -> Array:
+    """Sorted. RandomState's own way would shuffle all n."""
+    generator = np.random.default_rng(random.randint(2**31))
+    return np.sort(generator.choice(n, count, replace=False))
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +47,8 @@ class Source:
     labels: Array | None = None
     n_threads: int | None = None
     state: dict[str, Array] = field(default_factory=dict)
+
+    in_memory: ClassVar[bool] = True
 
     @property
     def n_rows(self) -> int:
@@ -69,7 +77,24 @@ class Source:
     def with_state(self, **arrays: Array) -> "Source":
         return replace(self, state=self.state | arrays)
 
-    def block(self, rows: slice, n_threads: int = 1) -> "Source":
+    def with_unit_weights(self) -> tuple["Source", float]:
+        """With the largest weight made 1, and that weight. float32 has a narrow range."""
+        if self.weights is None:
+            return self, 1.0
+        unit = float(self.weights.max())
+        return replace(self, weights=self.weights / unit), unit
+
+    def subset(self, rows: Array) -> "Source":
+        """A copy of the rows that are listed, or marked."""
+        return self.block(np.flatnonzero(rows) if rows.dtype == bool else rows, self.n_threads)
+
+    def sample(self, count: int, random: np.random.RandomState) -> "Source":
+        """A copy in memory of so many random rows of positive weight, or of them all."""
+        n = self.n_weighted_rows
+        rows = np.arange(n) if n <= count else draw_distinct(n, count, random)
+        return self.subset(rows if self.weights is None else np.flatnonzero(self.weights)[rows])
+
+    def block(self, rows: slice | Array, n_threads: int | None = 1) -> "Source":
         return Source(
             self.X[rows],
             None if self.weights is None else self.weights[rows],

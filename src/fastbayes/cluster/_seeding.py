@@ -105,8 +105,7 @@ def spread_rows(
     """
     n_trials = n_trials or 2 + int(log(count))
     kernels = kernels_for(source)
-    if source.weights is not None:  # only their ratios matter, and float32 has a narrow range
-        source = Source(source.X, source.weights / source.weights.max(), None, source.n_threads)
+    source, _ = source.with_unit_weights()
     source = source.with_state(closest=np.full(source.n_rows, np.inf, kernels.dtype))
     chosen = [_first_row(source, random)]
     candidates = chosen

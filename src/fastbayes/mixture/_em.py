@@ -18,6 +18,14 @@ class Run(NamedTuple, Generic[Parameters]):
     def lower_bound(self) -> float:
         return self.lower_bounds[-1] if self.lower_bounds else -inf
 
+    def continued(
+        self, step: Callable[[Parameters], tuple[Parameters, float]], max_iter: int, tol: float
+    ) -> "Run[Parameters]":
+        more = expectation_maximisation(
+            step, self.parameters, max_iter, tol, None, self.lower_bound
+        )
+        return more._replace(lower_bounds=self.lower_bounds + more.lower_bounds)
+
 
 def expectation_maximisation(
     step: Callable[[Parameters], tuple[Parameters, float]],

@@ -1,12 +1,11 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from math import inf, log
+from math import inf
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 
@@ -15,27 +14,24 @@ from .._arguments import (
     BOOLEAN,
     NON_NEGATIVE,
     NONE,
-    SEED,
-    VERBOSITY,
+    POSITIVE,
     Rule,
     check_arguments,
-    finite_array,
     integer,
     one_of,
 )
-from .._data.arrays import read_new_rows, read_rows
-from .._data.weights import read_weights
-from .._estimator import Estimator, FittedAttribute
-from .._families.covariances import COVARIANCE_TYPES
-from .._families.model import Model
-from .._families.multivariate import Gaussians
+from .._data.arrays import ArrayReader, Columns, float_dtype, read_rows
+from .._data.batches import Batch, read_batch
+from .._estimator import FittedAttribute
+from .._families.covariances import COVARIANCE_NAMES
+from .._families.multivariate import rows_with_gaps
 from .._parallel import Source
-from .._progress import progress_bar
 from .._types import Array, Rows, Seed
-from ..cluster._seeding import check_enough_rows
-from ._em import Run, expectation_maximisation
-from ._gaussian_state import GaussianMixtureState, spread_from
-from ._gaussian_steps import GaussianSteps, Mixed
+from ._base import BaseMixture
+from ._em import Run
+from ._gaussian_search import Search
+from ._gaussian_state import GaussianMixtureState
+from ._gaussian_steps import Data, GaussianSteps, Mixed
 
 
 def _parameter(name: str, field: str) -> FittedAttribute[Array]:
@@ -52,15 +48,18 @@ def _report(field: str, convert: Callable[[Any], Any]) -> FittedAttribute[Any]:
     )
 
 
-class GaussianMixture(DensityMixin, Estimator[GaussianMixtureState]):
+class GaussianMixture(BaseMixture[GaussianMixtureState]):
     """A density that is a weighted sum of Gaussians, fitted by expectation-maximisation.
+
+    NaN is a gap, and is marginalised exactly.
 
     Parameters
     ----------
-    n_components : int, default=1
-    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+    n_components : int or "auto", default=1
+        "auto" takes the size with the lowest BIC. It sets its own limits on iterations.
+    covariance_type : {"full", "tied", "diag", "spherical", "auto"}, default="full"
         A matrix for each component, one matrix for all, a variance for each component and
-        column, or one variance for each component.
+        column, one variance for each component, or the type with the lowest BIC.
     tol : float, default=1e-3
         A run ends once the mean log-likelihood changes by less than this.
     reg_covar : float, default=1e-6
@@ -81,6 +80,13 @@ class GaussianMixture(DensityMixin, Estimator[GaussianMixtureState]):
         If positive, a progress bar is shown.
     verbose_interval : int, default=10
         The iterations between updates of the log-likelihood beside the bar.
+    max_components : int, default=9
+        The largest size that "auto" tries.
+    standardize : bool, default=False
+        Whether the start, `reg_covar` and "spherical" are in units of each column's standard
+        deviation. Results are in X's units, so spherical covariances then have the diagonal shape.
+    half_life : float, default=None
+        In `partial_fit`, what has been learned loses half its weight for every so many new rows.
     n_threads : int, default=None
         By default, every core that the process may use, up to `FASTBAYES_NUM_THREADS`.
 
@@ -91,29 +97,33 @@ class GaussianMixture(DensityMixin, Estimator[GaussianMixtureState]):
     covariances_, precisions_, precisions_cholesky_ : ndarray
         Their shape depends on `covariance_type`. Assign `weights_`, `means_` and any one of
         these three to load a mixture; the other two follow.
+    n_components_ : int
+    covariance_type_ : str
+    selection_ : structured ndarray
+        With "auto": n_components, covariance_type, bic, log_likelihood, n_parameters and
+        collapsed, for each candidate.
     converged_ : bool
     n_iter_ : int
     lower_bound_, lower_bounds_ : float, list of float
         The mean log-likelihood before the last M-step, and before each.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
-        "n_components": integer(1),
-        "covariance_type": one_of(*COVARIANCE_TYPES),
-        "tol": NON_NEGATIVE,
+    _rules: ClassVar[dict[str, Rule]] = BaseMixture._rules | {
+        "covariance_type": one_of(*COVARIANCE_NAMES, "auto"),
         "reg_covar": NON_NEGATIVE,
         "max_iter": integer(0),
-        "n_init": integer(1),
         "init_params": one_of("kmeans", "k-means++", "random", "random_from_data"),
         "weights_init": NONE | ARRAY,
         "means_init": NONE | ARRAY,
         "precisions_init": NONE | ARRAY,
-        "random_state": SEED,
         "warm_start": BOOLEAN,
-        "verbose": VERBOSITY,
         "verbose_interval": integer(1),
+        "standardize": BOOLEAN,
+        "half_life": NONE | POSITIVE,
     }
 
+    n_components_ = FittedAttribute[int](lambda s: None if s.weights is None else len(s.weights))
+    covariance_type_ = FittedAttribute[str]("type_name")
     weights_ = _parameter("weights_", "weights")
     means_ = _parameter("means_", "means")
     covariances_ = _parameter("covariances_", "covariances")
@@ -129,7 +139,7 @@ class GaussianMixture(DensityMixin, Estimator[GaussianMixtureState]):
 
     def __init__(
         self,
-        n_components: int = 1,
+        n_components: int | str = 1,
         *,
         covariance_type: str = "full",
         tol: float = 1e-3,
@@ -144,6 +154,9 @@ class GaussianMixture(DensityMixin, Estimator[GaussianMixtureState]):
         warm_start: bool = False,
         verbose: int = 0,
         verbose_interval: int = 10,
+        max_components: int = 9,
+        standardize: bool = False,
+        half_life: float | None = None,
         n_threads: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -160,44 +173,45 @@ class GaussianMixture(DensityMixin, Estimator[GaussianMixtureState]):
         self.warm_start = warm_start
         self.verbose = verbose
         self.verbose_interval = verbose_interval
+        self.max_components = max_components
+        self.standardize = standardize
+        self.half_life = half_life
         self.n_threads = n_threads
 
-    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the mixture to the rows of X. A row of weight 2 counts as two. `y` is ignored."""
-        self._fit(X, sample_weight)
+    def partial_fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from one more batch, by online EM.
+
+        The first batch is fitted as by `fit`, so it should hold rows of every component. Each
+        later one gets one E-step, and its statistics are merged with those of all before.
+        """
+        with self._write_lock():
+            self._check_arguments()
+            state = self._state
+            if state is None or state.missing:
+                batch = read_batch(self._reader(), X, sample_weight, self.n_threads)
+                self._state = self._fitted_to(batch)
+                return self
+            reader = replace(self._reader(), expected=state.columns)
+            batch = read_batch(reader, X, sample_weight, self.n_threads, may_be_weightless=True)
+            if batch.source.n_weighted_rows:
+                self._state = self._merged(state, batch)
         return self
 
-    def fit_predict(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Array:
-        """Fit, and return each row's most probable component."""
-        rows, state = self._fit(X, sample_weight)
-        return state.model.evaluate(rows, "label", self.n_threads)
+    def impute(self, X: Any) -> Array:
+        """A copy of X, with each gap filled by its mean given the rest of its row."""
+        state = self._fitted()
+        rows, model = self._read(state, X), state.model
 
-    def predict(self, X: Any) -> Array:
-        """The most probable component of each row."""
-        return self._evaluate(self._fitted(), X, "label")
+        def fill(block: Any, out: Array) -> None:
+            out[...], gappy = block, rows_with_gaps(block)
+            if np.isinf(out).any():
+                raise ValueError("Input X contains infinity.")
+            means, _ = model.family.conditionals(model.log_prior, block[gappy])
+            out[gappy] = np.where(np.isnan(block[gappy]), means, block[gappy])
 
-    def predict_proba(self, X: Any) -> Array:
-        """P(component | row)"""
-        return self._evaluate(self._fitted(), X, "probability")
-
-    def score_samples(self, X: Any) -> Array:
-        """The log-density of each row."""
-        return self._evaluate(self._fitted(), X, "log_density")
-
-    def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
-        """The mean log-density of the rows."""
-        log_likelihood, n, _ = self._evidence(X, sample_weight)
-        return log_likelihood / n
-
-    def bic(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
-        """The Bayesian information criterion on X. Lower is better."""
-        log_likelihood, n, n_parameters = self._evidence(X, sample_weight)
-        return n_parameters * log(n) - 2 * log_likelihood
-
-    def aic(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Akaike's information criterion on X. Lower is better."""
-        log_likelihood, _, n_parameters = self._evidence(X, sample_weight)
-        return 2 * n_parameters - 2 * log_likelihood
+        out = np.empty(rows.shape, float_dtype(rows))
+        Source(rows, n_threads=self.n_threads).fill(fill, out, 10 * model.cost(rows))
+        return out
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Draw rows from the mixture. Returns them, by component, and their components."""
@@ -224,112 +238,76 @@ class GaussianMixture(DensityMixin, Estimator[GaussianMixtureState]):
     def _draft(self) -> GaussianMixtureState:
         """The state that an assignment changes."""
         self._check_arguments()
-        return self._state or GaussianMixtureState(self.covariance_type)
+        chosen = self.covariance_type
+        return self._state or GaussianMixtureState("full" if chosen == "auto" else chosen)
 
-    def _evaluate(self, state: GaussianMixtureState, X: Any, output: str) -> Array:
+    def _reader(self) -> ArrayReader:
+        return ArrayReader(type(self).__name__, takes_sparse=False)
+
+    def _read(self, state: GaussianMixtureState, X: Any) -> Rows:
         assert state.columns is not None
-        rows = read_rows(X, state.columns, type(self).__name__, False)
-        return state.model.evaluate(rows, output, self.n_threads)
+        return read_rows(X, state.columns, type(self).__name__, False)
 
-    def _evidence(self, X: Any, sample_weight: Any) -> tuple[float, float, int]:
-        """The log-likelihood, the rows' weight and the number of free parameters."""
-        state = self._fitted()
-        scores = self._evaluate(state, X, "log_density")
-        weights = read_weights(sample_weight, len(scores))
-        if weights is not None:
-            scores = scores[weights > 0] * weights[weights > 0]
-        n = len(scores) if weights is None else float(weights.sum())
-        n_parameters = state.model.family.n_parameters + len(state.model.prior) - 1
-        return float(scores.sum(dtype=np.float64)), n, n_parameters
-
-    def _fit(self, X: Any, sample_weight: Any) -> tuple[Rows, GaussianMixtureState]:
-        with self._write_lock():
-            self._check_arguments()
-            rows, columns = read_new_rows(X, type(self).__name__, takes_sparse=False)
-            source = Source(rows, read_weights(sample_weight, rows.shape[0]), None, self.n_threads)
-            if source.n_rows < 2:
-                raise ValueError("X has 1 sample, but a mixture needs at least 2.")
-            check_enough_rows(source, self.n_components, "n_components")
-            steps = GaussianSteps(source, self.n_components, self.covariance_type, self.reg_covar)
-            best = self._best_run(steps)
-            model, family = best.parameters, best.parameters.family
-            if not self.max_iter:  # nothing else has read every value
-                model.evaluate(rows, "log_density", self.n_threads)
-            self._warn_about(best)
-            self._state = state = GaussianMixtureState(
-                self.covariance_type,
-                columns,
-                model.single,
-                model.prior,
-                family.means,
-                family.covariances,
-                family.roots,
-                best.converged,
-                len(best.lower_bounds),
-                best.lower_bound,
-                best.lower_bounds,
-            )
-        return rows, state
-
-    def _best_run(self, steps: GaussianSteps) -> Run[Mixed]:
-        def run(start: Mixed, title: str, bound: float = -inf) -> Run[Mixed]:
-            with progress_bar(
-                self.verbose, title, self.max_iter, "log-likelihood", self.verbose_interval
-            ) as report:
-                return expectation_maximisation(
-                    steps.step, start, self.max_iter, self.tol, report, bound
-                )
-
-        state = self._state
-        if self.warm_start and state is not None and not state.missing:
+    def _fitted_to(self, batch: Batch) -> GaussianMixtureState:
+        sizes, data = self._sizes(batch.source), Data.of(batch.source, self.standardize)
+        search, state, selection = Search(self, data, sizes), self._state, None
+        if "auto" in (self.n_components, self.covariance_type):
+            best, selection = search.best_model()
+        elif self.warm_start and state is not None and not state.missing:
+            steps = search.all_steps[0]
             had = state.covariance_type, state.model.family.means.shape
-            if had != (self.covariance_type, (self.n_components, steps.source.n_columns)):
+            if had != (steps.stored_type, (sizes[0], data.source.n_columns)):
                 raise ValueError(
                     "warm_start needs the same covariance_type, n_components and number of "
                     f"features as the present parameters, which have {had}."
                 )
             bound = -inf if state.lower_bound is None else state.lower_bound
-            return run(replace(state.model, single=steps.single), "EM", bound)
-        random = check_random_state(self.random_state)
-        runs = (
-            run(self._start(steps, random), f"EM, start {start + 1} of {self.n_init}")
-            for start in range(self.n_init)
-        )
-        if not self.max_iter:  # with nothing to compare, scikit-learn keeps the last start
-            return list(runs)[-1]
-        return max(runs, key=lambda run: run.lower_bound)
+            best = search.run(replace(state.model, single=steps.single), "EM", bound)
+        else:
+            best = search.best_start()
+        if not best.lower_bounds:  # nothing else has read every value
+            search.all_steps[0].step(best.parameters)
+        self._warn_unless_converged(best)
+        return replace(self._state_of(best, batch.layout, data.weight, data), selection=selection)
 
-    def _start(self, steps: GaussianSteps, random: np.random.RandomState) -> Mixed:
-        k, d = self.n_components, steps.source.n_columns
-        weights = means = spread = None
-        if self.weights_init is not None:
-            weights = finite_array(self.weights_init, "weights_init", (k,))
-            if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
-                raise ValueError(f"'weights_init' should be at least 0 and sum to 1: {weights}.")
-        if self.means_init is not None:
-            means = finite_array(self.means_init, "means_init", (k, d))
-        if self.precisions_init is not None:
-            given = finite_array(self.precisions_init, "precisions_init", steps.kind.shape(k, d))
-            spread = spread_from(steps.kind, "precisions_init", given)
-        if weights is None or means is None or spread is None:
-            drawn = steps.start(self.init_params, random)
-            weights = drawn.prior if weights is None else weights
-            means = drawn.family.means if means is None else means
-            spread = spread or (drawn.family.covariances, drawn.family.roots)
-        return Model(Gaussians(self.covariance_type, means, *spread), weights, steps.single)
-
-    def _warn_about(self, run: Run[Mixed]) -> None:
-        if self.max_iter and not run.converged:
-            warnings.warn(
-                f"EM did not converge in {self.max_iter} iterations. Raise max_iter or tol, or "
-                "try another start.",
-                ConvergenceWarning,
-                stacklevel=4,
+    def _merged(self, state: GaussianMixtureState, batch: Batch) -> GaussianMixtureState:
+        data = Data.of(batch.source, state.overall is not None)
+        kept = 1 if self.half_life is None else 0.5 ** (data.weight / self.half_life)
+        if state.overall is not None and data.overall is not None:
+            data = data._replace(overall=state.overall.faded(kept) + data.overall)
+        steps = GaussianSteps(data, state.type_name, self.reg_covar)
+        if steps.stored_type != state.covariance_type:
+            raise ValueError(
+                "A standardized model's spherical covariances have a row for each component."
             )
-        if run.parameters.family.raised_floor:
+        model, bound = steps.merged_step(state.model, state.weight * kept)
+        run = Run(model, (bound,), bool(state.converged))
+        merged = self._state_of(run, batch.layout, state.weight * kept + data.weight, data)
+        return replace(merged, selection=state.selection)
+
+    def _state_of(
+        self, run: Run[Mixed], columns: Columns, weight: float, data: Data
+    ) -> GaussianMixtureState:
+        model, family = run.parameters, run.parameters.family
+        if family.raised_floor:
             warnings.warn(
                 f"reg_covar={self.reg_covar} is too small for the scale of X, whose columns are "
                 "collinear. The floor under some variances was raised.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
+        return GaussianMixtureState(
+            family.covariance_type,
+            columns,
+            model.single,
+            model.prior,
+            family.means,
+            family.covariances,
+            family.roots,
+            run.converged,
+            len(run.lower_bounds),
+            run.lower_bound,
+            run.lower_bounds,
+            weight=weight,
+            overall=data.overall,
+        )

@@ -9,6 +9,7 @@ from .._arguments import finite_array
 from .._data.arrays import Columns, float_dtype
 from .._families.covariances import COVARIANCE_TYPES, CovarianceType, inverse
 from .._families.model import Model
+from .._families.moments import Moments
 from .._families.multivariate import Gaussians
 from .._record import Record, derived
 from .._types import FLOAT32, Array
@@ -28,10 +29,17 @@ class GaussianMixtureState(Record):
     n_iter: int | None = None
     lower_bound: float | None = None
     lower_bounds: tuple[float, ...] | None = None
+    selection: Array | None = None
+    weight: float = 0.0  # of the rows that the parameters stand for
+    overall: Moments | None = None  # their moments, which give the standard units
 
     @property
     def kind(self) -> CovarianceType:
         return COVARIANCE_TYPES[self.covariance_type]
+
+    @property
+    def type_name(self) -> str:
+        return self.covariance_type.removeprefix("scaled ")
 
     @derived
     def precisions(self) -> Array | None:
@@ -62,6 +70,9 @@ class GaussianMixtureState(Record):
     def with_parameter(self, name: str, value: Any, covariance_type: str) -> "GaussianMixtureState":
         """With one attribute assigned. Covariances, precisions and roots follow one another."""
         values = finite_array(value, name)
+        keeps_scale = covariance_type == self.type_name and values.ndim == 2
+        if covariance_type == "auto" or keeps_scale:
+            covariance_type = self.covariance_type
         kind = COVARIANCE_TYPES[covariance_type]
         ndim = {"weights_": 1, "means_": 2}.get(name, len(kind.shape(1, 1)))
         if values.ndim != ndim:

@@ -1,21 +1,20 @@
-"""One EM step of a Gaussian mixture, and the ways to start."""
+"""One EM step of a Gaussian mixture."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from .._data.arrays import float_dtype
-from .._families.covariances import COVARIANCE_TYPES, diagonal
+from .._families.covariances import COVARIANCE_TYPES, SCALED_SPHERICAL, diagonal
 from .._families.model import Model
-from .._families.moments import TOO_LARGE, ratio
-from .._families.multivariate import Gaussians, Scatter
+from .._families.moments import TOO_LARGE, Moments, ratio
+from .._families.multivariate import Gaussians, rows_with_gaps
+from .._families.scatter import Scatter
 from .._kernels import Kernels, float32, float64
 from .._parallel import Source, row_cost
 from .._types import FLOAT32, Array
-from ..cluster._lloyd import lloyd, shift_tolerance
-from ..cluster._seeding import kernels_for, spread_rows
 
 Mixed = Model[Gaussians]
 Gather = Callable[[Kernels, Array], Scatter]  # the sums in some precision, about some centres
@@ -23,97 +22,99 @@ Gather = Callable[[Kernels, Array], Scatter]  # the sums in some precision, abou
 _LEAST_WEIGHT = 10 * np.finfo(np.float64).eps  # in rows, so that no component is impossible
 
 
-class GaussianSteps:
-    """The data and the settings of one fit."""
+class Data(NamedTuple):
+    """The rows of a fit. Their weights are scaled to at most 1, for the sake of float32."""
 
-    def __init__(self, source: Source, k: int, covariance_type: str, reg_covar: float) -> None:
-        if source.weights is not None:  # only their ratios matter, and float32 has a narrow range
-            source = replace(source, weights=source.weights / source.weights.max())
-        self.source, self.k = source, k
-        self.covariance_type, self.kind = covariance_type, COVARIANCE_TYPES[covariance_type]
-        self.reg_covar = reg_covar
-        self.single = float_dtype(source.X) == FLOAT32
-        self.total_weight = source.total_weight
-        self.n_rows = source.n_weighted_rows
+    source: Source
+    weight_unit: float
+    has_gaps: bool
+    overall: Moments | None  # of all rows so far, if the fit is to be free of units
+
+    @staticmethod
+    def of(source: Source, standardize: bool) -> "Data":
+        overall = Moments.of(source, 1, skip_gaps=True) if standardize else None
+        has_gaps = source.map_reduce(_block_has_gaps, cost=row_cost(source.X, 1), merge=max)
+        return Data(*source.with_unit_weights(), has_gaps, overall)
+
+    @property
+    def weight(self) -> float:
+        return self.source.total_weight * self.weight_unit
+
+
+def units_of(overall: Moments) -> Array:
+    """Each column's standard deviation. A constant column has only its size to go by."""
+    size = np.where(overall.mean[0] == 0, 1, np.abs(overall.mean[0]))
+    return np.where(overall.variance[0] > 0, np.sqrt(overall.variance[0]), size)
+
+
+class GaussianSteps:
+    def __init__(self, data: Data, covariance_type: str, reg_covar: float) -> None:
+        self.data, self.source = data, data.source
+        self.covariance_type, self.reg_covar = covariance_type, reg_covar
+        self.units = None if data.overall is None else units_of(data.overall)
+        self.floor = reg_covar if self.units is None else reg_covar * self.units**2
+        is_scaled = covariance_type == "spherical" and self.units is not None
+        self.stored_type = SCALED_SPHERICAL if is_scaled else covariance_type
+        self.kind = COVARIANCE_TYPES[self.stored_type]
+        self.single = float_dtype(self.source.X) == FLOAT32
+        self.total_weight, self.n_rows = self.source.total_weight, self.source.n_weighted_rows
 
     def step(self, model: Mixed) -> tuple[Mixed, float]:
         """The next parameters, and the mean log-likelihood of these."""
+        kernels = float64 if self.data.has_gaps else model.plan(self.source.X).kernels
+        better, total = self.maximise(partial(self._expect, model), kernels, model.family.means)
+        return better, total / self.total_weight
 
-        def gather(kernels: Kernels, centres: Array) -> Scatter:
-            model.scorer(kernels, False)  # built before threads race to
-            return self._sum(self.source, partial(_block_posteriors, model), kernels, centres)
+    def merged_step(self, model: Mixed, past_weight: float) -> tuple[Mixed, float]:
+        """The same, with the model standing for earlier rows of the given weight.
 
-        kernels = model.plan(self.source.X).kernels
-        better, log_likelihood = self._maximise(gather, kernels, model.family.means)
-        if not np.isfinite(log_likelihood):
-            raise ValueError(TOO_LARGE)
-        return better, log_likelihood / self.total_weight
-
-    def start(self, method: str, random: np.random.RandomState) -> Mixed:
-        """As scikit-learn starts, draw for draw."""
-        source = self.source
-        if method == "random":
-            return self._from_random_posteriors(random)
-        if method == "random_from_data":
-            rows = random.choice(self.n_rows, self.k, replace=False)
-            return self._from_rows(
-                rows if source.weights is None else np.flatnonzero(source.weights)[rows]
-            )
-        rows = spread_rows(source, self.k, random)
-        if method == "k-means++":
-            return self._from_rows(rows)
-        centres = source.take(rows).astype(float_dtype(source.X))
-        clusters = lloyd(source, centres, 300, shift_tolerance(source, 1e-4))
-        gather = partial(self._sum, replace(source, labels=clusters.labels), _block_labels)
-        return self._maximise(gather, kernels_for(source), clusters.centroids.centres)[0]
-
-    def _from_random_posteriors(self, random: np.random.RandomState) -> Mixed:
-        before = random.get_state()
-        in_order = replace(self.source, n_threads=1)
-
-        def gather(kernels: Kernels, centres: Array) -> Scatter:
-            random.set_state(before)  # a second pass makes the same draws
-            return self._sum(in_order, partial(_block_random, random), kernels, centres)
-
-        first = 0 if in_order.weights is None else np.argmax(in_order.weights > 0)
-        return self._maximise(gather, kernels_for(in_order), in_order.take(np.full(self.k, first)))[
-            0
-        ]
-
-    def _from_rows(self, rows: Array) -> Mixed:
-        """Each component holds one row, so its covariance is just `reg_covar`."""
-        means = self.source.take(rows).astype(np.float64)
-        if not np.isfinite(means).all():
-            raise ValueError("Input X contains NaN or infinity.")
-        covariances = np.zeros(self.kind.shape(*means.shape))
+        Its parameters are those rows' statistics, floor and all, so Chan's formula merges them.
+        """
+        family = model.family
+        batch = self._expect(model, float64, family.means)
+        shift, squares = batch.centred()
+        past = model.prior / model.prior.sum() * past_weight / self.data.weight_unit
+        weight = past + batch.weight
+        step = shift * ratio(batch.weight, weight)[:, None]
+        between = past[:, None] * step
+        squares += (
+            between[:, :, None] * shift[:, None] if self.kind.has_products else between * shift
+        )
+        kept = 1 - ratio(batch.weight, weight)
         if self.covariance_type == "tied":
-            # scikit-learn's tied start counts every other row's squares, about the origin.
-            others = np.ones(self.source.n_rows)
-            if self.source.weights is not None:
-                others = self.source.weights * (self.n_rows / self.total_weight)
-            others[rows] = 0
-            labels = np.zeros(len(others), np.int32)
-            source = replace(self.source, weights=others, labels=labels)
-            squares = self._sum(source, _block_labels, float64, np.zeros_like(means[:1])).squares[0]
-            covariances = (np.tril(squares) + np.tril(squares, -1).T) / self.k
-        family = Gaussians.regularised(self.covariance_type, means, covariances, self.reg_covar)
-        return Model(family, np.full(self.k, 1 / self.n_rows), self.single)
+            kept = past.sum() / weight.sum()
+        floored = np.zeros_like(family.covariances)
+        self.kind.variances(floored)[...] = self.floor
+        covariances = self._estimate(weight, squares) + ((family.covariances - floored).T * kept).T
+        merged = Gaussians.regularised(
+            self.stored_type, family.means + step, covariances, self.floor
+        )
+        return self._mixed(merged, weight, model.single), batch.log_likelihood / self.total_weight
 
-    def _sum(
+    def _expect(self, model: Mixed, kernels: Kernels, centres: Array) -> Scatter:
+        model.scorer(kernels, False)  # built before threads race to
+        function = _block_with_gaps if self.data.has_gaps else _block_posteriors
+        scatter = self.sum(self.source, partial(function, model), kernels, centres)
+        if not np.isfinite(scatter.log_likelihood):
+            raise ValueError(TOO_LARGE)
+        return scatter
+
+    def sum(
         self, source: Source, function: Callable[..., Scatter], kernels: Kernels, centres: Array
     ) -> Scatter:
         k, d = centres.shape
+        operations = (2 + self.kind.has_products * d / 2) * (4 if self.data.has_gaps else 1)
         return source.map_reduce(
             function,
             kernels is float32,
             centres,
             self.kind.has_products,
-            cost=2 * row_cost(source.X, k, 2 + self.kind.has_products * d / 2),
+            cost=2 * row_cost(source.X, k, operations),
             result_size=k * d * (d if self.kind.has_products else 2),
             merge=Scatter.merge,
         )
 
-    def _maximise(self, gather: Gather, kernels: Kernels, centres: Array) -> tuple[Mixed, float]:
+    def maximise(self, gather: Gather, kernels: Kernels, centres: Array) -> tuple[Mixed, float]:
         """The M-step. Its sums are taken again where the first ones would lose digits."""
         for last_try in (False, False, False, True):
             centres = centres.astype(kernels.dtype)
@@ -122,25 +123,63 @@ class GaussianSteps:
             means = centres + shift
             # Moving the squares from the centre to the mean cancels if the two are far apart.
             variances = diagonal(squares) if self.kind.has_products else squares
-            variances = ratio(variances, scatter.weight[:, None]) + self.reg_covar
-            cancels = (shift**2 * np.finfo(kernels.dtype).eps ** (1 / 3) > variances).any()
-            if cancels and not last_try:
-                centres, kernels = means, float64
-                continue
-            covariances = self.kind.estimate(scatter.weight, squares)
-            if (
-                kernels is float32
-                and not self.reg_covar
-                and not self.kind.roots(covariances)[1].all()
-            ):
-                centres, kernels = means, float64
-                continue
-            family = Gaussians.regularised(self.covariance_type, means, covariances, self.reg_covar)
-            if kernels is float64 or family.suits_float32:
-                break
+            variances = ratio(variances, scatter.weight[:, None]) + self.floor
+            doubtful = (shift**2 * np.finfo(kernels.dtype).eps ** (1 / 3) > variances).any()
+            covariances = self._estimate(scatter.weight, squares)
+            if kernels is float32 and not self.reg_covar:
+                doubtful |= not self.kind.roots(covariances)[1].all()
+            if last_try or not doubtful:
+                family = Gaussians.regularised(self.stored_type, means, covariances, self.floor)
+                if kernels is float64 or family.suits_float32:
+                    break
             centres, kernels = means, float64
-        weights = scatter.weight / scatter.weight.sum() + _LEAST_WEIGHT / self.n_rows
-        return Model(family, weights, self.single), scatter.log_likelihood
+        return self._mixed(family, scatter.weight, self.single), scatter.log_likelihood
+
+    def _estimate(self, weight: Array, squares: Array) -> Array:
+        covariances = self.kind.estimate(weight, squares)
+        if self.stored_type == SCALED_SPHERICAL and self.units is not None:
+            return (covariances / self.units**2).mean(axis=1, keepdims=True) * self.units**2
+        return covariances
+
+    def _mixed(self, family: Gaussians, weight: Array, single: bool) -> Mixed:
+        return Model(family, weight / weight.sum() + _LEAST_WEIGHT / self.n_rows, single)
+
+    def collapsed(self, model: Mixed) -> bool:
+        """Whether a component has too few rows, or rests on the floor where the data does not."""
+        least = self.source.n_columns + 2 if self.covariance_type == "full" else 2
+        if model.prior.min() * max(self.n_rows, self.data.weight) < least:
+            return True
+        whole = self._one_component(model)
+        flat = (self._floor_shares(model.family) > 0.5).sum(axis=-1).max()
+        raised = model.family.raised_floor and not whole.raised_floor
+        return raised or flat > (self._floor_shares(whole) > 0.05).sum()
+
+    def _floor_shares(self, family: Gaussians) -> Array:
+        """The floor's share of the variance along each principal axis."""
+        precisions = self.kind.precisions(family.roots)
+        if not self.kind.has_products:
+            return self.kind.variances(precisions) * self.floor
+        root = np.sqrt(np.broadcast_to(self.floor, self.source.n_columns))
+        return np.linalg.eigvalsh(precisions * np.outer(root, root))
+
+    def _one_component(self, model: Mixed) -> Gaussians:
+        """The Gaussian with the mixture's mean and covariance, which are the data's."""
+        family, prior = model.family, model.prior
+        mean = np.einsum("c,cj->j", prior, family.means)
+        gaps = family.means - mean
+        between = np.einsum("c,ci,cj->ij", prior, gaps, gaps)[None]
+        covariances = self._estimate(
+            np.ones(1), between if self.kind.has_products else diagonal(between)
+        )
+        is_shared = self.covariance_type == "tied"
+        covariances += (
+            family.covariances if is_shared else np.tensordot(prior, family.covariances, 1)
+        )
+        return Gaussians.regularised(self.stored_type, mean[None], covariances, self.floor * 1e-9)
+
+
+def _block_has_gaps(block: Source) -> bool:
+    return block.X.dtype.kind == "f" and bool(np.isnan(np.min(np.asarray(block.X))))
 
 
 def _block_posteriors(
@@ -151,21 +190,11 @@ def _block_posteriors(
     return Scatter.of(kernels, scorer, block.X, block.X, block.weights, centres, has_products)
 
 
-def _block_labels(block: Source, narrow: bool, centres: Array, has_products: bool) -> Scatter:
-    assert block.labels is not None
-    kernels = float32 if narrow else float64
-    scorer = kernels.Scorer([kernels.KnownLabels(len(centres))], np.zeros(len(centres)))
-    labels = block.labels[:, None]
-    return Scatter.of(kernels, scorer, labels, block.X, block.weights, centres, has_products)
-
-
-def _block_random(
-    random: np.random.RandomState, block: Source, narrow: bool, centres: Array, has_products: bool
+def _block_with_gaps(
+    model: Mixed, block: Source, narrow: bool, centres: Array, has_products: bool
 ) -> Scatter:
-    kernels, k = float32 if narrow else float64, len(centres)
-    scores = np.zeros((block.n_rows, k))
-    drawn = slice(None) if block.weights is None else block.weights > 0
-    with np.errstate(divide="ignore"):
-        scores[drawn] = np.log(random.uniform(size=(block.n_weighted_rows, k)))
-    scorer = kernels.Scorer([kernels.GivenScores(k)], np.zeros(k))
-    return Scatter.of(kernels, scorer, scores, block.X, block.weights, centres, has_products)
+    if not has_products:
+        return model.family.expect_gaps(model.log_prior, block, centres)
+    gappy = rows_with_gaps(block.X)
+    complete = _block_posteriors(model, block.subset(~gappy), narrow, centres, True)
+    return complete.merge(model.family.expect_gaps(model.log_prior, block.subset(gappy), centres))

@@ -1,5 +1,6 @@
 """What the five classifiers of numeric arrays share."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,8 +26,10 @@ class ArrayNB(NaiveBayes):
         return read_rows(X, state.columns, type(self).__name__, self._takes_sparse)
 
     def _as_batch(self, row: Any) -> Any:
-        if getattr(row, "ndim", None) == 1 and hasattr(row, "to_frame"):
-            return row.to_frame().T  # a pandas row keeps its names
+        if isinstance(row, Mapping):
+            raise ValueError(f"{type(self).__name__} takes rows of numbers. MixedNB takes dicts.")
+        if getattr(row, "ndim", None) == 1 and hasattr(row, "notna"):
+            return row.where(row.notna(), np.nan).astype(float).to_frame().T  # pandas keeps names
         if issparse(row):
             return row.reshape(1, -1) if row.ndim == 1 else row
         return np.reshape(row, (1, -1)) if np.ndim(row) == 1 else row

@@ -1,4 +1,5 @@
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, ClassVar
 from unicodedata import normalize
@@ -17,6 +18,7 @@ from .._arguments import (
     integer,
     one_of,
 )
+from .._data.columns import is_gap
 from .._data.texts import (
     Dictionary,
     TextReader,
@@ -58,6 +60,16 @@ _WORDS = Rule(
         and all(isinstance(word, str) for word in value)
     ),
 )
+
+
+@lru_cache(maxsize=16)
+def _tokenising(
+    lowercase: bool, shortest: int, longest: int, stop_words: frozenset[str]
+) -> Tokenising:
+    words = {normalize("NFC", word) for word in stop_words}
+    words = {word.lower() if lowercase else word for word in words}
+    spelling = "".join(f"{word}\n" for word in sorted(words) if word and word.isprintable())
+    return Tokenising(lowercase, (shortest, longest), Vocabulary(spelling.encode()))
 
 
 def _alphabetical(state: NaiveBayesState, table: Array) -> Array:
@@ -166,7 +178,10 @@ class TextNB(NaiveBayes):
 
     def _reader(self, state: NaiveBayesState | None, more_to_come: bool) -> TextReader:
         min_df = int(self.min_df) if isinstance(self.min_df, Integral) else float(self.min_df)
-        tokenising = self._tokenising() if state is None else state.model.statistics.tokenising
+        given = ENGLISH_STOP_WORDS if isinstance(self.stop_words, str) else self.stop_words
+        stop_words = frozenset(() if given is None else given)
+        shortest, longest = map(int, self.ngram_range)
+        tokenising = _tokenising(bool(self.lowercase), shortest, longest, stop_words)
         reader = TextReader(tokenising, self.weighting, min_df, self.n_threads, more_to_come)
         if more_to_come and (reader.prunes or self.weighting != "count"):
             setting = f"min_df={min_df}" if reader.prunes else f"weighting={self.weighting!r}"
@@ -175,14 +190,6 @@ class TextNB(NaiveBayes):
                 "shards cannot end at the model that one fit gives. Use fit on all the texts."
             )
         return reader
-
-    def _tokenising(self) -> Tokenising:
-        given = ENGLISH_STOP_WORDS if isinstance(self.stop_words, str) else self.stop_words
-        words = {normalize("NFC", word) for word in (() if given is None else given)}
-        words = {word.lower() if self.lowercase else word for word in words}
-        spelling = "".join(f"{word}\n" for word in sorted(words) if word and word.isprintable())
-        shortest, longest = map(int, self.ngram_range)
-        return Tokenising(bool(self.lowercase), (shortest, longest), Vocabulary(spelling.encode()))
 
     def _read(self, state: NaiveBayesState, X: Any) -> list[Any]:
         return X if type(X) is list and X else as_list(X)
@@ -199,7 +206,7 @@ class TextNB(NaiveBayes):
         model.prepare(self.n_threads)
 
     def _as_batch(self, row: Any) -> Any:
-        return [row] if row is None or isinstance(row, str | float) else row
+        return [row] if isinstance(row, str) or is_gap(row) else row
 
     def _terms(self, state: NaiveBayesState, row: list[Any]) -> Terms:
         statistics = state.model.statistics

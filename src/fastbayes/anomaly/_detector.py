@@ -1,0 +1,209 @@
+import warnings
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin, clone
+from sklearn.utils import check_random_state
+
+from .._arguments import BOOLEAN, NONE, SEED, Rule
+from .._data.arrays import Columns
+from .._data.batches import Batch, read_batch
+from .._data.schema import Schema
+from .._data.table_encoding import encode_table, matched, read_table
+from .._data.table_reader import TableReader
+from .._data.tables import as_batch, open_table
+from .._estimator import Estimator, FittedAttribute
+from .._parallel import Source
+from .._types import Array, Seed
+from ..mixture import GaussianMixture, Mixture
+from ._calibration import Calibration, rows_to_hold_out, threshold
+from ._cells import is_categorical, keys_of, to_cells, to_parts, value_of
+from ._default import default_ensemble
+from ._density import Ensemble, with_unseen_as_evidence
+from ._explanation import Oddity, oddities
+
+_HELD_OUT_SHARE = 0.2
+# More rows than these improve little: held-out ones beyond so many false alarms, and training
+# ones beyond so many values.
+_HELD_OUT_ALARMS, _TRAINING_VALUES, _LEAST_TRAINING_ROWS = 500, 2**20, 20_000
+
+
+class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
+    """Flags rows whose density is low, at a stated rate of false alarms. Fit it on normal rows.
+
+    X is an array or a table, as for `MixedNB`. An unseen level counts against a row, and a row
+    with gaps is compared with held-out rows that are scored on the same columns.
+
+    Parameters
+    ----------
+    false_alarm_rate : float, default=0.01
+        The share of new normal rows that are flagged, if rows are independent.
+    estimator : GaussianMixture or Mixture, default=None
+        The density, which is cloned. The default averages several mixtures and needs no tuning.
+    shuffle : bool, default=True
+        Whether the held-out rows are random ones, or the last.
+    random_state : int or RandomState, default=None
+    n_threads : int, default=None
+        By default, every core that the process may use, up to `FASTBAYES_NUM_THREADS`.
+
+    Attributes
+    ----------
+    offset_ : float
+        A row without gaps is flagged if its log-density is under this.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
+        "false_alarm_rate": Rule(
+            "a number from 1e-9 to under 1",
+            lambda it: isinstance(it, Real) and 1e-9 <= float(it) < 1,
+        ),
+        "estimator": NONE
+        | Rule(
+            "a GaussianMixture or Mixture of fastbayes",
+            lambda it: isinstance(it, GaussianMixture | Mixture),
+        ),
+        "shuffle": BOOLEAN,
+        "random_state": SEED,
+    }
+
+    n_features_in_ = FittedAttribute[int]("ensemble.schema.count")
+    feature_names_in_ = FittedAttribute[Array]("ensemble.schema.names")
+    offset_ = FittedAttribute[float](lambda state: threshold(state.scores, state.rate))
+
+    def __init__(
+        self,
+        false_alarm_rate: float = 0.01,
+        *,
+        estimator: GaussianMixture | Mixture | None = None,
+        shuffle: bool = True,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.false_alarm_rate = false_alarm_rate
+        self.estimator = estimator
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Learn the density from most rows, and the threshold from the rest. `y` is ignored."""
+        with self._write_lock():
+            self._check_arguments()
+            kinds = getattr(self.estimator, "column_kinds", None)
+            reader = TableReader(type(self).__name__, kinds, self.n_threads)
+            source, schema, _ = read_batch(reader, X, None, self.n_threads)
+            if not schema.groups:
+                raise ValueError("X has only gaps, in the columns that are not ignored.")
+            random, rate = check_random_state(self.random_state), float(self.false_alarm_rate)
+            training, held_out = (to_cells(part.X, schema) for part in self._split(source, random))
+            if self.estimator is None:
+                ensemble = default_ensemble(training, schema, rate, random, self.n_threads)
+            else:
+                ensemble = self._fit_estimator(training, schema, random)
+            self._state = Calibration.of(ensemble, rate, held_out)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """-1 for an anomaly, and 1 for a normal row."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-density of each row, over the values that it has. Lower is more unusual."""
+        return self._judge(X, "score")
+
+    def decision_function(self, X: Any) -> Array:
+        """The log-density less the threshold, which for a row without gaps is `offset_`."""
+        return self._judge(X, "margin")
+
+    def p_values(self, X: Any) -> Array:
+        """For each row, the chance that a normal row is at least as unusual."""
+        return self._judge(X, "p_value")
+
+    def explain(self, row: Any) -> list[Oddity]:
+        """The columns of one row, most unusual first, as (column, value, expected, surprise)."""
+        state = self._fitted()
+        schema, keys = state.ensemble.schema, keys_of(state.ensemble.schema)
+        table = matched(open_table(as_batch(row)), schema, type(self).__name__)
+        if table.n_rows != 1:
+            raise ValueError(f"explain takes one row, but was given {table.n_rows}.")
+        (cells,) = to_cells(encode_table(table, schema, 1, learning=False), schema)
+        found = []
+        for at, expected, surprise in oddities(state, cells):
+            key = keys[at]
+            if schema.kind_of[key] == "categorical":
+                codes, levels = table[key].levels()
+                value = levels[codes[0]]
+            else:
+                value = float(table[key].numbers()[0])
+            found.append(Oddity(key, value, value_of(expected, key, schema), surprise))
+        return found
+
+    def _judge(self, X: Any, output: str) -> Array:
+        state = self._fitted()
+        schema = state.ensemble.schema
+        rows = read_table(X, schema, type(self).__name__, self.n_threads)
+        source = Source(rows, n_threads=self.n_threads).with_state(out=np.empty(rows.shape[0]))
+
+        def judge(block: Source) -> int:
+            block.state["out"][:] = state.judge(to_cells(block.X, schema), output, block.n_threads)
+            return 0
+
+        source.map_reduce(judge, cost=state.ensemble.cost(rows), result_size=10**5)
+        return source.state["out"]
+
+    def _split(self, source: Source, random: np.random.RandomState) -> tuple[Source, Source]:
+        n, needed = source.n_rows, rows_to_hold_out(self.false_alarm_rate)
+        if n < 3:
+            raise ValueError(f"X has {n} sample(s), but a detector needs at least 3.")
+        wanted = min(int(n * _HELD_OUT_SHARE), int(_HELD_OUT_ALARMS / self.false_alarm_rate))
+        # With a whole number of alarms among n + 1 ranks, the rate is met and not just bounded.
+        alarms = max(round((wanted + 1) * self.false_alarm_rate), 1)
+        n_held_out = min(max(rows_to_hold_out(self.false_alarm_rate / alarms), 1), n // 2)
+        if n_held_out < needed:
+            warnings.warn(
+                f"A false-alarm rate of {self.false_alarm_rate} needs at least {2 * needed} rows. "
+                f"With {n}, the rate is {1 / (n_held_out + 1):.3g}.",
+                stacklevel=3,
+            )
+        n_training = n - n_held_out
+        if self.estimator is None or not source.in_memory:
+            n_training = min(
+                n_training, max(_TRAINING_VALUES // source.n_columns, _LEAST_TRAINING_ROWS)
+            )
+        if self.shuffle:
+            rows = np.random.default_rng(random.randint(2**31)).choice(
+                n, n_training + n_held_out, False
+            )
+            training, held_out = rows[:n_training], rows[n_training:]
+        else:
+            training = np.linspace(0, n - n_held_out - 1, n_training).round().astype(np.intp)
+            held_out = np.arange(n - n_held_out, n)
+        return source.subset(np.sort(training)), source.subset(np.sort(held_out))
+
+    def _fit_estimator(
+        self, cells: Array, schema: Schema, random: np.random.RandomState
+    ) -> Ensemble:
+        estimator, d = clone(self.estimator), cells.shape[1]
+        if estimator.random_state is None:
+            estimator.random_state = random
+        estimator.n_threads = estimator.n_threads or self.n_threads
+        estimator._check_arguments()
+        no_constants = np.full(d, np.nan)
+        if isinstance(estimator, Mixture):
+            source = Source(to_parts(cells, schema), n_threads=estimator.n_threads)
+            model = with_unseen_as_evidence(estimator._fitted_to(Batch(source, schema, None)).model)
+            return Ensemble(schema, (), np.arange(0), (model,), no_constants, 0.0)
+        if (words := is_categorical(schema)).any():
+            raise ValueError(
+                f"Column {keys_of(schema)[words.argmax()]!r} is categorical, but GaussianMixture "
+                "takes only numbers. Use Mixture, or the default."
+            )
+        source = Source(cells, n_threads=estimator.n_threads)
+        model = estimator._fitted_to(Batch(source, Columns(d), None)).model
+        return Ensemble(schema, (model,), np.arange(d), (), no_constants, 0.0)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.dict = True
+        return tags

@@ -1,0 +1,128 @@
+"""What the two mixtures share: their arguments for EM, and all that follows from a density."""
+
+import warnings
+from math import log
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from .._arguments import NON_NEGATIVE, SEED, VERBOSITY, Rule, integer, one_of
+from .._data.batches import Batch, Reader, read_batch
+from .._data.weights import read_weights
+from .._estimator import Estimator, FittedAttribute, State
+from .._parallel import Source
+from .._types import Array, Rows
+from ..cluster._seeding import check_enough_rows
+from ._em import Run
+
+
+class BaseMixture(DensityMixin, Estimator[State]):
+    """The state has a `model`."""
+
+    n_components: int | str
+    max_components: int
+    max_iter: int
+
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
+        "n_components": integer(1) | one_of("auto"),
+        "max_components": integer(1),
+        "tol": NON_NEGATIVE,
+        "max_iter": integer(1),
+        "n_init": integer(1),
+        "random_state": SEED,
+        "verbose": VERBOSITY,
+    }
+
+    selection_ = FittedAttribute[Array]("selection")
+
+    def _reader(self) -> Reader:
+        raise NotImplementedError
+
+    def _read(self, state: State, X: Any) -> Rows:
+        raise NotImplementedError
+
+    def _fitted_to(self, batch: Batch) -> State:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the mixture to the rows of X. A row of weight 2 counts as two. `y` is ignored."""
+        self._fit(X, sample_weight)
+        return self
+
+    def fit_predict(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Array:
+        """Fit, and return each row's most probable component."""
+        return self._evaluate(self._fit(X, sample_weight), X, "label")
+
+    def predict(self, X: Any) -> Array:
+        """The most probable component of each row."""
+        return self._evaluate(self._fitted(), X, "label")
+
+    def predict_proba(self, X: Any) -> Array:
+        """P(component | row)"""
+        return self._evaluate(self._fitted(), X, "probability")
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-density of each row, over the values that it has."""
+        return self._evaluate(self._fitted(), X, "log_density")
+
+    def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """The mean log-density of the rows."""
+        log_likelihood, n, _ = self._evidence(X, sample_weight)
+        return log_likelihood / n
+
+    def bic(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The Bayesian information criterion on X. Lower is better."""
+        log_likelihood, n, n_parameters = self._evidence(X, sample_weight)
+        return n_parameters * log(n) - 2 * log_likelihood
+
+    def aic(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Akaike's information criterion on X. Lower is better."""
+        log_likelihood, _, n_parameters = self._evidence(X, sample_weight)
+        return 2 * n_parameters - 2 * log_likelihood
+
+    def _fit(self, X: Any, sample_weight: Any) -> State:
+        with self._write_lock():
+            self._check_arguments()
+            batch = read_batch(self._reader(), X, sample_weight, self.n_threads)
+            if batch.source.n_rows < 2:
+                raise ValueError("X has 1 sample, but a mixture needs at least 2.")
+            self._state = state = self._fitted_to(batch)
+        return state
+
+    def _sizes(self, source: Source) -> range:
+        if isinstance(self.n_components, str):
+            return range(1, 1 + min(self.max_components, source.n_weighted_rows))
+        check_enough_rows(source, self.n_components, "n_components")
+        return range(self.n_components, self.n_components + 1)
+
+    def _evaluate(self, state: Any, X: Any, output: str) -> Array:
+        return state.model.evaluate(self._read(state, X), output, self.n_threads)
+
+    def _evidence(self, X: Any, sample_weight: Any) -> tuple[float, float, int]:
+        """The log-likelihood, the rows' weight and the number of free parameters."""
+        state: Any = self._fitted()
+        scores = self._evaluate(state, X, "log_density")
+        n_parameters = state.model.family.n_parameters + len(state.model.prior) - 1
+        if sample_weight is None:
+            return float(scores.sum(dtype=np.float64)), len(scores), n_parameters
+        weights = read_weights(sample_weight, len(scores))
+        assert weights is not None
+        weighted = scores[weights > 0] * weights[weights > 0]
+        return float(weighted.sum()), float(weights.sum()), n_parameters
+
+    def _warn_unless_converged(self, run: Run[Any]) -> None:
+        if run.lower_bounds and not run.converged:
+            warnings.warn(
+                f"EM did not converge in {len(run.lower_bounds)} iterations. Raise max_iter or "
+                "tol, or try another start.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
