@@ -8,6 +8,7 @@ from pathlib import Path
 
 import core
 import datasets
+import mixtures
 import tables_and_text
 from harness import HEADER, measure
 from sklearn.exceptions import ConvergenceWarning
@@ -15,7 +16,7 @@ from threadpoolctl import threadpool_info
 
 import fastbayes
 
-SUITES = {suite.__name__: suite for suite in core.SUITES + tables_and_text.SUITES}
+SUITES = {suite.__name__: suite for suite in core.SUITES + tables_and_text.SUITES + mixtures.SUITES}
 
 
 def main() -> int:

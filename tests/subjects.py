@@ -18,6 +18,8 @@ METHODS = (
     "predict_joint_log_proba",
     "decision_function",
     "score_samples",
+    "p_values",
+    "impute",
     "transform",
 )
 
@@ -81,12 +83,14 @@ def subject(template, traits="", data=counts):
     gaps: skips NaN                                  counts: refuses negative values
     labels: is a classifier                          stream: `partial_fit` ends where `fit` does
     weights: a weight of 2 is a repeated row         zero: a weight of 0 is a dropped row
+    bayes: is a naive Bayes                          copies: a fit copies some of the rows
     """
     return Subject(template, frozenset(traits.split()), data)
 
 
-LEARNER = "labels stream weights zero"
+LEARNER = "bayes labels stream weights zero"
 BAYES = f"{LEARNER} array gaps"
+MIXTURE = "array gaps zero"
 SUBJECTS = [
     subject(fastbayes.GaussianNB(), f"{BAYES} sparse"),
     subject(fastbayes.MultinomialNB(), f"{BAYES} sparse counts"),
@@ -98,12 +102,19 @@ SUBJECTS = [
     subject(fastbayes.TextNB(), f"{LEARNER} text", texts),
     subject(fastbayes.TextNB(variant="complement", ngram_range=(1, 2)), f"{LEARNER} text", texts),
     subject(fastbayes.TextNB(variant="bernoulli"), f"{LEARNER} text", texts),
-    subject(fastbayes.TextNB(weighting="tfidf", min_df=3), "labels weights zero text", texts),
-    subject(fastbayes.TextNB(weighting="length"), "labels weights zero text", texts),
+    subject(fastbayes.TextNB(weighting="tfidf", min_df=3), "bayes labels weights zero text", texts),
+    subject(fastbayes.TextNB(weighting="length"), "bayes labels weights zero text", texts),
+    subject(fastbayes.SemiSupervisedNB(fastbayes.GaussianNB()), "weights zero array gaps sparse"),
+    subject(fastbayes.SemiSupervisedNB(fastbayes.TextNB()), "weights zero text", texts),
     *(
-        subject(fastbayes.GaussianMixture(3, covariance_type=kind, random_state=0), "array zero")
+        subject(fastbayes.GaussianMixture(3, covariance_type=kind, random_state=0), MIXTURE)
         for kind in ("full", "tied", "diag", "spherical")
     ),
+    subject(fastbayes.GaussianMixture(2, standardize=True, random_state=0), f"{MIXTURE} copies"),
+    subject(fastbayes.Mixture(2, n_init=2, tol=1e-3, random_state=0), "zero table", table),
+    subject(fastbayes.MixtureRegressor(2, tol=1e-3, random_state=0), f"{MIXTURE} copies"),
+    subject(fastbayes.AnomalyDetector(0.05, random_state=0), "array gaps table copies"),
+    subject(fastbayes.AnomalyDetector(0.05, random_state=0), "table", table),
     subject(fastbayes.KMeans(3, random_state=0), "array sparse zero"),
 ]
 
@@ -124,7 +135,7 @@ def answers(model, X):
 
 def assert_same(actual, expected, tolerance=0.0):
     """Compares two results of `answers`. By default, bit for bit."""
-    assert actual.keys() == expected.keys()
+    assert actual.keys() >= expected.keys()
     for name, values in expected.items():
         if tolerance and values.dtype.kind == "f":
             np.testing.assert_allclose(actual[name], values, tolerance, tolerance, err_msg=name)

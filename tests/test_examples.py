@@ -32,3 +32,10 @@ def test_play_tennis_gives_mitchells_figures(run):
     output = run("play_tennis.py")
     assert "P(no) P(today | no) = 0.0206" in output
     assert "P(yes) P(today | yes) = 0.0053" in output
+
+
+def test_galtons_children_are_two_groups(run):
+    output = run("galton_heights.py")
+    assert "BIC with 2 Gaussians" in output
+    means = sorted(map(float, re.findall(r"about ([\d.]+) inches", output)))
+    assert means == pytest.approx([64.1, 69.2], abs=0.7)  # the women's and the men's

@@ -106,7 +106,7 @@ def test_string_labels(subject, form):
     assert named.predict(X).tolist() == names[model.predict(X)].tolist()
 
 
-@each("array")
+@each("array", without="copies")
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, lambda X: X.astype("f4")])
 def test_input_is_read_in_place(subject, form):
     X, y = subject.data(n=20_000, d=64)

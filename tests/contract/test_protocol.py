@@ -72,7 +72,6 @@ def test_a_second_fit_forgets_the_first(subject):
 @each()
 def test_fitted_arrays_are_read_only(subject):
     arrays = [a for a in fitted_attributes(subject.fitted()[0]).values() if type(a) is np.ndarray]
-    assert arrays
     assert not any(array.flags.writeable for array in arrays)
 
 

@@ -14,12 +14,15 @@ CHECKS_WITH_FRACTIONS = (
 def expected_failures(estimator):
     if isinstance(estimator, fastbayes.CategoricalNB):
         return dict.fromkeys(CHECKS_WITH_FRACTIONS, FRACTIONS)
+    if isinstance(estimator, fastbayes.SemiSupervisedNB):
+        return {"check_classifiers_classes": "The check uses -1 as a class."}
     if "random_state" in estimator.get_params():
         names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
         return dict.fromkeys(names, RANDOM_START)
     return {}
 
 
+@pytest.mark.filterwarnings("ignore:A false-alarm rate")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks(
     [
@@ -30,6 +33,10 @@ def expected_failures(estimator):
         fastbayes.CategoricalNB(),
         fastbayes.MixedNB(),
         fastbayes.GaussianMixture(2),
+        fastbayes.Mixture(2, n_init=1),
+        fastbayes.MixtureRegressor(),
+        fastbayes.AnomalyDetector(0.1),
+        fastbayes.SemiSupervisedNB(fastbayes.GaussianNB()),
         fastbayes.KMeans(2),
     ],
     expected_failed_checks=expected_failures,

@@ -146,7 +146,7 @@ def _from_dicts(rows: Sequence[Mapping[Any, Any]]) -> Table:
 
 
 def _from_rows(rows: Sequence[Any]) -> Table:
-    types = set(map(type, rows))
+    types: set[Any] = set(map(type, rows))
     if all(issubclass(kind, Mapping) for kind in types):
         return _from_dicts(rows)
     if not all(issubclass(kind, list | tuple | np.ndarray) for kind in types):

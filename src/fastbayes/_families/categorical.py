@@ -85,8 +85,8 @@ def _block_sizes(block: Source) -> Array:
 
 
 def _block_counts(block: Source, sizes: Array, n_labels: int) -> Array:
-    assert block.labels is not None
-    return float64.count_codes(block.X, sizes, block.labels, block.weights, n_labels)
+    labels = np.zeros(block.n_rows, np.int32) if block.labels is None else block.labels
+    return float64.count_codes(block.X, sizes, labels, block.weights, n_labels)
 
 
 class Categorical(Components):

@@ -15,22 +15,22 @@ from .._families.model import Model
 from .._families.moments import Moments
 from .._families.multivariate import Gaussians
 from .._families.table import TableComponents
-from .._kernels.encoding import encode_items
 from .._parallel import Source
 from .._types import Array
 from ..mixture._em import expectation_maximisation
 from ..mixture._gaussian_starts import Starts
 from ..mixture._gaussian_steps import Data, GaussianSteps
-from ..mixture._table_steps import TableSteps
+from ..mixture._table_steps import TableSteps, least_steps
 from ._cells import is_categorical, to_parts
 from ._density import Ensemble, with_unseen_as_evidence
 
 # Sizes, each with the share of a column's variance that is added to its components' variances.
-GAUSSIAN_MEMBERS = ((1, 0.01), (2, 0.01), (4, 0.01), (8, 0.03), (16, 0.1), (32, 0.1))
+GAUSSIAN_MEMBERS = ((2, 0.005), (4, 0.05), (8, 0.05), (16, 0.05), (32, 0.05), (64, 0.05))
 TABLE_SIZES = (1, 2, 4, 8, 16)
-ROWS_PER_COMPONENT = 10
-WIDEST_FULL_COVARIANCE = 400
-MAX_ITER, TOL = 10, 1e-2  # the members differ more by their sizes than by their last iterations
+ROWS_PER_GAUSSIAN, ROWS_PER_TABLE_COMPONENT = 2, 10
+POOLED_ROWS = 2  # each covariance is shrunk toward the pooled one, which weighs so many rows
+WIDEST_FULL_COVARIANCE, MOST_COVARIANCE_CELLS = 400, 2**21
+STEPS_WITH_GAPS = 3  # without gaps, EM does not improve on the k-means clusters
 ALPHA = 0.02
 
 
@@ -38,41 +38,19 @@ def default_ensemble(
     cells: Array, schema: Schema, rate: float, random: np.random.RandomState, n_threads: int | None
 ) -> Ensemble:
     words = is_categorical(schema)
-    cells = _without_repeated_faults(cells, words, rate)
     moments = Moments.of(Source(cells, n_threads=n_threads), 1, skip_gaps=True)
     varies = moments.variance[0] > 0
     constants = np.where(words | varies | (moments.weight[0] == 0), np.nan, moments.mean[0])
     columns = np.flatnonzero(varies & ~words)
     gaussians = _gaussians(cells[:, columns], rate, random, n_threads) if len(columns) else []
     tables = _tables(cells, schema, rate, random, n_threads) if words.any() else []
-    log_change = log(ALPHA / len(cells)) - len(columns) / 2
+    log_change = log(ALPHA / len(cells))
     return Ensemble(schema, tuple(gaussians), columns, tuple(tables), constants, log_change)
 
 
-def _without_repeated_faults(cells: Array, words: Array, rate: float) -> Array:
-    """Drop the copies of a row that are rarer than the rate, if it lies beyond nearly all others.
-
-    A stuck sensor or a default value would otherwise widen its columns, and win a component.
-    """
-    numbers = cells[:, ~words]
-    if not numbers.size:
-        return cells
-    codes, _ = encode_items(np.ascontiguousarray(numbers).view(f"V{8 * numbers.shape[1]}").ravel())
-    copies = np.bincount(codes)[codes]
-    ordered, n_present = np.sort(numbers, axis=0), (~np.isnan(numbers)).sum(axis=0)
-    skipped = (n_present * min(rate, 0.25)).astype(np.intp)
-    low, high = (ordered[at, np.arange(len(at))] for at in (skipped, n_present - 1 - skipped))
-    beyond = ((numbers < low) | (numbers > high)).any(axis=1)
-    return cells[~(beyond & (copies > 1) & (copies < rate * len(cells)))]
-
-
-def _sizes_for(n_rows: int, size: int) -> bool:
-    return size == 1 or size * ROWS_PER_COMPONENT <= n_rows
-
-
-def _kept(prior: Array, n_rows: int, rate: float) -> Array:
+def _kept(prior: Array, rate: float) -> Array:
     """A component that is much rarer than the false alarms describes nothing normal."""
-    return prior >= min(max(rate / 2, 2 / n_rows), prior.max() / 4)
+    return prior >= min(rate / 4, prior.max() / 8)
 
 
 def _gaussians(
@@ -80,16 +58,22 @@ def _gaussians(
 ) -> list[Model[Gaussians]]:
     n, d = numbers.shape
     data = Data.of(Source(numbers, n_threads=n_threads), standardize=True)
-    members = [member for member in GAUSSIAN_MEMBERS if _sizes_for(n, member[0])]
+    kind = "full" if d <= WIDEST_FULL_COVARIANCE else "diag"
+    largest = min(n // ROWS_PER_GAUSSIAN, MOST_COVARIANCE_CELLS // d ** (1 + (kind == "full")))
+    members = [member for member in GAUSSIAN_MEMBERS if member[0] <= largest] or [(1, 0.05)]
     starts = Starts(data, members[-1][0], True, random)
+    rounding = least_steps(numbers[:: 1 + n // 2000]) ** 2 / 12  # a uniform error's variance
     models = []
     for size, floor in members:
-        steps = GaussianSteps(data, "full" if d <= WIDEST_FULL_COVARIANCE else "diag", floor)
-        start = starts.draw("kmeans", size, steps)
-        model = expectation_maximisation(steps.step, start, MAX_ITER, TOL * d).parameters
-        kept, family = _kept(model.prior, n, rate), model.family
-        parts = (values[kept] for values in (family.means, family.covariances, family.roots))
-        models.append(Model(Gaussians(family.covariance_type, *parts), model.prior[kept]))
+        steps = GaussianSteps(data, kind, floor)
+        model = starts.from_clusters(starts.clusters(size, max_iter=20), steps)
+        for _ in range(STEPS_WITH_GAPS if data.has_gaps else 0):
+            model, _ = steps.step(model)
+        kept, own = _kept(model.prior, rate), model.family.covariances
+        pooled = np.einsum("c,c...->...", model.prior, own)
+        shrunk = pooled + ((own - pooled).T * (model.prior / (model.prior + POOLED_ROWS / n))).T
+        family = Gaussians.regularised(kind, model.family.means[kept], shrunk[kept], rounding)
+        models.append(Model(family, model.prior[kept]))
     return models
 
 
@@ -100,8 +84,8 @@ def _tables(
     steps = TableSteps(source, schema, Smoothing(ALPHA, None, 0.01), random)
     models = []
     for size in TABLE_SIZES:
-        if _sizes_for(len(cells), size):
+        if size == 1 or size * ROWS_PER_TABLE_COMPONENT <= len(cells):
             model = expectation_maximisation(steps.step, steps.start(size), 50, 1e-3).parameters
-            prior = model.prior * _kept(model.prior, len(cells), rate)
+            prior = model.prior * _kept(model.prior, rate)
             models.append(with_unseen_as_evidence(replace(model, prior=prior)))
     return models

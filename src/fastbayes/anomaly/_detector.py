@@ -22,6 +22,7 @@ from ._cells import is_categorical, keys_of, to_cells, to_parts, value_of
 from ._default import default_ensemble
 from ._density import Ensemble, with_unseen_as_evidence
 from ._explanation import Oddity, oddities
+from ._faults import without_faults
 
 _HELD_OUT_SHARE = 0.2
 # More rows than these improve little: held-out ones beyond so many false alarms, and training
@@ -98,6 +99,9 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
             random, rate = check_random_state(self.random_state), float(self.false_alarm_rate)
             training, held_out = (to_cells(part.X, schema) for part in self._split(source, random))
             if self.estimator is None:
+                training, held_out = without_faults(
+                    training, held_out, is_categorical(schema), rate
+                )
                 ensemble = default_ensemble(training, schema, rate, random, self.n_threads)
             else:
                 ensemble = self._fit_estimator(training, schema, random)

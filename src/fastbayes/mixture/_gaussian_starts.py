@@ -38,13 +38,15 @@ class Starts:
             if complete.sum() >= max(_COMPLETE_ROWS_PER_COMPONENT * k, source.n_rows / 5):
                 source = source.subset(complete)
             self.origin, self.units = overall.mean[0], units_of(overall) if scaled else self.units
-            source = replace(source, X=np.nan_to_num((source.X - self.origin) / self.units))
+            rows = np.subtract(np.asarray(source.X), self.origin, dtype=np.float64)
+            rows /= self.units
+            source = replace(source, X=np.nan_to_num(rows, copy=False))
         self.data = Data(source, 1, False, None)
 
-    def clusters(self, k: int) -> Clustering:
+    def clusters(self, k: int, max_iter: int = 300) -> Clustering:
         source = self.data.source
         centres = source.take(spread_rows(source, k, self.random)).astype(float_dtype(source.X))
-        return lloyd(source, centres, 300, shift_tolerance(source, 1e-4))
+        return lloyd(source, centres, max_iter, shift_tolerance(source, 1e-4))
 
     def draw(self, method: str, k: int, steps: GaussianSteps) -> Mixed:
         source = self.data.source

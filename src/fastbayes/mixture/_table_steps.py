@@ -52,7 +52,7 @@ class TableSteps:
         self.overall = TableStatistics.of(source, 1, schema)
         self.sample = source.sample(_SAMPLED_ROWS, random)
         assert isinstance(self.sample.X, Parts)
-        steps = tuple(map(_least_steps, self.sample.X.matrices))
+        steps = tuple(map(least_steps, self.sample.X.matrices))
         self.smoothing = replace(smoothing, steps=steps)
 
     def start(self, k: int) -> Mixed:
@@ -105,7 +105,7 @@ class TableSteps:
         )
 
 
-def _least_steps(x: Array) -> Array:
+def least_steps(x: Array) -> Array:
     """The least difference between two values of each column, or 0."""
     steps = np.diff(np.sort(x.astype(np.float64), axis=0), axis=0)
     least = np.min(steps, axis=0, where=steps > 0, initial=np.inf)

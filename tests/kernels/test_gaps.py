@@ -1,0 +1,53 @@
+import numpy as np
+from edges import assert_near, laid_out, log_density, shapes
+
+
+def expect(float64, accumulator, X, shares):
+    k = shares.shape[1]
+    scorer = float64.Scorer([float64.GivenScores(k)], np.zeros(k))
+    scorer.expect(np.log(shares), None, [accumulator], [X])
+    return accumulator.totals()
+
+
+def test_marginal_density_and_completed_sums(float64):
+    for random, n, d, k in shapes():
+        n, d, k = min(n, 70), 1 + d % 18, 1 + k % 18
+        X, means = random.normal(size=(n, d)), random.normal(size=(k, d))
+        X[random.random((n, d)) < random.choice([0.1, 0.6])] = np.nan
+        roots = np.triu(random.normal(size=(k, d, d)) / d, 1) + np.eye(d) * random.uniform(0.5, 2)
+        S, shares = np.linalg.inv(roots @ roots.mT), random.dirichlet(np.ones(k), n)
+        scores, sums, squares = np.empty((n, k)), np.zeros((k, d)), np.zeros((k, d, d))
+        for i, seen in enumerate(~np.isnan(X)):
+            own, gaps = S[:, seen][:, :, seen], (X[i] - means)[:, seen]
+            gain = S[:, :, seen] @ np.linalg.inv(own)
+            distances = np.einsum("ci,cij,cj->c", gaps, np.linalg.inv(own), gaps)
+            scores[i] = -(distances + np.linalg.slogdet(2 * np.pi * own)[1]) / 2
+            filled = np.einsum("cij,cj->ci", gain, gaps)
+            products = filled[:, :, None] * filled[:, None] + S - gain @ S[:, seen]
+            sums += shares[i, :, None] * filled
+            squares += shares[i, :, None, None] * products
+        density = float64.MarginalGaussian(means, roots)
+        assert_near(float64, log_density(float64, density, laid_out(random, X)), scores)
+        totals = expect(float64, float64.CompletedScatter(density, np.zeros((k, d))), X, shares)
+        assert_near(float64, totals[0], sums)
+        assert_near(float64, np.tril(totals[1]), np.tril(squares))
+
+
+def test_sums_over_the_values_present(float64):
+    for random, n, d, k in shapes():
+        X, centres = random.normal(size=(n, d)), random.normal(size=(k, d))
+        X[random.random((n, d)) < 0.2] = np.nan
+        shares = random.dirichlet(np.ones(k), n)
+        totals = expect(float64, float64.GappyScatter(centres), laid_out(random, X), shares)
+        gaps = X[:, None] - centres
+        for total, terms in zip(totals, (gaps, gaps**2, gaps * 0 + 1), strict=True):
+            assert_near(float64, total, np.nansum(shares[:, :, None] * terms, axis=0))
+
+
+def test_sums_by_level(float64):
+    for random, n, d, k in shapes():
+        sizes = random.integers(1, 6, d)
+        X, shares = random.integers(sizes + 2, size=(n, d)), random.dirichlet(np.ones(k), n)
+        (totals,) = expect(float64, float64.LevelSums(sizes, k), X, shares)
+        one_hot = np.hstack([X[:, [j]] == np.arange(size) for j, size in enumerate(sizes)])
+        assert_near(float64, totals, shares.T @ one_hot)
