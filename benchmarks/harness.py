@@ -15,6 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 SECONDS_PER_CONTESTANT = 1.5
+LONG_SECONDS = 4  # a call this long averages out the noise by itself
 SETTLING_SECONDS = 0.25  # BLAS and OpenMP threads spin for a while after their work
 
 
@@ -37,7 +38,7 @@ class Problem:
 
 
 def best_seconds(call: Callable[[], Any]) -> tuple[float, Any]:
-    """The least time of at least three runs. Brief calls are timed in batches."""
+    """The least time of at least three runs, or one long run. Brief calls are timed in batches."""
     time.sleep(SETTLING_SECONDS)
     deadline = time.perf_counter() + SECONDS_PER_CONTESTANT
     times, batch = [], 1
@@ -47,6 +48,8 @@ def best_seconds(call: Callable[[], Any]) -> tuple[float, Any]:
             answer = call()
         elapsed = time.perf_counter() - start
         times.append(elapsed / batch)
+        if elapsed > LONG_SECONDS:
+            break
         batch *= 4 if elapsed < 1e-3 else 1
     return min(times), answer
 
@@ -86,10 +89,14 @@ HEADER = (
 )
 
 
-def measure(problem: Problem) -> bool:
+def measure(problem: Problem, memory: bool) -> bool:
     """Print a table row for each rival. Returns whether all answers agreed."""
     seconds, answer = best_seconds(problem.ours)
-    ours = f"{problem.title} | {duration(seconds)} | {peak_megabytes(problem.ours):.0f}"
+
+    def megabytes(call: Callable[[], Any]) -> str:
+        return f"{peak_megabytes(call):.0f}" if memory else ""
+
+    ours = f"{problem.title} | {duration(seconds)} | {megabytes(problem.ours)}"
     floor, agreed = problem.floor, True
     for name, call in problem.rivals.items():
         rival_seconds, rival_answer = at_best_thread_count(call)
@@ -98,7 +105,7 @@ def measure(problem: Problem) -> bool:
         if not problem.agree(answer, rival_answer):
             verdict, agreed = f"{verdict} ANSWERS DIFFER", False
         print(
-            f"| {ours} | {name} | {duration(rival_seconds)} | {peak_megabytes(call):.0f} "
+            f"| {ours} | {name} | {duration(rival_seconds)} | {megabytes(call)} "
             f"| {ratio:.1f}× | {verdict} |",
             flush=True,
         )

@@ -60,7 +60,7 @@ def latent_classes():
     from pomegranate.gmm import GeneralMixtureModel
     from stepmix.stepmix import StepMix
 
-    n, d, levels, k, n_iter = 100_000, 20, 5, 4, 30
+    n, d, levels, k, n_iter = 50_000, 20, 5, 4, 30
     random = np.random.default_rng(0)
     chances = random.dirichlet(np.ones(levels), (k, d))[random.integers(k, size=n)]
     X = (random.random((n, d, 1)) > chances.cumsum(axis=2)[:, :, :-1]).sum(axis=2)

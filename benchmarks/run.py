@@ -23,6 +23,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
     parser.add_argument("--data", type=Path, default=datasets.FOLDER, help="the public data sets")
+    parser.add_argument("--memory", action="store_true", help="measure peak memory too")
     arguments = parser.parse_args()
     datasets.FOLDER = arguments.data
     if unknown := set(arguments.suites) - set(SUITES):
@@ -33,7 +34,7 @@ def main() -> int:
     print(*(f"{name} {version(name)}" for name in ("numpy", "scikit-learn", "faiss-cpu")), sep=", ")
     print("BLAS kernels:", *(pool.get("architecture") or "" for pool in threadpool_info()))
     print(HEADER)
-    agreed = [measure(problem) for name in arguments.suites or SUITES for problem in SUITES[name]()]
+    agreed = [measure(problem, arguments.memory) for name in arguments.suites or SUITES for problem in SUITES[name]()]
     return 0 if all(agreed) else 1
 
 

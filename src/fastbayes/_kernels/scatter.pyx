@@ -1,27 +1,51 @@
 # The M-step's sums for Gaussians: Σ w (x - centre) and Σ w (x - centre)(x - centre)ᵀ.
 # A chunk is summed in `real`, and chunks are summed in float64.
+#
+# With rows in lanes no lane is wasted on narrow data, but every row is summed. With columns in
+# lanes the rows of weight 0 are skipped. Each component takes the cheaper way through each chunk.
 
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
 import numpy as np
 
 cdef enum:
-    NARROW = 5  # up to this many columns, rows go in lanes; beyond it, columns do
+    WIDEST_TILES = 24  # a wider chunk of tiles would leave the first-level cache
     BATCH = 64  # rows in one rank update
     BLOCK_HEIGHT = 2 * GROUP  # the register block of a rank update: this many values ...
     BLOCK_VECTORS = 3  # ... times this many vectors
 
 
-cdef inline real chunk_dot(const real* a, const real* b, Py_ssize_t size) noexcept nogil:
-    cdef Vec sums[UNROLL]
-    cdef Py_ssize_t i
-    cdef int u
-    fill_sums(sums, splat(0), 1)
-    for i in steps(0, size, ROWS):
-        for u in range(UNROLL):
-            sums[u] = mul_add(load(a + i + u * LANES), load(b + i + u * LANES), sums[u])
-    return sum_tile(sums)
+cdef inline void add_dots(
+    const real* weighted, const real* gaps, Py_ssize_t size, double* squares, int n
+) noexcept nogil:
+    """squares[j] += weighted · gaps[j], for n columns of a chunk."""
+    cdef Vec sums[GROUP * UNROLL]
+    cdef Py_ssize_t first
+    cdef int j
+    fill_sums(sums, splat(0), n)
+    for first in steps(0, size, ROWS):
+        for j in range(n * UNROLL):
+            sums[j] = mul_add(
+                load(weighted + first + j % UNROLL * LANES),
+                load(gaps + j // UNROLL * CHUNK + first + j % UNROLL * LANES),
+                sums[j],
+            )
+    for j in range(n):
+        squares[j] += sum_tile(sums + j * UNROLL)
+
+
+cdef inline real share_weighted(const real* weights, Py_ssize_t k, Py_ssize_t count) noexcept nogil:
+    """The share of a chunk's rows that have positive weight in one component."""
+    cdef Vec found = splat(0)
+    cdef Py_ssize_t first, i
+    for first in steps(0, count, ROWS):
+        for i in steps(0, ROWS, LANES):
+            found = found + select(
+                less(splat(0), load(weights + first * k + i)), splat(1), splat(0)
+            )
+    return sum_lanes(found) / count
 
 
 cdef inline Py_ssize_t list_weighted_rows(
@@ -109,11 +133,13 @@ cdef void add_outer_products(
                 j, vectors = j + 3 * LANES, vectors - 3
 
 
+@cython.final
 cdef class Scatter(Accumulator):
     """Weighted sums about a centre for each component: all products, or only the squares."""
 
     cdef bint full
-    cdef Py_ssize_t stride, height
+    cdef Py_ssize_t stride, height, tiles_start
+    cdef real break_even  # with more than this share of the rows, rows go in lanes
     cdef Buffer centres
     cdef cnp.ndarray sums, squares
 
@@ -122,7 +148,12 @@ cdef class Scatter(Accumulator):
         self.full = full
         self.stride = round_up(d, LANES)
         self.height = round_up(d, BLOCK_HEIGHT) if full else 1
-        self.scratch_size = (3 * CHUNK * d) if d <= NARROW else (CHUNK + BATCH + 1) * self.stride
+        self.tiles_start = (CHUNK + BATCH + 1) * self.stride
+        self.scratch_size = self.tiles_start + (2 * min(d, WIDEST_TILES) + 1) * CHUNK
+        # Both costs are in vector operations for a row.
+        tile_cost = (4 * d + full * d * (d + 1) * 0.75) / LANES
+        row_cost = 8 + self.stride // LANES * (6 + full * self.height * 0.75)
+        self.break_even = tile_cost / row_cost if d <= WIDEST_TILES else 1
         padded = np.zeros((k, self.stride))
         padded[:, :d] = centres
         self.centres = new_table(padded, padded.shape)
@@ -147,14 +178,21 @@ cdef class Scatter(Accumulator):
         cdef Py_ssize_t c, i, found, k = self.n_components, d = self.n_columns
         cdef int rows[CHUNK]
         cdef real row_weights[CHUNK + LANES]
-        if d <= NARROW:
-            for i in steps(0, count, ROWS):
-                X.read_tile(first + i, min(<Py_ssize_t>ROWS, count - i), 0, d, scratch + i * d)
-            for c in range(k):
-                self.add_tiles(c, scratch, round_up(count, ROWS), weights + c * ROWS)
-            return
-        X.read_strip(first, count, scratch)
+        cdef real* tiles = scratch + self.tiles_start
+        cdef bint has_tiles = False, has_strip = False
         for c in range(k):
+            if self.break_even < 1 and share_weighted(weights + c * ROWS, k, count) > self.break_even:
+                for i in steps(0, 0 if has_tiles else count, ROWS):
+                    X.read_tile(first + i, min(<Py_ssize_t>ROWS, count - i), 0, d, tiles + i * d)
+                has_tiles = True
+                if self.full:
+                    self.add_tiles(c, tiles, round_up(count, ROWS), weights + c * ROWS, True)
+                else:
+                    self.add_tiles(c, tiles, round_up(count, ROWS), weights + c * ROWS, False)
+                continue
+            if not has_strip:
+                X.read_strip(first, count, scratch)
+            has_strip = True
             found = list_weighted_rows(weights + c * ROWS, k, count, rows, row_weights)
             if self.full:
                 for i in steps(0, found, BATCH):
@@ -164,31 +202,38 @@ cdef class Scatter(Accumulator):
             elif found:
                 self.add_row_squares(c, scratch, rows, row_weights, found)
 
-    cdef void add_tiles(
-        self, Py_ssize_t c, real* tiles, Py_ssize_t size, const real* weights
+    cdef inline void add_tiles(
+        self, Py_ssize_t c, real* tiles, Py_ssize_t size, const real* weights, bint full
     ) noexcept nogil:
         cdef Py_ssize_t i, j, first, k = self.n_components, d = self.n_columns
         cdef real* gaps = tiles + CHUNK * d
         cdef real* weighted = gaps + CHUNK * d
         cdef double* squares = self.squares_of(c)
         cdef Vec sums[UNROLL]
+        cdef Vec own[UNROLL]
         cdef Vec centre, gap, product
         cdef int u
         for i in range(d):
             centre = splat(self.centres.data[c * self.stride + i])
             fill_sums(sums, splat(0), 1)
+            fill_sums(own, splat(0), 1)
             for first in steps(0, size, ROWS):
                 for u in range(UNROLL):
                     gap = load(tiles + first * d + i * ROWS + u * LANES) - centre
                     product = gap * load(weights + first * k + u * LANES)
                     sums[u] = sums[u] + product
-                    store(gaps + i * CHUNK + first + u * LANES, gap)
-                    store(weighted + first + u * LANES, product)
+                    own[u] = mul_add(product, gap, own[u])
+                    if full:
+                        store(gaps + i * CHUNK + first + u * LANES, gap)
+                        store(weighted + first + u * LANES, product)
             self.sums_of(c)[i] += sum_tile(sums)
-            for j in range(0 if self.full else i, i + 1):
-                squares[i * self.stride * self.full + j] += chunk_dot(
-                    weighted, gaps + j * CHUNK, size
-                )
+            squares[i] += sum_tile(own)
+            if full:
+                for j in steps(0, i - GROUP + 1, GROUP):
+                    add_dots(weighted, gaps + j * CHUNK, size, squares + j, GROUP)
+                for j in range(i - i % GROUP, i):
+                    add_dots(weighted, gaps + j * CHUNK, size, squares + j, 1)
+                squares += self.stride
 
     cdef void add_row_squares(
         self, Py_ssize_t c, const real* strip, const int* rows, const real* weights,

@@ -75,7 +75,7 @@ class Search:
                 starts = views[at % len(views)]
                 draw = partial(starts.draw, s.init_params, k)
                 if s.init_params == "kmeans":  # one clustering serves every type
-                    draw = partial(starts.from_clusters, starts.clusters(k))
+                    draw = partial(starts.from_clusters, starts.clusters(k, max_iter=25))
                 for steps in self.all_steps:
                     yield Candidate.started(steps, k, partial(draw, steps))
 
