@@ -61,6 +61,7 @@ setup(
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "freethreading_compatible": True,
         },
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},

@@ -80,7 +80,7 @@ def latent_classes():
         settings = {"abs_tol": 0, "rel_tol": 0, "progress_bar": 0, "random_state": 0}
         return StepMix(k, measurement="categorical", max_iter=n_iter, **settings).fit(X).score(X)
 
-    title = f"{n_iter} EM iterations, 100k × {d} categorical, k {k}"
+    title = f"{n_iter} EM iterations, 50k × {d} categorical, k {k}"
     yield Problem(title, ours, {"pomegranate": pomegranate, "StepMix": stepmix}, 10, close(1e-3))
 
 

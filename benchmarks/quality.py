@@ -57,7 +57,16 @@ def semi_supervised():
     yield "the same with `SemiSupervisedNB`", np.mean(after), np.mean(after) >= 0.68
 
 
-SUITES = {suite.__name__: suite for suite in (tables, text, mixtures, semi_supervised)}
+def optima():
+    lowest = pd.read_csv(datasets.FOLDER / "sipu/lowest_sse.csv", index_col="name")
+    for name, data in datasets.array_sets("sipu").items():
+        X, (k, target) = data["X"].astype(np.float64), lowest.loc[name]
+        models = (fastbayes.KMeans(int(k), refine=True, random_state=seed) for seed in range(40))
+        share = np.mean([model.fit(X).inertia_ < 1.002 * target for model in models])
+        yield f"`refine=True`, {name}: runs within 0.2% of the lowest cost", share, share >= 0.95
+
+
+SUITES = {suite.__name__: suite for suite in (tables, text, mixtures, semi_supervised, optima)}
 
 
 def main() -> int:

@@ -6,6 +6,7 @@ import warnings
 from importlib.metadata import version
 from pathlib import Path
 
+import clustering
 import core
 import datasets
 import mixtures
@@ -16,7 +17,8 @@ from threadpoolctl import threadpool_info
 
 import fastbayes
 
-SUITES = {suite.__name__: suite for suite in core.SUITES + tables_and_text.SUITES + mixtures.SUITES}
+MODULES = core, tables_and_text, mixtures, clustering
+SUITES = {suite.__name__: suite for module in MODULES for suite in module.SUITES}
 
 
 def main() -> int:
@@ -34,7 +36,11 @@ def main() -> int:
     print(*(f"{name} {version(name)}" for name in ("numpy", "scikit-learn", "faiss-cpu")), sep=", ")
     print("BLAS kernels:", *(pool.get("architecture") or "" for pool in threadpool_info()))
     print(HEADER)
-    agreed = [measure(problem, arguments.memory) for name in arguments.suites or SUITES for problem in SUITES[name]()]
+    agreed = [
+        measure(problem, arguments.memory)
+        for name in arguments.suites or SUITES
+        for problem in SUITES[name]()
+    ]
     return 0 if all(agreed) else 1
 
 

@@ -116,6 +116,12 @@ SUBJECTS = [
     subject(fastbayes.AnomalyDetector(0.05, random_state=0), "array gaps table copies"),
     subject(fastbayes.AnomalyDetector(0.05, random_state=0), "table", table),
     subject(fastbayes.KMeans(3, random_state=0), "array sparse zero"),
+    subject(
+        fastbayes.KMeans(3, metric="cosine", refine=True, random_state=0),
+        "array sparse zero copies",
+    ),
+    subject(fastbayes.SoftKMeans(3, random_state=0), "array sparse zero"),
+    subject(fastbayes.MiniBatchKMeans(3, random_state=0), "array sparse zero"),
 ]
 
 

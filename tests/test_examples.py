@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import fastbayes
 
@@ -39,3 +40,10 @@ def test_galtons_children_are_two_groups(run):
     assert "BIC with 2 Gaussians" in output
     means = sorted(map(float, re.findall(r"about ([\d.]+) inches", output)))
     assert means == pytest.approx([64.1, 69.2], abs=0.7)  # the women's and the men's
+
+
+def test_colour_quantisation(run, tmp_path):
+    run("colour_quantisation.py", "--colours", "5")
+    assert len(Image.open(tmp_path / "quantised.png").convert("RGB").getcolors()) == 5
+    with pytest.raises(SystemExit):  # it never overwrites
+        run("colour_quantisation.py", "quantised.png", "--colours", "2")

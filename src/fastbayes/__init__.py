@@ -2,7 +2,7 @@
 
 from ._info import __version__, build_info
 from .anomaly import AnomalyDetector
-from .cluster import KMeans, kmeans_plusplus
+from .cluster import KMeans, MiniBatchKMeans, SoftKMeans, kmeans_plusplus
 from .family import Family
 from .mixture import GaussianMixture, Mixture, MixtureRegressor
 from .naive_bayes import (
@@ -27,11 +27,13 @@ __all__ = [
     "GaussianMixture",
     "GaussianNB",
     "KMeans",
+    "MiniBatchKMeans",
     "MixedNB",
     "Mixture",
     "MixtureRegressor",
     "MultinomialNB",
     "SemiSupervisedNB",
+    "SoftKMeans",
     "TextNB",
     "__version__",
     "build_info",

@@ -101,6 +101,12 @@ class Estimator(BaseEstimator, Generic[State]):
         twin.__dict__.update(vars(self))
         return twin
 
+    def _at(self, state: State) -> Self:
+        """A twin with this state, which no other thread can change."""
+        twin = self.__copy__()
+        twin._state = state
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
         saved = dict(vars(self))
         return saved | {"_state": to_plain(saved.get("_state")), "_format": FORMAT_VERSION}

@@ -15,13 +15,13 @@ from sklearn.utils import get_tags
 from ._arguments import NON_NEGATIVE, VERBOSITY, Rule, integer
 from ._data.batches import Batch, read_batch
 from ._data.labels import read_some_labels
+from ._em import expectation_maximisation
 from ._estimator import Estimator, FittedAttribute
 from ._families.model import Given, Model
 from ._parallel import Source, row_cost
 from ._progress import progress_bar
 from ._record import Record
 from ._types import Array
-from .mixture._em import expectation_maximisation
 from .naive_bayes import Explanation
 from .naive_bayes._base import NaiveBayes
 from .naive_bayes._state import Learned

@@ -38,6 +38,8 @@ def expected_failures(estimator):
         fastbayes.AnomalyDetector(0.1),
         fastbayes.SemiSupervisedNB(fastbayes.GaussianNB()),
         fastbayes.KMeans(2),
+        fastbayes.SoftKMeans(2),
+        fastbayes.MiniBatchKMeans(2),
     ],
     expected_failed_checks=expected_failures,
 )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .._types import FLOAT32, FLOAT64, Array, DType
 
@@ -39,6 +40,21 @@ class SparseRows:
         start, stop, _ = rows.indices(self.shape[0])
         indptr = self.indptr[start : stop + 1]
         return SparseRows(self.data, self.indices, indptr, (stop - start, self.shape[1]))
+
+    def to_scipy(self) -> Any:
+        """With its indices checked, because SciPy trusts them."""
+        stored = slice(self.indptr[0], self.indptr[-1])
+        _check_range(self.indices[stored], self.shape[1])
+        parts = self.data[stored], self.indices[stored], self.indptr - self.indptr[0]
+        return csr_array(parts, self.shape)
+
+    def canonical(self) -> "SparseRows":
+        """A whole matrix in which no cell is stored twice."""
+        X = self.to_scipy()
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        return SparseRows(X.data, X.indices, X.indptr, X.shape)
 
     def row_sums(self, values: Array) -> Array:
         """Of some values that are laid out like `data`, for a whole matrix."""

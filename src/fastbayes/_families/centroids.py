@@ -9,7 +9,7 @@ from .._kernels import Kernels, float32, float64
 from .._parallel import Source, row_cost
 from .._parallel.source import ONE_BLOCK_COST
 from .._record import derived
-from .._types import FLOAT32, Array, DType, Rows
+from .._types import FLOAT32, Array, DType, Rows, is_sparse
 from .model import Components, Model, within_float32
 from .moments import TOO_LARGE
 
@@ -22,7 +22,7 @@ class Centroids(Components):
 
     sparse_differs: ClassVar[bool] = True
 
-    @property
+    @derived
     def suits_float32(self) -> bool:
         return within_float32(self.centres)
 
@@ -39,18 +39,24 @@ class Centroids(Components):
     def _searches(self) -> "dict[DType, tuple[Centres, float]]":
         return {}
 
+    def kernels(self, X: Rows) -> Kernels:
+        narrow = float_dtype(X) == self.centres.dtype == FLOAT32 and self.suits_float32
+        return float32 if narrow else float64
+
     def _search(self, X: Rows) -> "tuple[Centres, float]":
         """The search for dense rows, and the number of them that make one block."""
         search = self._searches.get(X.dtype)
         if search is None:
-            narrow = float_dtype(X) == self.centres.dtype == FLOAT32 and self.suits_float32
-            centres = (float32 if narrow else float64).Centres(self.centres)
+            centres = self.kernels(X).Centres(self.centres)
             search = self._searches[X.dtype] = centres, ONE_BLOCK_COST / self.cost(X)
         return search
 
+    def search(self, X: Rows) -> "Centres":
+        return self._search(X)[0]
+
     def prepare(self, X: Rows) -> None:
         """Build the kernels' tables for such rows now, before threads race to."""
-        if isinstance(X, np.ndarray):
+        if not is_sparse(X):
             self._search(X)
         else:
             self._model.plan(X)
@@ -61,7 +67,7 @@ class Centroids(Components):
     def nearest(self, X: Rows, n_threads: int | None) -> Array:
         """Each row's nearest centre. Ties go to the first."""
         labels = np.empty(X.shape[0], np.int32)
-        if type(X) is not np.ndarray:
+        if is_sparse(X):
             scorer = self._model.plan(X).scorer
             if Source(X, n_threads=n_threads).fill(
                 lambda rows, out: scorer.evaluate(rows, "label", out), labels, self.cost(X)
@@ -69,11 +75,22 @@ class Centroids(Components):
                 raise ValueError(TOO_LARGE)
             return labels
         centres, brief_rows = self._search(X)
-        if len(X) < brief_rows:
+        if X.shape[0] < brief_rows:
             centres.nearest(X, labels)
         else:
             Source(X, n_threads=n_threads).fill(centres.nearest, labels, self.cost(X))
         return labels
+
+    def two_nearest(self, X: Rows) -> tuple[Array, Array, Array]:
+        """Each row's label, and to within rounding its distances to that centre and the next."""
+        if is_sparse(X):
+            distances = self.distances(X, 1)
+            first, second = np.partition(distances, 1, axis=1)[:, :2].T
+            return distances.argmin(axis=1), first, second
+        kernels, labels = self.kernels(X), np.zeros(X.shape[0], np.int32)
+        first, second = np.empty((2, len(labels)), kernels.dtype)
+        kernels.bound_rows(self.search(X), X, labels, first, second, 0)
+        return labels, first, second
 
     def distances(self, X: Rows, n_threads: int | None) -> Array:
         """From every row to every centre."""
@@ -88,3 +105,25 @@ class Centroids(Components):
             lambda rows, out: scorer.evaluate(rows, "peak", out), errors, self.cost(X)
         )
         return np.negative(errors, out=errors)
+
+
+class SoftCentroids(Components):
+    """Gaussians that share the variance 1 / (2 · beta)."""
+
+    centres: Array
+    beta: float
+
+    sparse_differs: ClassVar[bool] = True
+
+    @property
+    def suits_float32(self) -> bool:
+        return within_float32(self.centres) and 1e-12 < self.beta < 1e12
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        beta = min(self.beta, 1e250 / max(float(np.abs(self.centres).max()) ** 2, 1e-50))
+        terms = (
+            np.full(self.centres.shape, term) for term in (beta**0.5, np.log(beta / np.pi) / 2)
+        )
+        if sparse:
+            return [kernels.SparseGaussian(self.centres, *terms)]
+        return [kernels.DiagonalGaussian(self.centres, *terms, False)]

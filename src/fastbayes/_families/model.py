@@ -68,7 +68,7 @@ class Given(Components):
 
 def within_float32(points: Array) -> bool:
     """Whether float32 can number these points, and square values of their size."""
-    return len(points) < 2**24 and 1e-12 < np.abs(points).max() < 1e12
+    return len(points) < 2**24 and 1e-12 < max(points.max(), -points.min()) < 1e12
 
 
 F = TypeVar("F", bound=Components, covariant=True)

@@ -108,10 +108,28 @@ cdef bint copy_rectangle(
     return finite
 
 
-cdef inline void copy_reals(
-    const real* source, Rectangle shape, real* target, Py_ssize_t stride
+cdef bint gather_rows(
+    const stored* source, const Py_ssize_t* starts, Py_ssize_t d, Py_ssize_t stride, real* tile
 ) noexcept nogil:
-    if SINGLE:
-        copy_rectangle(<const float*>source, shape, target, stride)
-    else:
-        copy_rectangle(<const double*>source, shape, target, stride)
+    """A tile from ROWS rows that start anywhere. True if all is finite."""
+    cdef Vec square[LANES]
+    cdef Vec probe = splat(0)
+    cdef Py_ssize_t first, j, done = 0
+    cdef int i, width
+    if stride == 1 and d > LANES // 4:
+        for first in steps(0, ROWS, LANES):
+            for j in steps(0, d, LANES):
+                width = min(<Py_ssize_t>LANES, d - j)
+                for i in range(LANES):
+                    square[i] = load_first(source + starts[first + i] + j, width)
+                transpose(square)
+                for i in range(LANES):
+                    if i < width:
+                        store(tile + (j + i) * ROWS + first, square[i])
+        done = d
+    for j in range(done, d):
+        for i in range(ROWS):
+            tile[j * ROWS + i] = <real>source[starts[i] + j * stride]
+    for j in steps(0, d * ROWS, LANES):
+        probe = note_non_finite(probe, load(tile + j))
+    return not any_lane(is_nan(probe))

@@ -191,23 +191,34 @@ cdef class Matrix:
         cdef Py_ssize_t start = row * self.row_stride + column * self.column_stride
         return self.copy(start, Rectangle(1, width, 0, self.column_stride, 0), target, 0)
 
+    cdef void read_row(self, Py_ssize_t row, Py_ssize_t next_row, real* target) noexcept nogil:
+        """One row, padded to whole vectors, while the next one to be read is fetched."""
+        cdef Py_ssize_t ahead = (next_row - row) * self.row_stride
+        cdef Rectangle shape = Rectangle(1, self.n_columns, 0, self.column_stride, ahead)
+        self.copy(row * self.row_stride, shape, target, 0)
+
     cdef void gather_tile(
         self, const Py_ssize_t* rows, Py_ssize_t count, real* tile
     ) noexcept nogil:
         """A tile of all columns, from the listed rows."""
-        cdef real staged[LANES * PANEL]
-        cdef Py_ssize_t column, width, first, i, n
-        if count < ROWS:
-            clear(tile, self.n_columns * ROWS)
-        for first in steps(0, count, LANES):
-            n = min(<Py_ssize_t>LANES, count - first)
-            for column in steps(0, self.n_columns, PANEL):
-                width = min(<Py_ssize_t>PANEL, self.n_columns - column)
-                for i in range(n):
-                    self.read_span(rows[first + i], column, width, staged + i * PANEL)
-                copy_reals(
-                    staged, Rectangle(width, n, 1, PANEL, 0), tile + column * ROWS + first, ROWS
-                )
+        cdef const void* items = cnp.PyArray_DATA(self.array)
+        cdef Py_ssize_t d = self.n_columns, i
+        cdef Py_ssize_t starts[ROWS]
+        cdef bint finite
+        for i in range(ROWS):
+            starts[i] = rows[min(i, count - 1)] * self.row_stride
+        if SINGLE or self.storage == FLOAT32:
+            finite = gather_rows(<const float*>items, starts, d, self.column_stride, tile)
+        elif self.storage == FLOAT64:
+            finite = gather_rows(<const double*>items, starts, d, self.column_stride, tile)
+        elif self.storage == INT64:
+            finite = gather_rows(<const int64_t*>items, starts, d, self.column_stride, tile)
+        elif self.storage == INT32:
+            finite = gather_rows(<const int32_t*>items, starts, d, self.column_stride, tile)
+        else:
+            finite = gather_rows(<const uint8_t*>items, starts, d, self.column_stride, tile)
+        if not finite:
+            self.note_gaps(Rectangle(d, ROWS, 0, 0, 0), tile, ROWS)
 
     cdef bint read_strip(self, Py_ssize_t first, Py_ssize_t count, real* strip) noexcept nogil:
         """Columns in lanes: `count` rows, each padded to whole vectors. True if all is finite."""

@@ -15,7 +15,7 @@ cdef enum:
 
 cdef int REAL_TYPE = cnp.NPY_FLOAT32 if SINGLE else cnp.NPY_FLOAT64
 dtype = np.dtype(np.float32 if SINGLE else np.float64)
-tile_rows = ROWS
+lanes, tile_rows = LANES, ROWS
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t multiple) noexcept nogil:

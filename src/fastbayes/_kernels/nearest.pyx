@@ -6,38 +6,24 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
 cdef enum:
     DIRECT_WIDTH = 4  # up to this many columns, the filter saves nothing
 
-
-cdef struct Ranking:
-    # Higher scores are nearer.
-    Vec best[UNROLL]
-    Vec second[UNROLL]
-    Vec label[UNROLL]
+cdef real SMALLEST_ROOT = 1e-17 if SINGLE else 1e-150  # squares under its own may have underflowed
 
 
-cdef inline void start_ranking(Ranking* ranking) noexcept nogil:
-    fill_sums(ranking.best, splat(-INFINITE), 1)
-    fill_sums(ranking.second, splat(-INFINITE), 1)
-    fill_sums(ranking.label, splat(0), 1)
-
-
-cdef inline void rank(
-    Ranking* ranking, const Vec* scores, const real* labels, int n, int vectors
-) noexcept nogil:
-    cdef Vec score, best
-    cdef int c, u
-    for c in range(n):
-        for u in range(vectors):
-            score, best = scores[c * UNROLL + u], ranking.best[u]
-            ranking.label[u] = select(less(best, score), splat(labels[c]), ranking.label[u])
-            ranking.second[u] = maximum(minimum(score, best), ranking.second[u])
-            ranking.best[u] = maximum(score, best)
+cdef struct Bounds:
+    # What a search leaves for the next: see bounds.pyx. These are distances, not squares.
+    real* upper
+    real* lower
+    Py_ssize_t width, span  # a row's lower bounds, and the centres under each; 1 and 0 for all
+    const real* travelled
 
 
 @cython.final
@@ -54,91 +40,119 @@ cdef class Centres:
         self.k, self.d = centres.shape
         if self.k < 1:
             raise ValueError("There must be at least one centre.")
-        labels = np.minimum(np.arange(round_up(self.k, GROUP)), self.k - 1)
-        padded = centres[labels].astype(dtype, copy=False)
-        self.labels = new_table(labels, labels.shape)
-        self.centres = new_table(padded, padded.shape)
-        if self.d <= DIRECT_WIDTH:
-            return
-        origin = middle_of(centres)
-        with np.errstate(over="ignore"):
-            padded -= origin
-            negated_norms = -np.einsum("cj,cj->c", padded, padded, dtype=np.float64)
-            negated_norms[self.k:] = -np.inf
-            self.origin = new_table(origin, origin.shape)
-            self.doubled = new_table(2 * padded, padded.shape)
-            self.negated_norms = new_table(negated_norms, labels.shape)
+        cdef Matrix given = new_matrix(centres, self.d, False)
+        cdef Py_ssize_t c, d = self.d, padded = round_up(self.k, GROUP)
+        self.labels, self.centres = new_buffer(padded), new_buffer(padded * d)
+        for c in range(padded):
+            self.labels.data[c] = min(c, self.k - 1)
+            given.read_span(min(c, self.k - 1), 0, d, self.centres.data + c * d)
         # The error of a sum of d terms is at most d roundings, and in practice under √d.
-        self.rounding = (min(self.d, 4 * np.sqrt(self.d)) + 4) * EPSILON
+        self.rounding = (min(<double>d, 4 * sqrt(d)) + 4) * EPSILON
+        if d > DIRECT_WIDTH:
+            self.origin = new_table(middle_of(centres), (d,))
+            self.doubled, self.negated_norms = new_buffer(padded * d), new_buffer(padded)
+            for c in range(padded):
+                self.prepare_filter(c)
+
+    cdef void prepare_filter(self, Py_ssize_t c) noexcept nogil:
+        cdef const real* centre = self.centres.data + c * self.d
+        cdef Py_ssize_t j
+        cdef Vec gap
+        for j in steps(0, self.d, LANES):
+            gap = load(centre + j) - load(self.origin.data + j)
+            store(self.doubled.data + c * self.d + j, gap + gap)
+        self.negated_norms.data[c] = (
+            -squared_distance(centre, self.origin.data, self.d) if c < self.k else -INFINITE
+        )
+
+    cdef inline Vec above(self, Vec squares) noexcept nogil:
+        """A distance that exceeds the true one by more than any sum's rounding."""
+        return mul_add(square_root(squares), splat(1 + 2 * self.rounding), splat(SMALLEST_ROOT))
+
+    cdef inline Vec below(self, Vec squares) noexcept nogil:
+        squares = minimum(maximum(squares, splat(0)), splat(1 / SMALLEST_ROOT / SMALLEST_ROOT))
+        return mul_add(square_root(squares), splat(1 - 2 * self.rounding), splat(-SMALLEST_ROOT))
+
+    cdef Buffer new_scratch(self, bint for_groups):
+        return new_buffer((self.d + 1 + for_groups * 2 * round_up(self.k, LANES * GROUP)) * ROWS)
 
     def nearest(self, values, cnp.ndarray out not None):
         """Write each row's label into `out`."""
         cdef Matrix X = new_matrix(values, self.d, False)
         check_output(out, X.n_rows)
-        cdef Buffer work = new_buffer((self.d + 1) * ROWS)
+        cdef Buffer work = self.new_scratch(False)
         cdef int32_t* labels = <int32_t*>items_of(out, cnp.NPY_INT32, X.n_rows)
         if X.n_rows * self.k * self.d < BRIEF:
-            self.search(X, labels, work.data)
+            self.search(X, NULL, X.n_rows, labels, NULL, work.data)
         else:
             with nogil:
-                self.search(X, labels, work.data)
+                self.search(X, NULL, X.n_rows, labels, NULL, work.data)
         X.check(0)
 
-    cdef void search(self, Matrix X, int32_t* labels, real* tile) noexcept nogil:
+    cdef void search(
+        self, Matrix X, const Py_ssize_t* listed, Py_ssize_t size, int32_t* labels,
+        Bounds* bounds, real* tile,
+    ) noexcept nogil:
+        """Label the listed rows, or without a list the first ones, and renew any bounds."""
         cdef Py_ssize_t doubtful[2 * ROWS]
-        cdef Py_ssize_t first, count, i, n_doubtful = 0
-        cdef real found[ROWS]
+        cdef Py_ssize_t first, n_doubtful = 0
+        cdef Tile rows
         cdef uint64_t unsure = 0
-        cdef bint direct = self.d <= DIRECT_WIDTH or X.n_rows <= LANES
-        for first in steps(0, X.n_rows, ROWS):
-            count = min(<Py_ssize_t>ROWS, X.n_rows - first)
-            X.read_tile(first, count, 0, self.d, tile)
-            if direct:
-                self.search_directly(X, tile, count, found)
+        cdef bint direct = self.d <= DIRECT_WIDTH or (size <= LANES and bounds == NULL)
+        for first in steps(0, size, ROWS):
+            rows = Tile(NULL, first, min(<Py_ssize_t>ROWS, size - first))
+            if listed:
+                rows.listed = listed + first
+                X.gather_tile(rows.listed, rows.count, tile)
             else:
-                unsure = self.filter(tile, found) & (~<uint64_t>0 >> (64 - count))
-            for i in range(count):
-                labels[first + i] = <int32_t>found[i]
+                X.read_tile(first, rows.count, 0, self.d, tile)
+            if direct:
+                self.search_directly(X, tile, rows, labels, bounds)
+            else:
+                unsure = self.filter(tile, rows, labels, bounds)
             while unsure:
-                doubtful[n_doubtful] = first + lowest_bit(unsure)
+                doubtful[n_doubtful] = row_at(rows, lowest_bit(unsure))
                 n_doubtful += 1
                 unsure &= unsure - 1
-            if n_doubtful >= ROWS:
-                n_doubtful -= ROWS
-                self.settle(X, doubtful + n_doubtful, ROWS, labels, tile)
-        if n_doubtful:
-            self.settle(X, doubtful, n_doubtful, labels, tile)
-
-    cdef void settle(
-        self, Matrix X, const Py_ssize_t* rows, Py_ssize_t count, int32_t* labels, real* tile
-    ) noexcept nogil:
-        cdef real found[ROWS]
-        cdef Py_ssize_t i
-        X.gather_tile(rows, count, tile)
-        self.search_directly(X, tile, count, found)
-        for i in range(count):
-            labels[rows[i]] = <int32_t>found[i]
+            while n_doubtful >= ROWS or (n_doubtful and first + ROWS >= size):
+                rows.count = min(<Py_ssize_t>ROWS, n_doubtful)
+                n_doubtful -= rows.count
+                rows.listed = doubtful + n_doubtful
+                X.gather_tile(rows.listed, rows.count, tile)
+                self.search_directly(X, tile, rows, labels, bounds)
 
     cdef void search_directly(
-        self, Matrix X, const real* tile, Py_ssize_t count, real* labels
+        self, Matrix X, const real* tile, Tile rows, int32_t* labels, Bounds* bounds
     ) noexcept nogil:
         cdef Ranking ranking
+        cdef int u
         start_ranking(&ranking)
-        if count <= LANES:
+        if rows.count <= LANES:
             rank_by_distance(self, &ranking, tile, 1)
         else:
             rank_by_distance(self, &ranking, tile, UNROLL)
-        store_sums(labels, ranking.label, 1)
-        if rows_without_peak(ranking.best, count):
+        if rows_without_peak(ranking.best, rows.count):
             X.faults |= TOO_LARGE
+        write_lanes(ranking.label, rows, labels)
+        if bounds:
+            for u in range(UNROLL):
+                ranking.best[u] = self.above(splat(0) - ranking.best[u])
+                ranking.second[u] = self.below(splat(0) - ranking.second[u])
+            write_lanes(ranking.best, rows, bounds.upper)
+            if not bounds.span:
+                write_lanes(ranking.second, rows, bounds.lower)
 
-    cdef uint64_t filter(self, real* tile, real* labels) noexcept nogil:
+    cdef uint64_t filter(
+        self, real* tile, Tile rows, int32_t* labels, Bounds* bounds
+    ) noexcept nogil:
         """Label a tile by 2 x·c - ‖c‖². Returns a bit for each row that is too close to call."""
         cdef Vec sums[GROUP * UNROLL]
         cdef Vec norm[UNROLL]
         cdef Vec x, error
         cdef Ranking ranking
         cdef Py_ssize_t c, j, d = self.d
+        cdef real* scores = tile + (d + 1) * ROWS
+        cdef bint by_group = bounds != NULL and bounds.span > 0
         cdef uint64_t sure = 0
         cdef int u
         fill_sums(norm, splat(0), 1)
@@ -153,14 +167,55 @@ cdef class Centres:
                 fill_sums(sums + u * UNROLL, splat(self.negated_norms.data[c + u]), 1)
             add_products(sums, tile, d, self.doubled.data + c * d, d, 1, GROUP)
             rank(&ranking, sums, self.labels.data + c, GROUP, UNROLL)
-        store_sums(labels, ranking.label, 1)
+            if by_group:
+                store_sums(scores + c * ROWS, sums, GROUP)
+        write_lanes(ranking.label, rows, labels)
         for u in range(UNROLL):
             # A rival at squared distance D = ‖x‖² - best has ‖c‖ <= ‖x‖ + √D. So the terms
             # of its filtered and direct sums come to at most 5 ‖x‖² + 4 D.
             error = (splat(9) * norm[u] - splat(4) * ranking.best[u]) * splat(self.rounding)
             error = maximum(splat(0) - error, error)
             sure |= lane_bits(less(error, ranking.best[u] - ranking.second[u])) << (u * LANES)
-        return ~sure
+            if bounds:
+                ranking.best[u] = self.above(norm[u] - ranking.best[u] + error)
+                ranking.second[u] = self.below_score(norm[u], ranking.second[u])
+        if bounds:
+            write_lanes(ranking.best, rows, bounds.upper)
+        if by_group:
+            self.write_group_bounds(scores, norm, rows, labels, sure, bounds)
+        elif bounds:
+            write_lanes(ranking.second, rows, bounds.lower)
+        return ~sure & (~<uint64_t>0 >> (64 - rows.count))
+
+    cdef inline Vec below_score(self, Vec norm, Vec score) noexcept nogil:
+        """The same from the filter's score, whose error is as above."""
+        return self.below(
+            (norm - score) * splat(1 - 4 * self.rounding) - norm * splat(5 * self.rounding)
+        )
+
+    cdef void write_group_bounds(
+        self, real* scores, const Vec* norm, Tile rows, const int32_t* labels, uint64_t sure,
+        Bounds* bounds,
+    ) noexcept nogil:
+        cdef Py_ssize_t i, c, group, width = bounds.width
+        cdef Vec best
+        cdef int u
+        for i in range(rows.count):  # a row's own centre is no rival, if that is sure
+            if sure >> i & 1:
+                scores[labels[row_at(rows, i)] * ROWS + i] = -INFINITE
+        for group in range(width):
+            for u in range(UNROLL):
+                best = splat(-INFINITE)
+                for c in range(group * bounds.span, min((group + 1) * bounds.span, self.k)):
+                    best = maximum(load(scores + c * ROWS + u * LANES), best)
+                best = self.below_score(norm[u], best) + splat(bounds.travelled[group])
+                store(scores + group * ROWS + u * LANES, best)
+        write_rows(scores, width, rows.count, scores + width * ROWS)
+        for i in range(rows.count):
+            memcpy(
+                bounds.lower + row_at(rows, i) * width, scores + (ROWS + i) * width,
+                width * sizeof(real),
+            )
 
     def squared_distances(self, values, cnp.ndarray labels not None):
         """From each row to the centre that its label names, in float64."""
@@ -169,26 +224,47 @@ cdef class Centres:
         cdef cnp.ndarray out = np.empty(X.n_rows)
         cdef Py_ssize_t d = self.d, stride = round_up(d, LANES), height = strip_height(X)
         cdef Buffer strip = new_buffer(height * stride)
-        cdef Py_ssize_t row, j
+        cdef Py_ssize_t first, i
+        with nogil:
+            for first in steps(0, X.n_rows, height):
+                X.read_strip(first, min(height, X.n_rows - first), strip.data)
+                for i in range(min(height, X.n_rows - first)):
+                    (<double*>cnp.PyArray_DATA(out))[first + i] = squared_distance(
+                        strip.data + i * stride, self.centres.data + codes[first + i] * d, d
+                    )
+        X.check(0)
+        return out
+
+    def pull(self, values, cnp.ndarray labels not None, cnp.ndarray weights):
+        """For each centre Σ w and Σ w (x - centre) over its rows; and Σ w ‖x - centre‖²."""
+        cdef Matrix X = new_matrix(values, self.d, False)
+        cdef const int32_t* codes = labels_of(labels, X.n_rows, self.k)
+        cdef const double* row_weights = weights_of(weights, X.n_rows)
+        cdef Py_ssize_t d = self.d, stride = round_up(d, LANES), height = strip_height(X), row, j
+        cdef cnp.ndarray totals = np.zeros(self.k), sums = np.zeros((self.k, stride))
+        cdef Buffer strip = new_buffer(height * stride)
         cdef const real* x = strip.data
-        cdef const real* centre
-        cdef Vec gap, total
+        cdef double weight, cost = 0
+        cdef double* line
+        cdef Vec gap, squares
         with nogil:
             for row in range(X.n_rows):
                 if row % height == 0:
                     X.read_strip(row, min(height, X.n_rows - row), strip.data)
                     x = strip.data
-                centre = self.centres.data + codes[row] * d
-                j = stride - LANES
-                gap = load(x + j) - load_first(centre + j, d - j)
-                total = gap * gap
-                for j in steps(0, stride - LANES, LANES):
-                    gap = load(x + j) - load(centre + j)
-                    total = mul_add(gap, gap, total)
-                (<double*>cnp.PyArray_DATA(out))[row] = sum_lanes(total)
+                weight, squares = row_weights[row] if row_weights else 1, splat(0)
+                (<double*>cnp.PyArray_DATA(totals))[codes[row]] += weight
+                line = <double*>cnp.PyArray_DATA(sums) + codes[row] * stride
+                for j in steps(0, d, LANES):
+                    gap = load(x + j) - load_first(
+                        self.centres.data + codes[row] * d + j, min(<Py_ssize_t>LANES, d - j)
+                    )
+                    squares = mul_add(gap, gap, squares)
+                    add_to(line + j, gap * splat(<real>weight))
+                cost += weight * sum_lanes(squares)
                 x += stride
         X.check(0)
-        return out
+        return totals, sums[:, :d], cost
 
 
 cdef inline void rank_by_distance(

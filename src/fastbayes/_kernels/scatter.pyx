@@ -181,7 +181,7 @@ cdef class Scatter(Accumulator):
         cdef real* tiles = scratch + self.tiles_start
         cdef bint has_tiles = False, has_strip = False
         for c in range(k):
-            if self.break_even < 1 and share_weighted(weights + c * ROWS, k, count) > self.break_even:
+            if share_weighted(weights + c * ROWS, k, count) > self.break_even:
                 for i in steps(0, 0 if has_tiles else count, ROWS):
                     X.read_tile(first + i, min(<Py_ssize_t>ROWS, count - i), 0, d, tiles + i * d)
                 has_tiles = True

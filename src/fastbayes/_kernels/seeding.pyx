@@ -5,8 +5,36 @@
 # A pass learns which candidate won only afterwards: the next pass folds that one in.
 
 cimport numpy as cnp
+from libc.string cimport memcpy
 
 import numpy as np
+
+
+cdef inline void fold_in(
+    const real* scores, const real* weights, Py_ssize_t count, real* closest, real* nearest
+) noexcept nogil:
+    """Lower `closest` to the first centre's distances. `nearest` is a copy, as a whole tile."""
+    cdef Py_ssize_t i
+    cdef Vec lowered
+    memcpy(nearest, closest, count * sizeof(real))
+    for i in steps(0, ROWS, LANES):
+        lowered = minimum(splat(0) - load(scores + i), load(nearest + i))
+        store(nearest + i, select(less(splat(0), load(weights + i)), lowered, splat(0)))
+    memcpy(closest, nearest, count * sizeof(real))
+
+
+cdef inline void add_potentials(
+    const real* scores, Py_ssize_t k, const real* weights, const real* nearest,
+    cnp.ndarray potentials, Py_ssize_t tile,
+) noexcept nogil:
+    cdef Py_ssize_t c, i, n_tiles = cnp.PyArray_DIM(potentials, 1)
+    cdef Vec total, distance
+    for c in range(k):
+        total = splat(0)
+        for i in steps(0, ROWS, LANES):
+            distance = minimum(splat(0) - load(scores + c * ROWS + i), load(nearest + i))
+            total = mul_add(load(weights + i), distance, total)
+        (<double*>cnp.PyArray_DATA(potentials))[c * n_tiles + tile] = sum_lanes(total)
 
 
 def trial_potentials(
@@ -26,26 +54,15 @@ def trial_potentials(
     cdef real* scores = work.data
     cdef real tile_weights[ROWS]
     cdef real nearest[ROWS]
-    cdef Vec total, distance
-    cdef Py_ssize_t first, count, c, i
+    cdef Py_ssize_t first, count
     with nogil:
         for first in steps(0, X.n_rows, ROWS):
             count = min(<Py_ssize_t>ROWS, X.n_rows - first)
             clear(scores, k * ROWS)
             distances.add_log_density(X, first, count, scores, scores + k * ROWS)
             read_weights(tile_weights, row_weights, first, count)
-            clear(nearest, ROWS)
-            for i in range(count):
-                nearest[i] = min(row_closest[first + i], -scores[i]) if tile_weights[i] else 0
-                row_closest[first + i] = nearest[i]
-            for c in range(k):
-                total = splat(0)
-                for i in steps(0, ROWS, LANES):
-                    distance = minimum(splat(0) - load(scores + c * ROWS + i), load(&nearest[i]))
-                    total = mul_add(load(&tile_weights[i]), distance, total)
-                (<double*>cnp.PyArray_DATA(potentials))[c * n_tiles + first // ROWS] = (
-                    sum_lanes(total)
-                )
+            fold_in(scores, tile_weights, count, row_closest + first, nearest)
+            add_potentials(scores, k, tile_weights, nearest, potentials, first // ROWS)
     X.check(0)
     return potentials
 

@@ -6,7 +6,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 import numpy as np
 
@@ -103,13 +103,14 @@ cdef class Tally:
         )
         cdef double* table = self.table(sums, self.stride)
         cdef double* flow = self.table(flows, 3)
-        cdef Py_ssize_t row, line, side, size = 0
+        cdef Py_ssize_t row, following, line, side, size = 0
         cdef Py_ssize_t lines[2]
         cdef double weight, sign
         with nogil:
-            for row in range(self.X.n_rows):
-                if self.labels[row] == before[row]:
-                    continue
+            following = next_moved(self.labels, before, 0, self.X.n_rows)
+            while following < self.X.n_rows:
+                row = following
+                following = next_moved(self.labels, before, row + 1, self.X.n_rows)
                 weight = self.weight_of(row)
                 lines[0], lines[1] = self.line_of(self.labels[row]), self.line_of(before[row])
                 if weight == 0 or (lines[0] < 0 and lines[1] < 0):
@@ -117,7 +118,7 @@ cdef class Tally:
                 if self.X.sparse:
                     size = self.X.read_entries(row, False)
                 else:
-                    self.X.read_span(row, 0, self.X.n_columns, self.strip.data)
+                    self.X.read_row(row, following, self.strip.data)
                 for side in range(2):
                     line, sign = lines[side], 1 - 2 * side
                     if line < 0:
@@ -209,6 +210,20 @@ cdef class Tally:
         for line in range(self.n_labels):
             for cell in range(line * self.stride, (line + 1) * self.stride):
                 absorb_one(cells, cell, 0, totals[line] - stored[cell])
+
+
+cdef inline Py_ssize_t next_moved(
+    const int32_t* labels, const int32_t* before, Py_ssize_t row, Py_ssize_t n_rows
+) noexcept nogil:
+    cdef uint64_t moved
+    while row + LANES <= n_rows:
+        moved = lane_bits(differs(load(labels + row), load(before + row)))
+        if moved:
+            return row + lowest_bit(moved)
+        row += LANES
+    while row < n_rows and labels[row] == before[row]:
+        row += 1
+    return row
 
 
 cdef struct Cells:

@@ -86,3 +86,21 @@ cdef inline void read_weights(
             target[i] = <real>weights[first + i]
     for i in range(count, ROWS):
         target[i] = 0
+
+
+cdef inline real squared_distance(const real* a, const real* b, Py_ssize_t d) noexcept nogil:
+    """Of one pair, with columns in lanes. It rounds differently from a tile's sums."""
+    cdef Vec sums[UNROLL]
+    cdef Vec gap
+    cdef Py_ssize_t j, unrolled = d // ROWS * ROWS, whole = d // LANES * LANES
+    cdef int u
+    fill_sums(sums, splat(0), 1)
+    for j in steps(0, unrolled, ROWS):
+        for u in range(UNROLL):
+            gap = load(a + j + u * LANES) - load(b + j + u * LANES)
+            sums[u] = mul_add(gap, gap, sums[u])
+    for j in steps(unrolled, whole, LANES):
+        gap = load(a + j) - load(b + j)
+        sums[0] = mul_add(gap, gap, sums[0])
+    gap = load_first(a + whole, d - whole) - load_first(b + whole, d - whole)
+    return sum_lanes(mul_add(gap, gap, (sums[0] + sums[1]) + (sums[2] + sums[3])))

@@ -8,6 +8,7 @@ import numpy as np
 from .._types import Array, Rows
 
 dtype: np.dtype[Any]
+lanes: int
 tile_rows: int
 
 class Density:
@@ -58,8 +59,35 @@ class Scatter(Accumulator):
 class Centres:
     def __init__(self, centres: Array) -> None: ...
     def nearest(self, values: Rows, out: Array) -> None: ...
+    def pull(
+        self, values: Rows, labels: Array, weights: Array | None
+    ) -> tuple[Array, Array, float]: ...
     def squared_distances(self, values: Rows, labels: Array) -> Array: ...
 
+def bound_rows(
+    centres: Centres, values: Rows, labels: Array, upper: Array, lower: Array, span: int
+) -> None: ...
+
+class Neighbourhoods:
+    def __init__(self, centres: Centres, points: Array, drifts: Array) -> None: ...
+    def relabel(self, values: Rows, labels: Array, upper: Array, lower: Array) -> float: ...
+
+class Groups:
+    def __init__(self, centres: Centres, drifts: Array, travelled: Array, span: int) -> None: ...
+    def relabel(self, values: Rows, labels: Array, upper: Array, lower: Array) -> float: ...
+
+class Projection(Density):
+    def __init__(self, directions: Array, origin: Array) -> None: ...
+
+def pruned_potentials(
+    distances: Density,
+    values: Rows,
+    weights: Array | None,
+    closest: Array,
+    sketch_distances: Density,
+    sketch: Array,
+    margins: Array,
+) -> Array: ...
 def trial_potentials(
     distances: Density, values: Rows, weights: Array | None, closest: Array
 ) -> Array: ...

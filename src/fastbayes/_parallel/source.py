@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 DISPATCH_COST = 50e3
 ONE_BLOCK_COST = 4 * DISPATCH_COST  # less than this is not worth sharing
 LONGEST_BLOCK_COST = 10e6  # keeps Ctrl-C prompt
+LARGEST_BLOCK = 2**20  # in values, which may have to be read from a file or converted
 BLOCK_MULTIPLE = 64  # the most rows in a kernel's tile
 
 
@@ -47,8 +48,9 @@ class Source:
     labels: Array | None = None
     n_threads: int | None = None
     state: dict[str, Array] = field(default_factory=dict)
+    memo: dict[str, Any] = field(default_factory=dict)  # what `apply` keeps between calls
 
-    in_memory: ClassVar[bool] = True
+    is_local: ClassVar[bool] = True
 
     @property
     def n_rows(self) -> int:
@@ -88,15 +90,42 @@ class Source:
         """A copy of the rows that are listed, or marked."""
         return self.block(np.flatnonzero(rows) if rows.dtype == bool else rows, self.n_threads)
 
+    def weighted_rows(self, ranks: Array) -> Array:
+        """Rows, from their ranks among those of positive weight."""
+        if self.weights is None:
+            return ranks
+        if self.memo.get("weights") is not self.weights:
+            self.memo.update(weights=self.weights, weighted=np.flatnonzero(self.weights))
+        return self.memo["weighted"][ranks]
+
+    def pick(self, ranks: Array) -> "Source":
+        """A copy in memory of some rows, by their ranks among those of positive weight."""
+        return self.subset(self.weighted_rows(ranks))
+
     def sample(self, count: int, random: np.random.RandomState) -> "Source":
-        """A copy in memory of so many random rows of positive weight, or of them all."""
+        """The same for so many random rows, or for them all."""
         n = self.n_weighted_rows
-        rows = np.arange(n) if n <= count else draw_distinct(n, count, random)
-        return self.subset(rows if self.weights is None else np.flatnonzero(self.weights)[rows])
+        return self.pick(np.arange(n) if n <= count else draw_distinct(n, count, random))
+
+    def mapped(self, function: Callable[["Source"], "Source"]) -> "Source":
+        """With its rows or weights changed, row by row."""
+        return function(self)
+
+    def apply(
+        self,
+        function: Callable[..., Result],
+        *parameters: Any,
+        merge: Callable[[Result, Result], Result] = operator.add,
+    ) -> Result:
+        """Merge `function(source, *parameters)` over the machines that hold rows: here, one."""
+        return function(self, *parameters)
 
     def block(self, rows: slice | Array, n_threads: int | None = 1) -> "Source":
+        X = self.X
         return Source(
-            self.X[rows],
+            X.take(rows, 0)
+            if type(X) is np.ndarray and type(rows) is np.ndarray and X.flags.c_contiguous
+            else X[rows],
             None if self.weights is None else self.weights[rows],
             None if self.labels is None else self.labels[rows],
             n_threads,
@@ -122,11 +151,13 @@ class Source:
         numbers is cheap to merge; if they are then few, each is given several threads.
         """
         total = self.n_rows * cost
-        if total < ONE_BLOCK_COST:
+        size = 0 if self.sparse else self.X.size
+        if total < ONE_BLOCK_COST and size <= LARGEST_BLOCK:
             return function(self, *parameters)
         # The geometric mean balances the cost of dispatching against that of a ragged end.
         target = max(min(sqrt(total * DISPATCH_COST), LONGEST_BLOCK_COST), 32 * result_size)
-        n_blocks = ceil(total / target / 2) * 2 if total > target else 1
+        n_blocks = max(total / target, size / max(LARGEST_BLOCK, 16 * result_size))
+        n_blocks = ceil(n_blocks / 2) * 2 if n_blocks > 1 else 1
         length = ceil(self.n_rows / n_blocks / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
         starts = range(0, self.n_rows, length)
         n_threads = thread_count(self.n_threads)
@@ -140,8 +171,22 @@ class Source:
 
     def fill(self, function: Callable[[Rows, Array], int | None], out: Array, cost: float) -> int:
         """Have `function(X, out)` write the answers for each block. Adds up what it returns."""
-        if self.n_threads == 1 and self.n_rows * cost < 2 * LONGEST_BLOCK_COST:
+        is_brief = self.n_rows * cost < 2 * LONGEST_BLOCK_COST and self.X.size <= LARGEST_BLOCK
+        if self.n_threads == 1 and is_brief:
             return function(self.X, out) or 0
         return self.with_state(out=out).map_reduce(
             lambda block: function(block.X, block.state["out"]) or 0, cost=cost
         )
+
+
+def joined(parts: list[Source], n_threads: int | None) -> Source:
+    """One source with the rows of several."""
+    X, weights, labels = (
+        [getattr(part, name) for part in parts] for name in ("X", "weights", "labels")
+    )
+    return Source(
+        np.concatenate(X) if isinstance(X[0], np.ndarray) else type(X[0]).joined(X),
+        None if weights[0] is None else np.concatenate(weights),
+        None if labels[0] is None else np.concatenate(labels),
+        n_threads,
+    )

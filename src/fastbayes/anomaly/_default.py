@@ -10,6 +10,7 @@ from math import log
 import numpy as np
 
 from .._data.schema import Schema
+from .._em import expectation_maximisation
 from .._families.column_groups import Smoothing
 from .._families.model import Model
 from .._families.moments import Moments
@@ -17,7 +18,6 @@ from .._families.multivariate import Gaussians
 from .._families.table import TableComponents
 from .._parallel import Source
 from .._types import Array
-from ..mixture._em import expectation_maximisation
 from ..mixture._gaussian_starts import Starts
 from ..mixture._gaussian_steps import Data, GaussianSteps
 from ..mixture._table_steps import TableSteps, least_steps

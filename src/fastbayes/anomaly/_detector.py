@@ -171,7 +171,7 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
                 stacklevel=3,
             )
         n_training = n - n_held_out
-        if self.estimator is None or not source.in_memory:
+        if self.estimator is None or not source.is_local:
             n_training = min(
                 n_training, max(_TRAINING_VALUES // source.n_columns, _LEAST_TRAINING_ROWS)
             )

@@ -1,6 +1,8 @@
 """Clustering by k-means."""
 
 from ._kmeans import KMeans
+from ._minibatch import MiniBatchKMeans
 from ._seeding import kmeans_plusplus
+from ._soft import SoftKMeans
 
-__all__ = ["KMeans", "kmeans_plusplus"]
+__all__ = ["KMeans", "MiniBatchKMeans", "SoftKMeans", "kmeans_plusplus"]

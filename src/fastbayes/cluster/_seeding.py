@@ -16,11 +16,15 @@ from .._families.model import within_float32
 from .._families.moments import TOO_LARGE
 from .._kernels import Kernels, float32, float64
 from .._parallel import Source, row_cost
+from .._parallel.source import joined
 from .._types import FLOAT32, Array, Seed
+from ._lloyd import clustering
+from ._sketch import sketch_of
 
 if TYPE_CHECKING:
     from .._kernels.vector import Density
 
+_SAMPLED_ROWS = 20_000
 _RULES = {
     "n_clusters": integer(1),
     "x_squared_norms": NONE | ARRAY,
@@ -75,17 +79,53 @@ def kmeans_plusplus(
     return source.take(indices).astype(float_dtype(rows)), indices
 
 
-def check_enough_rows(source: Source, least: int, name: str) -> None:
+def check_enough_rows(source: Source, least: int, name: str, drops_zeros: bool = False) -> None:
     n = source.n_weighted_rows
     if n < least:
-        hint = "" if n == source.n_rows else " Rows of weight 0 do not count."
+        idle = "Zero rows" if drops_zeros else "Rows of weight 0"
+        hint = "" if n == source.n_rows else f" {idle} do not count."
         raise ValueError(f"n_samples={n} should be >= {name}={least}.{hint}")
 
 
-def random_rows(source: Source, count: int, random: np.random.RandomState) -> Array:
+def random_centres(source: Source, count: int, random: np.random.RandomState) -> Array:
     """Distinct rows, drawn in proportion to their weights."""
+    if not source.is_local:
+        source = source.sample(_SAMPLED_ROWS + 10 * count, random)
     weights = np.ones(source.n_rows) if source.weights is None else source.weights
-    return random.choice(source.n_rows, count, replace=False, p=weights / weights.sum())
+    return source.take(random.choice(source.n_rows, count, False, weights / weights.sum()))
+
+
+def spread_centres(source: Source, count: int, random: np.random.RandomState) -> Array:
+    """By k-means++; on other machines' rows, in three passes and not in `count`."""
+    if not source.is_local:
+        source = _importance_sample(source, count, random)
+    return source.take(spread_rows(source, count, random))
+
+
+def _importance_sample(source: Source, count: int, random: np.random.RandomState) -> Source:
+    """Half is drawn by weight, and half by weight times squared distance from rough centres.
+
+    So small, far clusters are in it, as they would not be in a uniform sample.
+    """
+    size = min(_SAMPLED_ROWS, 2**22 // source.n_columns) + 20 * count
+    uniform = source.sample(size, random)
+    if uniform.n_rows == source.n_weighted_rows:
+        return uniform
+    rough = Centroids(spread_centres(uniform, count, random).astype(float_dtype(source.X)))
+    rates = (
+        size / 2 / np.array([source.total_weight, clustering(source, rough, 0).inertia or np.inf])
+    )
+    drawn = source.apply(_draw_by_importance, rough, rates, random.randint(2**31))
+    return joined(drawn, source.n_threads)
+
+
+def _draw_by_importance(part: Source, rough: Centroids, rates: Array, seed: int) -> list[Source]:
+    weights = np.ones(part.n_rows) if part.weights is None else part.weights
+    errors = rough.squared_errors(part.X, rough.nearest(part.X, part.n_threads), part.n_threads)
+    chances = np.minimum(weights * (rates[0] + rates[1] * errors), 1)
+    draws = np.random.default_rng([seed, part.memo["position"]]).random(part.n_rows)
+    (rows,) = (draws < chances).nonzero()
+    return [Source(part.X[rows], weights[rows] / chances[rows])]
 
 
 def kernels_for(source: Source) -> Kernels:
@@ -107,15 +147,17 @@ def spread_rows(
     kernels = kernels_for(source)
     source, _ = source.with_unit_weights()
     source = source.with_state(closest=np.full(source.n_rows, np.inf, kernels.dtype))
+    sketch, cost = sketch_of(source, count, kernels), row_cost(source.X, n_trials + 1)
+    if sketch is not None:
+        source = source.with_state(sketch=sketch.rows, margins=sketch.margins)
     chosen = [_first_row(source, random)]
     candidates = chosen
     while True:
         # The first centre of a pass is the last one chosen, which it folds into "closest".
-        centres = Centroids(source.take(np.array([chosen[-1], *candidates])))
-        (distances,) = centres.densities(kernels, source.sparse)
-        parts = source.map_reduce(
-            _block_potentials, kernels, distances, cost=row_cost(source.X, n_trials + 1)
-        )
+        rows = np.array([chosen[-1], *candidates])
+        (distances,) = Centroids(source.take(rows)).densities(kernels, source.sparse)
+        pruner = None if sketch is None else kernels.SquaredDistance(sketch.rows[rows])
+        parts = source.map_reduce(_block_potentials, kernels, distances, pruner, cost=cost / 2)
         potentials = np.concatenate(parts, axis=1)
         winner = 1 + int(potentials[1:].sum(axis=1).argmin())
         if candidates is not chosen:
@@ -134,8 +176,13 @@ def _first_row(source: Source, random: np.random.RandomState) -> int:
     return int(np.searchsorted(running / running[-1], draw, side="right"))
 
 
-def _block_potentials(block: Source, kernels: Kernels, distances: "Density") -> list[Array]:
-    return [kernels.trial_potentials(distances, block.X, block.weights, block.state["closest"])]
+def _block_potentials(
+    block: Source, kernels: Kernels, distances: "Density", pruner: "Density | None"
+) -> list[Array]:
+    state, rows = block.state, (distances, block.X, block.weights, block.state["closest"])
+    if pruner is None:
+        return [kernels.trial_potentials(*rows)]
+    return [kernels.pruned_potentials(*rows, pruner, state["sketch"], state["margins"])]
 
 
 def _draw_rows(
@@ -155,10 +202,11 @@ def _draw_rows(
     rows = []
     for tile, target in zip(np.searchsorted(running, targets).tolist(), targets, strict=True):
         start = tile * kernels.tile_rows
-        block = source.block(slice(start, start + kernels.tile_rows))
+        at = slice(start, start + kernels.tile_rows)
+        weights, closest = source.weights, source.state["closest"][at]
         rest = target - running[tile - 1] if tile else target
-        closest = block.state["closest"]
+        weights = None if weights is None else weights[at]
         rows.append(
-            start + kernels.draw_row(distances, winner, block.X, block.weights, closest, rest)
+            start + kernels.draw_row(distances, winner, source.X[at], weights, closest, rest)
         )
     return rows

@@ -12,11 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from .._arguments import NON_NEGATIVE, SEED, VERBOSITY, Rule, integer, one_of
 from .._data.batches import Batch, Reader, read_batch
 from .._data.weights import read_weights
+from .._em import Run
 from .._estimator import Estimator, FittedAttribute, State
 from .._parallel import Source
 from .._types import Array, Rows
 from ..cluster._seeding import check_enough_rows
-from ._em import Run
 
 
 class BaseMixture(DensityMixin, Estimator[State]):

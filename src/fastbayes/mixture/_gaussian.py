@@ -22,13 +22,13 @@ from .._arguments import (
 )
 from .._data.arrays import ArrayReader, Columns, float_dtype, read_rows
 from .._data.batches import Batch, read_batch
+from .._em import Run
 from .._estimator import FittedAttribute
 from .._families.covariances import COVARIANCE_NAMES
 from .._families.multivariate import rows_with_gaps
 from .._parallel import Source
 from .._types import Array, Rows, Seed
 from ._base import BaseMixture
-from ._em import Run
 from ._gaussian_search import Search
 from ._gaussian_state import GaussianMixtureState
 from ._gaussian_steps import Data, GaussianSteps, Mixed

@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._arguments import finite_array
+from .._em import Run, expectation_maximisation
 from .._families.covariances import COVARIANCE_NAMES
 from .._families.model import Model
 from .._families.multivariate import Gaussians
 from .._progress import progress_bar
 from .._record import derived
 from .._types import Array
-from ._em import Run, expectation_maximisation
 from ._gaussian_starts import Starts
 from ._gaussian_state import spread_from
 from ._gaussian_steps import Data, GaussianSteps, Mixed

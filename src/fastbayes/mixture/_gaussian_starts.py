@@ -13,7 +13,7 @@ from .._families.scatter import Scatter
 from .._kernels import Kernels, float32, float64
 from .._parallel import Source
 from .._types import Array
-from ..cluster._lloyd import Clustering, lloyd, shift_tolerance
+from ..cluster._lloyd import Clustering, lloyd, mean_variance
 from ..cluster._seeding import kernels_for, spread_rows
 from ._gaussian_steps import Data, GaussianSteps, Mixed, units_of
 
@@ -29,7 +29,7 @@ class Starts:
         self.origin: Array | float = 0
         self.units = np.ones(data.source.n_columns)
         source = data.source
-        if data.has_gaps or scaled or not source.in_memory:
+        if data.has_gaps or scaled or not source.is_local:
             overall = data.overall or Moments.of(source, 1, skip_gaps=True)
             if not overall.weight.all():
                 raise ValueError(f"Column {overall.weight.argmin()} of X has only NaN. Drop it.")
@@ -46,7 +46,7 @@ class Starts:
     def clusters(self, k: int, max_iter: int = 300) -> Clustering:
         source = self.data.source
         centres = source.take(spread_rows(source, k, self.random)).astype(float_dtype(source.X))
-        return lloyd(source, centres, max_iter, shift_tolerance(source, 1e-4))
+        return lloyd(source, centres, max_iter, 1e-4 * mean_variance(source))
 
     def draw(self, method: str, k: int, steps: GaussianSteps) -> Mixed:
         source = self.data.source

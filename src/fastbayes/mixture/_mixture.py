@@ -12,6 +12,7 @@ from .._data.table_encoding import Parts, read_table
 from .._data.table_reader import COLUMN_KINDS, TableReader
 from .._data.tables import rebuilt
 from .._display import Display
+from .._em import Run, expectation_maximisation
 from .._estimator import FittedAttribute
 from .._families.column_groups import Smoothing
 from .._parallel import Source
@@ -19,7 +20,6 @@ from .._progress import progress_bar
 from .._record import Record
 from .._types import Array, Seed
 from ._base import BaseMixture
-from ._em import Run, expectation_maximisation
 from ._selection import Candidate, select
 from ._table_steps import Mixed, TableSteps
 

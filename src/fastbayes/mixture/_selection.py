@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from .._em import Run, expectation_maximisation
 from .._families.multivariate import CollapseError
 from .._progress import Report
 from .._types import Array
-from ._em import Run, expectation_maximisation
 
 # Every start is first run loosely. It then goes on until, at its present pace, it would need
 # this many iterations to catch the leader; within these limits on the gain of an iteration.

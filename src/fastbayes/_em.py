@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import inf
 from typing import Generic, NamedTuple, TypeVar
 
-from .._progress import Report
+from ._progress import Report
 
 Parameters = TypeVar("Parameters")
 
@@ -34,13 +34,17 @@ def expectation_maximisation(
     tol: float,
     report: Report | None = None,
     previous_bound: float = -inf,
+    settled: Callable[[Parameters, Parameters], bool] = lambda before, after: False,
 ) -> Run[Parameters]:
-    """Repeat `step`, which gives better parameters and the old ones' mean log-likelihood."""
+    """Repeat `step`, which gives better parameters and the old ones' mean log-likelihood.
+
+    It ends once that changes by less than `tol`, or the parameters have `settled`.
+    """
     bounds = [previous_bound]
     converged = False
     while len(bounds) <= max_iter and not converged:
-        parameters, bound = step(parameters)
-        converged = abs(bound - bounds[-1]) < tol
+        before, (parameters, bound) = parameters, step(parameters)
+        converged = abs(bound - bounds[-1]) < tol or settled(before, parameters)
         bounds.append(bound)
         if report:
             report(bound)

@@ -1,0 +1,92 @@
+"""Whole k-means fits, seeding included. Our cost may exceed no rival's by more than 1%."""
+
+from functools import partial
+
+import datasets
+import faiss
+import numpy as np
+from core import cost
+from harness import Problem
+from sklearn import cluster
+from sklearn.datasets import load_sample_image
+from synthetic import blobs, size
+
+import fastbayes
+
+
+def fitted(estimator, X, k, **arguments):
+    return estimator(k, random_state=0, **arguments).fit(X).cluster_centers_
+
+
+def fitted_by_faiss(X, k, max_iter=25):
+    """With its own random start and iteration count, but on all rows."""
+    model = faiss.Kmeans(X.shape[1], k, niter=max_iter, max_points_per_centroid=len(X))
+    model.train(np.asarray(X, np.float32))
+    return model.centroids
+
+
+def no_worse(X, margin=1.01):
+    return lambda ours, theirs: cost(X, ours) <= margin * cost(X, theirs)
+
+
+def whole_fit(title, X, k, floor, **arguments):
+    from sklearnex.cluster import KMeans as OneDAL
+
+    rivals = {
+        "scikit-learn": partial(fitted, cluster.KMeans, X, k, **arguments),
+        "scikit-learn, Elkan": partial(
+            fitted, cluster.KMeans, X, k, algorithm="elkan", **arguments
+        ),
+        "faiss": partial(fitted_by_faiss, X, k, **arguments),
+        "oneDAL": partial(fitted, OneDAL, X, k, **arguments),
+    }
+    ours = partial(fitted, fastbayes.KMeans, X, k, **arguments)
+    return Problem(f"`KMeans.fit`, {title}, k {k}", ours, rivals, floor, no_worse(X))
+
+
+def pixels():
+    X = load_sample_image("china.jpg").reshape(-1, 3).astype(np.float32) / 255
+    yield whole_fit("china.jpg, 273k × 3, float32", X, 64, 10)
+
+
+def birch():
+    yield whole_fit("Birch1, 100k × 2", datasets.array_sets("sipu")["birch1"]["X"] * 1.0, 100, 8)
+
+
+def fashion():
+    yield whole_fit("Fashion-MNIST, 70k × 784, float32", datasets.fashion_mnist(), 256, 8)
+
+
+def noise():
+    X = np.random.default_rng(0).standard_normal((200_000, 128), np.float32)
+    yield whole_fit("20 iterations on noise, 200k × 128, float32", X, 256, 1.2, max_iter=20)
+
+
+def refine():
+    for name, data in datasets.array_sets("sipu").items():
+        X, k = data["X"] * 1.0, len(data["centroids"])
+        yield Problem(
+            f"`KMeans(refine=True)`, {name}",
+            partial(fitted, fastbayes.KMeans, X, k, refine=True),
+            {"scikit-learn, 10 starts": partial(fitted, cluster.KMeans, X, k, n_init=10)},
+            1,
+            no_worse(X, 1.002),
+        )
+
+
+def mini_batch():
+    def three_fits(estimator, X, k):
+        return [estimator(k, random_state=seed).fit(X).inertia_ for seed in range(3)]
+
+    for n, d, k in (300_000, 3, 64), (500_000, 16, 64), (200_000, 128, 256):
+        X, _ = blobs(n, d, k, np.float32)
+        yield Problem(
+            f"`MiniBatchKMeans.fit`, 3 seeds, float32, {size(n)} × {d}, k {k}",
+            partial(three_fits, fastbayes.MiniBatchKMeans, X, k),
+            {"scikit-learn": partial(three_fits, cluster.MiniBatchKMeans, X, k)},
+            5,
+            lambda ours, theirs: sum(ours) <= sum(theirs),
+        )
+
+
+SUITES = [pixels, birch, fashion, noise, refine, mini_batch]

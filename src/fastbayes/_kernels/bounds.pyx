@@ -1,0 +1,246 @@
+# Relabel rows after the centres have moved, skipping those that the triangle inequality settles.
+#
+# `upper` exceeds a row's distance to its own centre, and `lower` is under its distance to others.
+# Both keep a margin for the rounding of any sum of squares, so a row is skipped only where the
+# plain search would leave its label. Each `relabel` returns its work, in rows searched in full.
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, uint64_t
+
+import numpy as np
+
+cdef enum:
+    NEIGHBOURHOOD = 6  # its squared radius, over the squared distance to the nearest other centre
+
+
+@cython.final
+cdef class BoundedRows:
+    """A block of rows with their labels and bounds, and a list of those that need a search."""
+
+    cdef Matrix X
+    cdef Centres centres
+    cdef Buffer tile
+    cdef Bounds bounds
+    cdef int32_t* labels
+    cdef cnp.ndarray waiting_array
+    cdef Py_ssize_t* waiting
+
+    def __init__(
+        self, Centres centres not None, values, cnp.ndarray labels not None,
+        cnp.ndarray upper not None, cnp.ndarray lower not None, Py_ssize_t span,
+    ):
+        self.centres, self.X = centres, new_matrix(values, centres.d, False)
+        if span < 0 or (span and centres.d <= DIRECT_WIDTH):
+            raise ValueError("Bounds by group need wide rows.")
+        cdef Py_ssize_t n = self.X.n_rows
+        self.bounds.span = span
+        self.bounds.width = round_up((centres.k + span - 1) // span, LANES) if span else 1
+        check_output(labels, n)
+        check_output(upper, n)
+        check_output(lower, n * self.bounds.width)
+        self.labels = <int32_t*>labels_of(labels, n, centres.k)
+        self.bounds.upper = <real*>items_of(upper, REAL_TYPE, n)
+        self.bounds.lower = <real*>items_of(lower, REAL_TYPE, n * self.bounds.width)
+        self.tile = centres.new_scratch(span > 0)
+        self.waiting_array = np.empty(n + 1, np.intp)
+        self.waiting = <Py_ssize_t*>cnp.PyArray_DATA(self.waiting_array)
+
+    cdef Py_ssize_t search(self, Py_ssize_t n_waiting) except -1:
+        """The waiting rows; or if they are most, all rows, which are quicker to read in order."""
+        cdef const Py_ssize_t* listed = self.waiting
+        if 4 * n_waiting > 3 * self.X.n_rows:
+            listed = NULL
+            n_waiting = self.X.n_rows
+        with nogil:
+            self.centres.search(
+                self.X, listed, n_waiting, self.labels, &self.bounds, self.tile.data
+            )
+        self.X.check(0)
+        return n_waiting
+
+
+def bound_rows(Centres centres, values, labels, upper, lower, Py_ssize_t span):
+    """Label every row and set its bounds: one lower bound, or one for each `span` centres."""
+    cdef BoundedRows rows = BoundedRows(centres, values, labels, upper, lower, span)
+    cdef Buffer zeros = new_buffer(rows.bounds.width)
+    clear(zeros.data, rows.bounds.width)
+    rows.bounds.travelled = zeros.data
+    rows.search(rows.X.n_rows)
+
+
+cdef struct Neighbourhood:
+    real drift, near_drift  # how far a centre moved, and the most that a neighbour did
+    real gap, reach  # to the nearest other centre, and to the nearest that is no neighbour
+
+
+@cython.final
+cdef class Neighbourhoods:
+    """Hamerly's one lower bound, which only a centre's neighbours wear down.
+
+    Any other centre is at least reach - upper away (after Ryšavý and Hamerly, 2016).
+    """
+
+    cdef Centres centres
+    cdef Buffer table
+
+    def __init__(self, Centres centres not None, points, drifts):
+        cdef Py_ssize_t k = centres.k, d = centres.d, first, count, i
+        cdef Matrix X = new_matrix(points, d, False)
+        if X.n_rows != k:
+            raise ValueError("Expected the centres themselves.")
+        cdef Buffer moves = new_table(drifts, (k,)), work = new_buffer((d + k) * ROWS)
+        cdef real* scores = work.data + d * ROWS
+        self.centres, self.table = centres, new_buffer(4 * k)
+        with nogil:
+            for first in steps(0, k, ROWS):
+                count = min(<Py_ssize_t>ROWS, k - first)
+                X.read_tile(first, count, 0, d, work.data)
+                clear(scores, k * ROWS)
+                subtract_all_distances(scores, work.data, d, centres.centres.data, d, k)
+                for i in range(count):
+                    scores[(first + i) * ROWS + i] = -INFINITE
+                for i in steps(0, count, LANES):
+                    self.describe(
+                        first + i, min(<Py_ssize_t>LANES, count - i), scores + i, moves.data
+                    )
+
+    cdef void describe(
+        self, Py_ssize_t first, Py_ssize_t count, const real* scores, const real* drifts
+    ) noexcept nogil:
+        cdef Vec nearest = splat(-INFINITE), outside = splat(-INFINITE), near_drift = splat(0)
+        cdef Vec score, edge
+        cdef real found[3][LANES]
+        cdef Py_ssize_t c
+        for c in range(self.centres.k):
+            nearest = maximum(load(scores + c * ROWS), nearest)
+        edge = nearest * splat(NEIGHBOURHOOD)
+        for c in range(self.centres.k):
+            score = load(scores + c * ROWS)
+            near_drift = maximum(select(less(edge, score), splat(drifts[c]), splat(0)), near_drift)
+            outside = maximum(select(less(edge, score), outside, score), outside)
+        store(&found[0][0], near_drift)
+        store(&found[1][0], self.centres.below(splat(0) - nearest))
+        store(&found[2][0], self.centres.below(splat(0) - outside))
+        for c in range(count):
+            (<Neighbourhood*>self.table.data)[first + c] = Neighbourhood(
+                drifts[first + c], found[0][c], found[1][c], found[2][c]
+            )
+
+    def relabel(self, values, labels, upper, lower):
+        cdef BoundedRows rows = BoundedRows(self.centres, values, labels, upper, lower, 0)
+        cdef const Neighbourhood* table = <const Neighbourhood*>self.table.data
+        cdef Neighbourhood around
+        cdef Py_ssize_t row, n_waiting = 0
+        cdef real own, other, grow = 1 + 2 * EPSILON, shrink = 1 - 2 * EPSILON
+        with nogil:
+            for row in range(rows.X.n_rows):
+                around = table[rows.labels[row]]
+                own = (rows.bounds.upper[row] + around.drift) * grow
+                other = lesser(rows.bounds.lower[row] - around.near_drift, around.reach - own)
+                other = greater(other, around.gap - own) * shrink
+                rows.bounds.upper[row], rows.bounds.lower[row] = own, other
+                rows.waiting[n_waiting] = row
+                n_waiting += not own < other
+        return rows.search(n_waiting)
+
+
+@cython.final
+cdef class Groups:
+    """A lower bound for each group of `span` centres: Yinyang's, or with a span of 1, Elkan's.
+
+    A bound is stored plus the distance that its group had `travelled` when it was set. So the
+    bounds of a row that stays are only read.
+    """
+
+    cdef Centres centres
+    cdef Buffer drifts, travelled, travelled_at_most
+    cdef Py_ssize_t span, n_groups
+    cdef real pair_cost  # of a distance by itself, over that of one in a tile
+
+    def __init__(self, Centres centres not None, drifts, travelled, Py_ssize_t span):
+        if span < 1:
+            raise ValueError("A group needs a centre.")
+        self.centres, self.span, self.n_groups = centres, span, (centres.k + span - 1) // span
+        self.pair_cost = 3 + 20.0 * LANES / centres.d
+        self.drifts = new_table(drifts, (centres.k,))
+        self.travelled = new_table(travelled, (self.n_groups,))
+        self.travelled_at_most = new_table(travelled * (1 + 4 * EPSILON), (self.n_groups,))
+
+    def relabel(self, values, labels, upper, lower):
+        cdef BoundedRows rows = BoundedRows(self.centres, values, labels, upper, lower, self.span)
+        cdef Buffer x = new_buffer(self.centres.d)
+        cdef Py_ssize_t listed[CHUNK + 1]
+        cdef Py_ssize_t first, row, i, n_listed, pairs, n_waiting = 0, n_pairs = 0
+        cdef real* own = rows.bounds.upper
+        rows.bounds.travelled = self.travelled.data
+        with nogil:
+            for first in steps(0, rows.X.n_rows, CHUNK):
+                n_listed = 0
+                for row in range(first, min(first + CHUNK, rows.X.n_rows)):
+                    own[row] = (own[row] + self.drifts.data[rows.labels[row]]) * (1 + 2 * EPSILON)
+                    listed[n_listed] = row
+                    n_listed += self.count_rivals(&rows.bounds, row) > 0
+                listed[n_listed] = first
+                for i in range(n_listed):
+                    rows.X.read_row(listed[i], listed[i + 1], x.data)
+                    pairs = self.challenge(x.data, listed[i], rows.labels, &rows.bounds)
+                    rows.waiting[n_waiting] = listed[i]
+                    n_waiting += pairs < 0
+                    n_pairs += max(pairs, -pairs) + 2  # reading the row costs too
+        return rows.search(n_waiting) + <double>n_pairs * self.pair_cost / self.centres.k
+
+    cdef inline Mask within(self, const real* lower, Py_ssize_t group, real own) noexcept nogil:
+        return less(load(lower + group) - load(self.travelled_at_most.data + group), splat(own))
+
+    cdef inline real count_rivals(self, Bounds* bounds, Py_ssize_t row) noexcept nogil:
+        """The groups that may hold a nearer centre."""
+        cdef const real* lower = bounds.lower + row * bounds.width
+        cdef Vec count = splat(0)
+        cdef Py_ssize_t group
+        for group in steps(0, bounds.width, LANES):
+            count = count + select(self.within(lower, group, bounds.upper[row]), splat(1), splat(0))
+        return sum_lanes(count)
+
+    cdef Py_ssize_t challenge(
+        self, const real* x, Py_ssize_t row, int32_t* labels, Bounds* bounds
+    ) noexcept nogil:
+        """Try a row's rivals one by one. Returns how many; negated if it needs a full search."""
+        cdef Py_ssize_t k = self.centres.k, d = self.centres.d, first, group, c, loser, pairs = 1
+        cdef const real* centres = self.centres.centres.data
+        cdef real* lower = bounds.lower + row * bounds.width
+        cdef real grow = 1 + 2 * self.centres.rounding, shrink = 1 - 2 * self.centres.rounding
+        cdef real lost, best = sqrt(squared_distance(x, centres + labels[row] * d, d))
+        cdef uint64_t rivals
+        bounds.upper[row] = best * grow + SMALLEST_ROOT
+        if self.count_rivals(bounds, row) * self.span * self.pair_cost > k:
+            return -pairs
+        for first in steps(0, bounds.width, LANES):
+            rivals = lane_bits(self.within(lower, first, bounds.upper[row]))
+            while rivals:
+                group = first + lowest_bit(rivals)
+                rivals &= rivals - 1
+                lower[group] = INFINITE
+                for c in range(group * self.span, min((group + 1) * self.span, k)):
+                    if c == labels[row]:
+                        continue
+                    loser, lost = c, sqrt(squared_distance(x, centres + c * d, d))
+                    pairs += 1
+                    if lost < best:
+                        loser, lost, labels[row], best = labels[row], best, c, lost
+                        bounds.upper[row] = best * grow + SMALLEST_ROOT
+                    lost = lesser(lost, 1 / SMALLEST_ROOT) * shrink - SMALLEST_ROOT
+                    if not bounds.upper[row] < lost:  # too close to call
+                        return -pairs
+                    loser = group if loser == c else loser // self.span
+                    lower[loser] = lesser(lower[loser], lost + self.travelled.data[loser])
+        return pairs
+
+
+cdef inline real lesser(real a, real b) noexcept nogil:
+    return a if a < b else b
+
+
+cdef inline real greater(real a, real b) noexcept nogil:
+    return a if a > b else b

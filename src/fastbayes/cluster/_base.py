@@ -1,0 +1,236 @@
+"""What the k-means family shares: its state, its starts, and all that follows from centres."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from .._arguments import (
+    ARRAY,
+    CALLABLE,
+    NON_NEGATIVE,
+    SEED,
+    VERBOSITY,
+    Rule,
+    finite_array,
+    integer,
+    one_of,
+)
+from .._data.arrays import ArrayReader, Columns, float_dtype, read_rows
+from .._data.batches import read_batch
+from .._data.sparse import SparseRows
+from .._estimator import Estimator, FittedAttribute
+from .._families.centroids import Centroids, SoftCentroids
+from .._families.model import Model
+from .._parallel import Source
+from .._record import Record, derived
+from .._types import FLOAT32, Array, Rows, Seed
+from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
+from ._lloyd import Clustering, clustering
+from ._seeding import check_enough_rows, random_centres, spread_centres
+
+Init = str | ArrayLike | Callable[..., ArrayLike]
+
+
+class KMeansState(Record):
+    columns: Columns
+    centroids: Centroids
+    cosine: bool = False
+    labels: Array | None = None
+    inertia: float | None = None
+    n_iter: int | None = None
+    beta: float | None = None  # of SoftKMeans
+    counts: Array | None = None  # of MiniBatchKMeans: the weight that each centre has taken in
+    n_steps: int | None = None
+
+    @derived
+    def soft_model(self) -> Model[SoftCentroids]:
+        centres = self.centroids.centres
+        if self.beta is None:
+            raise ValueError("Centres that were assigned need a number for beta, not 'auto'.")
+        prior = np.full(len(centres), 1 / len(centres))
+        return Model(SoftCentroids(centres, self.beta), prior, centres.dtype == FLOAT32)
+
+
+def _with_centres(model: "BaseKMeans", value: Any) -> KMeansState:
+    centres = finite_array(value, "cluster_centers_").astype(float_dtype(np.asarray(value)))
+    if centres.ndim != 2:
+        raise ValueError(f"cluster_centers_ must have 2 dimensions, but has shape {centres.shape}.")
+    state, beta = model._state, getattr(model, "beta", "auto")
+    if state is None or state.columns.count != centres.shape[1]:
+        state = KMeansState(Columns(centres.shape[1]), Centroids(centres), model.metric == "cosine")
+        state = replace(state, beta=None if isinstance(beta, str) else float(beta))
+    centres = unit_length(centres) if state.cosine else centres
+    counts = state.counts if centres.shape == state.centroids.centres.shape else None
+    return replace(state, centroids=Centroids(centres), counts=counts)
+
+
+def report(name: str, convert: Callable[[Any], Any]) -> FittedAttribute[Any]:
+    """An attribute that describes the fit. No prediction depends on it."""
+    return FittedAttribute(
+        name, lambda model, new: replace(model._fitted(), **{name: convert(new)})
+    )
+
+
+class BaseKMeans(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator[KMeansState]
+):
+    n_clusters: int
+    init: Init
+    n_init: int | str
+    metric: str
+    random_state: Seed
+
+    _random_starts: ClassVar[int] = 10  # what n_init="auto" means without k-means++
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
+        "n_clusters": integer(1),
+        "init": one_of("k-means++", "random") | CALLABLE | ARRAY,
+        "n_init": one_of("auto") | integer(1),
+        "max_iter": integer(1),
+        "tol": NON_NEGATIVE,
+        "verbose": VERBOSITY,
+        "random_state": SEED,
+        "metric": one_of("euclidean", "cosine"),
+    }
+
+    cluster_centers_ = FittedAttribute[Array]("centroids.centres", _with_centres)
+    labels_: FittedAttribute[Array] = report("labels", np.array)
+    inertia_: FittedAttribute[float] = report("inertia", float)
+    n_iter_: FittedAttribute[int] = report("n_iter", int)
+    _n_features_out = FittedAttribute[int](lambda state: len(state.centroids.centres))
+
+    def _cluster(self, source: Source) -> tuple[Clustering, dict[str, Any]]:
+        """The clusters, and any more fields of the state."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of an array or a sparse matrix. `y` is ignored."""
+        self._fit(X, sample_weight)
+        return self
+
+    def fit_predict(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Array:
+        """Fit, and return each row's cluster."""
+        state = self._fit(X, sample_weight)
+        return self._at(state).predict(X) if state.labels is None else state.labels.copy()
+
+    def fit_transform(
+        self, X: Any, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Fit, and return the distance from each row to each centre."""
+        return self._at(self._fit(X, sample_weight))._transform(X)
+
+    def predict(self, X: Any) -> Array:
+        """The nearest centre of each row."""
+        state = self._fitted()
+        return state.centroids.nearest(self._read(state, X), self.n_threads)
+
+    def transform(self, X: Any) -> Array:
+        """The distance from each row to each centre; or with "cosine", 1 - cosine."""
+        return self._transform(X)
+
+    def _transform(self, X: Any) -> Array:
+        state = self._fitted()
+        rows = self._read(state, X)
+        distances = state.centroids.distances(rows, self.n_threads)
+        if state.cosine:
+            distances *= distances
+            distances /= 2
+            distances[zero_rows(rows, self.n_threads)] = 1
+        return distances
+
+    def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the inertia of X, so that higher is better."""
+        state = self._fitted()
+        source, _, idle = self._source(X, sample_weight, state)
+        return -self._inertia(clustering(source, state.centroids, 0), state.cosine, idle)
+
+    def _read(self, state: KMeansState, X: Any) -> Rows:
+        rows = read_rows(X, state.columns, type(self).__name__, True)
+        return unit_rows(rows, self.n_threads) if state.cosine else rows
+
+    def _source(
+        self, X: Any, sample_weight: Any, state: KMeansState | None, may_be_weightless: bool = False
+    ) -> tuple[Source, Columns, float]:
+        """The rows, their columns, and the weight of any that have no direction."""
+        reader = ArrayReader(type(self).__name__, True, None if state is None else state.columns)
+        source, columns, _ = read_batch(
+            reader, X, sample_weight, self.n_threads, may_be_weightless=may_be_weightless
+        )
+        if not (self.metric == "cosine" if state is None else state.cosine):
+            return source, columns, 0
+        directions = source.mapped(on_the_sphere)
+        return directions, columns, source.total_weight - directions.total_weight
+
+    @staticmethod
+    def _inertia(run: Clustering, cosine: bool, idle_weight: float) -> float:
+        return run.inertia / 2 + idle_weight if cosine else run.inertia
+
+    def _fit(self, X: Any, sample_weight: Any) -> KMeansState:
+        with self._write_lock():
+            self._check_arguments()
+            source, columns, idle = self._source(X, sample_weight, None)
+            check_enough_rows(source, self.n_clusters, "n_clusters", bool(idle))
+            (run, more), cosine = self._cluster(source), self.metric == "cosine"
+            if (found := np.count_nonzero(run.weights)) < self.n_clusters and "beta" not in more:
+                warnings.warn(
+                    f"Only {found} of the {self.n_clusters} clusters have rows. X may have too "
+                    "few distinct rows.",
+                    ConvergenceWarning,
+                    stacklevel=3,
+                )
+            inertia = self._inertia(run, cosine, idle)
+            state = KMeansState(columns, run.centroids, cosine, run.labels, inertia, run.n_iter)
+            if run.labels is None:
+                state = replace(state, labels=self._at(state).predict(X))
+            self._state = state = replace(state, **more)
+        return state
+
+    def _n_starts(self) -> int:
+        is_named = isinstance(self.init, str)
+        if isinstance(self.n_init, str):
+            is_random = callable(self.init) or (is_named and self.init == "random")
+            return self._random_starts if is_random else 1
+        if is_named or callable(self.init):
+            return self.n_init
+        if self.n_init != 1:
+            message = f"init gives the centres, so there is one start, not n_init={self.n_init}."
+            warnings.warn(message, RuntimeWarning, stacklevel=6)
+        return 1
+
+    def _starts(self, source: Source, random: np.random.RandomState) -> Iterator[tuple[str, Array]]:
+        """Each start's title and centres."""
+        n_starts = self._n_starts()
+        for start in range(n_starts):
+            title = f"{type(self).__name__}, start {start + 1} of {n_starts}"
+            yield title, self._starting_centres(source, random)
+
+    def _starting_centres(self, source: Source, random: np.random.RandomState) -> Array:
+        centres: Any = self.init
+        if isinstance(centres, str):
+            draw = spread_centres if centres == "k-means++" else random_centres
+            centres = draw(source, self.n_clusters, random)
+        else:
+            if callable(centres):
+                X: Any = source.X
+                if not isinstance(X, np.ndarray | SparseRows):
+                    X = source.sample(100 * self.n_clusters, random).X
+                X = X.to_scipy() if isinstance(X, SparseRows) else X
+                centres = centres(X, self.n_clusters, random_state=random)
+            centres = centres.toarray() if issparse(centres) else centres
+            centres = finite_array(centres, "init", (self.n_clusters, source.n_columns))
+            if self.metric == "cosine" and not centres.any(axis=1).all():
+                raise ValueError("With metric='cosine', no centre in init may be zero.")
+            centres = unit_length(centres) if self.metric == "cosine" else centres
+        return centres.astype(float_dtype(source.X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

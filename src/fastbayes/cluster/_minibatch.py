@@ -1,0 +1,194 @@
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from math import ceil, inf
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from .._arguments import BOOLEAN, NON_NEGATIVE, NONE, Rule, integer
+from .._data.chunked import is_resident
+from .._estimator import FittedAttribute
+from .._families.centroids import Centroids
+from .._parallel import Source
+from .._progress import progress_bar
+from .._types import Seed
+from ._base import BaseKMeans, Init, KMeansState, report
+from ._lloyd import Clustering, clustering, mean_variance, squared_shift
+from ._running import RunningCentres, without_empty_clusters
+from ._seeding import check_enough_rows
+
+_FETCHED_VALUES = 2**21  # rows that are not in memory are fetched many batches at a time
+_MEMORY = 3  # in `fit`, step t keeps t / (t + this) of the past, whose labels are outdated
+
+
+class MiniBatchKMeans(BaseKMeans):
+    """k-means from small random batches, each of which moves the centres toward its rows.
+
+    Parameters
+    ----------
+    n_clusters, init, verbose, random_state, metric, n_threads
+        As for `KMeans`.
+    max_iter : int, default=100
+        The most rows that are drawn, in multiples of all rows.
+    batch_size : int, default=1024
+    compute_labels : bool, default=True
+        Whether a last pass sets `labels_` and `inertia_`. Without it, `inertia_` is an estimate.
+    tol : float, default=0.0
+        If positive, `fit` ends once a step's squared shifts add up to no more than this times
+        the columns' mean variance.
+    max_no_improvement : int or None, default=10
+        `fit` ends after so many steps in which the smoothed cost of the batches sets no record.
+    init_size : int, default=None
+        The rows that the starts are drawn from. By default three batches.
+    n_init : int or "auto", default="auto"
+        The number of starts, of which the best is run. "auto" is 3 for "random" and for a
+        callable, and otherwise 1.
+    reassignment_ratio : float, default=0.01
+        A centre with less than this share of the heaviest one's weight moves to a row of the
+        batch, if that lowers the batch's cost.
+
+    Attributes
+    ----------
+    cluster_centers_, labels_, inertia_, n_iter_
+        As for `KMeans`. After `partial_fit`, the labels and inertia are the batch's.
+    n_steps_ : int
+        The number of batches.
+    """
+
+    _random_starts = 3
+    _rules: ClassVar[dict[str, Rule]] = BaseKMeans._rules | {
+        "batch_size": integer(1),
+        "compute_labels": BOOLEAN,
+        "max_no_improvement": NONE | integer(0),
+        "init_size": NONE | integer(1),
+        "reassignment_ratio": NON_NEGATIVE,
+    }
+
+    n_steps_: FittedAttribute[int] = report("n_steps", int)
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Init = "k-means++",
+        max_iter: int = 100,
+        batch_size: int = 1024,
+        verbose: int = 0,
+        compute_labels: bool = True,
+        random_state: Seed = None,
+        tol: float = 0.0,
+        max_no_improvement: int | None = 10,
+        init_size: int | None = None,
+        n_init: int | str = "auto",
+        reassignment_ratio: float = 0.01,
+        metric: str = "euclidean",
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.compute_labels = compute_labels
+        self.random_state = random_state
+        self.tol = tol
+        self.max_no_improvement = max_no_improvement
+        self.init_size = init_size
+        self.n_init = n_init
+        self.reassignment_ratio = reassignment_ratio
+        self.metric = metric
+        self.n_threads = n_threads
+
+    def partial_fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Take one step, on all rows of X. Each centre is the mean of all rows it was given."""
+        with self._write_lock():
+            self._check_arguments()
+            state, random = self._state, check_random_state(self.random_state)
+            source, columns, idle = self._source(X, sample_weight, state, state is not None)
+            if state is None:
+                check_enough_rows(source, self.n_clusters, "n_clusters", bool(idle))
+                start = self._best_start(self._sample(source, random), random)
+                state = KMeansState(columns, start.centroids, self.metric == "cosine")
+            if not source.n_weighted_rows:
+                return self
+            n_steps = (state.n_steps or 0) + 1
+            running = RunningCentres(state.centroids, state.counts, state.cosine)
+            running.absorb(source, 1)
+            if self._is_time_to_reassign(n_steps, source.n_rows) or not running.counts.all():
+                running.reassign(source, self.reassignment_ratio)
+            labels = inertia = None
+            if self.compute_labels:
+                run = clustering(source, running.centroids, 0)
+                labels, inertia = run.labels, self._inertia(run, state.cosine, idle)
+            state = replace(state, centroids=running.centroids, labels=labels, inertia=inertia)
+            self._state = replace(state, counts=running.counts, n_steps=n_steps)
+        return self
+
+    def _cluster(self, source: Source) -> tuple[Clustering, dict[str, Any]]:
+        random, unit = check_random_state(self.random_state), self.metric == "cosine"
+        n, sample = source.n_weighted_rows, self._sample(source, random)
+        size = min(self.batch_size, n)
+        running = RunningCentres(self._best_start(sample, random).centroids, None, unit)
+        tolerance, most = self.tol and self.tol * mean_variance(source), self.max_iter * n // size
+        smoothed, record, record_step, n_steps = inf, inf, 1, 0
+        with progress_bar(self.verbose, "MiniBatchKMeans", most, "cost", 10) as show:
+            for n_steps, batch in enumerate(islice(_batches(source, size, random), most), 1):
+                before = running.centroids.centres
+                cost = running.absorb(batch, n_steps / (n_steps + _MEMORY)) / batch.total_weight
+                if self._is_time_to_reassign(n_steps, size) and n_steps > 1:
+                    running.reassign(batch, self.reassignment_ratio)
+                # The first batch judges only the start.
+                share = min(2 * size / (n + 1), 1)
+                smoothed = cost if n_steps <= 2 else smoothed + share * (cost - smoothed)
+                if n_steps > 1 and smoothed < record:
+                    record, record_step = smoothed, n_steps
+                show(smoothed)
+                patience = inf if self.max_no_improvement is None else self.max_no_improvement
+                if n_steps > 1 and (
+                    n_steps - record_step >= patience
+                    or (tolerance and squared_shift(before, running.centroids.centres) <= tolerance)
+                ):
+                    break
+        more: dict[str, Any] = {"counts": running.counts, "n_steps": n_steps}
+        run = None if self.compute_labels else clustering(sample, running.centroids, 0)
+        if run is None or not run.weights.all():
+            run = without_empty_clusters(source, running.centroids)
+        else:
+            run = run._replace(
+                errors=run.errors * smoothed * source.total_weight / (run.inertia or 1)
+            )
+        run = run._replace(n_iter=ceil(n_steps * size / n))
+        return run, more if self.compute_labels else more | {"labels": None}
+
+    def _is_time_to_reassign(self, n_steps: int, batch_size: int) -> bool:
+        """Once in every stretch that gives each cluster some tens of rows."""
+        return n_steps % ceil(max(40 * self.n_clusters, 8000) / batch_size) == 0
+
+    def _sample(self, source: Source, random: np.random.RandomState) -> Source:
+        size = self.init_size or 3 * self.batch_size
+        if size < self.n_clusters and self.init_size:
+            message = f"init_size={size} is under n_clusters, so 3 * n_clusters rows are used."
+            warnings.warn(message, RuntimeWarning, stacklevel=5)
+        return source.sample(3 * self.n_clusters if size < self.n_clusters else size, random)
+
+    def _best_start(self, sample: Source, random: np.random.RandomState) -> Clustering:
+        starts = (
+            clustering(sample, Centroids(start), 0) for _, start in self._starts(sample, random)
+        )
+        return min(starts, key=lambda run: run.inertia)
+
+
+def _batches(source: Source, size: int, random: np.random.RandomState) -> Iterator[Source]:
+    """Of rows with positive weight, drawn with replacement."""
+    generator, n = np.random.default_rng(random.randint(2**31)), source.n_weighted_rows
+    is_near = source.sparse or (is_resident(source.X) and source.weights is None)
+    count = 1 if is_near else max(min(_FETCHED_VALUES // (size * source.n_columns), 256), 1)
+    while True:
+        ranks = (generator.random(size * count) * n).astype(np.intp)
+        rows = source.pick(ranks)
+        for start in range(0, size * count, size):
+            yield rows if count == 1 else rows.block(slice(start, start + size), rows.n_threads)

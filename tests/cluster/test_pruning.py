@@ -1,0 +1,52 @@
+"""Skipping work changes no answer."""
+
+import numpy as np
+import pytest
+from sklearn import cluster
+from subjects import blobs, peak_bytes
+
+from fastbayes import KMeans, kmeans_plusplus
+from fastbayes._kernels import float64
+from fastbayes._parallel import Source
+from fastbayes.cluster import _bounds
+from fastbayes.cluster._sketch import sketch_of
+
+
+def flat_rows(n, d, dtype=np.float64):
+    """Wide rows near a plane of 8 dimensions."""
+    random = np.random.default_rng(0)
+    X = blobs(n, 8, 30, spread=1)[0] @ random.normal(size=(8, d)) + random.normal(size=(n, d))
+    return X.astype(dtype)
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(40_000, 2, 60), (20_000, 12, 40), (9000, 70, 150)])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+def test_bounds_give_the_plain_fit_bit_for_bit(n, d, k, dtype, monkeypatch):
+    X = (flat_rows(n, d) * 10).astype(dtype)
+    pruned = KMeans(k, tol=0, max_iter=60, random_state=0).fit(X)
+    monkeypatch.setattr(_bounds, "_LEAST_ROW_COST", np.inf)
+    plain = KMeans(k, tol=0, max_iter=60, random_state=0).fit(X)
+    np.testing.assert_array_equal(pruned.labels_, plain.labels_)
+    np.testing.assert_array_equal(pruned.cluster_centers_, plain.cluster_centers_)
+
+
+def test_updated_sums_stay_the_means():
+    X = flat_rows(20_000, 6) + 1e6
+    model = KMeans(50, tol=0, max_iter=1000, random_state=0).fit(X)
+    means = [X[model.labels_ == c].mean(axis=0) for c in range(50)]
+    np.testing.assert_allclose(model.cluster_centers_, means, 1e-13)
+
+
+def test_bounds_take_no_more_memory_than_the_rows():
+    X = flat_rows(40_000, 64, np.float32)
+    model = KMeans(300, init=X[:300], max_iter=5, n_threads=1)
+    assert peak_bytes(lambda: model.fit(X)) < 1.1 * X.nbytes
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_sketched_seeding_draws_scikit_learns_rows(offset):
+    X, weights = flat_rows(9000, 130) + offset, np.random.default_rng(0).integers(3, size=9000)
+    assert sketch_of(Source(X), 40, float64) is not None
+    arguments = {"sample_weight": weights, "random_state": 0}
+    expected = cluster.kmeans_plusplus(X - offset, 40, **arguments)[1]
+    np.testing.assert_array_equal(kmeans_plusplus(X, 40, **arguments)[1], expected)
