@@ -72,9 +72,11 @@ def peak_megabytes(call: Callable[[], Any]) -> float:
 
 def at_best_thread_count(call: Callable[[], Any]) -> tuple[float, Any]:
     runs = []
-    for n_threads in {1, os.cpu_count()}:
+    for n_threads in sorted({1, os.cpu_count()}, reverse=True):
         with threadpool_limits(n_threads):
             runs.append(best_seconds(call))
+        if runs[0][0] > 5 * LONG_SECONDS:  # threads hurt only where the steps are brief
+            break
     return min(runs, key=lambda run: run[0])
 
 

@@ -36,6 +36,4 @@ except (OSError, ValueError) as error:
     parser.error(str(error))
 
 error = np.sqrt(model.inertia_ / opacity.sum(dtype=float) / 3)
-print(
-    f"Wrote {arguments.out} in {arguments.colours} colours. The RMS error is {error:.1f} in 255."
-)
+print(f"Wrote {arguments.out} in {arguments.colours} colours. The RMS error is {error:.1f} in 255.")

@@ -8,6 +8,7 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -130,20 +131,47 @@ cdef class Neighbourhoods:
 
     def relabel(self, values, labels, upper, lower):
         cdef BoundedRows rows = BoundedRows(self.centres, values, labels, upper, lower, 0)
-        cdef const Neighbourhood* table = <const Neighbourhood*>self.table.data
-        cdef Neighbourhood around
-        cdef Py_ssize_t row, n_waiting = 0
-        cdef real own, other, grow = 1 + 2 * EPSILON, shrink = 1 - 2 * EPSILON
+        cdef Py_ssize_t first, n_waiting = 0, n = rows.X.n_rows
+        cdef uint64_t unsettled
         with nogil:
-            for row in range(rows.X.n_rows):
-                around = table[rows.labels[row]]
-                own = (rows.bounds.upper[row] + around.drift) * grow
-                other = lesser(rows.bounds.lower[row] - around.near_drift, around.reach - own)
-                other = greater(other, around.gap - own) * shrink
-                rows.bounds.upper[row], rows.bounds.lower[row] = own, other
-                rows.waiting[n_waiting] = row
-                n_waiting += not own < other
+            for first in steps(0, n - ROWS + 1, ROWS):
+                unsettled = self.loosen(
+                    rows.labels + first, rows.bounds.upper + first, rows.bounds.lower + first
+                )
+                while unsettled:
+                    rows.waiting[n_waiting] = first + lowest_bit(unsettled)
+                    n_waiting += 1
+                    unsettled &= unsettled - 1
+            for first in range(n - n % ROWS, n):
+                rows.waiting[n_waiting] = first
+                n_waiting += 1
         return rows.search(n_waiting)
+
+    cdef inline uint64_t loosen(
+        self, const int32_t* labels, real* upper, real* lower
+    ) noexcept nogil:
+        """Update a tile's bounds. Returns a bit for each row whose bounds now overlap."""
+        cdef real around[4 * ROWS]
+        cdef real columns[4 * ROWS]
+        cdef Vec drift, near_drift, gap, reach, own, other
+        cdef uint64_t settled = 0
+        cdef Py_ssize_t i
+        for i in range(ROWS):
+            memcpy(&around[4 * i], self.table.data + 4 * labels[i], 4 * sizeof(real))
+        if SINGLE:
+            deal_tile(<const float*>&around[0], 4, columns)
+        else:
+            deal_tile(<const double*>&around[0], 4, columns)
+        for i in steps(0, ROWS, LANES):
+            drift, near_drift = load(&columns[i]), load(&columns[ROWS + i])
+            gap, reach = load(&columns[2 * ROWS + i]), load(&columns[3 * ROWS + i])
+            own = (load(upper + i) + drift) * splat(1 + 2 * EPSILON)
+            other = minimum(load(lower + i) - near_drift, reach - own)
+            other = maximum(other, gap - own) * splat(1 - 2 * EPSILON)
+            store(upper + i, own)
+            store(lower + i, other)
+            settled |= lane_bits(less(own, other)) << i
+        return ~settled & (~<uint64_t>0 >> (64 - ROWS))
 
 
 @cython.final
@@ -230,17 +258,9 @@ cdef class Groups:
                     if lost < best:
                         loser, lost, labels[row], best = labels[row], best, c, lost
                         bounds.upper[row] = best * grow + SMALLEST_ROOT
-                    lost = lesser(lost, 1 / SMALLEST_ROOT) * shrink - SMALLEST_ROOT
+                    lost = min(lost, 1 / SMALLEST_ROOT) * shrink - SMALLEST_ROOT
                     if not bounds.upper[row] < lost:  # too close to call
                         return -pairs
                     loser = group if loser == c else loser // self.span
-                    lower[loser] = lesser(lower[loser], lost + self.travelled.data[loser])
+                    lower[loser] = min(lower[loser], lost + self.travelled.data[loser])
         return pairs
-
-
-cdef inline real lesser(real a, real b) noexcept nogil:
-    return a if a < b else b
-
-
-cdef inline real greater(real a, real b) noexcept nogil:
-    return a if a > b else b

@@ -82,6 +82,20 @@ cdef inline Vec transpose_lines(
     return probe
 
 
+cdef inline Vec deal_tile(const stored* source, int width, real* tile) noexcept nogil:
+    """From ROWS narrow, adjacent rows. With a constant width, compilers find the shuffles."""
+    cdef real dealt[4 * ROWS]  # being local, it cannot overlap the source
+    cdef Vec probe = splat(0)
+    cdef int i, j
+    for i in range(ROWS):
+        for j in range(width):
+            dealt[j * ROWS + i] = <real>source[i * width + j]
+    for i in range(width * UNROLL):
+        probe = note_non_finite(probe, load(&dealt[i * LANES]))
+        store(tile + i * LANES, load(&dealt[i * LANES]))
+    return probe
+
+
 cdef bint copy_rectangle(
     const stored* source, Rectangle shape, real* target, Py_ssize_t stride
 ) noexcept nogil:
@@ -91,6 +105,13 @@ cdef bint copy_rectangle(
 
     cdef Vec probe = splat(0)
     cdef Py_ssize_t line, item, done = 0
+    if shape.n_items == stride == ROWS and shape.line_stride == 1:
+        if shape.n_lines == shape.item_stride == 2:
+            return not any_lane(is_nan(deal_tile(source, 2, target)))
+        if shape.n_lines == shape.item_stride == 3:
+            return not any_lane(is_nan(deal_tile(source, 3, target)))
+        if shape.n_lines == shape.item_stride == 4:
+            return not any_lane(is_nan(deal_tile(source, 4, target)))
     while shape.line_stride == 1 and done + LANES <= shape.n_items:
         probe = probe + transpose_lines(
             source + done * shape.item_stride, shape, target + done, stride

@@ -174,7 +174,7 @@ cdef class Centres:
             # A rival at squared distance D = ‖x‖² - best has ‖c‖ <= ‖x‖ + √D. So the terms
             # of its filtered and direct sums come to at most 5 ‖x‖² + 4 D.
             error = (splat(9) * norm[u] - splat(4) * ranking.best[u]) * splat(self.rounding)
-            error = maximum(splat(0) - error, error)
+            error = maximum(splat(0) - error, error) + splat(SMALLEST_ROOT * SMALLEST_ROOT)
             sure |= lane_bits(less(error, ranking.best[u] - ranking.second[u])) << (u * LANES)
             if bounds:
                 ranking.best[u] = self.above(norm[u] - ranking.best[u] + error)

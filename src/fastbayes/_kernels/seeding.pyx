@@ -16,11 +16,16 @@ cdef inline void fold_in(
     """Lower `closest` to the first centre's distances. `nearest` is a copy, as a whole tile."""
     cdef Py_ssize_t i
     cdef Vec lowered
-    memcpy(nearest, closest, count * sizeof(real))
+    cdef real* whole = closest if count == ROWS else nearest
+    if count < ROWS:
+        memcpy(nearest, closest, count * sizeof(real))
     for i in steps(0, ROWS, LANES):
-        lowered = minimum(splat(0) - load(scores + i), load(nearest + i))
-        store(nearest + i, select(less(splat(0), load(weights + i)), lowered, splat(0)))
-    memcpy(closest, nearest, count * sizeof(real))
+        lowered = minimum(splat(0) - load(scores + i), load(whole + i))
+        lowered = select(less(splat(0), load(weights + i)), lowered, splat(0))
+        store(nearest + i, lowered)
+        store(whole + i, lowered)
+    if count < ROWS:
+        memcpy(closest, nearest, count * sizeof(real))
 
 
 cdef inline void add_potentials(

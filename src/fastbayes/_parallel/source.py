@@ -15,8 +15,9 @@ Result = TypeVar("Result")
 
 # Costs are rough nanoseconds. They follow from shapes alone, never from a clock or the number
 # of threads, because block edges decide how sums round.
-DISPATCH_COST = 50e3
-ONE_BLOCK_COST = 4 * DISPATCH_COST  # less than this is not worth sharing
+DISPATCH_COST = 100e3
+ONE_BLOCK_COST = 2 * DISPATCH_COST  # less than this is not worth sharing
+EXACT_BLOCK_COST = 2e6
 LONGEST_BLOCK_COST = 10e6  # keeps Ctrl-C prompt
 LARGEST_BLOCK = 2**20  # in values, which may have to be read from a file or converted
 BLOCK_MULTIPLE = 64  # the most rows in a kernel's tile
@@ -144,23 +145,26 @@ class Source:
         cost: float,
         result_size: int = 0,
         merge: Callable[[Result, Result], Result] = operator.add,
+        exact: bool = False,
     ) -> Result:
         """Merge `function(block, *parameters)` over all blocks, in order.
 
         `cost` is that of a row. Blocks are made long enough that a result of `result_size`
-        numbers is cheap to merge; if they are then few, each is given several threads.
+        numbers is cheap to merge; if they are then few, each is given several threads. A merge
+        that is `exact` does not round, so its blocks may be cut to suit the threads.
         """
-        total = self.n_rows * cost
-        size = 0 if self.sparse else self.X.size
+        total, size = self.n_rows * cost, 0 if self.sparse else self.X.size
         if total < ONE_BLOCK_COST and size <= LARGEST_BLOCK:
             return function(self, *parameters)
+        n_threads = thread_count(self.n_threads)
         # The geometric mean balances the cost of dispatching against that of a ragged end.
         target = max(min(sqrt(total * DISPATCH_COST), LONGEST_BLOCK_COST), 32 * result_size)
-        n_blocks = max(total / target, size / max(LARGEST_BLOCK, 16 * result_size))
-        n_blocks = ceil(n_blocks / 2) * 2 if n_blocks > 1 else 1
+        multiple = min(n_threads, ceil(total / DISPATCH_COST)) if exact else 2
+        n_blocks = total / (EXACT_BLOCK_COST if exact else target)
+        n_blocks = max(n_blocks, size / max(LARGEST_BLOCK, 16 * result_size))
+        n_blocks = ceil(n_blocks / multiple) * multiple if exact or n_blocks > 1 else 1
         length = ceil(self.n_rows / n_blocks / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
         starts = range(0, self.n_rows, length)
-        n_threads = thread_count(self.n_threads)
         share = ceil(n_threads / len(starts))
         return ordered_reduce(
             lambda start: function(self.block(slice(start, start + length), share), *parameters),
@@ -175,7 +179,7 @@ class Source:
         if self.n_threads == 1 and is_brief:
             return function(self.X, out) or 0
         return self.with_state(out=out).map_reduce(
-            lambda block: function(block.X, block.state["out"]) or 0, cost=cost
+            lambda block: function(block.X, block.state["out"]) or 0, cost=cost, exact=True
         )
 
 

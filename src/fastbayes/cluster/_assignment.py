@@ -68,6 +68,7 @@ class Assignment:
         self.summed = np.full(source.n_rows, -1, np.int32)  # the labels that the sums are for
         self.sums: Sums | None = None
         self.is_summed = False
+        self.turnover = 1.0  # the share of the weight that moved last time
 
     @staticmethod
     def following(source: Source, run: bytes, centroids: Centroids) -> "Assignment":
@@ -84,21 +85,22 @@ class Assignment:
     def updated_sums(self, source: Source) -> Sums:
         if self.sums is not None and self.is_summed:
             return self.sums
-        change = self._change(source)
+        change = self._change(source, self.turnover)
+        if self.sums is not None:
+            self.turnover = change.flows[:, 0].sum() / (self.sums.weight.sum() or 1)
         moved, sums = bool(change.flows.any()), change if self.sums is None else self.sums
         if sums is not change:
             sums += change
         if ((sums.flows[:, 1] > _MOST_TURNOVER * sums.weight) & (sums.counts > 0)).any():
             self.summed[:] = -1
-            sums = self._change(source)
+            sums = self._change(source, 1)
         if not sums.counts.all():
             sums.values[sums.counts == 0] = sums.flows[sums.counts == 0] = 0
         self.sums, self.is_summed, sums.moved = sums, True, moved
         return sums
 
-    def _change(self, source: Source) -> Sums:
+    def _change(self, source: Source, share: float) -> Sums:
         labels, k = self.labeller.labels, len(self.centres)
-        share = np.count_nonzero(labels != self.summed) / source.n_rows
         change = source.with_state(labels=labels, before=self.summed).map_reduce(
             lambda block: Sums.of(block, block.state["labels"], block.state["before"], k),
             cost=0.2 + share * 4 * row_cost(source.X, 1),

@@ -48,7 +48,7 @@ class Labeller:
                 pruner = kernels.Groups(search, drifts, self.travelled, span)
             else:
                 pruner = kernels.Neighbourhoods(search, centroids.centres, drifts)
-            self.share = self._run(source, pruner.relabel, cost * self.share + 2) / source.n_rows
+            self.share = self._run(source, pruner.relabel, cost * self.share + 1) / source.n_rows
             if self.share > _MOST_WORK:
                 self.rest, self.next_rest = self.next_rest, 3 * self.next_rest
         self.bounded = centroids
@@ -65,7 +65,9 @@ class Labeller:
         def run(block: Source) -> float:
             return kernel(block.X, *(block.state[name] for name in ("labels", "upper", "lower")))
 
-        return source.with_state(labels=self.labels, **self.bounds).map_reduce(run, cost=cost)
+        return source.with_state(labels=self.labels, **self.bounds).map_reduce(
+            run, cost=cost, exact=True
+        )
 
 
 def _span(source: Source, k: int, kernels: Kernels) -> int:

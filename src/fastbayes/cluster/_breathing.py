@@ -56,9 +56,14 @@ def _breathe_out(source: Source, centroids: Centroids, count: int) -> Array:
     return centres[kept]
 
 
-def _block_utility(block: Source, centroids: Centroids) -> Array:
-    """What each centre's rows would add to the cost, if they went to their second nearest."""
+def errors_and_losses(block: Source, centroids: Centroids) -> tuple[Array, Array, Array]:
+    """Each row's label, its cost, and what it would add by going to its second nearest centre."""
     labels, nearest, second = centroids.two_nearest(block.X)
-    losses = np.square(second, dtype=np.float64) - np.square(nearest, dtype=np.float64)
-    losses = losses if block.weights is None else losses * block.weights
+    errors, seconds = np.square([nearest, second], dtype=np.float64)
+    weights = 1 if block.weights is None else block.weights
+    return labels, errors * weights, (seconds - errors) * weights
+
+
+def _block_utility(block: Source, centroids: Centroids) -> Array:
+    labels, _, losses = errors_and_losses(block, centroids)
     return np.bincount(labels, losses, len(centroids.centres))

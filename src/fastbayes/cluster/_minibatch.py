@@ -22,6 +22,7 @@ from ._running import RunningCentres, without_empty_clusters
 from ._seeding import check_enough_rows
 
 _FETCHED_VALUES = 2**21  # rows that are not in memory are fetched many batches at a time
+_LEAST_GAIN = 0.03  # a record needs batches that cost this share less than the smoothed cost
 _MEMORY = 3  # in `fit`, step t keeps t / (t + this) of the past, whose labels are outdated
 
 
@@ -48,8 +49,8 @@ class MiniBatchKMeans(BaseKMeans):
         The number of starts, of which the best is run. "auto" is 3 for "random" and for a
         callable, and otherwise 1.
     reassignment_ratio : float, default=0.01
-        A centre with less than this share of the heaviest one's weight moves to a row of the
-        batch, if that lowers the batch's cost.
+        A centre with less than this share of the heaviest one's weight moves to split a
+        cluster with a large error, unless the batch shows that it is of use.
 
     Attributes
     ----------
@@ -118,8 +119,9 @@ class MiniBatchKMeans(BaseKMeans):
             n_steps = (state.n_steps or 0) + 1
             running = RunningCentres(state.centroids, state.counts, state.cosine)
             running.absorb(source, 1)
-            if self._is_time_to_reassign(n_steps, source.n_rows) or not running.counts.all():
-                running.reassign(source, self.reassignment_ratio)
+            if self._is_time_to_reassign(n_steps, source.n_rows):
+                running.reassign(source.sample(10**5, random), self.reassignment_ratio)
+            running.fill_empty(source)
             labels = inertia = None
             if self.compute_labels:
                 run = clustering(source, running.centroids, 0)
@@ -139,12 +141,12 @@ class MiniBatchKMeans(BaseKMeans):
             for n_steps, batch in enumerate(islice(_batches(source, size, random), most), 1):
                 before = running.centroids.centres
                 cost = running.absorb(batch, n_steps / (n_steps + _MEMORY)) / batch.total_weight
-                if self._is_time_to_reassign(n_steps, size) and n_steps > 1:
+                if self._is_time_to_reassign(n_steps, size):
                     running.reassign(batch, self.reassignment_ratio)
                 # The first batch judges only the start.
                 share = min(2 * size / (n + 1), 1)
                 smoothed = cost if n_steps <= 2 else smoothed + share * (cost - smoothed)
-                if n_steps > 1 and smoothed < record:
+                if n_steps > 1 and smoothed < record * (1 - min(share, 0.03) * _LEAST_GAIN):
                     record, record_step = smoothed, n_steps
                 show(smoothed)
                 patience = inf if self.max_no_improvement is None else self.max_no_improvement
@@ -166,7 +168,7 @@ class MiniBatchKMeans(BaseKMeans):
 
     def _is_time_to_reassign(self, n_steps: int, batch_size: int) -> bool:
         """Once in every stretch that gives each cluster some tens of rows."""
-        return n_steps % ceil(max(40 * self.n_clusters, 8000) / batch_size) == 0
+        return n_steps % ceil(max(20 * self.n_clusters, 4000) / batch_size) == 0
 
     def _sample(self, source: Source, random: np.random.RandomState) -> Source:
         size = self.init_size or 3 * self.batch_size

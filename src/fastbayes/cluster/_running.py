@@ -7,7 +7,10 @@ from .._families.moments import TOO_LARGE, ratio
 from .._parallel import Source
 from .._types import Array
 from ._assignment import Sums
+from ._breathing import errors_and_losses
 from ._lloyd import Clustering, clustering, misfits, on_sphere
+
+_SPLIT = 0.05  # the share of the way to a cluster's worst row at which its new centre starts
 
 
 class RunningCentres:
@@ -34,18 +37,29 @@ class RunningCentres:
         self.centroids = Centroids(on_sphere(means, centres) if self.unit else means)
         return cost
 
+    def fill_empty(self, batch: Source) -> None:
+        if not self.counts.all():
+            self.centroids = _relocated(batch, self.centroids, np.flatnonzero(self.counts == 0))
+
     def reassign(self, batch: Source, least_share: float) -> None:
-        """Move the centres that have had no rows, and those with few if the batch gains by it."""
-        for light in self.counts == 0, self.counts < least_share * self.counts.max():
-            if light.any() and not light.all():
-                moved = _relocated(batch, self.centroids, np.flatnonzero(light))
-                is_free = not self.counts[light].any()
-                if is_free or _cost(batch, moved) < _cost(batch, self.centroids):
-                    self.centroids, self.counts = moved, np.where(light, 0, self.counts)
+        """Each light centre that is of little use splits one of the clusters with most error.
 
-
-def _cost(source: Source, centroids: Centroids) -> float:
-    return clustering(source, centroids, 0).inertia
+        On a row, it would stay alone: in many columns, any mean is nearer than another row.
+        """
+        light, k = self.counts < least_share * self.counts.max(), len(self.counts)
+        if not light.any() or k == 1:
+            return
+        labels, errors, losses = errors_and_losses(batch, self.centroids)
+        by_cluster = np.bincount(labels, errors, k)
+        light &= np.bincount(labels, losses, k) < by_cluster.mean() / 4
+        worst = np.argsort(-by_cluster, kind="stable")
+        centres, self.counts = self.centroids.centres.copy(), self.counts.copy()
+        parents = worst[~light[worst] & (by_cluster[worst] > 0)]
+        for child, parent in zip(np.flatnonzero(light), parents, strict=False):
+            (row,) = batch.take(np.argmax(errors * (labels == parent), keepdims=True))
+            centres[child] = centres[parent] + _SPLIT * (row - centres[parent])
+            self.counts[[child, parent]] = self.counts[parent] / 2
+        self.centroids = Centroids(on_sphere(centres, centres) if self.unit else centres)
 
 
 def _relocated(source: Source, centroids: Centroids, lines: Array) -> Centroids:

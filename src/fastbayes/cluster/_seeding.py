@@ -157,7 +157,9 @@ def spread_rows(
         rows = np.array([chosen[-1], *candidates])
         (distances,) = Centroids(source.take(rows)).densities(kernels, source.sparse)
         pruner = None if sketch is None else kernels.SquaredDistance(sketch.rows[rows])
-        parts = source.map_reduce(_block_potentials, kernels, distances, pruner, cost=cost / 2)
+        parts = source.map_reduce(
+            _block_potentials, kernels, distances, pruner, cost=cost / 2, exact=True
+        )
         potentials = np.concatenate(parts, axis=1)
         winner = 1 + int(potentials[1:].sum(axis=1).argmin())
         if candidates is not chosen:
