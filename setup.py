@@ -19,6 +19,7 @@ else:
     # Fused multiply-adds are written out in the kernels, so that every path rounds alike.
     FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
     FLAGS += ["-fvisibility=hidden", "-Wno-psabi"]
+    FLAGS += os.environ.get("FASTBAYES_FLAGS", "").split()  # last, so that they win
     AVX2 = ["-mavx2", "-mfma"]
     AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
     LEVELS = {"baseline": [], "avx2": AVX2, "avx512": AVX512}

@@ -83,9 +83,12 @@ def subject(template, traits="", data=counts):
     gaps: skips NaN                                  counts: refuses negative values
     labels: is a classifier                          stream: `partial_fit` ends where `fit` does
     weights: a weight of 2 is a repeated row         zero: a weight of 0 is a dropped row
+    local: does not take Dask collections            streams: has a `partial_fit` that works
     bayes: is a naive Bayes                          copies: a fit copies some of the rows
     """
-    return Subject(template, frozenset(traits.split()), data)
+    found = ["streams"] if hasattr(template, "partial_fit") and "bayes" not in traits else []
+    found += ["streams"] if "stream" in traits else []
+    return Subject(template, frozenset(traits.split() + found), data)
 
 
 LEARNER = "bayes labels stream weights zero"
@@ -119,6 +122,15 @@ SUBJECTS = [
     subject(
         fastbayes.KMeans(3, metric="cosine", refine=True, random_state=0),
         "array sparse zero copies",
+    ),
+    subject(
+        fastbayes.AdaBoostClassifier(n_estimators=9),
+        "labels weights zero array sparse gaps copies local",
+    ),
+    subject(
+        fastbayes.AdaBoostClassifier(fastbayes.TextNB(alpha=30), n_estimators=3),
+        "weights zero text local",
+        texts,
     ),
     subject(fastbayes.SoftKMeans(3, random_state=0), "array sparse zero"),
     subject(fastbayes.MiniBatchKMeans(3, random_state=0), "array sparse zero"),

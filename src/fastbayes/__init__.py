@@ -1,9 +1,14 @@
 """Fast naive Bayes, Gaussian mixtures and k-means, with scikit-learn's API."""
 
+from ._converters import from_sklearn, to_sklearn
 from ._info import __version__, build_info
+from ._storage import load, save
 from .anomaly import AnomalyDetector
 from .cluster import KMeans, MiniBatchKMeans, SoftKMeans, kmeans_plusplus
+from .ensemble import AdaBoostClassifier
 from .family import Family
+from .hypotheses import HypothesisSpace, bayes_theorem, learn_in_the_limit
+from .metrics import mallows_cp, prediction_error
 from .mixture import GaussianMixture, Mixture, MixtureRegressor
 from .naive_bayes import (
     BernoulliNB,
@@ -14,10 +19,12 @@ from .naive_bayes import (
     MixedNB,
     MultinomialNB,
     TextNB,
+    merge,
 )
 from .semi_supervised import SemiSupervisedNB
 
 __all__ = [
+    "AdaBoostClassifier",
     "AnomalyDetector",
     "BernoulliNB",
     "CategoricalNB",
@@ -26,6 +33,7 @@ __all__ = [
     "Family",
     "GaussianMixture",
     "GaussianNB",
+    "HypothesisSpace",
     "KMeans",
     "MiniBatchKMeans",
     "MixedNB",
@@ -36,6 +44,15 @@ __all__ = [
     "SoftKMeans",
     "TextNB",
     "__version__",
+    "bayes_theorem",
     "build_info",
+    "from_sklearn",
     "kmeans_plusplus",
+    "learn_in_the_limit",
+    "load",
+    "mallows_cp",
+    "merge",
+    "prediction_error",
+    "save",
+    "to_sklearn",
 ]

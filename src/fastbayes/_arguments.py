@@ -84,6 +84,8 @@ def check_arguments(owner: str, rules: Mapping[str, Rule], values: Mapping[str, 
 
 def finite_array(value: Any, name: str, shape: tuple[int, ...] | None = None) -> Array:
     """A float64 copy of an argument, which must be finite and have any shape that is given."""
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name!r} has masked values.")
     array = np.asarray(value)
     if array.dtype.kind not in "fiubO":
         raise ValueError(f"{name!r} must hold real numbers, but has dtype {array.dtype}.")

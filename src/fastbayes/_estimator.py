@@ -15,6 +15,7 @@ from ._record import Record, from_plain, read_only, to_plain
 from ._types import Array
 
 FORMAT_VERSION = 1
+ESTIMATOR_TYPES: dict[str, Any] = {}  # ours, by name
 
 
 State = TypeVar("State", bound=Record)
@@ -77,6 +78,11 @@ class Estimator(BaseEstimator, Generic[State]):
     n_features_in_ = FittedAttribute[int]("columns.count", _confirm_width)
     feature_names_in_ = FittedAttribute[Array]("columns.names")
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("fastbayes."):
+            ESTIMATOR_TYPES[cls.__name__] = cls
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
 
@@ -88,6 +94,10 @@ class Estimator(BaseEstimator, Generic[State]):
                 "appropriate arguments before using this estimator."
             )
         return state
+
+    def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
+        """The shape and dtype of a method's answer for one row of X."""
+        raise NotImplementedError
 
     def _write_lock(self) -> threading.RLock:
         return _WRITE_LOCKS.setdefault(self, threading.RLock())

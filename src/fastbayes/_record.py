@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform, o
 import numpy as np
 
 from ._kernels.text import Vocabulary
+from ._types import is_dask
 
 T = TypeVar("T")
 
@@ -72,6 +73,8 @@ def to_plain(value: Any) -> Any:
         return {"record": "Vocabulary", "spelling": np.frombuffer(value.spelling(), np.uint8)}
     if isinstance(value, tuple):
         return tuple(map(to_plain, value))
+    if is_dask(value):  # lazy labels stand for the training rows, which are not saved
+        return None
     return value
 
 

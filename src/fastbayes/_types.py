@@ -26,3 +26,7 @@ class Rows(Protocol):
 
 def is_sparse(rows: Rows) -> bool:
     return hasattr(rows, "indptr")
+
+
+def is_dask(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__") and hasattr(value, "to_delayed")

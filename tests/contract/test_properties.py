@@ -34,7 +34,7 @@ def test_a_row_of_weight_zero_changes_nothing(subject, seed):
     assert_same(answers(weighted, X), answers(subject.new().fit(X[kept], y[kept]), X), 1e-8)
 
 
-@each("labels weights")
+@each("bayes weights")
 def test_a_class_without_weight_stays(subject):
     X, y = subject.data()
     model = subject.new().fit(X, y, sample_weight=y != 1)

@@ -16,7 +16,7 @@ def expected_failures(estimator):
         return dict.fromkeys(CHECKS_WITH_FRACTIONS, FRACTIONS)
     if isinstance(estimator, fastbayes.SemiSupervisedNB):
         return {"check_classifiers_classes": "The check uses -1 as a class."}
-    if "random_state" in estimator.get_params():
+    if "n_init" in estimator.get_params():
         names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
         return dict.fromkeys(names, RANDOM_START)
     return {}
@@ -37,6 +37,7 @@ def expected_failures(estimator):
         fastbayes.MixtureRegressor(),
         fastbayes.AnomalyDetector(0.1),
         fastbayes.SemiSupervisedNB(fastbayes.GaussianNB()),
+        fastbayes.AdaBoostClassifier(),
         fastbayes.KMeans(2),
         fastbayes.SoftKMeans(2),
         fastbayes.MiniBatchKMeans(2),

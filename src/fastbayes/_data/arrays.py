@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array, validate_data
 from .._record import Record
 from .._types import FLOAT32, FLOAT64, Array, DType, Rows
 from .batches import Reader
+from .chunked import ChunkedRows, read_chunked
 from .sparse import read_sparse
 
 
@@ -118,8 +119,9 @@ def _convert(X: Any, model: str, takes_sparse: bool) -> Rows:
         return read_sparse(X)
     if issparse(X) and not takes_sparse:
         raise TypeError(f"Sparse data was passed, but {model} needs dense data. Use X.toarray().")
-    if isinstance(X, list):
-        X = np.asarray(X)
+    X = np.asarray(X) if isinstance(X, list) else read_chunked(X)
+    if isinstance(X, ChunkedRows):
+        return X
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return X
     X = check_array(X, accept_sparse=takes_sparse, ensure_all_finite=False, input_name="X")

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .._parallel import Source
-from .._types import Array, Rows
+from .._types import Array, Rows, is_dask
 from .weights import read_weights
 
-Labelling = Callable[[Any, int], tuple[Array, Array]]  # (y, n_rows) -> classes, codes
+Labelling = Callable[[Any, int], tuple[Array | None, Array]]  # (y, n_rows) -> classes, codes
 
 
 class Reader:
@@ -46,11 +46,32 @@ def read_batch(
     labelling: Labelling | None = None,
     may_be_weightless: bool = False,
     drops_unlabelled: bool = False,
+    one_pass: bool = False,
 ) -> Batch:
+    if is_dask(X):
+        from .dask_batches import read_dask_batch
+
+        options = may_be_weightless, drops_unlabelled, one_pass
+        return read_dask_batch(reader, X, sample_weight, n_threads, y, labelling, *options)
     opened = reader.open(X)
-    classes, labels = labelling(y, opened.n_rows) if labelling else (None, None)
-    weights = read_weights(sample_weight, opened.n_rows, may_be_weightless)
-    if drops_unlabelled and labels is not None:
-        weights = (labels >= 0) * (1.0 if weights is None else weights)
+    classes, labels, weights = read_annotations(
+        opened.n_rows, y, sample_weight, labelling, drops_unlabelled, may_be_weightless
+    )
     layout = reader.settle(reader.survey(opened, weights))
     return Batch(Source(reader.encode(opened, layout), weights, labels, n_threads), layout, classes)
+
+
+def read_annotations(
+    n_rows: int,
+    y: Any,
+    sample_weight: Any,
+    labelling: Labelling | None,
+    drops_unlabelled: bool,
+    may_be_weightless: bool = True,
+) -> tuple[Array | None, Array | None, Array | None]:
+    """The classes, the labels and the weights."""
+    classes, labels = labelling(y, n_rows) if labelling else (None, None)
+    weights = read_weights(sample_weight, n_rows, may_be_weightless)
+    if drops_unlabelled and labels is not None:
+        weights = (labels >= 0) * (1.0 if weights is None else weights)
+    return classes, labels, weights

@@ -3,11 +3,14 @@
 import threading
 from collections.abc import Callable
 from functools import lru_cache
+from math import prod
 from mmap import mmap
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
+from .._parallel.source import LARGEST_BLOCK
 from .._types import Array, DType, Rows
 
 _SLAB_BYTES, _LARGEST_SLAB_BYTES, _KEPT_SLABS = 2**22, 2**24, 3
@@ -21,13 +24,40 @@ def is_resident(X: Rows) -> bool:
     return isinstance(X, np.ndarray) and not isinstance(owner, mmap)
 
 
+def is_outsized(X: Any) -> bool:
+    """Whether these are numbers outside memory, and too many to convert at once."""
+    is_plain = isinstance(X, np.ndarray) and not np.ma.isMA(X) and X.dtype.kind in "fiub"
+    is_mapped = is_plain and X.ndim == 2 and X.size > LARGEST_BLOCK and not is_resident(X)
+    return is_mapped or isinstance(X, ChunkedRows)
+
+
+def read_chunked(X: Any) -> Any:
+    """An array that is not NumPy's, as rows. Anything else stays as it is."""
+    dtype = getattr(X, "dtype", None)
+    is_numeric = isinstance(dtype, np.dtype) and dtype.kind in "fiub" and hasattr(X, "__getitem__")
+    if (
+        isinstance(X, np.ndarray)
+        or not is_numeric
+        or issparse(X)
+        or len(getattr(X, "shape", ())) != 2
+    ):
+        return X
+    return ChunkedRows(X) if prod(X.shape) > LARGEST_BLOCK else _with_gaps(X[0 : X.shape[0]])
+
+
 class ConvertedRows:
     """Other rows, which pass through a function as they are read."""
 
     def __init__(self, rows: Rows, convert: Callable[[Any], Any]) -> None:
         self.rows, self.convert = rows, convert
-        self.shape, self.size = rows.shape, rows.size
-        self.dtype: DType = self[:1].dtype
+        first = self[:1]
+        self.shape, self.size = (rows.shape[0], first.shape[1]), prod(rows.shape)
+        self.dtype: DType = first.dtype
+
+    @staticmethod
+    def over(rows: Rows, convert: Callable[[Any], Any]) -> Rows:
+        """Or, if they are few, the converted rows themselves."""
+        return ConvertedRows(rows, convert) if prod(rows.shape) > LARGEST_BLOCK else convert(rows)
 
     def __getitem__(self, rows: slice | Array) -> Any:
         return self.convert(self.rows[rows])
@@ -44,9 +74,7 @@ class ChunkedRows:
         whole = max(_SLAB_BYTES // row_bytes // chunk, 1) * chunk
         self.height = height = max(min(whole, _LARGEST_SLAB_BYTES // row_bytes), 1)
         self._read = lru_cache(_KEPT_SLABS)(
-            lambda at: np.ma.filled(
-                _floats_if_masked(array[at * height : (at + 1) * height]), np.nan
-            )
+            lambda at: _with_gaps(array[at * height : (at + 1) * height])
         )
         self._reading = threading.Lock()  # not every such array may be read by two threads
 
@@ -71,5 +99,8 @@ class ChunkedRows:
         return np.concatenate([self._slab(at)[picked] for at, picked in pairs])[order.argsort()]
 
 
-def _floats_if_masked(values: Any) -> Any:
-    return values.astype(np.float64) if np.ma.is_masked(values) else np.asarray(values)
+def _with_gaps(values: Any) -> Array:
+    """netCDF's variables give masked arrays."""
+    return (
+        values.astype(np.float64).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
+    )

@@ -16,7 +16,7 @@ def read_labels(y: Any, n_rows: int, classes: Array | None = None) -> tuple[Arra
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     distinct, codes = _encode(y)
-    _check_length(codes, n_rows)
+    check_length(len(codes), n_rows)
     if classes is None:
         if len(distinct) == 1:
             return distinct, codes
@@ -40,7 +40,7 @@ def read_some_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     labels = np.asarray(y) if hasattr(y, "__array__") else np.array(y, object)
     labels = np.array(y.tolist(), object) if np.ma.isMA(y) else column_or_1d(labels, warn=True)
     codes, firsts = (encode_objects if labels.dtype.kind in "OT" else encode_items)(labels)
-    _check_length(codes, n_rows)
+    check_length(len(codes), n_rows)
     # An array of strings turns -1 into "-1".
     known = np.array([not (is_gap(label) or label in (-1, "-1")) for label in labels[firsts]])
     positions, classes = np.full(len(firsts), -1), labels[:0]
@@ -50,10 +50,10 @@ def read_some_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     return classes, codes
 
 
-def _check_length(codes: Array, n_rows: int) -> None:
-    if len(codes) != n_rows:
+def check_length(n_labels: int, n_rows: int) -> None:
+    if n_labels != n_rows:
         raise ValueError(
-            f"Found inconsistent numbers of samples: X has {n_rows} rows and y has {len(codes)}."
+            f"Found inconsistent numbers of samples: X has {n_rows} rows and y has {n_labels}."
         )
 
 

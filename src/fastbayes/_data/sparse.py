@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from .._types import FLOAT32, FLOAT64, Array, DType
 
@@ -40,6 +40,10 @@ class SparseRows:
         start, stop, _ = rows.indices(self.shape[0])
         indptr = self.indptr[start : stop + 1]
         return SparseRows(self.data, self.indices, indptr, (stop - start, self.shape[1]))
+
+    @staticmethod
+    def joined(parts: list["SparseRows"]) -> "SparseRows":
+        return read_sparse(vstack([part.to_scipy() for part in parts], format="csr"))
 
     def to_scipy(self) -> Any:
         """With its indices checked, because SciPy trusts them."""

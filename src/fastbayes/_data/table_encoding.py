@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -10,7 +11,8 @@ import numpy as np
 
 from .._kernels.encoding import recode
 from .._parallel import for_each, thread_count
-from .._types import FLOAT64, Array, DType
+from .._types import FLOAT64, Array, DType, Rows
+from .chunked import ConvertedRows
 from .columns import Column
 from .schema import Group, Schema, loosely
 from .tables import UNNAMED, Table, open_table
@@ -35,6 +37,12 @@ class Parts:
     def size(self) -> int:
         return self.shape[0] * self.shape[1]
 
+    @staticmethod
+    def joined(parts: list["Parts"]) -> "Parts":
+        matrices = zip(*(part.matrices for part in parts), strict=True)
+        n_rows = sum(part.shape[0] for part in parts)
+        return Parts(tuple(map(np.concatenate, matrices)), (n_rows, parts[0].shape[1]))
+
     def __getitem__(self, rows: slice | Array) -> "Parts":
         n_rows = len(range(self.shape[0])[rows] if isinstance(rows, slice) else rows)
         return Parts(tuple(matrix[rows] for matrix in self.matrices), (n_rows, self.shape[1]))
@@ -48,7 +56,7 @@ def each_column(
     return for_each(function, items, thread_count(n_threads))
 
 
-def read_table(X: Any, schema: Schema, model: str, n_threads: int | None) -> Parts:
+def read_table(X: Any, schema: Schema, model: str, n_threads: int | None) -> Rows:
     """X, as a fitted model sees it."""
     return encode_table(matched(open_table(X), schema, model), schema, n_threads, learning=False)
 
@@ -80,7 +88,9 @@ def matched(table: Table, schema: Schema, model: str) -> Table:
     return table.renamed(schema.keys)
 
 
-def encode_table(table: Table, schema: Schema, n_threads: int | None, learning: bool) -> Parts:
+def encode_table(table: Table, schema: Schema, n_threads: int | None, learning: bool) -> Rows:
+    if table.outsized is not None:
+        return ConvertedRows(table.outsized, partial(_encode_block, table.keys, schema, learning))
     matrices, jobs = [], []
     for group in schema.groups:
         if table.array is not None and group == ("gaussian", table.keys):
@@ -103,6 +113,10 @@ def encode_table(table: Table, schema: Schema, n_threads: int | None, learning: 
             warnings.warn(doubt, UserWarning, stacklevel=5)
     width = sum(len(group.keys) for group in schema.groups)
     return Parts(tuple(matrices), (table.n_rows, width))
+
+
+def _encode_block(keys: Sequence[Hashable], schema: Schema, learning: bool, block: Array) -> Rows:
+    return encode_table(open_table(block).renamed(keys), schema, 1, learning)
 
 
 def _dtype(schema: Schema, group: Group) -> type:

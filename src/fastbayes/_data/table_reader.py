@@ -10,12 +10,13 @@ import numpy as np
 
 from .._arguments import Rule
 from .._kernels.encoding import count_codes
-from .._types import Array
+from .._parallel import Source
+from .._types import Array, Rows
 from ..family import Family
 from .batches import Reader
 from .columns import Column, Level, is_gap
 from .schema import KINDS, Kind, Schema, in_order
-from .table_encoding import Parts, each_column, encode_table, matched
+from .table_encoding import each_column, encode_table, matched
 from .tables import Table, open_table
 
 # A string column is doubtful if over this share of at least so many values are distinct, or are
@@ -65,6 +66,10 @@ class TableReader(Reader):
         return table
 
     def survey(self, opened: Table, weights: Array | None) -> Survey:
+        if opened.outsized is not None:
+            return self._survey_in_blocks(
+                Source(opened.outsized, weights, None, self.n_threads), opened
+            )
         fixed = self._fixed_kinds(opened)
         doubts: dict[Hashable, str] = {}
 
@@ -85,6 +90,14 @@ class TableReader(Reader):
         in_column_order = {key: doubts[key] for key in opened.keys if key in doubts}
         return Survey(Schema(opened.keys, opened.form, kinds, levels), in_column_order)
 
+    def _survey_in_blocks(self, source: Source, table: Table) -> Survey:
+        def survey(block: Source) -> Survey:
+            part = open_table(block.X).renamed(table.keys)
+            part.form = table.form
+            return self.survey(part, block.weights)
+
+        return source.map_reduce(survey, cost=source.n_columns)
+
     def settle(self, survey: Survey) -> Schema:
         for key, doubt in survey.doubts.items():
             warnings.warn(f"Column {key!r} {doubt}", UserWarning, stacklevel=5)
@@ -92,7 +105,7 @@ class TableReader(Reader):
             raise ValueError("Found a table with 0 feature(s): every dict in X is empty.")
         return survey.schema if self.known is None else self.known + survey.schema
 
-    def encode(self, opened: Table, layout: Schema) -> Parts:
+    def encode(self, opened: Table, layout: Schema) -> Rows:
         return encode_table(opened, layout, self.n_threads, learning=True)
 
     def _fixed_kinds(self, table: Table) -> dict[Hashable, Kind | None]:

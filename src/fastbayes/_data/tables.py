@@ -8,7 +8,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
 
-from .._types import FLOAT32, FLOAT64, Array
+from .._types import FLOAT32, FLOAT64, Array, Rows
+from .chunked import is_outsized, read_chunked
 from .columns import Column, ObjectColumn, array_column, series_column
 
 UNNAMED = ("array", "rows")  # the keys of these forms are positions
@@ -26,11 +27,13 @@ class Table:
         *,
         form: str,
         array: Array | None = None,
+        outsized: Rows | None = None,
     ) -> None:
         self.keys = tuple(key.item() if isinstance(key, np.generic) else key for key in keys)
         self.n_rows, self.form = n_rows, form
         self.named, self.from_dicts = form not in UNNAMED, form == "dicts"
         self.array = array  # the whole table, if it is one numeric array
+        self.outsized = outsized  # in place of columns: numbers that must be read in blocks
         self._fetch = fetch
         self._columns: dict[Hashable, Column] = {}
         if not n_rows:
@@ -55,7 +58,9 @@ class Table:
             column.name = key
             return column
 
-        return Table(keys, self.n_rows, fetch, form="records", array=self.array)
+        return Table(
+            keys, self.n_rows, fetch, form="records", array=self.array, outsized=self.outsized
+        )
 
 
 def open_table(X: Any) -> Table:
@@ -67,6 +72,9 @@ def open_table(X: Any) -> Table:
         raise TypeError("Sparse data was passed, but a table must be dense. Use X.toarray().")
     if isinstance(X, Mapping):
         return _from_dicts([X])
+    X = read_chunked(X)
+    if is_outsized(X):
+        return Table(range(X.shape[1]), X.shape[0], {}.__getitem__, form="array", outsized=X)
     if type(X).__name__ == "RecordBatch":  # narwhals takes only whole Arrow tables
         X = nw.dependencies.get_pyarrow().table(X)
     if not isinstance(X, np.ndarray):

@@ -22,14 +22,25 @@ def read_weights(sample_weight: Any, n_rows: int, may_be_all_zero: bool = False)
             sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
         )
     weights: Array = np.require(sample_weight, np.float64, ["C", "A"])
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must have 1 dimension, but has shape {weights.shape}.")
+    check_weight_count(len(weights), n_rows)
     with np.errstate(over="ignore", invalid="ignore"):
         total = weights.sum()
     if not np.isfinite(total):
         raise ValueError("sample_weight contains NaN or infinity, or its sum overflows.")
     if weights.min() < 0:
         raise ValueError("Negative values in sample_weight: a weight must be at least 0.")
-    if total == 0 and not may_be_all_zero:
-        raise ValueError("sample_weight is all zero: at least one weight must be positive.")
+    if not may_be_all_zero:
+        check_some_weight(total)
     return weights
+
+
+def check_weight_count(count: int, n_rows: int) -> None:
+    if count != n_rows:
+        raise ValueError(f"sample_weight has shape ({count},), but X has {n_rows} rows.")
+
+
+def check_some_weight(total: float) -> None:
+    if total == 0:
+        raise ValueError("sample_weight is all zero: at least one weight must be positive.")

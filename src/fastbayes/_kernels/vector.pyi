@@ -155,3 +155,20 @@ def count_codes(
     values: Rows, sizes: Array, labels: Array, weights: Array | None, k: int
 ) -> Array: ...
 def inverse_roots(matrices: Array, tolerance: float) -> tuple[Array, Array]: ...
+
+class SortedColumns:
+    def __init__(
+        self, values: Array, rows: Array, starts: Array, labels: Array, k: int
+    ) -> None: ...
+    def best_splits(self, weights: Array, totals: Array, first: int, stop: int) -> Array: ...
+
+class StumpVotes(Density):
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        columns: Array,
+        thresholds: Array,
+        gaps_go_left: Array,
+        votes: Array,
+        weights: Array,
+    ) -> None: ...

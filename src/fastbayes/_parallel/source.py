@@ -37,6 +37,13 @@ def draw_distinct(n: int, count: int, random: np.random.RandomState) -> Array:
     return np.sort(generator.choice(n, count, replace=False))
 
 
+class Memo(dict[str, Any]):
+    """What `apply` keeps with some rows between calls. It can be rebuilt, so it never travels."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, ()
+
+
 @dataclass(frozen=True, slots=True)
 class Source:
     """Rows in memory, with their weights, their labels and any per-row state of an algorithm.
@@ -49,7 +56,8 @@ class Source:
     labels: Array | None = None
     n_threads: int | None = None
     state: dict[str, Array] = field(default_factory=dict)
-    memo: dict[str, Any] = field(default_factory=dict)  # what `apply` keeps between calls
+    memo: Memo = field(default_factory=Memo)
+    position: int = 0  # among the partitions of a larger source
 
     is_local: ClassVar[bool] = True
 
@@ -74,8 +82,11 @@ class Source:
         return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
 
     def label_weights(self, n_labels: int) -> Array:
-        assert self.labels is not None
-        return np.bincount(self.labels, self.weights, n_labels).astype(np.float64)
+        return self.apply(_label_weights, n_labels)
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this, when it decides whether to move rows or a task."""
+        return self.X.size * self.X.dtype.itemsize
 
     def with_state(self, **arrays: Array) -> "Source":
         return replace(self, state=self.state | arrays)
@@ -183,14 +194,22 @@ class Source:
         )
 
 
+def _label_weights(source: Source, n_labels: int) -> Array:
+    """In runs, because `bincount` makes a wider copy of the labels."""
+    labels, weights, totals = source.labels, source.weights, np.zeros(n_labels)
+    assert labels is not None
+    for run in (slice(at, at + 2**18) for at in range(0, len(labels), 2**18)):
+        totals += np.bincount(labels[run], None if weights is None else weights[run], n_labels)
+    return totals
+
+
 def joined(parts: list[Source], n_threads: int | None) -> Source:
     """One source with the rows of several."""
-    X, weights, labels = (
-        [getattr(part, name) for part in parts] for name in ("X", "weights", "labels")
-    )
+    X, labels = ([getattr(part, name) for part in parts] for name in ("X", "labels"))
+    weights = [np.ones(part.n_rows) if part.weights is None else part.weights for part in parts]
     return Source(
         np.concatenate(X) if isinstance(X[0], np.ndarray) else type(X[0]).joined(X),
-        None if weights[0] is None else np.concatenate(weights),
+        np.concatenate(weights) if any(part.weights is not None for part in parts) else None,
         None if labels[0] is None else np.concatenate(labels),
         n_threads,
     )

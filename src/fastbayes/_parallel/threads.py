@@ -3,10 +3,10 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, reduce
 from numbers import Integral
+from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from joblib import cpu_count
@@ -17,9 +17,35 @@ Result = TypeVar("Result")
 MOST_THREADS = 256
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="fastbayes")
+class _Pool:
+    """Daemon threads, so that they never delay exit. They start when they are first needed."""
+
+    def __init__(self) -> None:
+        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.working: set[int] = set()  # the threads that are in a job, callers too
+        self.size = 0
+        self.growing = threading.Lock()
+
+    def lend(self, task: Callable[[], None], count: int) -> None:
+        if count < _usable_cores():  # more than that were asked for in so many words
+            count = min(count, _usable_cores() - len(self.working))
+        with self.growing, suppress(RuntimeError):  # none may start while Python shuts down
+            while self.size < min(len(self.working) - 1 + count, MOST_THREADS) and count > 0:
+                threading.Thread(target=self.serve, name="fastbayes", daemon=True).start()
+                self.size += 1
+        for _ in range(min(count, self.size)):
+            self.tasks.put(task)
+
+    def serve(self) -> None:
+        while True:
+            task = self.tasks.get()
+            self.working.add(threading.get_ident())
+            task()
+            self.working.discard(threading.get_ident())
+            del task  # and with it the job's rows
+
+
+_pool = cache(_Pool)
 
 
 @cache
@@ -39,7 +65,10 @@ def thread_count(n_threads: int | None) -> int:
         if not isinstance(n_threads, Integral) or n_threads < 1:
             raise ValueError(f"n_threads must be None or a positive integer; got {n_threads!r}.")
         return min(n_threads, MOST_THREADS)
-    cap = os.environ.get("FASTBAYES_NUM_THREADS", "").strip() or str(MOST_THREADS)
+    cap = os.environ.get("FASTBAYES_NUM_THREADS", "").strip()
+    if not cap:  # joblib and Dask tell their workers how many cores they have in this way
+        cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        cap = cap if cap.isdecimal() and int(cap) else str(MOST_THREADS)
     if not cap.isdecimal() or int(cap) < 1:
         raise ValueError(f"FASTBAYES_NUM_THREADS must be a positive integer; got {cap!r}.")
     return min(_usable_cores(), int(cap), MOST_THREADS)
@@ -63,7 +92,7 @@ class _Job(Generic[Item, Result]):
         self.started = self.merged = self.helping = 0
         self.stopped = False
         self.waiting: dict[int, Result] = {}
-        self.errors: dict[int, Exception] = {}
+        self.errors: dict[int, BaseException] = {}
 
     def work(self) -> None:
         while (index := self.claim()) is not None:
@@ -78,6 +107,9 @@ class _Job(Generic[Item, Result]):
             self.helping += 1
         try:
             self.work()
+        except BaseException as error:  # such as a SystemExit from a user's Family
+            self.errors[-1] = error
+            self.stop()
         finally:
             with self.progress:
                 self.helping -= 1
@@ -126,13 +158,16 @@ def ordered_reduce(
     if n_threads == 1:
         return reduce(merge, map(function, items))
     job = _Job(function, items, merge, window=4 * n_threads)
+    pool, caller = _pool(), threading.get_ident()
+    is_outermost = caller not in pool.working
     try:
-        with suppress(RuntimeError):  # the pool refuses work once the main thread has ended
-            for _ in range(n_threads - 1):
-                _pool().submit(job.help)
+        pool.working.add(caller)
+        pool.lend(job.help, n_threads - 1)
         job.work()
     finally:
         job.stop()
+        if is_outermost:
+            pool.working.discard(caller)
     return job.finish()
 
 

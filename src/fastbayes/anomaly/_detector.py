@@ -10,10 +10,11 @@ from .._arguments import BOOLEAN, NONE, SEED, Rule
 from .._data.arrays import Columns
 from .._data.batches import Batch, read_batch
 from .._data.schema import Schema
-from .._data.table_encoding import encode_table, matched, read_table
+from .._data.table_encoding import Parts, encode_table, matched, read_table
 from .._data.table_reader import TableReader
 from .._data.tables import as_batch, open_table
 from .._estimator import Estimator, FittedAttribute
+from .._lazy import lazy_on_dask
 from .._parallel import Source
 from .._types import Array, Seed
 from ..mixture import GaussianMixture, Mixture
@@ -108,18 +109,22 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
             self._state = Calibration.of(ensemble, rate, held_out)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """-1 for an anomaly, and 1 for a normal row."""
         return np.where(self.decision_function(X) < 0, -1, 1)
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> Array:
         """The log-density of each row, over the values that it has. Lower is more unusual."""
         return self._judge(X, "score")
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """The log-density less the threshold, which for a row without gaps is `offset_`."""
         return self._judge(X, "margin")
 
+    @lazy_on_dask
     def p_values(self, X: Any) -> Array:
         """For each row, the chance that a normal row is at least as unusual."""
         return self._judge(X, "p_value")
@@ -143,6 +148,9 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
             found.append(Oddity(key, value, value_of(expected, key, schema), surprise))
         return found
 
+    def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
+        return (), np.intp if method == "predict" else np.float64
+
     def _judge(self, X: Any, output: str) -> Array:
         state = self._fitted()
         schema = state.ensemble.schema
@@ -153,7 +161,7 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
             block.state["out"][:] = state.judge(to_cells(block.X, schema), output, block.n_threads)
             return 0
 
-        source.map_reduce(judge, cost=state.ensemble.cost(rows), result_size=10**5)
+        source.map_reduce(judge, cost=state.ensemble.cost(rows), exact=True)
         return source.state["out"]
 
     def _split(self, source: Source, random: np.random.RandomState) -> tuple[Source, Source]:
@@ -171,7 +179,7 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
                 stacklevel=3,
             )
         n_training = n - n_held_out
-        if self.estimator is None or not source.is_local:
+        if self.estimator is None or not isinstance(source.X, Parts):
             n_training = min(
                 n_training, max(_TRAINING_VALUES // source.n_columns, _LEAST_TRAINING_ROWS)
             )

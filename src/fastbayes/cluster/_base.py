@@ -28,6 +28,7 @@ from .._data.sparse import SparseRows
 from .._estimator import Estimator, FittedAttribute
 from .._families.centroids import Centroids, SoftCentroids
 from .._families.model import Model
+from .._lazy import lazy_on_dask, result_dtype
 from .._parallel import Source
 from .._record import Record, derived
 from .._types import FLOAT32, Array, Rows, Seed
@@ -125,6 +126,7 @@ class BaseKMeans(
         """Fit, and return the distance from each row to each centre."""
         return self._at(self._fit(X, sample_weight))._transform(X)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The nearest centre of each row."""
         state = self._fitted()
@@ -134,6 +136,7 @@ class BaseKMeans(
         """The distance from each row to each centre; or with "cosine", 1 - cosine."""
         return self._transform(X)
 
+    @lazy_on_dask
     def _transform(self, X: Any) -> Array:
         state = self._fitted()
         rows = self._read(state, X)
@@ -149,6 +152,12 @@ class BaseKMeans(
         state = self._fitted()
         source, _, idle = self._source(X, sample_weight, state)
         return -self._inertia(clustering(source, state.centroids, 0), state.cosine, idle)
+
+    def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
+        centres = self._fitted().centroids.centres
+        if method == "predict":
+            return (), np.int32
+        return centres.shape[:1], result_dtype(X, centres.dtype == FLOAT32)
 
     def _read(self, state: KMeansState, X: Any) -> Rows:
         rows = read_rows(X, state.columns, type(self).__name__, True)

@@ -78,7 +78,8 @@ def _span(source: Source, k: int, kernels: Kernels) -> int:
     room = source.n_columns * source.X.dtype.itemsize // kernels.dtype.itemsize - 1
     span = ceil(k / max(room - room % kernels.lanes, 1))
     suits = source.n_columns >= _GROUPED_WIDTH and k >= _GROUPED_CENTRES and room >= kernels.lanes
-    return span if suits and span <= _LONGEST_SPAN and is_resident(source.X) else 0
+    has_room = is_resident(source.X) and "lean" not in source.memo
+    return span if suits and span <= _LONGEST_SPAN and has_room else 0
 
 
 def _drifts(before: Centroids, after: Centroids, source: Source, kernels: Kernels) -> Array:

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from .._arguments import BOOLEAN, NON_NEGATIVE, NONE, Rule, integer
-from .._data.chunked import is_resident
 from .._estimator import FittedAttribute
 from .._families.centroids import Centroids
 from .._parallel import Source
@@ -120,7 +119,9 @@ class MiniBatchKMeans(BaseKMeans):
             running = RunningCentres(state.centroids, state.counts, state.cosine)
             running.absorb(source, 1)
             if self._is_time_to_reassign(n_steps, source.n_rows):
-                running.reassign(source.sample(10**5, random), self.reassignment_ratio)
+                running.reassign(
+                    source.sample(10**4 + 20 * self.n_clusters, random), self.reassignment_ratio
+                )
             running.fill_empty(source)
             labels = inertia = None
             if self.compute_labels:
@@ -187,8 +188,12 @@ class MiniBatchKMeans(BaseKMeans):
 def _batches(source: Source, size: int, random: np.random.RandomState) -> Iterator[Source]:
     """Of rows with positive weight, drawn with replacement."""
     generator, n = np.random.default_rng(random.randint(2**31)), source.n_weighted_rows
-    is_near = source.sparse or (is_resident(source.X) and source.weights is None)
-    count = 1 if is_near else max(min(_FETCHED_VALUES // (size * source.n_columns), 256), 1)
+    is_near = source.is_local and (source.sparse or isinstance(source.X, np.ndarray))
+    count = (
+        1
+        if is_near
+        else max(min(_FETCHED_VALUES // (size * (1 + source.X.size // source.n_rows)), 256), 1)
+    )
     while True:
         ranks = (generator.random(size * count) * n).astype(np.intp)
         rows = source.pick(ranks)

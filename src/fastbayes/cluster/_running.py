@@ -79,10 +79,7 @@ def without_empty_clusters(source: Source, centroids: Centroids) -> Clustering:
     while not run.weights.all():
         moved = _relocated(source, run.centroids, np.flatnonzero(run.weights == 0))
         better = clustering(source, moved, 0)
-        if (
-            not better.inertia < run.inertia
-            and better.weights.astype(bool).sum() <= run.weights.astype(bool).sum()
-        ):
+        if better.inertia >= run.inertia and not better.weights.all():
             break
         run = better
     return run

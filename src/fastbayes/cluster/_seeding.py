@@ -123,7 +123,7 @@ def _draw_by_importance(part: Source, rough: Centroids, rates: Array, seed: int)
     weights = np.ones(part.n_rows) if part.weights is None else part.weights
     errors = rough.squared_errors(part.X, rough.nearest(part.X, part.n_threads), part.n_threads)
     chances = np.minimum(weights * (rates[0] + rates[1] * errors), 1)
-    draws = np.random.default_rng([seed, part.memo["position"]]).random(part.n_rows)
+    draws = np.random.default_rng([seed, part.position]).random(part.n_rows)
     (rows,) = (draws < chances).nonzero()
     return [Source(part.X[rows], weights[rows] / chances[rows])]
 

@@ -12,6 +12,7 @@ from .._estimator import FittedAttribute
 from .._families.centroids import Centroids
 from .._families.moments import TOO_LARGE, ratio
 from .._families.scatter import Scatter
+from .._lazy import lazy_on_dask
 from .._parallel import Source
 from .._progress import progress_bar
 from .._types import Array, Seed
@@ -80,6 +81,7 @@ class SoftKMeans(BaseKMeans):
         self.metric = metric
         self.n_threads = n_threads
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """Each row's share in each cluster."""
         state = self._fitted()

@@ -10,10 +10,11 @@ from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from .._arguments import NON_NEGATIVE, SEED, VERBOSITY, Rule, integer, one_of
+from .._data.arrays import ArrayReader
 from .._data.batches import Batch, Reader, read_batch
-from .._data.weights import read_weights
 from .._em import Run
 from .._estimator import Estimator, FittedAttribute, State
+from .._lazy import lazy_on_dask, result_dtype
 from .._parallel import Source
 from .._types import Array, Rows
 from ..cluster._seeding import check_enough_rows
@@ -54,16 +55,19 @@ class BaseMixture(DensityMixin, Estimator[State]):
 
     def fit_predict(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Array:
         """Fit, and return each row's most probable component."""
-        return self._evaluate(self._fit(X, sample_weight), X, "label")
+        return self._at(self._fit(X, sample_weight)).predict(X)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The most probable component of each row."""
         return self._evaluate(self._fitted(), X, "label")
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """P(component | row)"""
         return self._evaluate(self._fitted(), X, "probability")
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> Array:
         """The log-density of each row, over the values that it has."""
         return self._evaluate(self._fitted(), X, "log_density")
@@ -98,20 +102,22 @@ class BaseMixture(DensityMixin, Estimator[State]):
         check_enough_rows(source, self.n_components, "n_components")
         return range(self.n_components, self.n_components + 1)
 
+    def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
+        state: Any = self._fitted()
+        shapes = {"predict_proba": state.model.prior.shape, "impute": (self.n_features_in_,)}
+        single = state.model.single or method == "impute"
+        return shapes.get(method, ()), np.intp if method == "predict" else result_dtype(X, single)
+
     def _evaluate(self, state: Any, X: Any, output: str) -> Array:
         return state.model.evaluate(self._read(state, X), output, self.n_threads)
 
     def _evidence(self, X: Any, sample_weight: Any) -> tuple[float, float, int]:
         """The log-likelihood, the rows' weight and the number of free parameters."""
         state: Any = self._fitted()
-        scores = self._evaluate(state, X, "log_density")
+        scores, reader = self._at(state).score_samples(X)[:, None], ArrayReader("score", False)
+        source = read_batch(reader, scores, sample_weight, self.n_threads).source
         n_parameters = state.model.family.n_parameters + len(state.model.prior) - 1
-        if sample_weight is None:
-            return float(scores.sum(dtype=np.float64)), len(scores), n_parameters
-        weights = read_weights(sample_weight, len(scores))
-        assert weights is not None
-        weighted = scores[weights > 0] * weights[weights > 0]
-        return float(weighted.sum()), float(weights.sum()), n_parameters
+        return source.map_reduce(_block_total, cost=0), source.total_weight, n_parameters
 
     def _warn_unless_converged(self, run: Run[Any]) -> None:
         if run.lower_bounds and not run.converged:
@@ -126,3 +132,8 @@ class BaseMixture(DensityMixin, Estimator[State]):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _block_total(block: Source) -> float:
+    scores, weights = np.asarray(block.X, np.float64)[:, 0], block.weights
+    return float((scores if weights is None else scores[weights > 0] * weights[weights > 0]).sum())

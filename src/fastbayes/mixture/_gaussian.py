@@ -26,6 +26,7 @@ from .._em import Run
 from .._estimator import FittedAttribute
 from .._families.covariances import COVARIANCE_NAMES
 from .._families.multivariate import rows_with_gaps
+from .._lazy import lazy_on_dask
 from .._parallel import Source
 from .._types import Array, Rows, Seed
 from ._base import BaseMixture
@@ -197,6 +198,7 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
                 self._state = self._merged(state, batch)
         return self
 
+    @lazy_on_dask
     def impute(self, X: Any) -> Array:
         """A copy of X, with each gap filled by its mean given the rest of its row."""
         state = self._fitted()

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 from .._arguments import NON_NEGATIVE, Rule, check_arguments, integer
 from .._data.batches import Batch
 from .._data.schema import Kind
-from .._data.table_encoding import Parts, read_table
+from .._data.table_encoding import read_table
 from .._data.table_reader import COLUMN_KINDS, TableReader
 from .._data.tables import rebuilt
 from .._display import Display
@@ -18,7 +18,7 @@ from .._families.column_groups import Smoothing
 from .._parallel import Source
 from .._progress import progress_bar
 from .._record import Record
-from .._types import Array, Seed
+from .._types import Array, Rows, Seed
 from ._base import BaseMixture
 from ._selection import Candidate, select
 from ._table_steps import Mixed, TableSteps
@@ -141,7 +141,7 @@ class Mixture(BaseMixture[MixtureState]):
     def _reader(self) -> TableReader:
         return TableReader(type(self).__name__, self.column_kinds, self.n_threads)
 
-    def _read(self, state: MixtureState, X: Any) -> Parts:
+    def _read(self, state: MixtureState, X: Any) -> Rows:
         return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)
 
     def _fitted_to(self, batch: Batch) -> MixtureState:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -6,8 +7,11 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_array
 
 from .._arguments import Rule
-from .._data.arrays import Columns, read_new_rows, read_rows
+from .._data.arrays import ArrayReader, Columns, read_rows
+from .._data.batches import Batch, read_batch
+from .._data.labels import check_length
 from .._estimator import Estimator, FittedAttribute
+from .._lazy import lazy_on_dask
 from .._parallel import Source
 from .._record import Record
 from .._types import Array, Seed
@@ -82,24 +86,28 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
         """Fit the mixture. `y` has a number, or a row of numbers, for each row of X."""
         with self._write_lock():
             self._check_arguments()
-            rows, columns = read_new_rows(X, type(self).__name__, takes_sparse=False)
-            if y is None:
-                raise ValueError(
-                    "This regressor requires y to be passed, but the target y is None."
-                )
-            targets = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-            if len(targets) != rows.shape[0]:
-                raise ValueError(
-                    f"Found inconsistent numbers of samples: X has {rows.shape[0]} rows and y has "
-                    f"{len(targets)}."
-                )
+            reader = ArrayReader(type(self).__name__, takes_sparse=False)
+            source, columns, _ = read_batch(reader, X, sample_weight, self.n_threads, y, _targets)
+            joint = source.mapped(_side_by_side)
+            if joint.n_rows < 2:
+                raise ValueError("X has 1 sample, but a mixture needs at least 2.")
             mixture = GaussianMixture(standardize=True, **self.get_params())
-            mixture.fit(np.column_stack([np.asarray(rows), targets]), sample_weight=sample_weight)
-            self._state = MixtureRegressorState(columns, mixture, targets.shape[1:])
+            mixture._state = mixture._fitted_to(Batch(joint, Columns(joint.n_columns), None))
+            ndim = y.ndim if hasattr(y, "ndim") else np.asarray(y).ndim
+            target_shape = (joint.n_columns - columns.count,)[: ndim - 1]
+            self._state = MixtureRegressorState(columns, mixture, target_shape)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The mean of y given the values that each row has, and optionally its deviation."""
+        both = self._at(self._fitted())._conditionals(X)
+        return (both[:, 0].copy(), both[:, 1].copy()) if return_std else both[:, 0].copy()
+
+    def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
+        return (2, *self._fitted().target_shape), np.float64
+
+    @lazy_on_dask
+    def _conditionals(self, X: Any) -> Array:
         state = self._fitted()
         rows = read_rows(X, state.columns, type(self).__name__, False)
         model, (n, d) = state.mixture._fitted().model, rows.shape
@@ -113,10 +121,24 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
 
         out = np.empty((n, 2, width - d))
         Source(rows, n_threads=self.n_threads).fill(condition, out, 10 * model.cost(rows) + 20 * d)
-        means, deviations = (out[:, part].reshape(n, *state.target_shape).copy() for part in (0, 1))
-        return (means, deviations) if return_std else means
+        return out.reshape(n, 2, *state.target_shape)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.target_tags.multi_output = True
         return tags
+
+
+def _targets(y: Any, n_rows: int) -> tuple[None, Array]:
+    """They travel with the rows as labels do, but have no classes."""
+    if y is None:
+        raise ValueError("This regressor requires y to be passed, but the target y is None.")
+    y = np.ma.filled(y.astype(np.float64), np.nan) if np.ma.isMA(y) else y
+    targets = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    check_length(len(targets), n_rows)
+    return None, targets
+
+
+def _side_by_side(source: Source) -> Source:
+    X = np.column_stack([np.asarray(source.X[:]), np.asarray(source.labels)])
+    return replace(source, X=X.astype(np.float64, copy=False), labels=None)

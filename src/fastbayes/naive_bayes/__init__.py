@@ -5,6 +5,7 @@ from ._categorical import CategoricalNB
 from ._complement import ComplementNB
 from ._explanation import Explanation
 from ._gaussian import GaussianNB
+from ._merge import merge
 from ._mixed import MixedNB
 from ._multinomial import MultinomialNB
 from ._text import TextNB
@@ -18,4 +19,5 @@ __all__ = [
     "MixedNB",
     "MultinomialNB",
     "TextNB",
+    "merge",
 ]

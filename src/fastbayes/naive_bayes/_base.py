@@ -12,6 +12,7 @@ from .._arguments import finite_array
 from .._data.batches import Batch, Reader, read_batch
 from .._data.labels import read_classes, read_labels
 from .._estimator import Estimator, FittedAttribute
+from .._lazy import lazy_on_dask, result_dtype
 from .._parallel import Source
 from .._types import Array, Rows
 from ._explanation import Explanation, Terms, explanation
@@ -65,7 +66,9 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState]):
         with self._write_lock():
             self._check_arguments()
             reader = self._reader(None, more_to_come=False)
-            batch = read_batch(reader, X, sample_weight, self.n_threads, y, read_labels)
+            batch = read_batch(
+                reader, X, sample_weight, self.n_threads, y, read_labels, one_pass=True
+            )
             state = self._state_of(self._learned(batch))
             self._prepare(state.model, batch.source.X)
             self._state = state
@@ -96,7 +99,14 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState]):
             labelling = partial(read_labels, classes=allowed)
             reader = self._reader(state, more_to_come=True)
             batch = read_batch(
-                reader, X, sample_weight, self.n_threads, y, labelling, state is not None
+                reader,
+                X,
+                sample_weight,
+                self.n_threads,
+                y,
+                labelling,
+                state is not None,
+                one_pass=True,
             )
             learned = self._learned(batch)
             if state is not None:
@@ -116,22 +126,32 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState]):
         model = self._model(learned)
         return NaiveBayesState(learned.columns, learned.classes, learned.class_count, model)
 
+    def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
+        state = self._fitted()
+        if method == "predict":
+            return (), state.classes.dtype
+        return state.classes.shape, result_dtype(X, getattr(state.model, "single", False))
+
     def _evaluate(self, state: NaiveBayesState, X: Any, output: str) -> Array:
         return state.model.evaluate(self._read(state, X), output, self.n_threads)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
         state = self._fitted()
         return state.classes[self._evaluate(state, X, "label")]
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """P(class | row), with a column for each of `classes_`."""
         return self._evaluate(self._fitted(), X, "probability")
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """log P(class | row), with a column for each of `classes_`."""
         return self._evaluate(self._fitted(), X, "log_probability")
 
+    @lazy_on_dask
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log P(class) + log P(row | class), with a column for each of `classes_`."""
         return self._evaluate(self._fitted(), X, "joint")

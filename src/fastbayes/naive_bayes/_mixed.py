@@ -16,7 +16,7 @@ from .._families.model import Model
 from .._families.table import TableComponents
 from .._families.table_statistics import TableStatistics
 from .._parallel import Source
-from .._types import Array
+from .._types import Array, Rows
 from ._base import NaiveBayes, chosen_prior
 from ._explanation import Terms
 from ._state import Learned, NaiveBayesState
@@ -99,7 +99,7 @@ class MixedNB(NaiveBayes):
             type(self).__name__, self.column_kinds, self.n_threads, known, more_to_come
         )
 
-    def _read(self, state: NaiveBayesState, X: Any) -> Parts:
+    def _read(self, state: NaiveBayesState, X: Any) -> Rows:
         return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)
 
     def _statistics(self, source: Source, n_classes: int, layout: Schema) -> TableStatistics:

@@ -1,0 +1,146 @@
+"""`read_batch` for Dask collections. Rows are surveyed and encoded where they are."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+
+from .._kernels.encoding import recode
+from .._parallel import Source
+from .._parallel.partitions import Partitions, Weights, constant, has_cluster, task, tree_reduce
+from .._types import Array, is_dask
+from .arrays import ArrayReader
+from .batches import Batch, Labelling, Reader, read_annotations
+from .labels import check_length, find_positions, united_classes
+from .weights import check_some_weight, check_weight_count
+
+
+def split(X: Any) -> tuple[list[Any], list[Any]]:
+    """A collection's runs of whole rows, and their lengths, which are NaN where unknown."""
+    if not hasattr(X, "chunks"):
+        return list(X.to_delayed()), [np.nan] * X.npartitions
+    if X.ndim == 0:
+        raise ValueError("Expected rows, but got a Dask array of 0 dimensions.")
+    if np.isnan(X.shape[1:]).any():
+        X = X.copy().compute_chunk_sizes()
+    return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().flat), list(X.chunks[0])
+
+
+def length(part: Any) -> int:
+    return int(part.shape[0]) if hasattr(part, "shape") else len(part)
+
+
+def _measured(X: Any, keep: bool) -> tuple[list[Any], list[int]]:
+    parts, lengths = split(X)
+    parts = list(dask.persist(*parts)) if keep else parts
+    if np.isnan(lengths).any():
+        lengths = dask.compute(*(task(length, part) for part in parts))
+    pairs = [(part, int(size)) for part, size in zip(parts, lengths, strict=True) if size]
+    return [part for part, _ in pairs], [size for _, size in pairs]
+
+
+def _aligned(values: Any, lengths: list[int], check: Any) -> list[Any]:
+    """Labels or weights, cut as the rows are."""
+    if values is None or isinstance(values, Real):
+        return [values] * len(lengths)
+    ends = np.cumsum(lengths).tolist()
+    spans = list(zip([0, *ends], ends, strict=False))
+    if not is_dask(values):
+        values = values if isinstance(values, list | tuple | np.ndarray) else np.asarray(values)
+        check(len(values), ends[-1])
+        return [constant(values[start:stop]) for start, stop in spans]
+    parts, sizes = _measured(values, keep=False)
+    check(sum(sizes), ends[-1])
+    firsts, aligned = np.cumsum([0, *sizes]), []
+    for start, stop in spans:
+        first, last = np.searchsorted(firsts, [start, stop - 1], "right") - 1
+        skipped = int(start - firsts[first])
+        aligned.append(task(_cut, skipped, skipped + stop - start, *parts[first : last + 1]))
+    return aligned
+
+
+def _cut(start: int, stop: int, *parts: Any) -> Array:
+    join = np.ma.concatenate if any(map(np.ma.isMA, parts)) else np.concatenate
+    return join([np.asanyarray(part) for part in parts])[start:stop]
+
+
+class Job(NamedTuple):
+    reader: Reader
+    labelling: Labelling | None
+    drops_unlabelled: bool
+    n_threads: int
+
+
+class Findings(NamedTuple):
+    survey: Any
+    classes: Array | None
+    weights: list[Weights]
+
+    def merge(self, other: "Findings") -> "Findings":
+        classes = self.classes
+        if classes is not None and other.classes is not None and len(other.classes):
+            classes = united_classes(classes, other.classes) if len(classes) else other.classes
+        survey = self.survey if other.survey is None else self.survey + other.survey
+        return Findings(survey, classes, self.weights + other.weights)
+
+
+def _survey(job: Job, X: Any, n_rows: int, y: Any, sample_weight: Any) -> Findings:
+    opened = None if X is None else job.reader.open(X)
+    classes, _, weights = read_annotations(
+        n_rows, y, sample_weight, job.labelling, job.drops_unlabelled
+    )
+    survey = None if opened is None else job.reader.survey(opened, weights)
+    return Findings(survey, classes, [Weights.of(n_rows, weights)])
+
+
+def _encode(
+    job: Job, settled: tuple[Any, Any], position: int, X: Any, y: Any, sample_weight: Any
+) -> Source:
+    opened, (layout, classes) = job.reader.open(X), settled
+    own, labels, weights = read_annotations(
+        opened.n_rows, y, sample_weight, job.labelling, job.drops_unlabelled
+    )
+    if own is not None and labels is not None:
+        recode(labels, find_positions(own, classes), -1, labels)
+    return Source(
+        job.reader.encode(opened, layout), weights, labels, job.n_threads, position=position
+    )
+
+
+def read_dask_batch(
+    reader: Any,
+    X: Any,
+    sample_weight: Any,
+    n_threads: int | None,
+    y: Any,
+    labelling: Labelling | None,
+    may_be_weightless: bool,
+    drops_unlabelled: bool,
+    one_pass: bool,
+) -> Batch:
+    """A cluster keeps the rows between passes. One machine keeps only encoded tables and texts,
+    because it may have been given an array for being too large to hold."""
+    is_array = isinstance(reader, ArrayReader)
+    parts, lengths = _measured(X, keep=has_cluster() and not one_pass)
+    if not parts:
+        raise ValueError("Found 0 sample(s), while a minimum of 1 is required.")
+    ys = _aligned(y, lengths, check_length) if labelling else [None] * len(parts)
+    weights = _aligned(sample_weight, lengths, check_weight_count)
+    reader = reader if is_array else replace(reader, n_threads=n_threads or 1)
+    job = constant(Job(reader, labelling, drops_unlabelled, n_threads or 1))
+    rows = list(zip(parts, lengths, ys, weights, strict=True))
+    # An array's first part shows its columns.
+    surveys = [
+        task(_survey, job, None if is_array and at else row[0], *row[1:])
+        for at, row in enumerate(rows)
+    ]
+    found = tree_reduce(Findings.merge, surveys)
+    if not may_be_weightless and not drops_unlabelled:
+        check_some_weight(sum(each.total for each in found.weights))
+    layout = reader.settle(found.survey)
+    settled = constant((layout, found.classes))
+    sources = [task(_encode, job, settled, at, row[0], *row[2:]) for at, row in enumerate(rows)]
+    keep = not one_pass and (has_cluster() or not is_array)
+    return Batch(Partitions.of(sources, found.weights, n_threads, keep), layout, found.classes)

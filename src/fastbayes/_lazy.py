@@ -1,0 +1,54 @@
+"""Answers for Dask collections: the same method, on each partition, when it is computed."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from ._types import FLOAT32, FLOAT64, Array, DType, is_dask
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """For a method that answers row by row. The estimator's `_answer_type` describes a row's."""
+
+    @wraps(method)
+    def either(self: Any, X: Any) -> Any:
+        if type(X) is np.ndarray or not is_dask(X):
+            return method(self, X)
+        return lazy_answers(self, method.__name__, X)
+
+    return cast(Method, either)
+
+
+def result_dtype(X: Any, single: bool) -> DType:
+    is_array = hasattr(X, "chunks")
+    dtypes = {X.dtype} if is_array else set(X.dtypes) if hasattr(X, "columns") else set()
+    return FLOAT32 if single and dtypes == {FLOAT32} else FLOAT64
+
+
+def lazy_answers(estimator: Any, name: str, X: Any) -> Any:
+    import dask.array
+
+    from ._data.dask_batches import split
+    from ._parallel.partitions import constant, task
+
+    model = estimator._at(estimator._fitted())  # a later fit does not change the answers
+    model.n_threads = model.n_threads or 1
+    shape, dtype = model._answer_type(name, X)
+    shared, empty = constant(model), np.empty((0, *shape), dtype)
+    blocks = [
+        dask.array.from_delayed(
+            task(_answer, shared, name, part, empty), (size, *shape), meta=empty
+        )
+        for part, size in zip(*split(X), strict=True)
+    ]
+    return dask.array.concatenate(blocks)
+
+
+def _answer(model: Any, name: str, X: Any, empty: Array) -> Array:
+    from ._data.dask_batches import length
+
+    return np.asarray(getattr(model, name)(X), empty.dtype) if length(X) else empty

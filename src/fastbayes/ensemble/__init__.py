@@ -1,0 +1,5 @@
+"""Boosting."""
+
+from ._adaboost import AdaBoostClassifier
+
+__all__ = ["AdaBoostClassifier"]

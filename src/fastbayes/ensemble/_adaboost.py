@@ -1,0 +1,283 @@
+from collections.abc import Callable, Iterator
+from math import log
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.metrics import accuracy_score
+from sklearn.utils import check_random_state, get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from .._arguments import NONE, POSITIVE, SEED, Rule, integer
+from .._data.arrays import Columns, read_new_rows, read_rows
+from .._data.labels import read_labels
+from .._data.weights import read_weights
+from .._estimator import Estimator, FittedAttribute
+from .._families.model import Given, Model
+from .._parallel import Source
+from .._record import Record
+from .._types import Array, Seed
+from ._stumps import StumpFinder, Stumps, used_columns
+
+Learn = Callable[[Array], tuple[Any, Array]]  # weights -> a learner, and its class for each row
+
+
+class AdaBoostState(Record):
+    """It has either stumps and their columns, or other learners."""
+
+    classes: Array
+    weights: Array
+    errors: Array
+    columns: Columns | None = None
+    stumps: Model[Stumps] | None = None
+    learners: tuple[Any, ...] = ()
+
+    @property
+    def estimators(self) -> list[Any]:
+        return list(self.learners) if self.stumps is None else self.stumps.family.each(self.classes)
+
+    @property
+    def importances(self) -> Array | None:
+        if self.stumps is not None:
+            stumps = self.stumps.family
+            splits = np.isfinite(stumps.thresholds) | ~stumps.gaps_go_left
+            totals = np.bincount(stumps.columns, stumps.weights * splits, stumps.shape[1])
+        elif hasattr(self.learners[0], "feature_importances_"):
+            each = [learner.feature_importances_ for learner in self.learners]
+            totals = np.einsum("r,rj->j", self.weights[: len(each)], each)
+        else:
+            return None
+        return totals / self.weights.sum()
+
+    def of_input(self, own: str, theirs: str) -> Any:
+        return (
+            getattr(self.columns, own) if self.columns else getattr(self.learners[0], theirs, None)
+        )
+
+
+class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoostState]):
+    """A weighted vote of weak learners, each fitted to what the others got wrong (SAMME).
+
+    Parameters
+    ----------
+    estimator : classifier that takes `sample_weight`, default=None
+        It gets X as it is given, and weights that sum to the rows' own. The default is a stump:
+        the split of one column with the least Gini impurity. It takes gaps and sparse rows.
+    n_estimators : int, default=50
+        The most rounds. Boosting ends early at a learner that is perfect or no better than chance.
+    learning_rate : float, default=1.0
+        Scales every learner's vote.
+    random_state : int or RandomState, default=None
+        Seeds the learners that take a seed. Stumps need none: ties go to the first column.
+    n_threads : int, default=None
+        For stumps. By default, every core that the process may use.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes_,)
+    estimators_ : list
+        A stump has `feature`, `threshold`, `gaps_go_left`, `left`, `right` and `predict`.
+    estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
+        0 and 1 for the rounds that did not take place.
+    feature_importances_ : ndarray of shape (n_features,)
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
+        "estimator": NONE
+        | Rule(
+            "a classifier whose fit takes sample_weight",
+            lambda it: hasattr(it, "predict") and has_fit_parameter(it, "sample_weight"),
+        ),
+        "n_estimators": integer(1),
+        "learning_rate": POSITIVE,
+        "random_state": SEED,
+    }
+
+    n_features_in_ = FittedAttribute[int](lambda s: s.of_input("count", "n_features_in_"))
+    feature_names_in_ = FittedAttribute[Array](lambda s: s.of_input("names", "feature_names_in_"))
+    classes_ = FittedAttribute[Array]("classes")
+    n_classes_ = FittedAttribute[int](lambda state: len(state.classes))
+    estimators_ = FittedAttribute[list[Any]]("estimators")
+    estimator_weights_ = FittedAttribute[Array]("weights")
+    estimator_errors_ = FittedAttribute[Array]("errors")
+    feature_importances_ = FittedAttribute[Array]("importances")
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Boost on labelled rows. A row of weight 2 counts as two."""
+        with self._write_lock():
+            self._check_arguments()
+            fit = self._fit_stumps if self.estimator is None else self._fit_learners
+            self._state = fit(_reusable(X), y, sample_weight)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The class with the most votes."""
+        state = self._fitted()
+        return state.classes[self._decision(state, X).argmax(axis=1)]
+
+    def decision_function(self, X: Any) -> Array:
+        """Each class's mean vote, from -1 / (k - 1) to 1. Of two, the second's less the first's."""
+        return _contrast(self._decision(self._fitted(), X))
+
+    def predict_proba(self, X: Any) -> Array:
+        """The softmax of the mean votes over k - 1. It ranks rows, but is not calibrated."""
+        return _softmax(self._decision(self._fitted(), X), "probability")
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return _softmax(self._decision(self._fitted(), X), "log_probability")
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """`predict` after each round."""
+        state = self._fitted()
+        return (state.classes[stage.argmax(axis=1)] for stage in self._stages(state, X))
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """`decision_function` after each round."""
+        return map(_contrast, self._stages(self._fitted(), X))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """`predict_proba` after each round."""
+        return (_softmax(stage, "probability") for stage in self._stages(self._fitted(), X))
+
+    def staged_score(self, X: Any, y: ArrayLike, sample_weight: Any = None) -> Iterator[float]:
+        """The accuracy after each round."""
+        return (accuracy_score(y, it, sample_weight=sample_weight) for it in self.staged_predict(X))
+
+    def _fit_stumps(self, X: Any, y: Any, sample_weight: Any) -> AdaBoostState:
+        rows, columns = read_new_rows(X, type(self).__name__, takes_sparse=True)
+        classes, labels = read_labels(y, rows.shape[0])
+        source = Source(rows, read_weights(sample_weight, len(labels)), labels)
+        if source.n_weighted_rows < source.n_rows:
+            source = source.pick(np.arange(source.n_weighted_rows))
+        assert source.labels is not None
+        k = len(classes)
+        finder = StumpFinder(source.X, source.labels, k, self.n_threads)
+        stumps, weights, errors = self._boost(finder.best, source.labels, source.weights, k)
+        model = Stumps.model(stumps, weights[: len(stumps)].copy(), k, columns.count)
+        return AdaBoostState(classes, weights, errors, columns, model)
+
+    def _fit_learners(self, X: Any, y: Any, sample_weight: Any) -> AdaBoostState:
+        classes, labels = read_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
+        given, random = (
+            read_weights(sample_weight, len(labels)),
+            check_random_state(self.random_state),
+        )
+        total, y = len(labels) if given is None else given.sum(), classes[labels]
+
+        def learn(weights: Array) -> tuple[Any, Array]:
+            learner = clone(self.estimator)
+            seeds = sorted(name for name in learner.get_params() if name.endswith("random_state"))
+            learner.set_params(**{name: random.randint(2**31 - 1) for name in seeds})
+            learner.fit(X, y, sample_weight=weights * total)
+            return learner, _codes(learner, X, classes)
+
+        learners, weights, errors = self._boost(learn, labels, given, len(classes))
+        return AdaBoostState(classes, weights, errors, learners=tuple(learners))
+
+    def _boost(
+        self, learn: Learn, labels: Array, given: Array | None, k: int
+    ) -> tuple[list[Any], Array, Array]:
+        """The learners, their votes and their errors (Zhu et al., 2009)."""
+        weights = np.ones(len(labels)) if given is None else given.copy()
+        learners: list[Any] = []
+        votes, errors = np.zeros(self.n_estimators), np.ones(self.n_estimators)
+        for at in range(self.n_estimators):
+            weights /= weights.sum()
+            learner, predicted = learn(weights)
+            wrong = predicted != labels
+            error = float(np.einsum("i,i->", weights, wrong))
+            if error and error >= 1 - 1 / k - 1e-14:
+                break
+            learners.append(learner)
+            errors[at] = error
+            votes[at] = self.learning_rate * (log(1 - error) - log(error / (k - 1))) if error else 1
+            if not error:
+                break
+            # Lowering the right rows, and not raising the wrong ones, cannot overflow.
+            weights *= np.array([np.exp(-votes[at]), 1]).take(wrong.view(np.uint8))
+        if not learners:
+            raise ValueError(
+                "The first weak learner is no better than chance, so none can be boosted."
+            )
+        return learners, votes, errors
+
+    def _decision(self, state: AdaBoostState, X: Any) -> Array:
+        if state.stumps is None:
+            *_, (votes, total) = self._running_votes(state, X)
+            return _centred(votes, total)
+        model, rows = used_columns(state.stumps, self._read(state, X))
+        return _centred(model.evaluate(rows, "joint", self.n_threads), state.weights.sum())
+
+    def _stages(self, state: AdaBoostState, X: Any) -> Iterator[Array]:
+        return (_centred(*stage) for stage in self._running_votes(state, X))
+
+    def _running_votes(self, state: AdaBoostState, X: Any) -> Iterator[tuple[Array, float]]:
+        """The one array is updated in place."""
+        k, X = len(state.classes), _reusable(X)
+        if state.stumps is None:
+            each = (_codes(learner, X, state.classes) for learner in state.learners)
+        else:
+            model, rows = used_columns(state.stumps, self._read(state, X))
+            if np.isinf(array := np.asarray(rows[:])).any():
+                raise ValueError("Input X contains infinity.")
+            each = (stump.predict(array) for stump in model.family.each(np.arange(k)))
+        votes = None
+        for codes, weight, total in zip(
+            each, state.weights, np.cumsum(state.weights), strict=False
+        ):
+            votes = np.zeros((len(codes), k)) if votes is None else votes
+            votes[np.arange(len(codes)), codes] += weight
+            yield votes, total
+
+    def _read(self, state: AdaBoostState, X: Any) -> Any:
+        assert state.columns is not None
+        return read_rows(X, state.columns, type(self).__name__, True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        else:
+            tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+
+def _reusable(X: Any) -> Any:
+    return list(X) if isinstance(X, Iterator) else X
+
+
+def _codes(learner: Any, X: Any, classes: Array) -> Array:
+    predicted = learner.predict(X)
+    return read_labels(predicted, len(predicted), classes)[1]
+
+
+def _centred(votes: Array, total: float) -> Array:
+    """A vote counts 1 for its class, and -1 / (k - 1) for each other."""
+    k = votes.shape[1]
+    return (votes * (k / total) - 1) / max(k - 1, 1)
+
+
+def _contrast(decision: Array) -> Array:
+    return decision[:, 1] - decision[:, 0] if decision.shape[1] == 2 else decision
+
+
+def _softmax(decision: Array, output: str) -> Array:
+    k = decision.shape[1]
+    return Model(Given(k), np.ones(k)).evaluate(decision / max(k - 1, 1), output, 1)

@@ -1,0 +1,54 @@
+"""Stumps to and from scikit-learn's trees of depth 1, which compare values as float32."""
+
+from copy import deepcopy
+from importlib import import_module
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from .._data.arrays import Columns
+from .._types import Array
+from ._adaboost import AdaBoostState
+from ._stumps import Stump, Stumps
+
+
+def boosting_from_sklearn(model: Any, names: Array | None) -> AdaBoostState:
+    parts = model.classes_.copy(), model.estimator_weights_.copy(), model.estimator_errors_.copy()
+    trees, k, d = model.estimators_, len(model.classes_), model.n_features_in_
+    if not all(hasattr(tree, "tree_") and tree.get_depth() <= 1 for tree in trees):
+        return AdaBoostState(*parts, learners=tuple(deepcopy(trees)))
+    stumps = [_stump_of(tree.tree_) for tree in trees]
+    return AdaBoostState(
+        *parts, Columns(d, names), Stumps.model(stumps, parts[1][: len(trees)], k, d)
+    )
+
+
+def _stump_of(tree: Any) -> Stump:
+    votes = tree.value[:, 0].argmax(axis=1).tolist()
+    if tree.node_count == 1:
+        return Stump(0, inf, True, votes[0], votes[0])
+    # The edge between the float64 values that round to either side of the threshold.
+    threshold, below = float(tree.threshold[0]), np.float32(tree.threshold[0])
+    below = below if float(below) <= threshold else np.nextafter(below, np.float32(-inf))
+    edge = (float(below) + float(np.nextafter(below, np.float32(inf)))) / 2
+    edge = edge if np.float32(edge) == below else float(np.nextafter(edge, -inf))
+    return Stump(int(tree.feature[0]), edge, bool(tree.missing_go_to_left[0]), votes[1], votes[2])
+
+
+def weak_learners_for_sklearn(state: AdaBoostState) -> list[Any]:
+    if state.stumps is None:
+        return list(deepcopy(state.learners))
+    k, d = state.stumps.family.shape
+    return [_tree_of(stump, state.classes, d) for stump in state.stumps.family.each(np.arange(k))]
+
+
+def _tree_of(stump: Stump, classes: Array, d: int) -> Any:
+    """Fitted on rows that force the split's column, and then given its threshold and votes."""
+    rows = np.zeros((2 * len(classes), d))
+    rows[0, stump.feature] = 1
+    tree = import_module("sklearn.tree").DecisionTreeClassifier(max_depth=1, random_state=0)
+    nodes = tree.fit(rows, np.tile(classes, 2)).tree_
+    nodes.value[-2:, 0] = np.eye(len(classes))[[stump.left, stump.right][: nodes.node_count]]
+    nodes.threshold[0], nodes.missing_go_to_left[0] = stump.threshold, stump.gaps_go_left
+    return tree

@@ -1,0 +1,139 @@
+"""The default weak learner: one threshold on one column."""
+
+from itertools import pairwise
+from math import inf
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._data.chunked import ConvertedRows
+from .._data.sparse import SparseRows
+from .._families.model import Components, Model
+from .._kernels import Kernels, float64
+from .._parallel import for_each, thread_count
+from .._types import Array, Rows
+
+if TYPE_CHECKING:
+    from .._kernels.vector import Density
+
+_VALUES_IN_A_BLOCK = 100_000
+
+
+class Stump(NamedTuple):
+    """A row gets the label `left` if its value of the feature is at most the threshold."""
+
+    feature: int
+    threshold: float
+    gaps_go_left: bool
+    left: Any
+    right: Any
+
+    def goes_left(self, values: Array) -> Array:
+        return ~(values > self.threshold) if self.gaps_go_left else values <= self.threshold
+
+    def predict(self, X: Any) -> Array:
+        """The label of each row of an array."""
+        values = np.asarray(np.asarray(X)[:, self.feature], np.float64)
+        return np.where(self.goes_left(values), self.left, self.right)
+
+
+class Stumps(Components):
+    """Their "log-density" is each class's votes."""
+
+    shape: tuple[int, int]  # classes and columns
+    columns: Array
+    thresholds: Array
+    gaps_go_left: Array
+    votes: Array  # the class on the left and on the right
+    weights: Array
+
+    @staticmethod
+    def model(stumps: list[Stump], weights: Array, k: int, d: int) -> "Model[Stumps]":
+        columns, thresholds, gaps, *votes = map(np.array, zip(*stumps, strict=True))
+        family = Stumps((k, d), columns, thresholds, gaps, np.column_stack(votes), weights)
+        return Model(family, np.ones(k), add_prior=False)
+
+    def each(self, classes: Array) -> list[Stump]:
+        parts = self.columns, self.thresholds, self.gaps_go_left, *classes[self.votes.T]
+        return [Stump(*stump) for stump in zip(*(part.tolist() for part in parts), strict=True)]
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        parts = self.columns, self.thresholds, self.gaps_go_left, self.votes, self.weights
+        return [kernels.StumpVotes(self.shape, *parts)]
+
+
+def used_columns(model: Model[Stumps], X: Rows) -> tuple[Model[Stumps], Rows]:
+    """For sparse rows, the same stumps over just their own columns, which are made dense."""
+    if not isinstance(X, SparseRows):
+        return model, X
+    if np.isinf(X.data).any():
+        raise ValueError("Input X contains infinity.")
+    stumps, k = model.family, len(model.prior)
+    used, columns = np.unique(stumps.columns, return_inverse=True)
+    dense: Any = ConvertedRows.over(X.to_scipy()[:, used], lambda rows: rows.toarray())
+    parts = stumps.thresholds, stumps.gaps_go_left, stumps.votes, stumps.weights
+    return Model(Stumps((k, len(used)), columns, *parts), model.prior, add_prior=False), dense
+
+
+class StumpFinder:
+    """The columns are sorted once. Each round is then one pass over their nonzero values."""
+
+    def __init__(self, X: Rows, labels: Array, k: int, n_threads: int | None) -> None:
+        self.labels, self.k, self.n_threads = labels, k, thread_count(n_threads)
+        if len(labels) >= 2**31:
+            raise ValueError("AdaBoostClassifier takes fewer than 2**31 rows.")
+        self.values, self.rows, self.starts = (
+            _sorted_sparse(X) if isinstance(X, SparseRows) else _sorted_dense(X, self.n_threads)
+        )
+        if np.isinf(self.values).any():
+            raise ValueError("Input X contains infinity.")
+        self.search = float64.SortedColumns(self.values, self.rows, self.starts, labels, k)
+        edges = np.searchsorted(self.starts, np.arange(0, len(self.rows), _VALUES_IN_A_BLOCK))
+        self.blocks = list(pairwise(np.unique([0, *edges, X.shape[1]]).tolist()))
+
+    def best(self, weights: Array) -> tuple[Stump, Array]:
+        """The stump with the least Gini impurity, and its label for each row."""
+        totals = np.bincount(self.labels, weights, self.k)
+        parts = for_each(
+            lambda ends: self.search.best_splits(weights, totals, *ends),
+            self.blocks,
+            self.n_threads,
+        )
+        splits = np.concatenate(parts)
+        column = int(np.argmax(splits[:, 0] >= splits[:, 0].max() * (1 - 1e-13)))  # ties: the first
+        purity, threshold, gaps_go_left = splits[column].tolist()
+        if not purity or np.count_nonzero(totals) == 1:
+            label = int(totals.argmax())
+            return Stump(0, inf, True, label, label), np.full(len(weights), label)
+        stump = Stump(column, threshold, bool(gaps_go_left), 0, 0)
+        stored = slice(*self.starts[column : column + 2])
+        sides = np.full(len(weights), int(threshold < 0))
+        sides[self.rows[stored]] = ~stump.goes_left(self.values[stored])
+        by_side = np.bincount(sides * self.k + self.labels, weights, 2 * self.k).reshape(2, -1)
+        votes = by_side.argmax(axis=1)
+        return stump._replace(left=int(votes[0]), right=int(votes[1])), votes[sides]
+
+
+def _sorted_dense(X: Rows, n_threads: int) -> tuple[Array, Array, Array]:
+    array = np.asarray(X[:])
+
+    def sort(column: int) -> tuple[Array, Array]:
+        values = array[:, column].astype(np.float64)
+        (rows,) = (values != 0).nonzero()
+        rows = rows[np.argsort(values[rows])]
+        return values[rows], rows.astype(np.int32)
+
+    columns = for_each(sort, range(X.shape[1]), n_threads if len(array) > 5000 else 1)
+    values, rows = zip(*columns, strict=True)
+    return np.concatenate(values), np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+
+
+def _sorted_sparse(X: SparseRows) -> tuple[Array, Array, Array]:
+    matrix = X.canonical().to_scipy().tocsc().astype(np.float64)
+    matrix.eliminate_zeros()
+    order = np.lexsort([matrix.data, np.repeat(np.arange(X.shape[1]), np.diff(matrix.indptr))])
+    return (
+        matrix.data[order],
+        matrix.indices[order].astype(np.int32),
+        matrix.indptr.astype(np.int64),
+    )

@@ -1,0 +1,70 @@
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+from functools import reduce
+from operator import add
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ._base import NaiveBayes
+from ._state import NaiveBayesState
+
+Bayes = TypeVar("Bayes", bound=NaiveBayes)
+
+
+def merge(models: Iterable[Bayes]) -> Bayes:
+    """The naive Bayes model that one fit on the rows of all these models would give.
+
+    They must be of one class, with the same settings and columns. They may have seen different
+    classes, levels and words. They are left as they are.
+    """
+    models = list(models)
+    if not models:
+        raise ValueError("merge needs at least one model.")
+    kinds = sorted({type(model).__name__ for model in models})
+    if not all(isinstance(model, NaiveBayes) for model in models):
+        raise TypeError(f"merge takes the naive Bayes models of fastbayes; got {', '.join(kinds)}.")
+    if len(kinds) > 1:
+        raise ValueError(f"The models differ in their class: {', '.join(kinds)}.")
+    merged, states = copy(models[0]), [model._fitted() for model in models]
+    merged._check_arguments()
+    merged._reader(None, more_to_come=True)  # refuses the settings that batches cannot follow
+    for model, state in zip(models, states, strict=True):
+        for name, value in merged.get_params().items():
+            if name != "n_threads" and not _same(value, other := getattr(model, name), name):
+                raise ValueError(f"The models differ in {name}: {value!r:.200} and {other!r:.200}.")
+        _check_columns(states[0], state)
+    learned = reduce(add, (state.learned for state in states))
+    if learned.columns is not None:
+        single = all(state.columns and state.columns.single for state in states)
+        learned.columns = replace(learned.columns, single=single)
+    merged._state = merged._state_of(learned)
+    return merged
+
+
+def _same(first: Any, second: Any, name: str) -> bool:
+    if hasattr(first, "items") and hasattr(second, "items"):
+        return dict(first.items()) == dict(second.items())
+    if name == "stop_words" and not any(isinstance(it, str | None) for it in (first, second)):
+        return set(first) == set(second)
+    return np.array_equal(first, second)
+
+
+def _check_columns(first: NaiveBayesState, second: NaiveBayesState) -> None:
+    ours, theirs = _columns(first), _columns(second)
+    if ours is not None and theirs is not None and ours != theirs:
+        odd = sorted(set(ours) ^ set(theirs), key=str)
+        cause = f"only some have {odd!r:.300}" if odd else "they are in another order"
+        raise ValueError(
+            f"The models differ in their {len(ours)} and {len(theirs)} columns: {cause}."
+        )
+
+
+def _columns(state: NaiveBayesState) -> list[Any] | set[Any] | None:
+    """None for texts and dicts, which may each have their own."""
+    if state.columns is not None:
+        names = state.columns.names
+        return list(range(state.columns.count)) if names is None else names.tolist()
+    schema = getattr(state.model.statistics, "schema", None)
+    return None if schema is None or schema.form == "dicts" else set(schema.keys)

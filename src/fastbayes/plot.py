@@ -1,0 +1,225 @@
+"""Pictures of fitted models. They need matplotlib: install the extra `plot`.
+
+Each function draws on `ax`, or on a new figure, and returns the axes.
+"""
+
+from collections.abc import Sequence
+from itertools import cycle
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+try:
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.colors import to_rgba_array
+    from matplotlib.patches import Ellipse
+    from matplotlib.ticker import MaxNLocator
+except ImportError as error:
+    raise ImportError("fastbayes.plot needs matplotlib: pip install matplotlib.") from error
+
+from ._data.arrays import read_rows
+from ._parallel import Source
+from ._types import Array
+from .anomaly import AnomalyDetector
+from .cluster._base import BaseKMeans
+from .cluster._cosine import unit_length
+from .hypotheses import HypothesisSpace
+from .mixture import GaussianMixture, Mixture
+from .naive_bayes import Explanation
+
+__all__ = ["anomalies", "bic", "clusters", "explanation", "mixture", "posterior"]
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+_BLUE, _VERMILION, _GREY = "#0072B2", "#D55E00", "#999999"
+_COLOURS = (_BLUE, _VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442")
+_MOST_POINTS, _MOST_BARS = 20_000, 40
+_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may have a $ in it
+
+
+def mixture(
+    model: GaussianMixture, X: Any, *, columns: Sequence[Any] | None = None, ax: Axes | None = None
+) -> Axes:
+    """A mixture's components: over a histogram of one column, or as ellipses over two.
+
+    `columns` are names or positions, by default the first two. An ellipse holds 95% of its
+    component.
+    """
+    _expect(model, GaussianMixture)
+    state, ax = model._fitted(), _axes(ax)
+    rows, at = _points(model, X), _label_columns(model, columns, ax)
+    family, weights = state.model.family, state.model.prior
+    k, d = family.means.shape
+    if family.kind.has_products:
+        spreads = np.broadcast_to(family.covariances, (k, d, d))[:, at][:, :, at]
+    else:
+        variances = np.broadcast_to(family.kind.variances(family.covariances), (k, d))
+        spreads = variances[:, at, None] * np.eye(len(at))
+    labels = [f"component {c}: {weight:.0%}" for c, weight in enumerate(weights)]
+    parts = list(zip(family.means[:, at], spreads, labels, cycle(_COLOURS), strict=False))
+    if len(at) == 1:
+        values = rows[:, at[0]]
+        ax.hist(values[~np.isnan(values)], "sqrt", density=True, color=_GREY, alpha=0.4)
+        grid, total = np.linspace(*ax.get_xlim(), 400), np.zeros(400)
+        for weight, ((mean,), ((variance,),), label, colour) in zip(weights, parts, strict=True):
+            curve = weight * np.exp(-((grid - mean) ** 2) / variance / 2)
+            curve /= np.sqrt(2 * np.pi * variance)
+            ax.plot(grid, curve, color=colour, label=label)
+            total += curve
+        ax.plot(grid, total, "k--", label="mixture")
+        ax.set_ylabel("density")
+    else:
+        ax.scatter(rows[:, at[0]], rows[:, at[1]], s=8, color=_GREY, alpha=0.5, linewidths=0)
+        for mean, spread, label, colour in parts:
+            variances, directions = np.linalg.eigh(spread)
+            width, height = 2 * np.sqrt(-2 * np.log(0.05) * np.maximum(variances, 0))
+            angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
+            ax.add_patch(
+                Ellipse(
+                    mean, width, height, angle=angle, fill=False, color=colour, lw=2, label=label
+                )
+            )
+            ax.plot(*mean, "+", color=colour, markersize=10)
+    if k <= len(_COLOURS):
+        ax.legend(frameon=False)
+    return ax
+
+
+def bic(model: GaussianMixture | Mixture, *, ax: Axes | None = None) -> Axes:
+    """BIC by size and covariance type, for a mixture that was fitted with "auto"."""
+    _expect(model, GaussianMixture, Mixture)
+    table = model._fitted().selection
+    if table is None:
+        raise ValueError("There was no choice to draw. Fit with n_components='auto'.")
+    scores, ax = np.where(table["collapsed"], np.nan, table["bic"]), _axes(ax)
+    for kind, colour, marker in zip(
+        np.unique(table["covariance_type"]), _COLOURS, "os^D", strict=False
+    ):
+        own = table["covariance_type"] == kind
+        label = kind if isinstance(model, GaussianMixture) else None
+        ax.plot(table["n_components"][own], scores[own], marker=marker, color=colour, label=label)
+    best = int(np.argmin(np.nan_to_num(scores, nan=np.inf)))
+    ax.plot(table["n_components"][best], scores[best], "ko", mfc="none", ms=15, label="chosen")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="components", ylabel="BIC (lower is better)")
+    ax.legend(frameon=False)
+    return ax
+
+
+def clusters(
+    model: BaseKMeans, X: Any, *, columns: Sequence[Any] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Rows by cluster, with the numbered centres. A `SoftKMeans` pales its doubtful rows.
+
+    `columns` are names or positions, by default the first two.
+    """
+    _expect(model, BaseKMeans)
+    state, ax = model._fitted(), _axes(ax)
+    rows, at, centres = (
+        _points(model, X),
+        _label_columns(model, columns, ax),
+        state.centroids.centres,
+    )
+    rows = unit_length(rows) if state.cosine else rows
+    labels = state.centroids.nearest(rows, model.n_threads)
+    colours = to_rgba_array(_COLOURS)[labels % len(_COLOURS)]
+    if state.beta is not None:
+        shares = state.soft_model.evaluate(rows, "probability", model.n_threads).max(axis=1)
+        colours[:, 3] = np.clip(1.7 * shares - 0.7, 0.1, 1)
+    if len(at) == 1:
+        rows, centres = np.c_[rows[:, at], labels], np.c_[centres[:, at], np.arange(len(centres))]
+        at = [0, 1]
+        ax.set_ylabel("cluster")
+    ax.scatter(rows[:, at[0]], rows[:, at[1]], s=14, c=colours, linewidths=0)
+    ax.scatter(centres[:, at[0]], centres[:, at[1]], s=200, c="white", edgecolors="black")
+    for number, (x, y) in enumerate(centres[:, at]):
+        ax.text(x, y, str(number), ha="center", va="center_baseline", fontsize=8)
+    return ax
+
+
+def anomalies(detector: AnomalyDetector, X: Any, *, ax: Axes | None = None) -> Axes:
+    """Each row's log-density less its threshold, in order, with the flagged rows marked."""
+    _expect(detector, AnomalyDetector)
+    margins, ax = np.asarray(detector.decision_function(X)), _axes(ax)
+    margins = np.maximum(margins, min(2 * margins[np.isfinite(margins)].min(initial=0), -1))
+    for flagged, style, colour, name in (
+        (False, ".", _BLUE, "normal"),
+        (True, "x", _VERMILION, "flagged"),
+    ):
+        (rows,) = ((margins < 0) == flagged).nonzero()
+        ax.plot(rows, margins[rows], style, color=colour, ms=5, label=f"{name}: {len(rows)}")
+    rate = detector._fitted().rate
+    ax.axhline(0, color="black", ls="--", label=f"threshold for {100 * rate:g}% false alarms")
+    ax.set_yscale("symlog", linthresh=10)  # one wild row must not flatten the rest
+    ax.set(xlabel="row", ylabel="log-density over the threshold")
+    ax.legend(frameon=False)
+    return ax
+
+
+def explanation(explained: Explanation, *, top: int = 15, ax: Axes | None = None) -> Axes:
+    """A naive Bayes explanation as signed bars: the prior, the `top` shares, and the rest."""
+    _expect(explained, Explanation)
+    shares, ax = list(explained.evidence.items()), _axes(ax)
+    bars = [("(prior)", explained.prior_log_odds), *shares[:top]]
+    if rest := shares[top:]:
+        bars.append((f"({len(rest)} more)", sum(share for _, share in rest)))
+    values = np.array([share for _, share in bars])
+    limit = 1.5 * np.abs(values[np.isfinite(values)]).max(initial=1)
+    colours = [_BLUE if value > 0 else _VERMILION for value in values]
+    drawn = ax.barh(range(len(bars)), np.clip(values, -limit, limit), color=colours)
+    ax.bar_label(drawn, [f"{value:+.2f}" for value in values], padding=3)
+    ax.set_yticks(range(len(bars)), [str(name) for name, _ in bars], **_AS_TEXT)
+    ax.axvline(0, color="black", lw=1)
+    ax.set_xlabel(f"log-odds of {explained.label} rather than {explained.versus}", **_AS_TEXT)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.15)
+    ax.yaxis.set_inverted(True)
+    return ax
+
+
+def posterior(space: HypothesisSpace, *, ax: Axes | None = None) -> Axes:
+    """A posterior: as a curve over many numbers, or else as bars for the most probable 40."""
+    _expect(space, HypothesisSpace)
+    hypotheses, chances, ax = space._hypotheses, space.probabilities, _axes(ax)
+    if len(chances) > _MOST_BARS and all(isinstance(it, Real) for it in hypotheses):
+        order = np.argsort(values := np.array(hypotheses, np.float64))
+        ax.plot(values[order], chances[order], color=_BLUE)
+    else:
+        shown = np.sort(np.argsort(-chances, kind="stable")[:_MOST_BARS])
+        names = [str(hypotheses[at]) for at in shown]
+        ax.bar(range(len(shown)), chances[shown], color=_BLUE)
+        rotation = 90 if sum(map(len, names)) > 60 else 0
+        ax.set_xticks(range(len(shown)), names, rotation=rotation, **_AS_TEXT)
+    ax.set(xlabel="hypothesis", ylabel="posterior probability")
+    return ax
+
+
+def _expect(value: Any, *kinds: type) -> None:
+    if not isinstance(value, kinds):
+        names = " or ".join(kind.__name__.removeprefix("Base") for kind in kinds)
+        raise TypeError(f"Expected fastbayes's {names}; got {type(value).__name__}.")
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _points(model: Any, X: Any) -> Array:
+    """The rows, or as many random ones as a picture can show."""
+    rows = read_rows(X, model._fitted().columns, type(model).__name__, True)
+    sample = Source(rows).sample(_MOST_POINTS, np.random.RandomState(0))
+    return sample.take(np.arange(sample.n_rows)).astype(np.float64)
+
+
+def _label_columns(model: Any, columns: Sequence[Any] | None, ax: Axes) -> list[int]:
+    """Returns their positions."""
+    d = model.n_features_in_
+    names = list(getattr(model, "feature_names_in_", [f"column {at}" for at in range(d)]))
+    chosen = range(d)[:2] if columns is None else [columns] if isinstance(columns, str) else columns
+    at: list[Any] = [names.index(column) if column in names else column for column in chosen]
+    if len(at) not in (1, 2) or not all(position in range(d) for position in at):
+        raise ValueError(f"columns must be one or two of {names!r:.300}, or their positions.")
+    for position, axis in zip(at, (ax.xaxis, ax.yaxis), strict=False):
+        axis.set_label_text(names[position], **_AS_TEXT)
+    return at

@@ -1,0 +1,153 @@
+import os
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from subjects import answers, assert_same, blobs, each, table
+
+import fastbayes
+
+dask, da, dd, distributed = map(
+    pytest.importorskip, ["dask", "dask.array", "dask.dataframe", "distributed"]
+)
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(
+            2, **settings, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def cluster(client):
+    with dask.config.set(scheduler=client):
+        yield client
+
+
+def in_parts(X):
+    if getattr(X, "ndim", 2) == 1:
+        return dd.from_pandas(pd.Series(X), npartitions=3)
+    if hasattr(X, "columns"):
+        return dd.from_pandas(X, npartitions=3)
+    return da.from_array(X, chunks=((70, 0, 1, len(X) - 71), 2))
+
+
+def computed(lazy):
+    assert all(isinstance(answer, da.Array) for answer in lazy.values())
+    (found,) = dask.compute(lazy)
+    assert all(
+        (found[name].dtype, found[name].shape[1:]) == (it.dtype, it.shape[1:])
+        for name, it in lazy.items()
+    )
+    return found
+
+
+def check(subject):
+    X, y = subject.data()
+    weights, rows = {}, in_parts(X)
+    if "zero" in subject.traits:
+        weights = {"sample_weight": np.r_[np.zeros(71), np.arange(1, 130) % 3 + 0.5]}
+    whole = subject.new().fit(X, y, **weights)
+    lazy_weights = {name: da.from_array(values, chunks=90) for name, values in weights.items()}
+    model = subject.new().fit(rows, da.from_array(y, chunks=33), **lazy_weights)
+    assert_same(computed(answers(model, rows)), answers(whole, X), 1e-7)
+
+
+@each(without="local")
+def test_the_default_scheduler_gives_the_answer_in_memory(subject):
+    check(subject)
+
+
+@each(without="local")
+def test_a_cluster_gives_the_answer_in_memory(subject, cluster):
+    check(subject)
+
+
+def test_chunks_of_unknown_size_and_labels_in_memory():
+    X, y = blobs()
+    rows, kept = da.from_array(X, chunks=(30, 3)), (X[:, 0] > 0) & (np.arange(200) > 40)
+    rows = rows[da.from_array(kept, chunks=30)]
+    model = fastbayes.GaussianNB().fit(rows, y[kept].astype(str).tolist())
+    whole = fastbayes.GaussianNB().fit(X[kept], y[kept].astype(str))
+    assert_same(computed(answers(model, rows)), answers(whole, X[kept]), 1e-9)
+
+
+def test_parquet_with_labels_that_some_partitions_lack(tmp_path):
+    X, y = table()
+    frame = X.assign(label=np.where(np.arange(200) % 2, None, np.array(["a", "b", "c"])[y]))
+    frame = frame.sort_values("label", ignore_index=True)
+    dd.from_pandas(frame, npartitions=5).to_parquet(tmp_path)
+    model = fastbayes.SemiSupervisedNB(fastbayes.MixedNB(), tol=0.01)
+    stored = dd.read_parquet(tmp_path)
+    fits = (clone(model).fit(rows.drop(columns="label"), rows.label) for rows in (stored, frame))
+    assert_same(*(answers(fit, X) for fit in fits), 1e-9)
+
+
+def test_scores_labels_and_saving(tmp_path):
+    X, _ = blobs()
+    rows, weights = in_parts(X), np.arange(200.0)
+    mixture, means = fastbayes.GaussianMixture(2).fit(rows), fastbayes.KMeans(3).fit(rows)
+    assert mixture.bic(rows, weights) == pytest.approx(mixture.bic(X, weights))
+    assert means.score(rows) == pytest.approx(-means.inertia_)
+    lazy, expected = means.labels_, means.predict(X)
+    fastbayes.save(means, tmp_path / "model")
+    for twin in fastbayes.load(tmp_path / "model"), pickle.loads(pickle.dumps(means)):
+        np.testing.assert_array_equal(twin.predict(X), expected)
+    means.fit(-X)
+    np.testing.assert_array_equal(computed({"labels": lazy})["labels"], expected)
+
+
+def test_seeding_finds_a_small_far_cluster_in_a_few_passes():
+    X, reads = np.r_[blobs(150_000, 2, 20)[0], np.full((2, 2), 1e4)], []
+    rows = da.from_array(X, chunks=(-1, 2)).map_blocks(lambda x: reads.append(1) or x, meta=X[:0])
+    model = fastbayes.KMeans(40, max_iter=1, random_state=0).fit(rows)
+    assert model.cluster_centers_.max() == 1e4
+    assert len(reads) <= 10
+
+
+def test_a_worker_dies_during_a_fit(cluster, monkeypatch):
+    X, _ = blobs(60_000, 4, 30, spread=1)
+    model, shifts = fastbayes.KMeans(30, init=X[:30], max_iter=10, tol=0), []
+    whole, measure = clone(model).fit(X), fastbayes.cluster._lloyd.squared_shift
+    victim = next(iter(cluster.run(os.getpid).values()))
+
+    def kill_in_the_fourth_iteration(before, after):
+        shifts.append(measure(before, after))
+        if len(shifts) == 4:
+            os.kill(victim, 9)
+        return shifts[-1]
+
+    monkeypatch.setattr(fastbayes.cluster._lloyd, "squared_shift", kill_in_the_fourth_iteration)
+    model.fit(da.from_array(X, chunks=(15_000, 4)))
+    np.testing.assert_allclose(model.cluster_centers_, whole.cluster_centers_, 1e-9)
+    cluster.wait_for_workers(2)
+
+
+@pytest.mark.parametrize("model", [fastbayes.GaussianNB(), fastbayes.KMeans(2)], ids=repr)
+@pytest.mark.parametrize(
+    "fault", ["infinity", "negative weight", "no weight", "few weights", "no rows"]
+)
+def test_bad_data_raises_the_same_error(cluster, model, fault):
+    X, y = blobs()
+    X[-1, -1] = np.inf if fault == "infinity" else 0
+    X, y = (X[:0], y[:0]) if fault == "no rows" else (X, y)
+    weights = {
+        "negative weight": np.arange(200.0) - 1,
+        "no weight": np.zeros(200),
+        "few weights": np.ones(9),
+    }
+    messages = []
+    for rows in X, da.from_array(X, chunks=50):
+        with pytest.raises(ValueError, match=r"infinity|sample_weight|0 sample") as caught:
+            model.fit(rows, y, sample_weight=weights.get(fault))
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1] or fault == "no rows"

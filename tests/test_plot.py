@@ -1,0 +1,72 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from subjects import blobs
+
+import fastbayes
+
+pytest.importorskip("matplotlib").use("agg")
+plot = pytest.importorskip("fastbayes.plot")
+NAMES = [r"$\price$", "$_$", "c"]  # neither of the first two is valid as mathematics
+X = pd.DataFrame(blobs(d=3)[0], columns=NAMES)
+
+
+@pytest.fixture(autouse=True)
+def _render_and_close():
+    yield
+    for number in plot.pyplot.get_fignums():
+        plot.pyplot.figure(number).canvas.draw()
+    plot.pyplot.close("all")
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
+def test_an_ellipse_holds_95_percent(kind):
+    model = fastbayes.GaussianMixture(covariance_type=kind, random_state=0).fit(X)
+    ax = plot.mixture(model, X, columns=["c", 0])
+    (ellipse,) = ax.patches
+    points = ax.transData.transform(model.sample(5000)[0][:, [2, 0]])
+    assert ellipse.contains_points(points, radius=0).mean() == pytest.approx(0.95, abs=0.012)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("c", NAMES[0])
+
+
+def test_a_curve_is_the_marginal_density():
+    given = plot.pyplot.subplots()[1]
+    assert plot.mixture(fastbayes.GaussianMixture().fit(X), X, columns=[1], ax=given) is given
+    grid, curve = given.lines[-1].get_data()
+    np.testing.assert_allclose(curve, stats.norm(*stats.norm.fit(X.iloc[:, 1])).pdf(grid), 1e-4)
+
+
+def test_bic_rings_the_choice():
+    model = fastbayes.GaussianMixture("auto", max_components=4, random_state=0).fit(X)
+    assert plot.bic(model).lines[-1].get_xydata().ravel() == pytest.approx(
+        [3, model.bic(X)], abs=0.01
+    )
+
+
+def test_clusters_pale_with_doubt():
+    model = fastbayes.SoftKMeans(3, beta=0.05, random_state=0).fit(X)
+    points, centres = plot.clusters(model, X).collections
+    np.testing.assert_array_equal(centres.get_offsets(), model.cluster_centers_[:, :2])
+    opacity = points.get_facecolors()[np.argsort(model.predict_proba(X).max(axis=1)), 3]
+    assert opacity[0] < opacity[-1]
+    assert (np.diff(opacity) >= 0).all()
+
+
+def test_anomalies_marks_the_flagged_rows():
+    detector = fastbayes.AnomalyDetector(0.1, random_state=0).fit(X)
+    flagged = plot.anomalies(detector, X).lines[1].get_xdata()
+    np.testing.assert_array_equal(flagged, np.flatnonzero(detector.predict(X) == -1))
+
+
+def test_the_bars_of_an_explanation_add_up():
+    explained = fastbayes.MixedNB().fit(X, np.array(NAMES)[blobs()[1]]).explain(X[:1])
+    bars = plot.explanation(explained, top=2).patches
+    assert sum(bar.get_width() for bar in bars) == pytest.approx(explained.log_odds)
+
+
+def test_a_posterior_as_bars_or_a_curve():
+    bars = plot.posterior(fastbayes.HypothesisSpace(NAMES, max, prior=[1, 1, 2])).patches
+    assert [bar.get_height() for bar in bars] == pytest.approx([0.25, 0.25, 0.5])
+    (curve,) = plot.posterior(fastbayes.HypothesisSpace(range(100), max)).lines
+    np.testing.assert_allclose(curve.get_ydata(), 0.01)
