@@ -1,0 +1,53 @@
+site_name: fastbayes
+site_description: Naive Bayes, Gaussian mixtures and k-means with scikit-learn's API
+
+theme:
+  name: mkdocs
+  highlightjs: false  # the theme would fetch it from another site
+  navigation_depth: 3
+
+nav:
+  - Home: index.md
+  - Start:
+      - Install: install.md
+      - Tutorial: tutorial.md
+      - Coming from scikit-learn: from-scikit-learn.md
+  - Tasks:
+      - Tables: tables.md
+      - Text: text.md
+      - Few labels: semi-supervised.md
+      - Mixtures: mixtures.md
+      - Clustering: clustering.md
+      - Anomalies: anomalies.md
+      - Boosting: boosting.md
+      - Hypotheses: hypotheses.md
+      - Plots: plots.md
+  - In production:
+      - Threads: threads.md
+      - Saving: saving.md
+      - Scale: scale.md
+  - Reference:
+      - API: api.md
+      - Limits: limits.md
+      - Benchmarks: benchmarks.md
+      - Architecture: architecture.md
+
+validation:
+  omitted_files: warn
+  anchors: warn
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            inherited_members: true
+            filters: ["!^_"]
+            heading_level: 3
+            merge_init_into_class: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
