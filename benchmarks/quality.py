@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+import boosting
 import datasets
 import numpy as np
 import pandas as pd
@@ -57,6 +58,12 @@ def semi_supervised():
     yield "the same with `SemiSupervisedNB`", np.mean(after), np.mean(after) >= 0.68
 
 
+def boosted():
+    training, test = boosting.adult()
+    accuracy = fastbayes.AdaBoostClassifier(n_estimators=200).fit(*training).score(*test)
+    yield "`AdaBoostClassifier`, 200 stumps, Adult: accuracy", accuracy, accuracy >= 0.857
+
+
 def optima():
     lowest = pd.read_csv(datasets.FOLDER / "sipu/lowest_sse.csv", index_col="name")
     for name, data in datasets.array_sets("sipu").items():
@@ -66,7 +73,9 @@ def optima():
         yield f"`refine=True`, {name}: runs within 0.2% of the lowest cost", share, share >= 0.95
 
 
-SUITES = {suite.__name__: suite for suite in (tables, text, mixtures, semi_supervised, optima)}
+SUITES = {
+    suite.__name__: suite for suite in (tables, text, mixtures, semi_supervised, boosted, optima)
+}
 
 
 def main() -> int:

@@ -6,6 +6,7 @@ import warnings
 from importlib.metadata import version
 from pathlib import Path
 
+import boosting
 import clustering
 import core
 import datasets
@@ -17,7 +18,7 @@ from threadpoolctl import threadpool_info
 
 import fastbayes
 
-MODULES = core, tables_and_text, mixtures, clustering
+MODULES = core, tables_and_text, mixtures, clustering, boosting
 SUITES = {suite.__name__: suite for module in MODULES for suite in module.SUITES}
 
 

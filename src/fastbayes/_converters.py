@@ -67,6 +67,7 @@ def from_sklearn(model: Any) -> Any:
     names = deepcopy(getattr(model, "feature_names_in_", None))
     if name == "AdaBoostClassifier":
         twin._state = boosting_from_sklearn(model, names)
+        twin.estimator = twin.estimator if twin._state.stumps is None else None
     elif name in _BAYES:
         single = name == "GaussianNB" and model.theta_.dtype == FLOAT32
         twin._state = _bayes_state(twin, model, Columns(model.n_features_in_, names, single))
@@ -125,7 +126,7 @@ def to_sklearn(model: Any) -> Any:
             if hasattr(model, attribute) and not hasattr(type(twin), attribute):
                 setattr(twin, attribute, deepcopy(getattr(model, attribute)))
     if name == "AdaBoostClassifier":
-        twin.estimators_ = weak_learners_for_sklearn(model._state)
+        twin.estimators_ = weak_learners_for_sklearn(model._state, to_sklearn)
         twin.estimator_ = type(twin.estimators_[0])(**twin.estimators_[0].get_params())
     elif name == "GaussianNB" and not twin.var_.all():
         scales, _ = model._state.model.family.scales_and_log_norms

@@ -25,7 +25,7 @@ def lazy_on_dask(method: Method) -> Method:
 
 def result_dtype(X: Any, single: bool) -> DType:
     is_array = hasattr(X, "chunks")
-    dtypes = {X.dtype} if is_array else set(X.dtypes) if hasattr(X, "columns") else set()
+    dtypes = {X.dtype} if is_array else set(X.dtypes) if getattr(X, "ndim", 1) == 2 else set()
     return FLOAT32 if single and dtypes == {FLOAT32} else FLOAT64
 
 

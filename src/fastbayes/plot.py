@@ -100,7 +100,10 @@ def bic(model: GaussianMixture | Mixture, *, ax: Axes | None = None) -> Axes:
         label = kind if isinstance(model, GaussianMixture) else None
         ax.plot(table["n_components"][own], scores[own], marker=marker, color=colour, label=label)
     best = int(np.argmin(np.nan_to_num(scores, nan=np.inf)))
-    ax.plot(table["n_components"][best], scores[best], "ko", mfc="none", ms=15, label="chosen")
+    chosen = (
+        "chosen: {} {}".format(*table[best]) if isinstance(model, GaussianMixture) else "chosen"
+    )
+    ax.plot(table["n_components"][best], scores[best], "ko", mfc="none", ms=15, label=chosen)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="components", ylabel="BIC (lower is better)")
     ax.legend(frameon=False)
@@ -151,9 +154,12 @@ def anomalies(detector: AnomalyDetector, X: Any, *, ax: Axes | None = None) -> A
         ax.plot(rows, margins[rows], style, color=colour, ms=5, label=f"{name}: {len(rows)}")
     rate = detector._fitted().rate
     ax.axhline(0, color="black", ls="--", label=f"threshold for {100 * rate:g}% false alarms")
-    ax.set_yscale("symlog", linthresh=10)  # one wild row must not flatten the rest
+    if margins.min() < -50:  # one wild row must not flatten the rest
+        ax.set_yscale("symlog", linthresh=1)
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.set_ylim(3 * margins.min(), 3 * max(margins.max(), 1))
     ax.set(xlabel="row", ylabel="log-density over the threshold")
-    ax.legend(frameon=False)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
     return ax
 
 
@@ -216,7 +222,7 @@ def _label_columns(model: Any, columns: Sequence[Any] | None, ax: Axes) -> list[
     """Returns their positions."""
     d = model.n_features_in_
     names = list(getattr(model, "feature_names_in_", [f"column {at}" for at in range(d)]))
-    chosen = range(d)[:2] if columns is None else [columns] if isinstance(columns, str) else columns
+    chosen = range(d)[:2] if columns is None else [columns] if np.isscalar(columns) else columns
     at: list[Any] = [names.index(column) if column in names else column for column in chosen]
     if len(at) not in (1, 2) or not all(position in range(d) for position in at):
         raise ValueError(f"columns must be one or two of {names!r:.300}, or their positions.")

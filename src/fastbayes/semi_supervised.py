@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 
 from ._arguments import NON_NEGATIVE, VERBOSITY, Rule, integer
 from ._data.batches import Batch, read_batch
 from ._data.labels import read_some_labels
+from ._data.weights import read_weights
 from ._em import expectation_maximisation
 from ._estimator import Estimator, FittedAttribute
 from ._families.model import Given, Model
@@ -114,6 +116,9 @@ class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSuperv
             if not len(classes):
                 raise ValueError("y has no label: every one is -1, None or NaN.")
             k = len(classes)
+            if k == 1:
+                message = f"y has only the class {classes[0]}, because -1 means unknown."
+                warnings.warn(message, UserWarning, stacklevel=2)
             gather = partial(_block_learned, bayes, layout, classes, self.unlabelled_weight)
 
             def step(model: Any) -> tuple[Any, float]:
@@ -154,6 +159,14 @@ class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSuperv
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log P(class) + log P(row | class), with a column for each of `classes_`."""
         return self._bayes().predict_joint_log_proba(X)
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy on the rows whose label is known."""
+        predicted = np.asarray(self.predict(X))
+        classes, codes = read_some_labels(y, len(predicted))
+        known, weights = codes >= 0, read_weights(sample_weight, len(codes))
+        weights = None if weights is None else weights[known]
+        return accuracy_score(classes[codes[known]], predicted[known], sample_weight=weights)
 
     def explain(self, row: Any, versus: Any = None) -> Explanation:
         """Why one row gets its class rather than the runner-up, or rather than `versus`."""

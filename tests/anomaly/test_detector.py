@@ -106,3 +106,8 @@ def test_a_broken_tight_correlation_is_flagged():
         1,
         -1,
     ]
+
+
+def test_a_row_with_only_strange_keys_is_not_passed_in_silence():
+    with pytest.warns(UserWarning, match="none of the model's columns"):
+        AnomalyDetector(random_state=0).fit(machines(300)).predict({"temperature": 99})

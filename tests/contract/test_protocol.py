@@ -78,13 +78,14 @@ def test_fitted_arrays_are_read_only(subject):
 @each()
 def test_an_assignment_is_never_ignored(subject):
     model, _, _ = subject.fitted()
+    factor = -1 if getattr(model, "metric", None) == "cosine" else 2  # centres keep length 1
     for name, value in fitted_attributes(model).items():
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":
             try:
-                setattr(model, name, value * 2)
+                setattr(model, name, value * factor)
             except AttributeError:
                 continue
-            np.testing.assert_allclose(getattr(model, name), value * 2, atol=1e-12)
+            np.testing.assert_allclose(getattr(model, name), value * factor, atol=1e-12)
 
 
 @each("array")

@@ -18,10 +18,17 @@ def expected_failures(estimator):
         return {"check_classifiers_classes": "The check uses -1 as a class."}
     if "n_init" in estimator.get_params():
         names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
-        return dict.fromkeys(names, RANDOM_START)
+        failures = dict.fromkeys(names, RANDOM_START)
+        if isinstance(estimator, fastbayes.SoftKMeans):
+            names = (f"check_estimator_sparse_{kind}" for kind in ("array", "matrix"))
+            failures |= dict.fromkeys(
+                names, "The check takes all with predict_proba for classifiers."
+            )
+        return failures
     return {}
 
 
+@pytest.mark.filterwarnings("ignore:y has only the class")
 @pytest.mark.filterwarnings("ignore:A false-alarm rate")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks(

@@ -49,7 +49,7 @@ def test_it_is_a_plain_npz_at_exactly_the_path(path):
     ids=repr,
 )
 def test_labels_levels_and_names_keep_their_types(labels, path):
-    names = ["a", 3, (1, "b"), datetime.date(2020, 1, 1), 0.5]
+    names = ["a", 3, (1, "b"), datetime.date(2020, 1, 1), pd.Timestamp("2021")]
     rows = [
         dict(zip(names, row, strict=True))
         for row in ([True, 1, "1", 0.5, "x"], [False, 2, "", 1, "y"])
@@ -130,7 +130,7 @@ def test_a_changed_byte_is_refused_or_changes_nothing(path):
 
 def rewrite(path, **members):
     with np.load(path) as archive:
-        members = dict(archive) | members
+        members = {name: members[name] if name in members else archive[name] for name in archive}
     with path.open("wb") as file:
         np.savez(file, **members)
 
@@ -142,7 +142,11 @@ def test_altered_foreign_and_newer_files(path):
     rewrite(path, **{"1": np.array([print], object)})
     with pytest.raises(ValueError, match="altered.*pickle"):
         load(path)
-    rewrite(path, header=np.frombuffer(b'{"format": "fastbayes", "version": 2}', np.uint8))
+    rewrite(
+        path,
+        **{"1": np.ones(3)},
+        header=np.frombuffer(b'{"format": "fastbayes", "version": 2}', np.uint8),
+    )
     with pytest.raises(ValueError, match="newer"):
         load(path)
     other = io.BytesIO()

@@ -45,3 +45,10 @@ def test_every_spelling_of_an_unknown_label(unknown, form):
 def test_some_label_is_needed():
     with pytest.raises(ValueError, match="no label"):
         SemiSupervisedNB(MultinomialNB()).fit([[1], [2]], [-1, -1])
+
+
+def test_minus_one_is_never_a_class_and_never_scored():
+    X = [[5, 0], [0, 5], [4, 1], [1, 4]]
+    with pytest.warns(UserWarning, match="-1 means unknown"):
+        SemiSupervisedNB(MultinomialNB()).fit(X, [-1, 1, -1, 1])
+    assert SemiSupervisedNB(MultinomialNB()).fit(X, [0, 1, -1, -1]).score(X, [0, 0, -1, -1]) == 0.5

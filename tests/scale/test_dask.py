@@ -106,30 +106,19 @@ def test_scores_labels_and_saving(tmp_path):
     np.testing.assert_array_equal(computed({"labels": lazy})["labels"], expected)
 
 
+def test_naive_bayes_reads_each_partition_once_besides_the_first():
+    (X, y), reads = blobs(), []
+    rows = da.from_array(X, chunks=(20, 5)).map_blocks(lambda x: reads.append(1) or x, meta=X[:0])
+    fastbayes.GaussianNB().fit(rows, y)
+    assert len(reads) <= 10 + 2
+
+
 def test_seeding_finds_a_small_far_cluster_in_a_few_passes():
     X, reads = np.r_[blobs(150_000, 2, 20)[0], np.full((2, 2), 1e4)], []
     rows = da.from_array(X, chunks=(-1, 2)).map_blocks(lambda x: reads.append(1) or x, meta=X[:0])
     model = fastbayes.KMeans(40, max_iter=1, random_state=0).fit(rows)
     assert model.cluster_centers_.max() == 1e4
     assert len(reads) <= 10
-
-
-def test_a_worker_dies_during_a_fit(cluster, monkeypatch):
-    X, _ = blobs(60_000, 4, 30, spread=1)
-    model, shifts = fastbayes.KMeans(30, init=X[:30], max_iter=10, tol=0), []
-    whole, measure = clone(model).fit(X), fastbayes.cluster._lloyd.squared_shift
-    victim = next(iter(cluster.run(os.getpid).values()))
-
-    def kill_in_the_fourth_iteration(before, after):
-        shifts.append(measure(before, after))
-        if len(shifts) == 4:
-            os.kill(victim, 9)
-        return shifts[-1]
-
-    monkeypatch.setattr(fastbayes.cluster._lloyd, "squared_shift", kill_in_the_fourth_iteration)
-    model.fit(da.from_array(X, chunks=(15_000, 4)))
-    np.testing.assert_allclose(model.cluster_centers_, whole.cluster_centers_, 1e-9)
-    cluster.wait_for_workers(2)
 
 
 @pytest.mark.parametrize("model", [fastbayes.GaussianNB(), fastbayes.KMeans(2)], ids=repr)
@@ -151,3 +140,21 @@ def test_bad_data_raises_the_same_error(cluster, model, fault):
             model.fit(rows, y, sample_weight=weights.get(fault))
         messages.append(str(caught.value))
     assert messages[0] == messages[1] or fault == "no rows"
+
+
+def test_a_worker_dies_during_a_fit(cluster, monkeypatch):
+    """It is last, because it leaves the cluster with one worker."""
+    X, _ = blobs(60_000, 4, 30, spread=1)
+    model, shifts = fastbayes.KMeans(30, init=X[:30], max_iter=10, tol=0), []
+    whole, measure = clone(model).fit(X), fastbayes.cluster._lloyd.squared_shift
+    victim = next(iter(cluster.run(os.getpid).values()))
+
+    def kill_in_the_fourth_iteration(before, after):
+        shifts.append(measure(before, after))
+        if len(shifts) == 4:
+            os.kill(victim, 9)
+        return shifts[-1]
+
+    monkeypatch.setattr(fastbayes.cluster._lloyd, "squared_shift", kill_in_the_fourth_iteration)
+    model.fit(da.from_array(X, chunks=(15_000, 4)))
+    np.testing.assert_allclose(model.cluster_centers_, whole.cluster_centers_, 1e-9)

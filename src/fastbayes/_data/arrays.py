@@ -3,6 +3,7 @@
 Values are not looked at here: the kernels notice NaN and infinity as they read.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -70,6 +71,8 @@ def read_rows(X: Any, expected: Columns, model: str, takes_sparse: bool) -> Rows
         and expected.names is None
     ):
         return X
+    if isinstance(X, Mapping):
+        raise ValueError(f"{model} takes rows of numbers, not a dict. Pass an array or a frame.")
     if expected.names is not None or _may_have_names(X):
         stand_in = _stand_in(model)()
         if expected.names is not None:

@@ -58,7 +58,11 @@ def each_column(
 
 def read_table(X: Any, schema: Schema, model: str, n_threads: int | None) -> Rows:
     """X, as a fitted model sees it."""
-    return encode_table(matched(open_table(X), schema, model), schema, n_threads, learning=False)
+    table = matched(open_table(X), schema, model)
+    if table.from_dicts and table.keys and schema.kind_of.keys().isdisjoint(table.keys):
+        message = f"X has none of the model's columns, only {table.keys!r:.200}. All count as gaps."
+        warnings.warn(message, UserWarning, stacklevel=4)
+    return encode_table(table, schema, n_threads, learning=False)
 
 
 def matched(table: Table, schema: Schema, model: str) -> Table:

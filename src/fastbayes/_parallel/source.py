@@ -82,7 +82,12 @@ class Source:
         return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
 
     def label_weights(self, n_labels: int) -> Array:
-        return self.apply(_label_weights, n_labels)
+        """In runs, because `bincount` makes a wider copy of the labels."""
+        labels, weights, totals = self.labels, self.weights, np.zeros(n_labels)
+        assert labels is not None
+        for run in (slice(at, at + 2**18) for at in range(0, len(labels), 2**18)):
+            totals += np.bincount(labels[run], None if weights is None else weights[run], n_labels)
+        return totals
 
     def __sizeof__(self) -> int:
         """Dask goes by this, when it decides whether to move rows or a task."""
@@ -192,15 +197,6 @@ class Source:
         return self.with_state(out=out).map_reduce(
             lambda block: function(block.X, block.state["out"]) or 0, cost=cost, exact=True
         )
-
-
-def _label_weights(source: Source, n_labels: int) -> Array:
-    """In runs, because `bincount` makes a wider copy of the labels."""
-    labels, weights, totals = source.labels, source.weights, np.zeros(n_labels)
-    assert labels is not None
-    for run in (slice(at, at + 2**18) for at in range(0, len(labels), 2**18)):
-        totals += np.bincount(labels[run], None if weights is None else weights[run], n_labels)
-    return totals
 
 
 def joined(parts: list[Source], n_threads: int | None) -> Source:

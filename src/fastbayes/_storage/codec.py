@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
+from importlib import import_module
 from math import isfinite
 from typing import Any
 
@@ -47,6 +48,8 @@ class Encoder:
             return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
         if isinstance(value, Decimal):
             return {"decimal": str(value)}
+        if type(value).__name__ == "Timestamp":
+            return {"timestamp": value.isoformat()}
         if isinstance(value, bytes):
             return {"bytes": value.hex()}
         for tag, kind in (_COLLECTIONS | _MOMENTS).items():
@@ -55,8 +58,8 @@ class Encoder:
         if hasattr(value, "__array__") or hasattr(value, "toarray"):
             return self._array(value.toarray() if hasattr(value, "toarray") else np.asarray(value))
         raise TypeError(
-            f"A model file holds no code, so it cannot hold {value!r:.100}. Replace that argument "
-            "with set_params, or use pickle."
+            f"A model file holds no code, so it cannot hold {value!r:.100}. Use pickle; or if that "
+            "is only an argument, replace it with set_params."
         )
 
     def _array(self, array: Array) -> Any:
@@ -101,6 +104,8 @@ class Decoder:
                 return float(text)
             case "decimal", str(text):
                 return Decimal(text)
+            case "timestamp", str(text):
+                return import_module("pandas").Timestamp(text)
             case "bytes", str(text):
                 return bytes.fromhex(text)
             case "dict", list(pairs):

@@ -179,7 +179,8 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
                 stacklevel=3,
             )
         n_training = n - n_held_out
-        if self.estimator is None or not isinstance(source.X, Parts):
+        is_in_memory = isinstance(source.X, Parts)
+        if self.estimator is None or not is_in_memory:
             n_training = min(
                 n_training, max(_TRAINING_VALUES // source.n_columns, _LEAST_TRAINING_ROWS)
             )

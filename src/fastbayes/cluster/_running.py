@@ -39,7 +39,9 @@ class RunningCentres:
 
     def fill_empty(self, batch: Source) -> None:
         if not self.counts.all():
-            self.centroids = _relocated(batch, self.centroids, np.flatnonzero(self.counts == 0))
+            empty = (self.counts == 0) & (clustering(batch, self.centroids, 0).weights == 0)
+            if empty.any():
+                self.centroids = _relocated(batch, self.centroids, np.flatnonzero(empty))
 
     def reassign(self, batch: Source, least_share: float) -> None:
         """Each light centre that is of little use splits one of the clusters with most error.

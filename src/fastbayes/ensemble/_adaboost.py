@@ -17,14 +17,14 @@ from .._estimator import Estimator, FittedAttribute
 from .._families.model import Given, Model
 from .._parallel import Source
 from .._record import Record
-from .._types import Array, Seed
+from .._types import Array, Seed, is_sparse
 from ._stumps import StumpFinder, Stumps, used_columns
 
 Learn = Callable[[Array], tuple[Any, Array]]  # weights -> a learner, and its class for each row
 
 
 class AdaBoostState(Record):
-    """It has either stumps and their columns, or other learners."""
+    """It has either stumps or other learners. Without `columns`, those get X as it is given."""
 
     classes: Array
     weights: Array
@@ -232,6 +232,9 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
         """The one array is updated in place."""
         k, X = len(state.classes), _reusable(X)
         if state.stumps is None:
+            if state.columns is not None:  # scikit-learn gave these learners plain arrays
+                X = self._read(state, X)
+                X = X.to_scipy() if is_sparse(X) else X
             each = (_codes(learner, X, state.classes) for learner in state.learners)
         else:
             model, rows = used_columns(state.stumps, self._read(state, X))

@@ -1,5 +1,6 @@
 """Stumps to and from scikit-learn's trees of depth 1, which compare values as float32."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from importlib import import_module
 from math import inf
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Columns
+from .._estimator import Estimator
 from .._types import Array
 from ._adaboost import AdaBoostState
 from ._stumps import Stump, Stumps
@@ -17,7 +19,7 @@ def boosting_from_sklearn(model: Any, names: Array | None) -> AdaBoostState:
     parts = model.classes_.copy(), model.estimator_weights_.copy(), model.estimator_errors_.copy()
     trees, k, d = model.estimators_, len(model.classes_), model.n_features_in_
     if not all(hasattr(tree, "tree_") and tree.get_depth() <= 1 for tree in trees):
-        return AdaBoostState(*parts, learners=tuple(deepcopy(trees)))
+        return AdaBoostState(*parts, Columns(d, names), learners=tuple(deepcopy(trees)))
     stumps = [_stump_of(tree.tree_) for tree in trees]
     return AdaBoostState(
         *parts, Columns(d, names), Stumps.model(stumps, parts[1][: len(trees)], k, d)
@@ -36,9 +38,14 @@ def _stump_of(tree: Any) -> Stump:
     return Stump(int(tree.feature[0]), edge, bool(tree.missing_go_to_left[0]), votes[1], votes[2])
 
 
-def weak_learners_for_sklearn(state: AdaBoostState) -> list[Any]:
+def weak_learners_for_sklearn(state: AdaBoostState, convert: Callable[[Any], Any]) -> list[Any]:
     if state.stumps is None:
-        return list(deepcopy(state.learners))
+        learners = [
+            convert(it) if isinstance(it, Estimator) else deepcopy(it) for it in state.learners
+        ]
+        for learner in learners:
+            vars(learner).pop("feature_names_in_", None)  # scikit-learn gives them plain arrays
+        return learners
     k, d = state.stumps.family.shape
     return [_tree_of(stump, state.classes, d) for stump in state.stumps.family.each(np.arange(k))]
 

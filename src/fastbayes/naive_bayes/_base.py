@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 
 from .._arguments import finite_array
 from .._data.batches import Batch, Reader, read_batch
@@ -118,7 +118,10 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState]):
 
     def _learned(self, batch: Batch) -> Learned:
         source, layout, classes = batch
-        assert classes is not None
+        learner = self if source.is_local else clone(self)  # the old state need not travel
+        return source.apply(learner._gather, layout, classes)
+
+    def _gather(self, source: Source, layout: Any, classes: Array) -> Learned:
         statistics = self._statistics(source, len(classes), layout)
         return Learned.of(layout, classes, source.label_weights(len(classes)), statistics)
 

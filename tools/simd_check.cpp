@@ -1,0 +1,41 @@
+// Checks simd.hpp against <cmath>, where no Python is at hand, as under an emulator.
+#include <cstdio>
+
+#include "simd.hpp"
+
+using namespace simd;
+
+int main() {
+    int faults = 0;
+    auto expect = [&](double found, double wanted) {
+        faults += !(std::abs(found - wanted) <= 8 * EPSILON * std::abs(wanted));
+    };
+    for (int step = 0; step < 500; step++) {
+        real values[LANES][LANES], total = 0;
+        Vec square[LANES];
+        for (int i = 0; i < LANES; i++) {
+            for (int j = 0; j < LANES; j++) values[i][j] = real(1 + step + 3 * i + 5 * j) / 16;
+            square[i] = load(values[i]);
+        }
+        const Vec x = square[0], edge = splat(values[0][1]);
+        transpose(square);
+        for (int j = 0; j < LANES; j++) {
+            const real value = values[0][j];
+            total += value;
+            for (int i = 0; i < LANES; i++) expect(square[j][i], values[i][j]);
+            expect(exponential(splat(0) - x)[j], std::exp(-double(value)));
+            expect(logarithm(x)[j], std::log(double(value)));
+            expect(square_root(x)[j], std::sqrt(double(value)));
+            expect(mul_add(x, x, x)[j], value * value + value);
+            expect(mul_sub(x, x, splat(1))[j], 1 - value * value);
+            expect(minimum(x, edge)[j], j ? edge[0] : value);
+            expect(maximum(x, edge)[j], j ? value : edge[0]);
+            expect(load_first(values[0], 1)[j], j ? 0 : value);
+        }
+        expect(sum_lanes(x), total);
+        expect(lane_bits(less(x, edge)), 1);
+        expect(any(is_nan(x)), false);
+    }
+    std::printf("%d lanes of %d bits: %d faults\n", LANES, FASTBAYES_BITS, faults);
+    return faults != 0;
+}
