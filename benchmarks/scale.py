@@ -53,9 +53,8 @@ def memmap():
             ]
             tracemalloc.start()
             model.fit(X, y)
-            print(
-                f"| {title} | {' | '.join(times)} | {tracemalloc.get_traced_memory()[1] / 1e6:.0f} |"
-            )
+            peak = tracemalloc.get_traced_memory()[1] / 1e6
+            print(f"| {title} | {' | '.join(times)} | {peak:.0f} |", flush=True)
             tracemalloc.stop()
 
 

@@ -98,8 +98,8 @@ class Column:
     def refuse(self, what: str) -> NoReturn:
         raise UnsupportedColumnError(
             f"Column {self.name!r} holds {what}, but each argument must be a string, a boolean or "
-            "a number. Convert it (a date to its weekday, say, or to a number of days), or drop it. "
-            f"MixedNB and Mixture also take column_kinds={{{self.name!r}: 'ignore'}}."
+            "a number. Convert it (a date to its weekday, say, or to a number of days), or drop "
+            f"it. MixedNB and Mixture also take column_kinds={{{self.name!r}: 'ignore'}}."
         )
 
 

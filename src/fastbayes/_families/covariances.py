@@ -101,7 +101,12 @@ class Full:
 
     def roots(self, covariances: Array) -> tuple[Array, Array]:
         stack = covariances.reshape(-1, *covariances.shape[-2:])
-        roots, sound = float64.inverse_roots(stack, LEAST_PIVOT)
+        count = 1 + 10**8 // stack.shape[-1] ** 3  # at a time, so that Ctrl-C is prompt
+        parts = [
+            float64.inverse_roots(stack[at : at + count], LEAST_PIVOT)
+            for at in range(0, len(stack), count)
+        ]
+        roots, sound = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         return roots.reshape(covariances.shape), sound.reshape(*covariances.shape[:-2], 1)
 
     def precisions(self, roots: Array) -> Array:
