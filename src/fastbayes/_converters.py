@@ -80,7 +80,7 @@ def from_sklearn(model: Any) -> Any:
         # Its counts are private, so they are estimated from what it shows.
         labels, k = getattr(model, "labels_", np.zeros(0, np.intp)), model.n_clusters
         sizes = np.bincount(labels, minlength=k) + 1.0
-        n_seen = model.n_steps_ * min(model.batch_size, sizes.sum())
+        n_seen = model.n_steps_ * min(model.batch_size, len(labels) or model.batch_size)
         twin._state = replace(twin._state, counts=sizes * n_seen / sizes.sum())
     return twin
 
@@ -117,6 +117,8 @@ def to_sklearn(model: Any) -> Any:
         is_scaled = model._state.covariance_type != model.covariance_type_
         twin.covariance_type = "diag" if is_scaled else model.covariance_type_
         twin.n_components = model.n_components_
+    elif name == "BernoulliNB":
+        twin.binarize = model._state.model.family.threshold
     elif name.endswith("KMeans"):
         _set_up_clusterer(twin, model._state)
     for attribute in dir(type(model)):

@@ -111,3 +111,16 @@ def test_a_broken_tight_correlation_is_flagged():
 def test_a_row_with_only_strange_keys_is_not_passed_in_silence():
     with pytest.warns(UserWarning, match="none of the model's columns"):
         AnomalyDetector(random_state=0).fit(machines(300)).predict({"temperature": 99})
+
+
+def test_a_misnamed_or_dead_sensor_gets_a_warning():
+    with pytest.warns(UserWarning, match="dead.*only gaps"):
+        detector = AnomalyDetector(random_state=0).fit(machines(300).assign(dead=np.nan))
+    with pytest.warns(UserWarning, match="temperature"):
+        detector.predict({"load": 40, "temperature": 900})
+
+
+def test_a_large_whole_constant_may_not_change():
+    X = machines(300).assign(version=20240101)
+    detector = AnomalyDetector(random_state=0).fit(X)
+    assert (detector.score_samples(X.assign(version=20240102)) < detector.score_samples(X)).all()

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
@@ -96,3 +97,8 @@ def test_centres_can_be_assigned(fitted):
 def test_verbose_shows_a_bar(capsys):
     KMeans(3, verbose=1).fit(blobs()[0])
     assert "100%" in capsys.readouterr().err
+
+
+def test_a_column_that_is_not_numeric_is_named():
+    with pytest.raises(ValueError, match="drop .'when'."):
+        KMeans(2).fit(pd.DataFrame({"a": range(9), "when": pd.date_range("2024", periods=9)}))

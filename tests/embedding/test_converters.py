@@ -95,3 +95,9 @@ def test_export_to_onnx():
         graph.SerializeToString(), providers=["CPUExecutionProvider"]
     )
     np.testing.assert_allclose(session.run(None, {"X": rows})[1], model.predict_proba(X), atol=1e-4)
+
+
+def test_stumps_that_float32_would_blur_get_a_warning():
+    X, y = counts()
+    with pytest.warns(UserWarning, match="float32"):
+        to_sklearn(fastbayes.AdaBoostClassifier(n_estimators=2).fit(X + 1e9, y))

@@ -68,3 +68,11 @@ def test_our_learners_get_frames_texts_and_weights_that_sum_to_n(bayes, rows):
     model = AdaBoostClassifier(bayes, n_estimators=4).fit(X, y)
     assert_allclose([learner.class_count_.sum() for learner in model.estimators_], 200)
     assert_allclose(model.estimators_[0].predict_proba(X), bayes.fit(X, y).predict_proba(X))
+
+
+def test_no_row_is_forgotten_at_a_high_learning_rate():
+    X, y = blobs(300, 3)
+    ours, theirs = (
+        m(learning_rate=3).fit(X, y) for m in (AdaBoostClassifier, ensemble.AdaBoostClassifier)
+    )
+    assert ours.score(X, y) >= theirs.score(X, y) - 0.02

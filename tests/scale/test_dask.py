@@ -92,6 +92,22 @@ def test_parquet_with_labels_that_some_partitions_lack(tmp_path):
     assert_same(*(answers(fit, X) for fit in fits), 1e-9)
 
 
+@pytest.mark.parametrize("model", [fastbayes.GaussianNB(), fastbayes.MixedNB()], ids=repr)
+def test_labels_stay_with_their_rows_through_a_shuffle(model):
+    X, y = blobs(3000, 2)
+    frame = pd.DataFrame({"a": X[:, 0], "key": np.arange(3000) % 97, "y": y, "w": 1 + y})
+    shuffled = dd.from_pandas(frame, npartitions=12).shuffle("key")
+    fits = (clone(model).fit(rows[["a"]], rows.y, rows.w) for rows in (shuffled, frame))
+    assert_same(*(answers(fit, frame[["a"]]) for fit in fits), 1e-9)
+
+
+def test_every_partition_must_have_the_same_columns():
+    frame = pd.DataFrame(blobs(d=2)[0], columns=["a", "b"])
+    rows = dd.from_map(lambda names: frame[list(names)], ["ab", "ba"], enforce_metadata=False)
+    with pytest.raises(ValueError, match="order"):
+        fastbayes.KMeans(1).fit(rows)
+
+
 def test_scores_labels_and_saving(tmp_path):
     X, _ = blobs()
     rows, weights = in_parts(X), np.arange(200.0)

@@ -68,3 +68,9 @@ def test_the_rows_are_never_converted_whole(store, model, rows, tmp_path):
     X, y = np.tile(rows[0], (6, 3)), np.tile(rows[1], 6)  # 156 MB as float64
     stored = store(X, tmp_path)
     assert peak_bytes(lambda: model.set_params(n_threads=2).fit(stored, y).predict(stored)) < 70e6
+
+
+def test_few_wide_rows_just_over_a_block():
+    X = counts(2100, 500)[0].astype(np.float32)
+    sliced, whole = (KMeans(2, random_state=0).fit_predict(rows) for rows in (Sliced(X), X))
+    np.testing.assert_array_equal(sliced, whole)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
@@ -127,7 +128,16 @@ def _convert(X: Any, model: str, takes_sparse: bool) -> Rows:
         return X
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return X
-    X = check_array(X, accept_sparse=takes_sparse, ensure_all_finite=False, input_name="X")
+    try:
+        X = check_array(X, accept_sparse=takes_sparse, ensure_all_finite=False, input_name="X")
+    except (TypeError, ValueError) as error:
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        kinds = frame.schema.items() if isinstance(frame, nw.DataFrame) else ()
+        if odd := [name for name, kind in kinds if not kind.is_numeric() and kind != nw.Boolean]:
+            raise ValueError(
+                f"{model} takes only numbers. Encode or drop {odd}: {error}"
+            ) from error
+        raise
     if issparse(X):  # from a frame of sparse columns
         return read_sparse(X)
     if X.dtype.kind not in "fiubO":

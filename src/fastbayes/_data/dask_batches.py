@@ -1,7 +1,9 @@
 """`read_batch` for Dask collections. Rows are surveyed and encoded where they are."""
 
 from dataclasses import replace
+from itertools import chain, compress, islice
 from numbers import Real
+from operator import getitem
 from typing import Any, NamedTuple
 
 import dask
@@ -13,11 +15,13 @@ from .._parallel.partitions import Partitions, Weights, constant, has_cluster, t
 from .._types import Array, is_dask
 from .arrays import ArrayReader
 from .batches import Batch, Labelling, Reader, read_annotations
-from .labels import check_length, find_positions, united_classes
+from .labels import check_length, find_positions, united_classes, with_nulls
 from .weights import check_some_weight, check_weight_count
 
+Split = tuple[list[Any], list[Any]]
 
-def split(X: Any) -> tuple[list[Any], list[Any]]:
+
+def split(X: Any) -> Split:
     """A collection's runs of whole rows, and their lengths, which are NaN where unknown."""
     if not hasattr(X, "chunks"):
         return list(X.to_delayed()), [np.nan] * X.npartitions
@@ -32,26 +36,62 @@ def length(part: Any) -> int:
     return int(part.shape[0]) if hasattr(part, "shape") else len(part)
 
 
-def _measured(X: Any, keep: bool) -> tuple[list[Any], list[int]]:
-    parts, lengths = split(X)
-    parts = list(dask.persist(*parts)) if keep else parts
-    if np.isnan(lengths).any():
-        lengths = dask.compute(*(task(length, part) for part in parts))
-    pairs = [(part, int(size)) for part, size in zip(parts, lengths, strict=True) if size]
-    return [part for part, _ in pairs], [size for _, size in pairs]
+def _split_together(*inputs: Any) -> list[Split | None]:
+    """Frames with the same partitions come from one graph. Apart, each would run any shuffle
+    anew, and get its rows in another order."""
+    splits = [split(it) if is_dask(it) else None for it in inputs]
+    frames = [at for at, it in enumerate(inputs) if is_dask(it) and hasattr(it, "divisions")]
+    if len(frames) > 1 and len({inputs[at].npartitions for at in frames}) == 1:
+        first, *others = (inputs[at] for at in frames)
+        options = {
+            "align_dataframes": False,
+            "enforce_metadata": False,
+            "transform_divisions": False,
+        }
+        together = first.map_partitions(
+            _as_list, *others, meta=(None, object), **options
+        ).to_delayed()
+        for place, at in enumerate(frames):
+            splits[at] = [task(getitem, it, place) for it in together], [np.nan] * len(together)
+    return splits
 
 
-def _aligned(values: Any, lengths: list[int], check: Any) -> list[Any]:
+def _as_list(*parts: Any) -> list[Any]:
+    return list(parts)
+
+
+def _measured(splits: list[Split | None], keep: bool) -> list[Split | None]:
+    """With every length known, and without empty parts. One computation serves all."""
+    given = [it for it in splits if it is not None]
+    all_parts = [parts for parts, _ in given]
+    if keep:
+        kept = iter(dask.persist(*chain.from_iterable(all_parts)))
+        all_parts = [list(islice(kept, len(parts))) for parts in all_parts]
+    all_sizes = dask.compute(
+        *(
+            [task(length, part) for part in parts] if np.isnan(sizes).any() else sizes
+            for parts, (_, sizes) in zip(all_parts, given, strict=True)
+        )
+    )
+    filled = (
+        (list(compress(parts, sizes)), [int(size) for size in sizes if size])
+        for parts, sizes in zip(all_parts, all_sizes, strict=True)
+    )
+    return [it and next(filled) for it in splits]
+
+
+def _aligned(values: Any, own: Split | None, lengths: list[int], check: Any) -> list[Any]:
     """Labels or weights, cut as the rows are."""
     if values is None or isinstance(values, Real):
         return [values] * len(lengths)
     ends = np.cumsum(lengths).tolist()
     spans = list(zip([0, *ends], ends, strict=False))
-    if not is_dask(values):
+    if own is None:
+        values = with_nulls(values)
         values = values if isinstance(values, list | tuple | np.ndarray) else np.asarray(values)
         check(len(values), ends[-1])
         return [constant(values[start:stop]) for start, stop in spans]
-    parts, sizes = _measured(values, keep=False)
+    parts, sizes = own
     check(sum(sizes), ends[-1])
     firsts, aligned = np.cumsum([0, *sizes]), []
     for start, stop in spans:
@@ -98,7 +138,10 @@ def _survey(job: Job, X: Any, n_rows: int, y: Any, sample_weight: Any) -> Findin
 def _encode(
     job: Job, settled: tuple[Any, Any], position: int, X: Any, y: Any, sample_weight: Any
 ) -> Source:
-    opened, (layout, classes) = job.reader.open(X), settled
+    reader, (layout, classes) = job.reader, settled
+    opened = (replace(reader, expected=layout) if isinstance(reader, ArrayReader) else reader).open(
+        X
+    )
     own, labels, weights = read_annotations(
         opened.n_rows, y, sample_weight, job.labelling, job.drops_unlabelled
     )
@@ -123,11 +166,15 @@ def read_dask_batch(
     """A cluster keeps the rows between passes. One machine keeps only encoded tables and texts,
     because it may have been given an array for being too large to hold."""
     is_array = isinstance(reader, ArrayReader)
-    parts, lengths = _measured(X, keep=has_cluster() and not one_pass)
+    y = y if labelling else None
+    splits = _split_together(X, y, sample_weight)
+    of_X, of_y, of_weights = _measured(splits, keep=has_cluster() and not one_pass)
+    assert of_X is not None
+    parts, lengths = of_X
     if not parts:
         raise ValueError("Found 0 sample(s), while a minimum of 1 is required.")
-    ys = _aligned(y, lengths, check_length) if labelling else [None] * len(parts)
-    weights = _aligned(sample_weight, lengths, check_weight_count)
+    ys = _aligned(y, of_y, lengths, check_length)
+    weights = _aligned(sample_weight, of_weights, lengths, check_weight_count)
     reader = reader if is_array else replace(reader, n_threads=n_threads or 1)
     job = constant(Job(reader, labelling, drops_unlabelled, n_threads or 1))
     rows = list(zip(parts, lengths, ys, weights, strict=True))

@@ -36,7 +36,7 @@ def read_some_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     """The same where -1, None and NaN stand for an unknown label, whose code is -1."""
     if y is None:
         return read_labels(y, n_rows)
-    y = _with_nulls(y)
+    y = with_nulls(y)
     labels = np.asarray(y) if hasattr(y, "__array__") else np.array(y, object)
     labels = np.array(y.tolist(), object) if np.ma.isMA(y) else column_or_1d(labels, warn=True)
     codes, firsts = (encode_objects if labels.dtype.kind in "OT" else encode_items)(labels)
@@ -77,13 +77,13 @@ def find_positions(labels: Array, classes: Array) -> Array:
     return np.array([position.get(label, -1) for label in labels.tolist()], dtype=np.intp)
 
 
-def _with_nulls(y: Any) -> Any:
+def with_nulls(y: Any) -> Any:
     """NumPy loses the nulls of Arrow's dictionaries."""
     return y.to_pylist() if getattr(y, "null_count", 0) and hasattr(y, "to_pylist") else y
 
 
 def _encode(y: Any) -> tuple[Array, Array]:
-    labels = y = _with_nulls(y)
+    labels = y = with_nulls(y)
     if type(y) is not np.ndarray or y.ndim != 1:
         if np.ma.is_masked(y):
             raise ValueError("Input y contains masked labels. Drop those rows.")

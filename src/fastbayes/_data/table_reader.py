@@ -159,8 +159,8 @@ def _doubt(counts: dict[Level, int]) -> str | None:
         )
     if len(counts) > _DOUBTFUL_SHARE * n_values:
         return (
-            "holds strings that are nearly all distinct, like names or identifiers. Give it the "
-            "kind 'ignore' in column_kinds, or 'categorical' to keep it."
+            "holds strings that are nearly all distinct, like names or identifiers. Drop it, "
+            "or give it the kind 'ignore' in column_kinds, or 'categorical' to keep it."
         )
     return None
 

@@ -75,7 +75,7 @@ class Centroids(Components):
                 raise ValueError(TOO_LARGE)
             return labels
         centres, brief_rows = self._search(X)
-        if X.shape[0] < brief_rows:
+        if isinstance(X, np.ndarray) and len(X) < brief_rows:
             centres.nearest(X, labels)
         else:
             Source(X, n_threads=n_threads).fill(centres.nearest, labels, self.cost(X))

@@ -106,7 +106,9 @@ class Full:
             float64.inverse_roots(stack[at : at + count], LEAST_PIVOT)
             for at in range(0, len(stack), count)
         ]
-        roots, sound = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        roots, sound = (
+            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        )
         return roots.reshape(covariances.shape), sound.reshape(*covariances.shape[:-2], 1)
 
     def precisions(self, roots: Array) -> Array:

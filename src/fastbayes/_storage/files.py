@@ -26,6 +26,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     encoder = Encoder()
     header = {"written_by": __version__, "model": encoder.encode(model)}
     target = Path(path).resolve()
+    target.parent.resolve(strict=True)  # so that the error does not name the draft
     if target.exists() and not target.is_file():
         raise OSError(f"{path} exists, and is not a regular file.")
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")

@@ -37,8 +37,9 @@ class Ensemble(Record):
         return sum(model.cost(cells) for model in self.gaussians + 2 * self.tables) + 50
 
     def log_density(self, cells: Array) -> Array:
-        scores = (np.abs(cells - self.constants) > 1e-6 * np.abs(self.constants)).sum(axis=1)
-        scores = scores * self.log_change
+        # float32 blurs a fraction, but a whole number may be a date or a code.
+        blur = 2e-7 * np.abs(self.constants) * (self.constants != np.round(self.constants))
+        scores = (np.abs(cells - self.constants) > blur).sum(axis=1) * self.log_change
         if self.gaussians:
             numbers = cells if len(self.columns) == cells.shape[1] else cells[:, self.columns]
             scores += _mean_log_density(self.gaussians, numbers)

@@ -97,6 +97,10 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
             source, schema, _ = read_batch(reader, X, None, self.n_threads)
             if not schema.groups:
                 raise ValueError("X has only gaps, in the columns that are not ignored.")
+            if empty := [key for key, kind in schema.kind_of.items() if kind is None]:
+                warnings.warn(
+                    f"The column(s) {empty} have only gaps, and are ignored.", stacklevel=2
+                )
             random, rate = check_random_state(self.random_state), float(self.false_alarm_rate)
             training, held_out = (to_cells(part.X, schema) for part in self._split(source, random))
             if self.estimator is None:
@@ -154,7 +158,13 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
     def _judge(self, X: Any, output: str) -> Array:
         state = self._fitted()
         schema = state.ensemble.schema
-        rows = read_table(X, schema, type(self).__name__, self.n_threads)
+        table = open_table(X)
+        if table.from_dicts:
+            given, known = set(table.keys), set(schema.keys)
+            if given - known and known - given and given & known:
+                message = f"X lacks {known - given}, which count as gaps, but has {given - known}."
+                warnings.warn(message, stacklevel=4)
+        rows = read_table(table, schema, type(self).__name__, self.n_threads)
         source = Source(rows, n_threads=self.n_threads).with_state(out=np.empty(rows.shape[0]))
 
         def judge(block: Source) -> int:

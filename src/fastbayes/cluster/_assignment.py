@@ -48,7 +48,7 @@ class Sums:
 
 
 class Misfits(NamedTuple):
-    """The rows that are furthest from their centres, worst first."""
+    """The rows that are furthest from their centres."""
 
     errors: Array
     rows: Array

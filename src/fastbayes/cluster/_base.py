@@ -68,8 +68,9 @@ def _with_centres(model: "BaseKMeans", value: Any) -> KMeansState:
         state = KMeansState(Columns(centres.shape[1]), Centroids(centres), model.metric == "cosine")
         state = replace(state, beta=None if isinstance(beta, str) else float(beta))
     centres = unit_length(centres) if state.cosine else centres
-    counts = state.counts if centres.shape == state.centroids.centres.shape else None
-    return replace(state, centroids=Centroids(centres), counts=counts)
+    if centres.shape != state.centroids.centres.shape:
+        state = replace(state, labels=None, counts=None)
+    return replace(state, centroids=Centroids(centres))
 
 
 def report(name: str, convert: Callable[[Any], Any]) -> FittedAttribute[Any]:

@@ -11,7 +11,7 @@ from .._parallel import Source
 from .._types import Array
 from ._lloyd import Clustering
 
-Settle = Callable[[Array, int], Clustering]  # Lloyd's iteration, from centres and up to a limit
+Lloyd = Callable[[Array, int], Clustering]  # from some centres, up to so many iterations
 
 _DEPTHS = (5, 4, 3, 2, 1, 1)
 _LEAST_GAIN = 1e-4
@@ -20,19 +20,21 @@ _ITERATIONS_IN, _ITERATIONS_OUT = 8, 25  # a breath shows its worth long before 
 
 
 def breathe(
-    source: Source, best: Clustering, settle: Settle, random: np.random.RandomState
+    source: Source, best: Clustering, lloyd: Lloyd, max_iter: int, random: np.random.RandomState
 ) -> Clustering:
     k, start = len(best.errors), best
     for depth in _DEPTHS:
         depth = min(depth, k, source.n_weighted_rows - k)
         while depth and k > 1 and best.inertia:
-            larger = settle(_breathe_in(best, depth, random), _ITERATIONS_IN)
-            trial = settle(_breathe_out(source, larger.centroids, depth), _ITERATIONS_OUT)
+            larger = lloyd(_breathe_in(best, depth, random), min(_ITERATIONS_IN, max_iter))
+            trial = lloyd(
+                _breathe_out(source, larger.centroids, depth), min(_ITERATIONS_OUT, max_iter)
+            )
             gained = trial.inertia < best.inertia * (1 - _LEAST_GAIN)
             best = min(best, trial, key=lambda run: run.inertia)
             if not gained:
                 break
-    return best if best is start else settle(best.centroids.centres, 2**31)
+    return best if best is start else lloyd(best.centroids.centres, max_iter)
 
 
 def _breathe_in(run: Clustering, count: int, random: np.random.RandomState) -> Array:

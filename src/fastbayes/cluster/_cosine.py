@@ -72,3 +72,8 @@ def on_the_sphere(source: Source) -> Source:
     if (zero := zero_rows(X, source.n_threads)).any():
         weights = np.where(zero, 0, 1.0 if weights is None else weights)
     return replace(source, X=X, weights=weights)
+
+
+def unit_centres(means: Array, centres: Array) -> Array:
+    """The means at length 1. Where rows cancel, the centre stays."""
+    return np.where(means.any(axis=1, keepdims=True), unit_length(means), centres)

@@ -1,4 +1,5 @@
 import warnings
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.utils import check_random_state
 from .._arguments import BOOLEAN, Rule, one_of
 from .._parallel import Source
 from .._progress import progress_bar
-from .._types import Array, Seed
+from .._types import Seed
 from ._base import BaseKMeans, Init
 from ._breathing import breathe
 from ._lloyd import Clustering, lloyd, mean_variance
@@ -100,11 +101,10 @@ class KMeans(BaseKMeans):
             if best is None or (run.inertia < best.inertia and not _same_groups(run, best)):
                 best = run
         assert best is not None
-
-        def settle(centres: Array, max_iter: int) -> Clustering:
-            return lloyd(source, centres, min(max_iter, self.max_iter), tolerance, None, unit)
-
-        return breathe(source, best, settle, random) if self.refine else best, {}
+        if self.refine:
+            settle = partial(lloyd, source, tolerance=tolerance, unit=unit)
+            best = breathe(source, best, settle, self.max_iter, random)
+        return best, {}
 
 
 def _same_groups(run: Clustering, other: Clustering) -> bool:
@@ -113,4 +113,5 @@ def _same_groups(run: Clustering, other: Clustering) -> bool:
         return bool(np.isclose(run.inertia, other.inertia, 1e-10, 0))
     numbering = np.empty(len(run.centroids.centres), np.int32)
     numbering[run.labels] = other.labels
-    return np.array_equal(numbering[run.labels], other.labels)
+    is_finer = np.count_nonzero(run.weights) > np.count_nonzero(other.weights)
+    return not is_finer and np.array_equal(numbering[run.labels], other.labels)

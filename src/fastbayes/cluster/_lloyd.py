@@ -13,7 +13,7 @@ from .._parallel import Source, row_cost
 from .._progress import Report
 from .._types import Array
 from ._assignment import Misfits, Sums, errors_of, misfits_of, sums_of
-from ._cosine import unit_length
+from ._cosine import unit_centres
 
 
 class Clustering(NamedTuple):
@@ -96,12 +96,7 @@ def _means(centres: Array, sums: Sums, unit: bool) -> Array:
     if not np.isfinite(means).all():
         raise ValueError(TOO_LARGE)
     means[idle] = centres[idle]
-    return on_sphere(means, centres) if unit else means
-
-
-def on_sphere(means: Array, centres: Array) -> Array:
-    """The means at length 1. Where rows cancel, the centre stays."""
-    return np.where(means.any(axis=1, keepdims=True), unit_length(means), centres)
+    return unit_centres(means, centres) if unit else means
 
 
 def _refilled(source: Source, centroids: Centroids, sums: Sums, run: bytes) -> Sums:

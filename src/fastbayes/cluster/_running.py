@@ -8,7 +8,8 @@ from .._parallel import Source
 from .._types import Array
 from ._assignment import Sums
 from ._breathing import errors_and_losses
-from ._lloyd import Clustering, clustering, misfits, on_sphere
+from ._cosine import unit_centres
+from ._lloyd import Clustering, clustering, misfits
 
 _SPLIT = 0.05  # the share of the way to a cluster's worst row at which its new centre starts
 
@@ -34,7 +35,7 @@ class RunningCentres:
         self.counts = kept * self.counts + weight
         pull *= ratio(np.ones(1), self.counts)[:, None]
         means = np.add(centres, pull, dtype=centres.dtype)
-        self.centroids = Centroids(on_sphere(means, centres) if self.unit else means)
+        self.centroids = Centroids(unit_centres(means, centres) if self.unit else means)
         return cost
 
     def fill_empty(self, batch: Source) -> None:
@@ -61,7 +62,7 @@ class RunningCentres:
             (row,) = batch.take(np.argmax(errors * (labels == parent), keepdims=True))
             centres[child] = centres[parent] + _SPLIT * (row - centres[parent])
             self.counts[[child, parent]] = self.counts[parent] / 2
-        self.centroids = Centroids(on_sphere(centres, centres) if self.unit else centres)
+        self.centroids = Centroids(unit_centres(centres, centres) if self.unit else centres)
 
 
 def _relocated(source: Source, centroids: Centroids, lines: Array) -> Centroids:

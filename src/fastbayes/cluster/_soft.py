@@ -18,8 +18,9 @@ from .._progress import progress_bar
 from .._types import Array, Seed
 from ._base import BaseKMeans, Init, KMeansState
 from ._breathing import breathe
+from ._cosine import unit_centres
 from ._kmeans import KMeans
-from ._lloyd import Clustering, clustering, lloyd, mean_variance, on_sphere, squared_shift
+from ._lloyd import Clustering, clustering, lloyd, mean_variance, squared_shift
 
 _LEAST_VARIANCE = 1e-12  # as a share of the columns'
 
@@ -95,9 +96,7 @@ class SoftKMeans(BaseKMeans):
         variance, (source, weight_unit) = mean_variance(source), source.with_unit_weights()
         tolerance, least = self.tol * variance, _LEAST_VARIANCE * variance or 1
         step, runs = partial(self._step, source, least), []
-
-        def settle(centres: Array, max_iter: int) -> Clustering:
-            return lloyd(source, centres, min(max_iter, self.max_iter), tolerance, None, unit)
+        settle = partial(lloyd, source, tolerance=tolerance, unit=unit)
 
         def settled(before: KMeansState, after: KMeansState) -> bool:
             assert before.beta and after.beta
@@ -106,7 +105,8 @@ class SoftKMeans(BaseKMeans):
 
         for title, centres in self._starts(source, random):
             if self.refine:
-                centres = breathe(source, settle(centres, 2**31), settle, random).centroids.centres
+                hard = settle(centres, self.max_iter)
+                centres = breathe(source, hard, settle, self.max_iter, random).centroids.centres
             start = Centroids(centres)
             squares = clustering(source, start, 0).inertia if self.beta == "auto" else 0
             beta = self._beta(source, squares, least)
@@ -140,7 +140,7 @@ class SoftKMeans(BaseKMeans):
         if not np.isfinite(pull.log_likelihood + pull.squares):
             raise ValueError(TOO_LARGE)
         means = (centres + ratio(pull.sums, pull.weight[:, None])).astype(centres.dtype)
-        means = on_sphere(means, centres) if self.metric == "cosine" else means
+        means = unit_centres(means, centres) if self.metric == "cosine" else means
         # Σ w ‖x - c - s‖² = Σ w ‖x - c‖² - s · (2 Σ w (x - c) - s Σ w)
         shift = np.subtract(means, centres, dtype=np.float64)
         squares = pull.squares - (shift * (2 * pull.sums - shift * pull.weight[:, None])).sum()

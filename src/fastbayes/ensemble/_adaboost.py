@@ -174,7 +174,7 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
         return AdaBoostState(classes, weights, errors, columns, model)
 
     def _fit_learners(self, X: Any, y: Any, sample_weight: Any) -> AdaBoostState:
-        classes, labels = read_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
+        classes, labels = read_labels(y, len(np.atleast_1d(np.asarray(y, object))))
         given, random = (
             read_weights(sample_weight, len(labels)),
             check_random_state(self.random_state),
@@ -196,10 +196,12 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
     ) -> tuple[list[Any], Array, Array]:
         """The learners, their votes and their errors (Zhu et al., 2009)."""
         weights = np.ones(len(labels)) if given is None else given.copy()
+        least = np.finfo(np.float64).eps * (weights > 0)  # so that no row is forgotten
         learners: list[Any] = []
         votes, errors = np.zeros(self.n_estimators), np.ones(self.n_estimators)
         for at in range(self.n_estimators):
             weights /= weights.sum()
+            np.maximum(weights, least, out=weights)
             learner, predicted = learn(weights)
             wrong = predicted != labels
             error = float(np.einsum("i,i->", weights, wrong))

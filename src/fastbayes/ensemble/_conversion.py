@@ -1,5 +1,6 @@
 """Stumps to and from scikit-learn's trees of depth 1, which compare values as float32."""
 
+import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from importlib import import_module
@@ -46,7 +47,10 @@ def weak_learners_for_sklearn(state: AdaBoostState, convert: Callable[[Any], Any
         for learner in learners:
             vars(learner).pop("feature_names_in_", None)  # scikit-learn gives them plain arrays
         return learners
-    k, d = state.stumps.family.shape
+    (k, d), sizes = state.stumps.family.shape, np.abs(state.stumps.family.thresholds)
+    if ((sizes > 2**20) & (sizes < inf)).any():
+        message = "scikit-learn's trees round X to float32, which at these thresholds is coarse."
+        warnings.warn(f"{message} Compare the predictions, or centre X.", UserWarning, stacklevel=3)
     return [_tree_of(stump, state.classes, d) for stump in state.stumps.family.each(np.arange(k))]
 
 

@@ -58,8 +58,7 @@ class Starts:
             start = self._from_rows(spread_rows(source, k, self.random), self._own(steps))
         else:
             rows = self.random.choice(source.n_weighted_rows, k, replace=False)
-            rows = rows if source.weights is None else np.flatnonzero(source.weights)[rows]
-            start = self._from_rows(rows, self._own(steps))
+            start = self._from_rows(source.weighted_rows(rows), self._own(steps))
         return self._in_users_units(start, steps)
 
     def from_clusters(self, clusters: Clustering, steps: GaussianSteps) -> Mixed:

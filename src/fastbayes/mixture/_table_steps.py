@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Mixed = Model[TableComponents]
 
-_SAMPLED_ROWS, _ROWS_IN_A_START = 2000, 256
+_SAMPLED_ROWS, _ROWS_IN_A_START, _ROWS_IN_A_TRUE_SPIKE = 2000, 256, 30
 
 
 class Expected(NamedTuple):
@@ -95,12 +95,18 @@ class TableSteps:
         return Model(TableComponents(statistics, self.smoothing), weight / weight.sum() + 1e-300)
 
     def collapsed(self, model: Mixed) -> bool:
-        if model.prior.min() * max(self.total_weight, self.source.n_weighted_rows) < 2:
+        """A spike on a value that many rows share, such as 0, is part of the data."""
+        n_rows = model.prior[:, None] * max(self.total_weight, self.source.n_weighted_rows)
+        if n_rows.min() < 2:
             return True
         gaussians = (group for group in model.family.groups if isinstance(group, GaussianColumns))
         floor = self.smoothing.var_smoothing
         return any(
-            (group.used & (group.variances <= floor * group.overall.variance)).any()
+            (
+                group.used
+                & (n_rows < _ROWS_IN_A_TRUE_SPIKE)
+                & (group.variances <= floor * group.overall.variance)
+            ).any()
             for group in gaussians
         )
 

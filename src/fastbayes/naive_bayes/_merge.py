@@ -55,6 +55,10 @@ def _check_columns(first: NaiveBayesState, second: NaiveBayesState) -> None:
     ours, theirs = _columns(first), _columns(second)
     if ours is not None and theirs is not None and ours != theirs:
         odd = sorted(set(ours) ^ set(theirs), key=str)
+        if len(ours) == len(theirs) == len(odd) / 2:
+            raise ValueError(
+                f"The models' columns have other names: {ours!r:.200}, {theirs!r:.200}."
+            )
         cause = f"only some have {odd!r:.300}" if odd else "they are in another order"
         raise ValueError(
             f"The models differ in their {len(ours)} and {len(theirs)} columns: {cause}."
