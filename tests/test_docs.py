@@ -27,10 +27,16 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
     namespace = {"__name__": "__main__"}
     for line, code, output in snippets(page):
         # The padding makes a traceback point at the page's own lines.
-        exec(compile("\n" * (line - 1) + code, page, "exec"), namespace)
+        try:
+            exec(compile("\n" * (line - 1) + code, page, "exec"), namespace)
+        except ModuleNotFoundError as error:
+            if error.name not in ("dask", "h5py", "skl2onnx", "zarr"):
+                raise
+            pytest.skip(f"{error.name} is optional")
         printed = capsys.readouterr().out
         if output is not None:
             assert printed == output, f"{page.name}, the block at line {line}"

@@ -56,7 +56,9 @@ def test_from_scikit_learn(template):
 @THEIRS
 def test_to_scikit_learn(template):
     X, y = data()
-    ours = getattr(fastbayes, type(template).__name__)(**template.get_params(deep=False)).fit(X, y)
+    arguments = template.get_params(deep=False)
+    arguments.pop("algorithm", None)  # in scikit-learn 1.6, AdaBoost has one too
+    ours = getattr(fastbayes, type(template).__name__)(**arguments).fit(X, y)
     theirs = to_sklearn(ours)
     assert type(theirs) is type(template)
     assert_same(answers(ours, X), answers(theirs, X), 1e-7)

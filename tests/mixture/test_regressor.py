@@ -15,7 +15,7 @@ def linear(n=300):
 def test_one_component_is_least_squares(n_targets):
     X, y = linear()
     y = y if n_targets == 1 else np.c_[y, y**2]
-    expected = LinearRegression(tol=0).fit(X / X.std(axis=0), y).predict(X / X.std(axis=0))
+    expected = LinearRegression().fit(X / X.std(axis=0), y).predict(X / X.std(axis=0))
     means, deviations = MixtureRegressor().fit(X, y).predict(X, return_std=True)
     np.testing.assert_allclose(means, expected, 1e-7)
     np.testing.assert_allclose(deviations[0], (y - expected).std(axis=0), 1e-6)
@@ -32,4 +32,4 @@ def test_two_components_follow_a_bend():
     random = np.random.default_rng(0)
     x = random.uniform(-1, 1, (1000, 1))
     model = MixtureRegressor(2, random_state=0).fit(x, abs(x[:, 0]) + random.normal(0, 0.02, 1000))
-    np.testing.assert_allclose(model.predict([[-0.7], [0.5]]), [0.7, 0.5], atol=0.02)
+    np.testing.assert_allclose(model.predict([[-0.7], [0.5]]), [0.7, 0.5], a.02)

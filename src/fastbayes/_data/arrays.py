@@ -72,7 +72,7 @@ def read_rows(X: Any, expected: Columns, model: str, takes_sparse: bool) -> Rows
         and expected.names is None
     ):
         return X
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not issparse(X):
         raise ValueError(f"{model} takes rows of numbers, not a dict. Pass an array or a frame.")
     if expected.names is not None or _may_have_names(X):
         stand_in = _stand_in(model)()
