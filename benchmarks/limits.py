@@ -54,7 +54,7 @@ def machine_limits():
 
 
 def em_step(X, k, kind):
-    model = fastbayes.GaussianMixture(k, covariance_type=kind, max_iter=1, tol=1e9, random_state=0)
+    model = fastbayes.GaussianMixture(k, covariance_type=kind, max_iter=2, tol=1e9, random_state=0)
     start = model.set_params(init_params="random").fit(X)._state.model
     return partial(GaussianSteps(Data.of(Source(X), False), kind, 1e-6).step, start)
 

@@ -52,7 +52,10 @@ SPARSE_FORMS = {
     "unsorted, with duplicates": unsorted_with_duplicates,
     "int16 values": lambda X: sparse.csr_array(X.astype(np.int16)),
     "csr_matrix": sparse.csr_matrix,
-    **{name: getattr(sparse, f"{name}_array") for name in ("csr", "csc", "coo", "lil", "bsr", "dok")},
+    **{
+        name: getattr(sparse, f"{name}_array")
+        for name in ("csr", "csc", "coo", "lil", "bsr", "dok")
+    },
 }
 
 

@@ -32,4 +32,4 @@ def test_two_components_follow_a_bend():
     random = np.random.default_rng(0)
     x = random.uniform(-1, 1, (1000, 1))
     model = MixtureRegressor(2, random_state=0).fit(x, abs(x[:, 0]) + random.normal(0, 0.02, 1000))
-    np.testing.assert_allclose(model.predict([[-0.7], [0.5]]), [0.7, 0.5], a.02)
+    np.testing.assert_allclose(model.predict([[-0.7], [0.5]]), [0.7, 0.5], atol=0.02)

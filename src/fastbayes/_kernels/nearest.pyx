@@ -14,6 +14,8 @@ import numpy as np
 
 cdef enum:
     DIRECT_WIDTH = 4  # up to this many columns, the filter saves nothing
+    PAIRED_WIDTH = 64  # from this many, a few rows or centres are compared pair by pair
+    FEW = 6
 
 cdef real SMALLEST_ROOT = 1e-17 if SINGLE else 1e-150  # squares under its own may have underflowed
 
@@ -49,10 +51,22 @@ cdef class Centres:
         # The error of a sum of d terms is at most d roundings, and in practice under √d.
         self.rounding = (min(<double>d, 4 * sqrt(d)) + 4) * EPSILON
         if d > DIRECT_WIDTH:
-            self.origin = new_table(middle_of(centres), (d,))
+            self.choose_origin()
             self.doubled, self.negated_norms = new_buffer(padded * d), new_buffer(padded)
             for c in range(padded):
                 self.prepare_filter(c)
+
+    cdef int choose_origin(self) except -1:
+        """The median of three centres, which one stray does not move."""
+        cdef const real* first = self.centres.data
+        cdef Py_ssize_t j
+        cdef Vec a, b, c
+        self.origin = new_buffer(self.d)
+        for j in steps(0, self.d, LANES):
+            a, b = load(first + j), load(first + self.k // 2 * self.d + j)
+            c = load(first + (self.k - 1) * self.d + j)
+            store(self.origin.data + j, maximum(minimum(a, b), minimum(maximum(a, b), c)))
+        return 0
 
     cdef void prepare_filter(self, Py_ssize_t c) noexcept nogil:
         cdef const real* centre = self.centres.data + c * self.d
@@ -99,14 +113,19 @@ cdef class Centres:
         cdef Tile rows
         cdef uint64_t unsure = 0
         cdef bint direct = self.d <= DIRECT_WIDTH or (size <= LANES and bounds == NULL)
+        cdef bint paired = bounds == NULL and listed == NULL and self.d >= PAIRED_WIDTH and (
+            size <= LANES // 2 or (self.k <= FEW and X.column_stride == 1)
+        )
         for first in steps(0, size, ROWS):
             rows = Tile(NULL, first, min(<Py_ssize_t>ROWS, size - first))
             if listed:
                 rows.listed = listed + first
                 X.gather_tile(rows.listed, rows.count, tile)
-            else:
+            elif not paired:
                 X.read_tile(first, rows.count, 0, self.d, tile)
-            if direct:
+            if paired:
+                unsure = self.compare_pairs(X, rows, labels, tile)
+            elif direct:
                 self.search_directly(X, tile, rows, labels, bounds)
             else:
                 unsure = self.filter(tile, rows, labels, bounds)
@@ -120,6 +139,23 @@ cdef class Centres:
                 rows.listed = doubtful + n_doubtful
                 X.gather_tile(rows.listed, rows.count, tile)
                 self.search_directly(X, tile, rows, labels, bounds)
+
+    cdef uint64_t compare_pairs(self, Matrix X, Tile rows, int32_t* labels, real* x) noexcept nogil:
+        """Label rows with columns in lanes. Returns a bit for each that is too close to call."""
+        cdef uint64_t unsure = 0
+        cdef Py_ssize_t row, c
+        cdef real squares, best, second
+        for row in range(rows.first, rows.first + rows.count):
+            X.read_row(row, row + 1, x)
+            best = second = INFINITE
+            for c in range(self.k):
+                squares = squared_distance(x, self.centres.data + c * self.d, self.d)
+                second = min(second, max(squares, best))
+                if squares < best:
+                    best, labels[row] = squares, c
+            if not best * (1 + 4 * self.rounding) + SMALLEST_ROOT * SMALLEST_ROOT < second:
+                unsure |= <uint64_t>1 << (row - rows.first)
+        return unsure
 
     cdef void search_directly(
         self, Matrix X, const real* tile, Tile rows, int32_t* labels, Bounds* bounds

@@ -104,6 +104,8 @@ cdef class Tally:
         cdef double* table = self.table(sums, self.stride)
         cdef double* flow = self.table(flows, 3)
         cdef Py_ssize_t row, following, line, side, size = 0
+        cdef Py_ssize_t held = -self.height  # the first row in the strip
+        cdef const real* x = self.strip.data
         cdef Py_ssize_t lines[2]
         cdef double weight, sign
         with nogil:
@@ -117,8 +119,15 @@ cdef class Tally:
                     continue
                 if self.X.sparse:
                     size = self.X.read_entries(row, False)
-                else:
+                elif self.X.column_stride == 1:
                     self.X.read_row(row, following, self.strip.data)
+                else:  # its neighbours share its cache lines
+                    if row >= held + self.height:
+                        held = row
+                        self.X.read_strip(
+                            row, min(self.height, self.X.n_rows - row), self.strip.data
+                        )
+                    x = self.strip.data + (row - held) * self.width
                 for side in range(2):
                     line, sign = lines[side], 1 - 2 * side
                     if line < 0:
@@ -128,7 +137,7 @@ cdef class Tally:
                     if self.X.sparse:
                         self.add_sparse(table + line * self.stride, size, sign * weight)
                     else:
-                        self.add_dense(table + line * self.stride, self.strip.data, sign * weight)
+                        self.add_dense(table + line * self.stride, x, sign * weight)
         self.X.check(0)
 
     def add_moments(

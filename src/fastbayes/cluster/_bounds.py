@@ -30,8 +30,7 @@ class Labeller:
 
     def relabel(self, source: Source, centroids: Centroids) -> None:
         cost, k = centroids.cost(source.X), len(centroids.centres)
-        worthwhile = cost > _LEAST_ROW_COST and source.n_rows > max(ONE_BLOCK_COST / cost, 4 * k)
-        if self.rest or source.sparse or not worthwhile:
+        if self.rest or not _are_worthwhile(source, k, cost):
             self.rest, self.bounded = max(self.rest - 1, 0), None
             self.labels = centroids.nearest(source.X, source.n_threads)
             return
@@ -68,6 +67,15 @@ class Labeller:
         return source.with_state(labels=self.labels, **self.bounds).map_reduce(
             run, cost=cost, exact=True
         )
+
+
+def _are_worthwhile(source: Source, k: int, cost: float) -> bool:
+    """With few centres, a pass costs little more than reading the rows, best done in order."""
+    X, is_brief = source.X, source.n_rows * cost < 10 * ONE_BLOCK_COST
+    is_scattered = isinstance(X, np.ndarray) and X.shape[1] > 4 and X.strides[1] != X.itemsize
+    if source.sparse or (k < _GROUPED_CENTRES and is_brief) or (k < 64 and is_scattered):
+        return False
+    return cost > _LEAST_ROW_COST and source.n_rows > max(ONE_BLOCK_COST / cost, 4 * k)
 
 
 def _span(source: Source, k: int, kernels: Kernels) -> int:

@@ -124,8 +124,11 @@ def _sorted_dense(X: Rows, n_threads: int) -> tuple[Array, Array, Array]:
         return values[rows], rows.astype(np.int32)
 
     columns = for_each(sort, range(X.shape[1]), n_threads if len(array) > 5000 else 1)
-    values, rows = zip(*columns, strict=True)
-    return np.concatenate(values), np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+    starts = np.cumsum([0, *(len(rows) for _, rows in columns)])
+    values, rows = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
+    for start, stop in reversed(list(pairwise(starts))):  # each column is freed once it is copied
+        values[start:stop], rows[start:stop] = columns.pop()
+    return values, rows, starts
 
 
 def _sorted_sparse(X: SparseRows) -> tuple[Array, Array, Array]:

@@ -14,8 +14,8 @@ from .._types import Array
 
 # Every start is first run loosely. It then goes on until, at its present pace, it would need
 # this many iterations to catch the leader; within these limits on the gain of an iteration.
-_PATIENCE = 300
-_LOOSEST_GAIN_PER_ROW, _TIGHTEST_TOTAL_GAIN = 1e-4, 2e-4
+_PATIENCE = 200
+_LOOSEST_GAIN_PER_ROW, _TIGHTEST_TOTAL_GAIN = 3e-4, 2e-4
 _MOST_ITERATIONS = 2000
 
 SELECTION = np.dtype(
