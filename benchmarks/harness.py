@@ -15,7 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 SECONDS_PER_CONTESTANT = 1.5
-LONG_SECONDS = 4  # a call this long averages out the noise by itself
+LONG_SECONDS = 2  # a call this long averages out the noise by itself
 SETTLING_SECONDS = 0.25  # BLAS and OpenMP threads spin for a while after their work
 
 
@@ -75,7 +75,7 @@ def at_best_thread_count(call: Callable[[], Any]) -> tuple[float, Any]:
     for n_threads in sorted({1, os.cpu_count()}, reverse=True):
         with threadpool_limits(n_threads):
             runs.append(best_seconds(call))
-        if runs[0][0] > 5 * LONG_SECONDS:  # threads hurt only where the steps are brief
+        if runs[0][0] > 10 * LONG_SECONDS:  # threads hurt only where the steps are brief
             break
     return min(runs, key=lambda run: run[0])
 

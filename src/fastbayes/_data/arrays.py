@@ -72,9 +72,9 @@ def read_rows(X: Any, expected: Columns, model: str, takes_sparse: bool) -> Rows
         and expected.names is None
     ):
         return X
-    if expected.names is not None and (plain := _plain_frame(X)):
-        if plain[1] == expected.names.tolist():
-            return plain[0]
+    plain = None if expected.names is None else _plain_frame(X)
+    if plain and np.array_equal(plain[1], expected.names):
+        return plain[0]
     if isinstance(X, Mapping) and not issparse(X):
         raise ValueError(f"{model} takes rows of numbers, not a dict. Pass an array or a frame.")
     if expected.names is not None or _may_have_names(X):
@@ -95,7 +95,7 @@ def read_new_rows(X: Any, model: str, takes_sparse: bool) -> tuple[Rows, Columns
     """X, and the columns that later input must match."""
     names = None
     if plain := _plain_frame(X):
-        X, names = plain[0], np.array(plain[1], object)
+        X, names = plain
     elif _may_have_names(X):
         stand_in = _stand_in(model)()
         validate_data(stand_in, X, skip_check_array=True)
@@ -111,14 +111,14 @@ def float_dtype(values: Rows) -> DType:
     return FLOAT32 if values.dtype.char == "f" else FLOAT64
 
 
-def _plain_frame(X: Any) -> tuple[Array, list[str]] | None:
-    """The values and names of a pandas frame that has only NumPy's numbers, under distinct names."""
+def _plain_frame(X: Any) -> tuple[Array, Array] | None:
+    """The values and names of a pandas frame of NumPy's numbers, under distinct names."""
     if not nw.dependencies.is_pandas_dataframe(X) or X.empty:
         return None
     names = X.columns.tolist()
     is_numeric = all(isinstance(it, np.dtype) and it.kind in "fiu" for it in set(X.dtypes.tolist()))
     is_named = set(map(type, names)) == {str} and len(set(names)) == len(names)
-    return (X.to_numpy(), names) if is_numeric and is_named else None
+    return (X.to_numpy(), np.array(names, object)) if is_numeric and is_named else None
 
 
 def _may_have_names(X: Any) -> bool:

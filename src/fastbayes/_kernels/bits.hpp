@@ -5,13 +5,13 @@
 
 #ifdef _MSC_VER
 #include <intrin.h>
-inline void prefetch(const void* address) { _mm_prefetch((const char*)address, _MM_HINT_T0); }
+inline void prefetch(const void* address) { _mm_prefetch((const char*)address, _MM_HINT_T1); }
 inline int lowest_bit(std::uint64_t bits) {
     unsigned long position;
     _BitScanForward64(&position, bits);
     return int(position);
 }
 #else
-inline void prefetch(const void* address) { __builtin_prefetch(address); }
+inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 inline int lowest_bit(std::uint64_t bits) { return __builtin_ctzll(bits); }
 #endif
