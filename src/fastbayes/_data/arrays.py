@@ -73,7 +73,7 @@ def read_rows(X: Any, expected: Columns, model: str, takes_sparse: bool) -> Rows
     ):
         return X
     plain = None if expected.names is None else _plain_frame(X)
-    if plain and np.array_equal(plain[1], expected.names):
+    if plain and np.array_equal(plain[1], np.asarray(expected.names)):
         return plain[0]
     if isinstance(X, Mapping) and not issparse(X):
         raise ValueError(f"{model} takes rows of numbers, not a dict. Pass an array or a frame.")
