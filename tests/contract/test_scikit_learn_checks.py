@@ -1,4 +1,5 @@
 import pytest
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastbayes
@@ -17,7 +18,8 @@ def expected_failures(estimator):
     if isinstance(estimator, fastbayes.SemiSupervisedNB):
         return {"check_classifiers_classes": "The check uses -1 as a class."}
     if "n_init" in estimator.get_params():
-        names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+        kinds = ("dense", "sparse") if get_tags(estimator).input_tags.sparse else ("dense",)
+        names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in kinds)
         failures = dict.fromkeys(names, RANDOM_START)
         if isinstance(estimator, fastbayes.SoftKMeans):
             names = (f"check_estimator_sparse_{kind}" for kind in ("array", "matrix"))
