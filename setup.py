@@ -20,7 +20,7 @@ else:
     FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
     FLAGS += ["-fvisibility=hidden", "-Wno-psabi"]
     FLAGS += os.environ.get("FASTBAYES_FLAGS", "").split()  # last, so that they win
-    AVX2 = ["-mavx2", "-mfma"]
+    AVX2 = ["-mavx2", "-mfma", "-mf16c"]
     AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
     LEVELS = {"baseline": [], "avx2": AVX2, "avx512": AVX512}
 if not PLATFORM.endswith(("x86_64", "amd64")):

@@ -34,3 +34,7 @@ def fashion_mnist():
         np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16) for path in files
     ]
     return np.concatenate(pixels).reshape(-1, 784).astype(np.float32)
+
+
+def embeddings():
+    return np.load(FOLDER / "embeddings.npy")

@@ -12,11 +12,31 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import fastbayes
 
 SECONDS_PER_CONTESTANT = 1.5
 LONG_SECONDS = 2  # a call this long averages out the noise by itself
 SETTLING_SECONDS = 0.25  # BLAS and OpenMP threads spin for a while after their work
+
+
+# OpenBLAS's kernels for each instruction set. The first is known to every release.
+BLAS_KERNELS = {"avx512": ("SkylakeX", "Cooperlake", "SapphireRapids"), "avx2": ("Haswell", "Zen")}
+
+
+def match_blas_kernels() -> None:
+    """Restart the script if a rival's OpenBLAS is not at our instruction set. Call it after the
+    imports. The one in faiss's wheel takes some new processors for a Pentium 4."""
+    wanted = BLAS_KERNELS.get(fastbayes.build_info()["simd"])
+    found = [it["architecture"] for it in threadpool_info() if it["internal_api"] == "openblas"]
+    if wanted and not set(found) <= set(wanted):
+        if os.environ.get("OPENBLAS_CORETYPE") == wanted[0]:
+            sys.exit(f"OpenBLAS runs {found}, although it was asked for {wanted[0]}.")
+        os.environ.pop("OPENBLAS_L2_SIZE", None)
+        os.environ["OPENBLAS_CORETYPE"] = wanted[0]
+        os.execv(sys.executable, sys.orig_argv)
+    print("fastbayes", fastbayes.build_info(), "BLAS kernels:", *found)
 
 
 def close(tolerance: float) -> Callable[[Any, Any], bool]:

@@ -12,13 +12,11 @@ import core
 import datasets
 import mixtures
 import tables_and_text
-from harness import HEADER, measure
+import wide_clustering
+from harness import HEADER, match_blas_kernels, measure
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_info
 
-import fastbayes
-
-MODULES = core, tables_and_text, mixtures, clustering, boosting
+MODULES = core, tables_and_text, mixtures, clustering, wide_clustering, boosting
 SUITES = {suite.__name__: suite for module in MODULES for suite in module.SUITES}
 
 
@@ -33,9 +31,8 @@ def main() -> int:
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
     warnings.simplefilter("ignore", ConvergenceWarning)  # iteration counts are fixed on purpose
 
-    print("fastbayes", fastbayes.build_info())
+    match_blas_kernels()
     print(*(f"{name} {version(name)}" for name in ("numpy", "scikit-learn", "faiss-cpu")), sep=", ")
-    print("BLAS kernels:", *(pool.get("architecture") or "" for pool in threadpool_info()))
     print(HEADER)
     agreed = [
         measure(problem, arguments.memory)

@@ -12,6 +12,7 @@ from functools import partial
 import faiss
 import numpy as np
 import pandas as pd
+from harness import match_blas_kernels
 from scipy.sparse import csr_array
 from sklearn import cluster, mixture, naive_bayes
 from sklearnex.cluster import KMeans as OneDAL
@@ -159,6 +160,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--most-work", type=float, default=5e7)
     arguments = parser.parse_args()
+    match_blas_kernels()
     warnings.simplefilter("ignore")
     columns = ["model", "call", "n", "d", "k", "form", "ms", "lead", "rival"]
     table = pd.DataFrame(

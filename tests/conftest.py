@@ -22,3 +22,34 @@ def float64(request):
 def kernels(request):
     """The same in both precisions."""
     return _module(*request.param)
+
+
+@pytest.fixture(
+    params=[
+        (level, fused)
+        for level in cpu.supported_levels()
+        for fused in {False, cpu.fuses_dots(level)}
+    ],
+    ids=lambda pair: pair[0] + "-fused" * pair[1],
+)
+def route(request):
+    """The single-precision kernels, and whether to fuse: each route for 8-bit products."""
+    return _module(request.param[0], 32), request.param[1]
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """`calls(owner, name)` is a list that gains each call's arguments and result."""
+
+    def watch(owner, name):
+        function, seen = getattr(owner, name), []
+
+        def watched(*arguments):
+            result = function(*arguments)
+            seen.append((*arguments, result))
+            return result
+
+        monkeypatch.setattr(owner, name, watched)
+        return seen
+
+    return watch

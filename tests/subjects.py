@@ -123,6 +123,7 @@ SUBJECTS = [
         fastbayes.KMeans(3, metric="cosine", refine=True, random_state=0),
         "array sparse zero copies",
     ),
+    subject(fastbayes.KMeans(3, algorithm="approximate", random_state=0), "array sparse zero"),
     subject(
         fastbayes.AdaBoostClassifier(n_estimators=9),
         "labels weights zero array sparse gaps copies local",

@@ -1,7 +1,12 @@
-// Checks simd.hpp against <cmath>, where no Python is at hand, as under an emulator.
+// Checks simd.hpp and dots.hpp against <cmath>, where no Python is at hand, as under an emulator.
 #include <cstdio>
+#include <initializer_list>
 
+#include "cpu.hpp"
 #include "simd.hpp"
+#if FASTBAYES_BITS == 32
+#include "dots.hpp"
+#endif
 
 using namespace simd;
 
@@ -35,6 +40,28 @@ int main() {
         expect(sum_lanes(x), total);
         expect(lane_bits(less(x, edge)), 1);
         expect(any(is_nan(x)), false);
+        expect(least_lane(x), values[0][0]);
+        half halves[LANES];  // 1 + j / 1024, times a power of two
+        for (int j = 0; j < LANES; j++) halves[j].bits = (1 + step % 30) << 10 | j;
+        for (int j = 0; j < LANES; j++)
+            expect(load(halves)[j], std::ldexp(1 + j / 1024.0, step % 30 - 14));
+#if FASTBAYES_BITS == 32
+        std::uint8_t row[ROWS];
+        std::int8_t centre[ROWS];
+        std::int32_t zero = 0, product = 0;
+        for (int j = 0; j < ROWS; j++) {
+            const int code = (step * 7 + j * 37) % 255 - 127;
+            store_rounded(reinterpret_cast<std::uint8_t*>(values), splat(ROUNDER + ROW_ZERO + code));
+            std::memcpy(row + j, values, 1);
+            centre[j] = (step * 11 + j * 29) % 129 - 64;
+            product += (code + ROW_ZERO) * centre[j];
+        }
+        for (bool fused : {false, has_dot_products(LANES / 8)}) {
+            Words sums = dot_codes(splat_codes(&zero), load_words(row), load_words(centre), fused);
+            expect(sum_words(sums), product);
+            expect(sum_lanes(as_reals(sums)), product);
+        }
+#endif
     }
     std::printf("%d lanes of %d bits: %d faults\n", LANES, FASTBAYES_BITS, faults);
     return faults != 0;

@@ -143,6 +143,8 @@ def _set_up_clusterer(twin: Any, state: Any) -> None:
     k, d = state.centroids.centres.shape
     rows = np.arange(k, dtype=state.centroids.centres.dtype)[:, None] * np.ones(d, np.float32)
     arguments = twin.get_params() | {"n_clusters": k}
+    if arguments.get("algorithm") == "approximate":
+        arguments["algorithm"] = "lloyd"
     twin.set_params(n_clusters=k, init=rows, n_init=1, verbose=0, random_state=0)
     if hasattr(twin, "partial_fit"):
         twin.set_params(reassignment_ratio=0).partial_fit(rows, sample_weight=state.counts)

@@ -2,12 +2,18 @@
 
 from importlib.metadata import version
 
-from ._kernels import LEVEL
+from ._kernels import FUSED_DOTS, LEVEL, float32
 from ._parallel import thread_count
 
 __version__ = version("fastbayes")
 
 
 def build_info() -> dict[str, str | int]:
-    """The `"version"`, the instruction set in use (`"simd"`) and the default `"n_threads"`."""
-    return {"version": __version__, "simd": LEVEL, "n_threads": thread_count(None)}
+    """The `"version"`, the instruction set in use (`"simd"`), the route that k-means takes for
+    8-bit products (`"int8"`), and the default `"n_threads"`."""
+    return {
+        "version": __version__,
+        "simd": LEVEL,
+        "int8": float32.dot_routes[FUSED_DOTS],
+        "n_threads": thread_count(None),
+    }

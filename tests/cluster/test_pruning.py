@@ -6,10 +6,7 @@ from sklearn import cluster
 from subjects import blobs, peak_bytes
 
 from fastbayes import KMeans, kmeans_plusplus
-from fastbayes._kernels import float64
-from fastbayes._parallel import Source
-from fastbayes.cluster import _bounds
-from fastbayes.cluster._sketch import sketch_of
+from fastbayes.cluster import _bounds, _potentials
 
 
 def flat_rows(n, d, dtype=np.float64):
@@ -44,9 +41,10 @@ def test_bounds_take_no_more_memory_than_the_rows():
 
 
 @pytest.mark.parametrize("offset", [0, 1000])
-def test_sketched_seeding_draws_scikit_learns_rows(offset):
+def test_filtered_seeding_draws_scikit_learns_rows(offset, calls):
     X, weights = flat_rows(9000, 130) + offset, np.random.default_rng(0).integers(3, size=9000)
-    assert sketch_of(Source(X), 40, float64) is not None
     arguments = {"sample_weight": weights, "random_state": 0}
+    tries = calls(_potentials.FilteredPotentials, "_try")
     expected = cluster.kmeans_plusplus(X - offset, 40, **arguments)[1]
     np.testing.assert_array_equal(kmeans_plusplus(X, 40, **arguments)[1], expected)
+    assert len(tries) >= 39

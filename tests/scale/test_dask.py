@@ -137,6 +137,21 @@ def test_seeding_finds_a_small_far_cluster_in_a_few_passes():
     assert len(reads) <= 10
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_the_approximate_fit_on_partitions_that_are_sorted(client, on_cluster, metric):
+    X, y = blobs(12_000, 200, 60)
+    X, weights = X[y.argsort()].astype("f4"), 1.0 * (np.arange(12_000) >= 10)
+    rows = da.from_array(X, chunks=((10, 0, 1, 5000, 6989), -1))
+    model = fastbayes.KMeans(60, algorithm="approximate", metric=metric, random_state=0)
+    best = clone(model).set_params(algorithm="lloyd", init=X[100::200]).fit(X, None, weights)
+    with dask.config.set(scheduler=client if on_cluster else "threads"):
+        model.fit(rows, sample_weight=weights)
+        np.testing.assert_array_equal(model.labels_.compute(), model.predict(X))
+    assert model.inertia_ == pytest.approx(-model.score(X, None, weights), rel=1e-5)
+    assert model.inertia_ < 1.002 * best.inertia_
+
+
 @pytest.mark.parametrize("model", [fastbayes.GaussianNB(), fastbayes.KMeans(2)], ids=repr)
 @pytest.mark.parametrize(
     "fault", ["infinity", "negative weight", "no weight", "few weights", "no rows"]

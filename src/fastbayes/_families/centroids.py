@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from .._data.arrays import float_dtype
+from .._data.views import stored
 from .._kernels import Kernels, float32, float64
 from .._parallel import Source, row_cost
 from .._parallel.source import ONE_BLOCK_COST
@@ -12,9 +13,26 @@ from .._record import derived
 from .._types import FLOAT32, Array, DType, Rows, is_sparse
 from .model import Components, Model, within_float32
 from .moments import TOO_LARGE
+from .rounding import can_round, frame_around, rounded, rounded_cost
 
 if TYPE_CHECKING:
-    from .._kernels.vector import Centres, Density
+    from .._kernels.vector import Centres, Density, RoundedCentres
+
+_LEAST_ROUNDED_ROWS = 64  # fewer do not repay the rounding of the centres
+
+
+def suits_rounding(X: Rows, k: int, least_gain: float = 1.6) -> bool:
+    """The direct search's cost is overrated where centres are many, hence the margin."""
+    return can_round(X, k) and least_gain * rounded_cost(X.shape[1], k) < _direct_cost(X, k)
+
+
+def search_cost(X: Rows, k: int) -> float:
+    """That of finding a row's nearest centre."""
+    return rounded_cost(X.shape[1], k) if suits_rounding(X, k) else _direct_cost(X, k)
+
+
+def _direct_cost(X: Rows, k: int) -> float:
+    return row_cost(X, k) * float_dtype(X).itemsize / 8
 
 
 class Centroids(Components):
@@ -54,15 +72,23 @@ class Centroids(Components):
     def search(self, X: Rows) -> "Centres":
         return self._search(X)[0]
 
+    @derived
+    def _rounded(self) -> "RoundedCentres | None":
+        return rounded(frame_around(self.centres), self.centres)
+
+    def _is_filtered(self, X: Rows) -> bool:
+        is_large = X.shape[0] >= _LEAST_ROUNDED_ROWS and suits_rounding(X, len(self.centres))
+        return is_large and self._rounded is not None
+
     def prepare(self, X: Rows) -> None:
         """Build the kernels' tables for such rows now, before threads race to."""
-        if not is_sparse(X):
-            self._search(X)
-        else:
+        if is_sparse(X):
             self._model.plan(X)
+        elif not self._is_filtered(X):
+            self._search(X)
 
     def cost(self, X: Rows) -> float:
-        return row_cost(X, len(self.centres)) * float_dtype(X).itemsize / 8
+        return _direct_cost(X, len(self.centres))
 
     def nearest(self, X: Rows, n_threads: int | None) -> Array:
         """Each row's nearest centre. Ties go to the first."""
@@ -74,6 +100,11 @@ class Centroids(Components):
             ):
                 raise ValueError(TOO_LARGE)
             return labels
+        if self._is_filtered(X):
+            Source(X, n_threads=n_threads).fill(
+                self._filter, labels, search_cost(X, len(self.centres))
+            )
+            return labels
         centres, brief_rows = self._search(X)
         if isinstance(X, np.ndarray) and len(X) < brief_rows:
             centres.nearest(X, labels)
@@ -81,15 +112,35 @@ class Centroids(Components):
             Source(X, n_threads=n_threads).fill(centres.nearest, labels, self.cost(X))
         return labels
 
-    def two_nearest(self, X: Rows) -> tuple[Array, Array, Array]:
-        """Each row's label, and to within rounding its distances to that centre and the next."""
+    def _filter(self, X: Rows, labels: Array) -> None:
+        assert self._rounded is not None
+        self.decide(X, *float32.RoundedSearch(self._rounded, X, labels).label_all(), labels)
+
+    def decide(self, X: Rows, doubtful: Array, contested: Array | None, labels: Array) -> None:
+        """Label the rows that the 8-bit search left in doubt, among some centres or all."""
+        if not len(doubtful):
+            return
+        if contested is None and 4 * len(doubtful) > 3 * len(labels):
+            self.search(X).nearest(X, labels)
+            return
+        found = np.empty(len(doubtful), np.int32)
+        is_open = contested is None
+        search = self.search(X) if is_open else self.kernels(X).Centres(self.centres[contested])
+        search.nearest(X[doubtful], found)
+        labels[doubtful] = found if contested is None else contested[found]
+
+    def two_nearest(self, X: Rows, factors: Array | None = None) -> tuple[Array, Array, Array]:
+        """Each row's label, and to within rounding its distances to that centre and the next.
+
+        On sparse rows, the squared distances to each centre are multiplied by any factors.
+        """
         if is_sparse(X):
-            distances = self.distances(X, 1)
+            distances = self.distances(X, 1) * (1 if factors is None else np.sqrt(factors))
             first, second = np.partition(distances, 1, axis=1)[:, :2].T
-            return distances.argmin(axis=1), first, second
+            return distances.argmin(axis=1).astype(np.int32), first, second
         kernels, labels = self.kernels(X), np.zeros(X.shape[0], np.int32)
         first, second = np.empty((2, len(labels)), kernels.dtype)
-        kernels.bound_rows(self.search(X), X, labels, first, second, 0)
+        kernels.bound_rows(self.search(X), X, labels, first, second)
         return labels, first, second
 
     def distances(self, X: Rows, n_threads: int | None) -> Array:
@@ -98,7 +149,7 @@ class Centroids(Components):
 
     def squared_errors(self, X: Rows, labels: Array, n_threads: int | None) -> Array:
         """From each row to its nearest centre, which `labels` names."""
-        if isinstance(X, np.ndarray):
+        if isinstance(stored(X), np.ndarray):
             return self._search(X)[0].squared_distances(X, labels)
         scorer, errors = self._model.plan(X).scorer, np.empty(X.shape[0])
         Source(X, n_threads=n_threads).fill(

@@ -7,14 +7,18 @@ from typing import TYPE_CHECKING, Any
 from . import cpu
 
 
-def _choose_level() -> str:
-    cap = os.environ.get("FASTBAYES_SIMD", "").strip().lower() or cpu.LEVELS[-1]
-    if cap not in cpu.LEVELS:
-        raise ValueError(f"FASTBAYES_SIMD must be one of {', '.join(cpu.LEVELS)}; got {cap!r}.")
-    return cpu.supported_levels()[: cpu.LEVELS.index(cap) + 1][-1]
+def _choose_level() -> tuple[str, bool]:
+    """The instruction set, and whether its dot-product instruction is used too."""
+    caps = [*cpu.LEVELS, *(f"{level}-vnni" for level in cpu.LEVELS[1:])]
+    cap = os.environ.get("FASTBAYES_SIMD", "").strip().lower() or caps[-1]
+    if cap not in caps:
+        raise ValueError(f"FASTBAYES_SIMD must be one of {', '.join(caps)}; got {cap!r}.")
+    widest, _, vnni = cap.partition("-")
+    level = cpu.supported_levels()[: cpu.LEVELS.index(widest) + 1][-1]
+    return level, bool(vnni) and cpu.fuses_dots(level)
 
 
-LEVEL = _choose_level()
+LEVEL, FUSED_DOTS = _choose_level()
 
 if TYPE_CHECKING:
     from . import vector as float32
@@ -25,4 +29,4 @@ else:
 
 Kernels = Any  # float32 or float64; a module cannot be named as a type
 
-__all__ = ["LEVEL", "Kernels", "float32", "float64"]
+__all__ = ["FUSED_DOTS", "LEVEL", "Kernels", "float32", "float64"]

@@ -2,11 +2,10 @@
 #
 # `upper` exceeds a row's distance to its own centre, and `lower` is under its distance to others.
 # Both keep a margin for the rounding of any sum of squares, so a row is skipped only where the
-# plain search would leave its label. Each `relabel` returns its work, in rows searched in full.
+# plain search would leave its label. `relabel` returns its work, in rows searched in full.
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -30,21 +29,17 @@ cdef class BoundedRows:
 
     def __init__(
         self, Centres centres not None, values, cnp.ndarray labels not None,
-        cnp.ndarray upper not None, cnp.ndarray lower not None, Py_ssize_t span,
+        cnp.ndarray upper not None, cnp.ndarray lower not None,
     ):
         self.centres, self.X = centres, new_matrix(values, centres.d, False)
-        if span < 0 or (span and centres.d <= DIRECT_WIDTH):
-            raise ValueError("Bounds by group need wide rows.")
         cdef Py_ssize_t n = self.X.n_rows
-        self.bounds.span = span
-        self.bounds.width = round_up((centres.k + span - 1) // span, LANES) if span else 1
         check_output(labels, n)
         check_output(upper, n)
-        check_output(lower, n * self.bounds.width)
+        check_output(lower, n)
         self.labels = <int32_t*>labels_of(labels, n, centres.k)
         self.bounds.upper = <real*>items_of(upper, REAL_TYPE, n)
-        self.bounds.lower = <real*>items_of(lower, REAL_TYPE, n * self.bounds.width)
-        self.tile = centres.new_scratch(span > 0)
+        self.bounds.lower = <real*>items_of(lower, REAL_TYPE, n)
+        self.tile = centres.new_scratch()
         self.waiting_array = np.empty(n + 1, np.intp)
         self.waiting = <Py_ssize_t*>cnp.PyArray_DATA(self.waiting_array)
 
@@ -62,13 +57,9 @@ cdef class BoundedRows:
         return n_waiting
 
 
-def bound_rows(Centres centres, values, labels, upper, lower, Py_ssize_t span):
-    """Label every row and set its bounds: one lower bound, or one for each `span` centres."""
-    cdef BoundedRows rows = BoundedRows(centres, values, labels, upper, lower, span)
-    cdef Buffer zeros = new_buffer(rows.bounds.width)
-    clear(zeros.data, rows.bounds.width)
-    rows.bounds.travelled = zeros.data
-    rows.search(rows.X.n_rows)
+def bound_rows(Centres centres, values, labels, upper, lower):
+    """Label every row and set its bounds. Returns the work."""
+    return BoundedRows(centres, values, labels, upper, lower).search(len(labels))
 
 
 cdef struct Neighbourhood:
@@ -130,7 +121,7 @@ cdef class Neighbourhoods:
             )
 
     def relabel(self, values, labels, upper, lower):
-        cdef BoundedRows rows = BoundedRows(self.centres, values, labels, upper, lower, 0)
+        cdef BoundedRows rows = BoundedRows(self.centres, values, labels, upper, lower)
         cdef Py_ssize_t first, n_waiting = 0, n = rows.X.n_rows
         cdef uint64_t unsettled
         with nogil:
@@ -172,95 +163,3 @@ cdef class Neighbourhoods:
             store(lower + i, other)
             settled |= lane_bits(less(own, other)) << i
         return ~settled & (~<uint64_t>0 >> (64 - ROWS))
-
-
-@cython.final
-cdef class Groups:
-    """A lower bound for each group of `span` centres: Yinyang's, or with a span of 1, Elkan's.
-
-    A bound is stored plus the distance that its group had `travelled` when it was set. So the
-    bounds of a row that stays are only read.
-    """
-
-    cdef Centres centres
-    cdef Buffer drifts, travelled, travelled_at_most
-    cdef Py_ssize_t span, n_groups
-    cdef real pair_cost  # of a distance by itself, over that of one in a tile
-
-    def __init__(self, Centres centres not None, drifts, travelled, Py_ssize_t span):
-        if span < 1:
-            raise ValueError("A group needs a centre.")
-        self.centres, self.span, self.n_groups = centres, span, (centres.k + span - 1) // span
-        self.pair_cost = 3 + 20.0 * LANES / centres.d
-        self.drifts = new_table(drifts, (centres.k,))
-        self.travelled = new_table(travelled, (self.n_groups,))
-        self.travelled_at_most = new_table(travelled * (1 + 4 * EPSILON), (self.n_groups,))
-
-    def relabel(self, values, labels, upper, lower):
-        cdef BoundedRows rows = BoundedRows(self.centres, values, labels, upper, lower, self.span)
-        cdef Buffer x = new_buffer(self.centres.d)
-        cdef Py_ssize_t listed[CHUNK + 1]
-        cdef Py_ssize_t first, row, i, n_listed, pairs, n_waiting = 0, n_pairs = 0
-        cdef real* own = rows.bounds.upper
-        rows.bounds.travelled = self.travelled.data
-        with nogil:
-            for first in steps(0, rows.X.n_rows, CHUNK):
-                n_listed = 0
-                for row in range(first, min(first + CHUNK, rows.X.n_rows)):
-                    own[row] = (own[row] + self.drifts.data[rows.labels[row]]) * (1 + 2 * EPSILON)
-                    listed[n_listed] = row
-                    n_listed += self.count_rivals(&rows.bounds, row) > 0
-                listed[n_listed] = first
-                for i in range(n_listed):
-                    rows.X.read_row(listed[i], listed[i + 1], x.data)
-                    pairs = self.challenge(x.data, listed[i], rows.labels, &rows.bounds)
-                    rows.waiting[n_waiting] = listed[i]
-                    n_waiting += pairs < 0
-                    n_pairs += max(pairs, -pairs) + 2  # reading the row costs too
-        return rows.search(n_waiting) + <double>n_pairs * self.pair_cost / self.centres.k
-
-    cdef inline Mask within(self, const real* lower, Py_ssize_t group, real own) noexcept nogil:
-        return less(load(lower + group) - load(self.travelled_at_most.data + group), splat(own))
-
-    cdef inline real count_rivals(self, Bounds* bounds, Py_ssize_t row) noexcept nogil:
-        """The groups that may hold a nearer centre."""
-        cdef const real* lower = bounds.lower + row * bounds.width
-        cdef Vec count = splat(0)
-        cdef Py_ssize_t group
-        for group in steps(0, bounds.width, LANES):
-            count = count + select(self.within(lower, group, bounds.upper[row]), splat(1), splat(0))
-        return sum_lanes(count)
-
-    cdef Py_ssize_t challenge(
-        self, const real* x, Py_ssize_t row, int32_t* labels, Bounds* bounds
-    ) noexcept nogil:
-        """Try a row's rivals one by one. Returns how many; negated if it needs a full search."""
-        cdef Py_ssize_t k = self.centres.k, d = self.centres.d, first, group, c, loser, pairs = 1
-        cdef const real* centres = self.centres.centres.data
-        cdef real* lower = bounds.lower + row * bounds.width
-        cdef real grow = 1 + 2 * self.centres.rounding, shrink = 1 - 2 * self.centres.rounding
-        cdef real lost, best = sqrt(squared_distance(x, centres + labels[row] * d, d))
-        cdef uint64_t rivals
-        bounds.upper[row] = best * grow + SMALLEST_ROOT
-        if self.count_rivals(bounds, row) * self.span * self.pair_cost > k:
-            return -pairs
-        for first in steps(0, bounds.width, LANES):
-            rivals = lane_bits(self.within(lower, first, bounds.upper[row]))
-            while rivals:
-                group = first + lowest_bit(rivals)
-                rivals &= rivals - 1
-                lower[group] = INFINITE
-                for c in range(group * self.span, min((group + 1) * self.span, k)):
-                    if c == labels[row]:
-                        continue
-                    loser, lost = c, sqrt(squared_distance(x, centres + c * d, d))
-                    pairs += 1
-                    if lost < best:
-                        loser, lost, labels[row], best = labels[row], best, c, lost
-                        bounds.upper[row] = best * grow + SMALLEST_ROOT
-                    lost = min(lost, 1 / SMALLEST_ROOT) * shrink - SMALLEST_ROOT
-                    if not bounds.upper[row] < lost:  # too close to call
-                        return -pairs
-                    loser = group if loser == c else loser // self.span
-                    lower[loser] = min(lower[loser], lost + self.travelled.data[loser])
-        return pairs

@@ -47,7 +47,7 @@ cdef inline void check_codes(Matrix X, const real* codes, Py_ssize_t size) noexc
     cdef Py_ssize_t i
     for i in steps(0, size, LANES):
         lowest = minimum(load(codes + i), lowest)
-    for i in steps(0, size if X.storage == FLOAT32 or X.storage == FLOAT64 else 0, LANES):
+    for i in steps(0, size if X.storage in (FLOAT16, FLOAT32, FLOAT64) else 0, LANES):
         code = minimum(splat(ROUNDER / 4), load(codes + i))
         part = (code + rounder - rounder) - code
         fraction = maximum(part * part, fraction)

@@ -1,12 +1,14 @@
 # Copy a rectangle of any stored type and strides into lines of reals.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 
 ctypedef fused stored:
     float
     double
+    half
     int64_t
     int32_t
+    int8_t
     uint8_t
 
 
@@ -89,7 +91,7 @@ cdef inline Vec deal_tile(const stored* source, int width, real* tile) noexcept 
     cdef int i, j
     for i in range(ROWS):
         for j in range(width):
-            dealt[j * ROWS + i] = <real>source[i * width + j]
+            dealt[j * ROWS + i] = as_real(source[i * width + j])
     for i in range(width * UNROLL):
         probe = note_non_finite(probe, load(&dealt[i * LANES]))
         store(tile + i * LANES, load(&dealt[i * LANES]))
@@ -123,7 +125,7 @@ cdef bint copy_rectangle(
     for line in range(shape.n_lines if done < shape.n_items else 0):
         store(target + line * stride + round_up(shape.n_items, LANES) - LANES, splat(0))
         for item in range(done, shape.n_items):
-            value = <real>source[line * shape.line_stride + item * shape.item_stride]
+            value = as_real(source[line * shape.line_stride + item * shape.item_stride])
             finite &= value * 0 == 0
             target[line * stride + item] = value
     return finite
@@ -136,13 +138,15 @@ cdef bint gather_rows(
     cdef Vec square[LANES]
     cdef Vec probe = splat(0)
     cdef Py_ssize_t first, j, done = 0
+    cdef const stored* row
     cdef int i, width
     if stride == 1 and d > LANES // 4:
         for first in steps(0, ROWS, LANES):
             for j in steps(0, d, LANES):
                 width = min(<Py_ssize_t>LANES, d - j)
                 for i in range(LANES):
-                    square[i] = load_first(source + starts[first + i] + j, width)
+                    row = source + starts[first + i] + j
+                    square[i] = load(row) if width == LANES else load_first(row, width)
                 transpose(square)
                 for i in range(LANES):
                     if i < width:
@@ -150,7 +154,7 @@ cdef bint gather_rows(
         done = d
     for j in range(done, d):
         for i in range(ROWS):
-            tile[j * ROWS + i] = <real>source[starts[i] + j * stride]
+            tile[j * ROWS + i] = as_real(source[starts[i] + j * stride])
     for j in steps(0, d * ROWS, LANES):
         probe = note_non_finite(probe, load(tile + j))
     return not any_lane(is_nan(probe))

@@ -2,6 +2,7 @@
 
 cdef extern from "cpu.hpp":
     int highest_level()
+    bint has_dot_products(int level)
 
 LEVELS = ("baseline", "avx2", "avx512")
 
@@ -9,3 +10,8 @@ LEVELS = ("baseline", "avx2", "avx512")
 def supported_levels():
     """The instruction sets that this machine runs, narrowest first."""
     return LEVELS[:highest_level() + 1]
+
+
+def fuses_dots(level):
+    """Whether this machine has VNNI, or Arm's dot products, at the width of a level."""
+    return level in supported_levels() and has_dot_products(LEVELS.index(level))

@@ -1,6 +1,6 @@
-# Every vector kernel, in double precision. setup.py compiles this once per instruction set.
+# The double-precision kernels. setup.py compiles this once per instruction set.
 
-include "float32.pyx"
+include "common.pyx"
 include "lookup.pyx"
 include "linear.pyx"
 include "categorical.pyx"

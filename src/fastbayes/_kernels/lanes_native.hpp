@@ -37,18 +37,66 @@ using Mask = decltype(Vec() < Vec());
 SIMD_INLINE Vec broadcast(real value) { return value - Vec{}; }
 SIMD_INLINE Vec select(Mask mask, Vec yes, Vec no) { return mask ? yes : no; }
 
+#ifdef __AVX2__
+// x86 widens LANES small values to 32 bits each, from the start of a register.
+template <class T>
+SIMD_INLINE auto in_register(Lanes<T> lanes) {
+    if constexpr (sizeof lanes == 4) return _mm_cvtsi32_si128(reinterpret<int>(lanes));
+    else if constexpr (sizeof lanes == 8) return _mm_cvtsi64_si128(reinterpret<long long>(lanes));
+    else if constexpr (sizeof lanes == 16) return (__m128i)lanes;
+    else return (__m256i)lanes;
+}
+#if defined(__AVX512F__) && FASTBAYES_BITS == 32
+#define X86_WIDEN(name) _mm512_##name
+#elif defined(__AVX512F__) || FASTBAYES_BITS == 32
+#define X86_WIDEN(name) _mm256_##name
+#else
+#define X86_WIDEN(name) _mm_##name
+#endif
+#endif
+
+template <class T>
+SIMD_INLINE Lanes<std::int32_t> widen(Lanes<T> lanes) {
+    using Wide = Lanes<std::int32_t>;
+#ifdef X86_WIDEN
+    if constexpr (sizeof(T) == 2) return (Wide)X86_WIDEN(cvtepu16_epi32)(in_register<T>(lanes));
+    else if constexpr (T(-1) < 0) return (Wide)X86_WIDEN(cvtepi8_epi32)(in_register<T>(lanes));
+    else return (Wide)X86_WIDEN(cvtepu8_epi32)(in_register<T>(lanes));
+#else
+    return __builtin_convertvector(lanes, Wide);
+#endif
+}
+
+// Between sizes that are far apart, compilers would convert one lane at a time.
 template <class To, class From>
 SIMD_INLINE Lanes<To> convert(Lanes<From> lanes) {
-    // Compilers widen bytes to floats one lane at a time, unless they go through int32.
-    if constexpr (sizeof(From) == 1)
-        return convert<To, std::int32_t>(__builtin_convertvector(lanes, Lanes<std::int32_t>));
+    if constexpr (sizeof(From) <= 2) return convert<To, std::int32_t>(widen<From>(lanes));
+#if defined(__AVX512F__) && FASTBAYES_BITS == 32
+    else if constexpr (sizeof(To) == 1) return (Lanes<To>)_mm512_cvtepi32_epi8((__m512i)lanes);
+#endif
+    else if constexpr (sizeof(To) == 1)
+        return __builtin_convertvector(convert<std::uint16_t, From>(lanes), Lanes<To>);
     else return __builtin_convertvector(lanes, Lanes<To>);
+}
+
+SIMD_INLINE Vec from_halves(Lanes<std::uint16_t> bits) {
+#ifdef X86_WIDEN
+    return convert<real, float>(X86_WIDEN(cvtph_ps)(in_register<std::uint16_t>(bits)));
+#else
+    Vec values{};
+    for (int i = 0; i < LANES; i++) values[i] = as_real(half{bits[i]});
+    return values;
+#endif
 }
 
 template <class T>
 SIMD_INLINE Lanes<T> first_lanes(const T* from, int count) {
     [[maybe_unused]] constexpr int bytes = LANES * sizeof(T);
 #if defined(__AVX512F__)
+    if constexpr (sizeof(T) < 4) {
+        const std::uint64_t mask = (std::uint64_t(1) << count * sizeof(T)) - 1;
+        return reinterpret<Lanes<T>>(_mm256_maskz_loadu_epi8(mask, from));
+    }
     [[maybe_unused]] const std::uint64_t mask = (std::uint64_t(1) << count * sizeof(T) / 4) - 1;
     if constexpr (bytes == 64) return (Lanes<T>)_mm512_maskz_loadu_epi32(mask, from);
     if constexpr (bytes == 32) return (Lanes<T>)_mm256_maskz_loadu_epi32(mask, from);
@@ -56,7 +104,7 @@ SIMD_INLINE Lanes<T> first_lanes(const T* from, int count) {
     [[maybe_unused]] const __m256i mask = _mm256_cmpgt_epi32(
         _mm256_set1_epi32(count * sizeof(T) / 4), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
     if constexpr (bytes == 32) return (Lanes<T>)_mm256_maskload_epi32((const int*)from, mask);
-    if constexpr (bytes == 16)
+    if constexpr (bytes == 16 && sizeof(T) == 4)
         return (Lanes<T>)_mm_maskload_epi32((const int*)from, _mm256_castsi256_si128(mask));
 #endif
     Lanes<T> lanes{};

@@ -39,6 +39,8 @@ SIMD_INLINE Vec square_root(Vec a) { EACH_LANE(real, std::sqrt(a[i])); }
 template <class To, class From>
 SIMD_INLINE Lanes<To> convert(Lanes<From> lanes) { EACH_LANE(To, lanes[i]); }
 
+SIMD_INLINE Vec from_halves(Lanes<std::uint16_t> bits) { EACH_LANE(real, as_real(half{bits[i]})); }
+
 template <class T>
 SIMD_INLINE Lanes<T> first_lanes(const T* from, int count) {
     EACH_LANE(T, i < count ? from[i] : 0);

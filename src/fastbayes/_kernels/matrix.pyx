@@ -3,7 +3,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 from libc.stdlib cimport calloc, free
 
 import numpy as np
@@ -23,7 +23,7 @@ cdef enum:
     PANEL = 96  # columns that are read at a time, where columns are independent
 
 cdef enum Storage:
-    CONVERTED, FLOAT32, FLOAT64, INT64, INT32, UINT8
+    CONVERTED, FLOAT64, INT64, INT32, FLOAT32, FLOAT16, INT8, UINT8  # float32 holds the last four
 
 ctypedef fused index:
     int32_t
@@ -48,10 +48,12 @@ cdef Storage storage_of(cnp.ndarray array) noexcept:
         return CONVERTED
     if item_type == cnp.NPY_FLOAT32:
         return FLOAT32
-    if SINGLE:
-        return CONVERTED
     if item_type == cnp.NPY_FLOAT64:
         return FLOAT64
+    if item_type == cnp.NPY_FLOAT16:
+        return FLOAT16
+    if item_type == cnp.NPY_INT8:
+        return INT8
     if item_type == cnp.NPY_UINT8 or item_type == cnp.NPY_BOOL:
         return UINT8
     if cnp.PyArray_ISSIGNED(array) and cnp.PyArray_ITEMSIZE(array) >= 4:
@@ -83,11 +85,25 @@ cdef inline bint copy_indices(
     return signs >= 0
 
 
+cdef void scale_tile(
+    real* tile, Py_ssize_t width, const double* factors, Py_ssize_t count
+) noexcept nogil:
+    cdef real lanes[ROWS]
+    cdef Py_ssize_t i, j
+    for i in range(ROWS):
+        lanes[i] = <real>factors[min(i, count - 1)]
+    for j in steps(0, width * ROWS, ROWS):
+        for i in steps(0, ROWS, LANES):
+            store(tile + j + i, load(tile + j + i) * load(&lanes[i]))
+
+
 @cython.final
 cdef class Matrix:
     """One call's view of a block of rows. It is not shared between threads."""
 
-    cdef cnp.ndarray array, indices, indptr
+    cdef cnp.ndarray array, indices, indptr, factor_array, listed_array
+    cdef const double* factors  # if dense rows have them, each is multiplied as it is read
+    cdef const Py_ssize_t* listed  # see new_listed_matrix
     cdef Storage storage
     cdef bint sparse
     cdef int faults
@@ -104,7 +120,7 @@ cdef class Matrix:
     cdef int hold(self, cnp.ndarray array, int ndim) except -1:
         if array is None or cnp.PyArray_NDIM(array) != ndim:
             raise ValueError(f"Expected an array with {ndim} dimensions.")
-        self.array = array if storage_of(array) != CONVERTED else array.astype(dtype)
+        self.array = array if storage_of(array) != CONVERTED else array.astype(np.float64)
         self.storage = storage_of(self.array)
         cdef Py_ssize_t item_size = cnp.PyArray_ITEMSIZE(self.array)
         self.row_stride = cnp.PyArray_STRIDE(self.array, 0) // item_size
@@ -146,10 +162,14 @@ cdef class Matrix:
     ) noexcept nogil:
         cdef const void* items = cnp.PyArray_DATA(self.array)
         cdef bint finite
-        if SINGLE or self.storage == FLOAT32:
+        if self.storage == FLOAT32:
             finite = copy_rectangle(<const float*>items + start, shape, target, stride)
         elif self.storage == FLOAT64:
             finite = copy_rectangle(<const double*>items + start, shape, target, stride)
+        elif self.storage == FLOAT16:
+            finite = copy_rectangle(<const half*>items + start, shape, target, stride)
+        elif self.storage == INT8:
+            finite = copy_rectangle(<const int8_t*>items + start, shape, target, stride)
         elif self.storage == INT64:
             finite = copy_rectangle(<const int64_t*>items + start, shape, target, stride)
         elif self.storage == INT32:
@@ -177,25 +197,46 @@ cdef class Matrix:
         """Rows in lanes: `width` columns of ROWS values each. True if all are finite."""
         if count < ROWS:
             clear(tile, width * ROWS)
-        return self.copy(
+        cdef bint finite = self.copy(
             first * self.row_stride + column * self.column_stride,
             Rectangle(width, count, self.column_stride, self.row_stride, ROWS * self.row_stride),
             tile,
             ROWS,
         )
+        if self.factors:
+            scale_tile(tile, width, self.factors + first, count)
+        return finite
+
+    cdef bint copy_rows(
+        self, Py_ssize_t first, Py_ssize_t column, Rectangle shape, real* target
+    ) noexcept nogil:
+        cdef Py_ssize_t i, j, stride = round_up(shape.n_items, LANES)
+        cdef bint finite = self.copy(
+            first * self.row_stride + column * self.column_stride, shape, target, stride
+        )
+        cdef Vec factor
+        for i in range(shape.n_lines if self.factors else 0):
+            factor = splat(<real>self.factors[first + i])
+            for j in steps(i * stride, (i + 1) * stride, LANES):
+                store(target + j, load(target + j) * factor)
+        return finite
 
     cdef bint read_span(
         self, Py_ssize_t row, Py_ssize_t column, Py_ssize_t width, real* target
     ) noexcept nogil:
         """Part of one row, padded to whole vectors. True if all of it is finite."""
-        cdef Py_ssize_t start = row * self.row_stride + column * self.column_stride
-        return self.copy(start, Rectangle(1, width, 0, self.column_stride, 0), target, 0)
+        return self.copy_rows(row, column, Rectangle(1, width, 0, self.column_stride, 0), target)
 
     cdef void read_row(self, Py_ssize_t row, Py_ssize_t next_row, real* target) noexcept nogil:
         """One row, padded to whole vectors, while the next one to be read is fetched."""
+        if self.listed:
+            row, next_row = self.listed[row], self.listed[min(next_row, self.n_rows - 1)]
         cdef Py_ssize_t ahead = (next_row - row) * self.row_stride
-        cdef Rectangle shape = Rectangle(1, self.n_columns, 0, self.column_stride, ahead)
-        self.copy(row * self.row_stride, shape, target, 0)
+        self.copy_rows(row, 0, Rectangle(1, self.n_columns, 0, self.column_stride, ahead), target)
+
+    cdef inline const char* address(self, Py_ssize_t row) noexcept nogil:
+        row = self.listed[row] if self.listed else row
+        return <const char*>cnp.PyArray_DATA(self.array) + row * cnp.PyArray_STRIDE(self.array, 0)
 
     cdef void gather_tile(
         self, const Py_ssize_t* rows, Py_ssize_t count, real* tile
@@ -207,10 +248,14 @@ cdef class Matrix:
         cdef bint finite
         for i in range(ROWS):
             starts[i] = rows[min(i, count - 1)] * self.row_stride
-        if SINGLE or self.storage == FLOAT32:
+        if self.storage == FLOAT32:
             finite = gather_rows(<const float*>items, starts, d, self.column_stride, tile)
         elif self.storage == FLOAT64:
             finite = gather_rows(<const double*>items, starts, d, self.column_stride, tile)
+        elif self.storage == FLOAT16:
+            finite = gather_rows(<const half*>items, starts, d, self.column_stride, tile)
+        elif self.storage == INT8:
+            finite = gather_rows(<const int8_t*>items, starts, d, self.column_stride, tile)
         elif self.storage == INT64:
             finite = gather_rows(<const int64_t*>items, starts, d, self.column_stride, tile)
         elif self.storage == INT32:
@@ -219,15 +264,18 @@ cdef class Matrix:
             finite = gather_rows(<const uint8_t*>items, starts, d, self.column_stride, tile)
         if not finite:
             self.note_gaps(Rectangle(d, ROWS, 0, 0, 0), tile, ROWS)
+        cdef double factors[ROWS]
+        if self.factors:
+            for i in range(count):
+                factors[i] = self.factors[rows[i]]
+            scale_tile(tile, d, factors, count)
 
     cdef bint read_strip(self, Py_ssize_t first, Py_ssize_t count, real* strip) noexcept nogil:
         """Columns in lanes: `count` rows, each padded to whole vectors. True if all is finite."""
         cdef Py_ssize_t ahead = count * self.row_stride
-        return self.copy(
-            first * self.row_stride,
-            Rectangle(count, self.n_columns, self.row_stride, self.column_stride, ahead),
+        return self.copy_rows(
+            first, 0, Rectangle(count, self.n_columns, self.row_stride, self.column_stride, ahead),
             strip,
-            round_up(self.n_columns, LANES),
         )
 
     cdef Py_ssize_t read_entries(self, Py_ssize_t row, bint distinct) noexcept nogil:
@@ -281,9 +329,12 @@ cdef class Matrix:
 
 cdef Matrix new_matrix(X, Py_ssize_t n_columns, bint takes_sparse):
     cdef Matrix matrix = Matrix.__new__(Matrix)
+    if not cnp.PyArray_Check(X) and hasattr(X, "factors"):
+        X, matrix.factor_array = X.values, X.factors
     if cnp.PyArray_Check(X):
         matrix.hold(X, 2)
         matrix.n_rows, matrix.n_columns = cnp.PyArray_DIM(X, 0), cnp.PyArray_DIM(X, 1)
+        matrix.factors = weights_of(matrix.factor_array, matrix.n_rows)
     elif takes_sparse:
         matrix.hold_sparse(X)
     else:
@@ -291,6 +342,26 @@ cdef Matrix new_matrix(X, Py_ssize_t n_columns, bint takes_sparse):
     if matrix.n_columns != n_columns or n_columns < 1:
         raise ValueError(f"Expected {n_columns} columns, got {matrix.n_columns}.")
     return matrix
+
+
+cdef Matrix new_listed_matrix(X, Py_ssize_t n_columns, bint takes_sparse):
+    """X may also be some `listed` ones of dense `rows`. Only read_row reads those."""
+    if not hasattr(X, "listed"):
+        return new_matrix(X, n_columns, takes_sparse)
+    cdef Matrix matrix = new_matrix(X.rows, n_columns, False)
+    cdef Py_ssize_t i, size = len(X.listed)
+    matrix.listed_array = X.listed
+    matrix.listed = <const Py_ssize_t*>items_of(matrix.listed_array, cnp.NPY_INTP, size)
+    for i in range(size):
+        if not 0 <= matrix.listed[i] < matrix.n_rows:
+            raise ValueError("A listed row is out of range.")
+    matrix.n_rows = size
+    return matrix
+
+
+cdef inline bint reads_by_row(Matrix X) noexcept nogil:
+    """Whether one row can be read without touching its neighbours."""
+    return X.listed != NULL or X.column_stride == 1
 
 
 cdef inline Py_ssize_t strip_height(Matrix X) noexcept nogil:

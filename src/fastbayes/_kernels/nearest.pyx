@@ -8,7 +8,6 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcpy
 
 import numpy as np
 
@@ -24,8 +23,6 @@ cdef struct Bounds:
     # What a search leaves for the next: see bounds.pyx. These are distances, not squares.
     real* upper
     real* lower
-    Py_ssize_t width, span  # a row's lower bounds, and the centres under each; 1 and 0 for all
-    const real* travelled
 
 
 @cython.final
@@ -87,14 +84,14 @@ cdef class Centres:
         squares = minimum(maximum(squares, splat(0)), splat(1 / SMALLEST_ROOT / SMALLEST_ROOT))
         return mul_add(square_root(squares), splat(1 - 2 * self.rounding), splat(-SMALLEST_ROOT))
 
-    cdef Buffer new_scratch(self, bint for_groups):
-        return new_buffer((self.d + 1 + for_groups * 2 * round_up(self.k, LANES * GROUP)) * ROWS)
+    cdef Buffer new_scratch(self):
+        return new_buffer((self.d + 1) * ROWS)
 
     def nearest(self, values, cnp.ndarray out not None):
         """Write each row's label into `out`."""
         cdef Matrix X = new_matrix(values, self.d, False)
         check_output(out, X.n_rows)
-        cdef Buffer work = self.new_scratch(False)
+        cdef Buffer work = self.new_scratch()
         cdef int32_t* labels = <int32_t*>items_of(out, cnp.NPY_INT32, X.n_rows)
         if X.n_rows * self.k * self.d < BRIEF:
             self.search(X, NULL, X.n_rows, labels, NULL, work.data)
@@ -175,8 +172,7 @@ cdef class Centres:
                 ranking.best[u] = self.above(splat(0) - ranking.best[u])
                 ranking.second[u] = self.below(splat(0) - ranking.second[u])
             write_lanes(ranking.best, rows, bounds.upper)
-            if not bounds.span:
-                write_lanes(ranking.second, rows, bounds.lower)
+            write_lanes(ranking.second, rows, bounds.lower)
 
     cdef uint64_t filter(
         self, real* tile, Tile rows, int32_t* labels, Bounds* bounds
@@ -187,8 +183,6 @@ cdef class Centres:
         cdef Vec x, error
         cdef Ranking ranking
         cdef Py_ssize_t c, j, d = self.d
-        cdef real* scores = tile + (d + 1) * ROWS
-        cdef bint by_group = bounds != NULL and bounds.span > 0
         cdef uint64_t sure = 0
         cdef int u
         fill_sums(norm, splat(0), 1)
@@ -203,8 +197,6 @@ cdef class Centres:
                 fill_sums(sums + u * UNROLL, splat(self.negated_norms.data[c + u]), 1)
             add_products(sums, tile, d, self.doubled.data + c * d, d, 1, GROUP)
             rank(&ranking, sums, self.labels.data + c, GROUP, UNROLL)
-            if by_group:
-                store_sums(scores + c * ROWS, sums, GROUP)
         write_lanes(ranking.label, rows, labels)
         for u in range(UNROLL):
             # A rival at squared distance D = ‖x‖² - best has ‖c‖ <= ‖x‖ + √D. So the terms
@@ -217,9 +209,6 @@ cdef class Centres:
                 ranking.second[u] = self.below_score(norm[u], ranking.second[u])
         if bounds:
             write_lanes(ranking.best, rows, bounds.upper)
-        if by_group:
-            self.write_group_bounds(scores, norm, rows, labels, sure, bounds)
-        elif bounds:
             write_lanes(ranking.second, rows, bounds.lower)
         return ~sure & (~<uint64_t>0 >> (64 - rows.count))
 
@@ -228,30 +217,6 @@ cdef class Centres:
         return self.below(
             (norm - score) * splat(1 - 4 * self.rounding) - norm * splat(5 * self.rounding)
         )
-
-    cdef void write_group_bounds(
-        self, real* scores, const Vec* norm, Tile rows, const int32_t* labels, uint64_t sure,
-        Bounds* bounds,
-    ) noexcept nogil:
-        cdef Py_ssize_t i, c, group, width = bounds.width
-        cdef Vec best
-        cdef int u
-        for i in range(rows.count):  # a row's own centre is no rival, if that is sure
-            if sure >> i & 1:
-                scores[labels[row_at(rows, i)] * ROWS + i] = -INFINITE
-        for group in range(width):
-            for u in range(UNROLL):
-                best = splat(-INFINITE)
-                for c in range(group * bounds.span, min((group + 1) * bounds.span, self.k)):
-                    best = maximum(load(scores + c * ROWS + u * LANES), best)
-                best = self.below_score(norm[u], best) + splat(bounds.travelled[group])
-                store(scores + group * ROWS + u * LANES, best)
-        write_rows(scores, width, rows.count, scores + width * ROWS)
-        for i in range(rows.count):
-            memcpy(
-                bounds.lower + row_at(rows, i) * width, scores + (ROWS + i) * width,
-                width * sizeof(real),
-            )
 
     def squared_distances(self, values, cnp.ndarray labels not None):
         """From each row to the centre that its label names, in float64."""
@@ -270,37 +235,6 @@ cdef class Centres:
                     )
         X.check(0)
         return out
-
-    def pull(self, values, cnp.ndarray labels not None, cnp.ndarray weights):
-        """For each centre Σ w and Σ w (x - centre) over its rows; and Σ w ‖x - centre‖²."""
-        cdef Matrix X = new_matrix(values, self.d, False)
-        cdef const int32_t* codes = labels_of(labels, X.n_rows, self.k)
-        cdef const double* row_weights = weights_of(weights, X.n_rows)
-        cdef Py_ssize_t d = self.d, stride = round_up(d, LANES), height = strip_height(X), row, j
-        cdef cnp.ndarray totals = np.zeros(self.k), sums = np.zeros((self.k, stride))
-        cdef Buffer strip = new_buffer(height * stride)
-        cdef const real* x = strip.data
-        cdef double weight, cost = 0
-        cdef double* line
-        cdef Vec gap, squares
-        with nogil:
-            for row in range(X.n_rows):
-                if row % height == 0:
-                    X.read_strip(row, min(height, X.n_rows - row), strip.data)
-                    x = strip.data
-                weight, squares = row_weights[row] if row_weights else 1, splat(0)
-                (<double*>cnp.PyArray_DATA(totals))[codes[row]] += weight
-                line = <double*>cnp.PyArray_DATA(sums) + codes[row] * stride
-                for j in steps(0, d, LANES):
-                    gap = load(x + j) - load_first(
-                        self.centres.data + codes[row] * d + j, min(<Py_ssize_t>LANES, d - j)
-                    )
-                    squares = mul_add(gap, gap, squares)
-                    add_to(line + j, gap * splat(<real>weight))
-                cost += weight * sum_lanes(squares)
-                x += stride
-        X.check(0)
-        return totals, sums[:, :d], cost
 
 
 cdef inline void rank_by_distance(

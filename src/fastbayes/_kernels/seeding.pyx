@@ -33,13 +33,11 @@ cdef inline void add_potentials(
     cnp.ndarray potentials, Py_ssize_t tile,
 ) noexcept nogil:
     cdef Py_ssize_t c, i, n_tiles = cnp.PyArray_DIM(potentials, 1)
-    cdef Vec total, distance
+    cdef real lowered[ROWS]
     for c in range(k):
-        total = splat(0)
         for i in steps(0, ROWS, LANES):
-            distance = minimum(splat(0) - load(scores + c * ROWS + i), load(nearest + i))
-            total = mul_add(load(weights + i), distance, total)
-        (<double*>cnp.PyArray_DATA(potentials))[c * n_tiles + tile] = sum_lanes(total)
+            store(&lowered[i], minimum(splat(0) - load(scores + c * ROWS + i), load(nearest + i)))
+        (<double*>cnp.PyArray_DATA(potentials))[c * n_tiles + tile] = potential_of(lowered, weights)
 
 
 def trial_potentials(
@@ -72,31 +70,91 @@ def trial_potentials(
     return potentials
 
 
+def try_on_rows(
+    cnp.ndarray centre not None, values, cnp.ndarray rows not None, cnp.ndarray weights,
+    cnp.ndarray closest not None, cnp.ndarray potentials not None,
+):
+    """Try a centre that can lower `closest` only in the listed rows, which are in order.
+
+    Renews the potentials of their tiles, to the bits that `trial_potentials` gives, and returns
+    what `closest` would become in those rows.
+    """
+    cdef Py_ssize_t d = len(centre), size = len(rows), first, count, i
+    cdef Matrix X = new_matrix(values, d, False)
+    cdef const Py_ssize_t* listed = <Py_ssize_t*>items_of(rows, cnp.NPY_INTP, size)
+    for i in range(size):
+        if not (listed[i - 1] if i else -1) < listed[i] < X.n_rows:
+            raise ValueError("The rows are out of range, or out of order.")
+    cdef const double* row_weights = weights_of(weights, X.n_rows)
+    cdef const real* before = <real*>items_of(closest, REAL_TYPE, X.n_rows)
+    check_output(potentials, round_up(X.n_rows, ROWS) // ROWS)
+    cdef double* totals = <double*>items_of(potentials, cnp.NPY_FLOAT64, len(potentials))
+    cdef Buffer point = new_table(centre, (d,)), tile = new_buffer(d * ROWS)
+    cdef cnp.ndarray lowered = np.empty(size, dtype)
+    cdef real* after = <real*>cnp.PyArray_DATA(lowered)
+    cdef real scores[ROWS]
+    cdef real tile_weights[ROWS]
+    with nogil:
+        for first in steps(0, size, ROWS):
+            count = min(<Py_ssize_t>ROWS, size - first)
+            X.gather_tile(listed + first, count, tile.data)
+            clear(scores, ROWS)
+            subtract_distances(scores, tile.data, d, point.data, d, 1)
+            for i in range(count):
+                after[first + i] = min(0 - scores[i], before[listed[first + i]])
+        i = 0
+        while i < size:
+            first = listed[i] // ROWS * ROWS
+            count = min(<Py_ssize_t>ROWS, X.n_rows - first)
+            clear(scores, ROWS)
+            memcpy(scores, before + first, count * sizeof(real))
+            while i < size and listed[i] < first + ROWS:
+                scores[listed[i] - first] = after[i]
+                i += 1
+            read_weights(tile_weights, row_weights, first, count)
+            totals[first // ROWS] = potential_of(scores, tile_weights)
+    X.check(0)
+    return lowered
+
+
+cdef inline real potential_of(const real* nearest, const real* weights) noexcept nogil:
+    cdef Vec total = splat(0)
+    cdef Py_ssize_t i
+    for i in steps(0, ROWS, LANES):
+        total = mul_add(load(weights + i), load(nearest + i), total)
+    return sum_lanes(total)
+
+
 def draw_row(
-    Density distances not None, Py_ssize_t winner, values, cnp.ndarray weights,
+    Density distances, Py_ssize_t winner, values, cnp.ndarray weights,
     cnp.ndarray closest not None, double target,
 ):
     """The row of one tile at which the running potential reaches the target.
 
-    Centre `winner` of `distances` is not yet folded into `closest`.
+    Centre `winner` of `distances`, if there are any, is not yet folded into `closest`.
     """
-    cdef Matrix X = new_matrix(values, distances.n_columns, distances.takes_sparse)
-    cdef const double* row_weights = weights_of(weights, X.n_rows)
-    cdef const real* row_closest = <const real*>items_of(closest, REAL_TYPE, X.n_rows)
-    cdef Py_ssize_t k = distances.n_components, i, drawn = 0
-    if not (0 < X.n_rows <= ROWS and 0 <= winner < k):
-        raise ValueError("Expected one tile of rows, and one of the centres.")
-    cdef Buffer work = new_buffer(k * ROWS + distances.scratch_size)
+    cdef Py_ssize_t i, n = len(closest), drawn = 0
+    cdef const double* row_weights = weights_of(weights, n)
+    cdef const real* row_closest = <const real*>items_of(closest, REAL_TYPE, n)
+    cdef Buffer work
+    cdef Matrix X
     cdef double share
-    clear(work.data, k * ROWS)
-    distances.add_log_density(X, 0, X.n_rows, work.data, work.data + k * ROWS)
-    for i in range(X.n_rows):
-        share = min(row_closest[i], -work.data[winner * ROWS + i])
+    if distances is not None:
+        X = new_matrix(values, distances.n_columns, distances.takes_sparse)
+        if not (0 < X.n_rows == n <= ROWS and 0 <= winner < distances.n_components):
+            raise ValueError("Expected one tile of rows, and one of the centres.")
+        work = new_buffer(distances.n_components * ROWS + distances.scratch_size)
+        clear(work.data, distances.n_components * ROWS)
+        distances.add_log_density(X, 0, n, work.data, work.data + distances.n_components * ROWS)
+        X.check(0)
+    for i in range(n):
+        share = row_closest[i]
+        if distances is not None:
+            share = min(share, -work.data[winner * ROWS + i])
         share *= row_weights[i] if row_weights else 1
         # If rounding leaves the target just out of reach, the last row with a share is drawn.
         if share > 0:
             drawn, target = i, target - share
             if target <= 0:
                 break
-    X.check(0)
     return drawn

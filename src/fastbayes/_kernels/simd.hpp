@@ -40,6 +40,32 @@ constexpr int GROUP = REGISTERS / 2 / UNROLL;  // components whose sums fill hal
 constexpr real EPSILON = std::numeric_limits<real>::epsilon();
 constexpr real INFINITE = std::numeric_limits<real>::infinity();
 
+template <class To, class From>
+SIMD_INLINE To reinterpret(From from) {
+    To to;
+    std::memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+// NumPy's float16: a sign, 5 bits of exponent and 10 of mantissa.
+struct half {
+    std::uint16_t bits;
+};
+
+template <class T>
+SIMD_INLINE real as_real(T value) { return real(value); }
+
+SIMD_INLINE real as_real(half value) {
+#if defined(__aarch64__)
+    return reinterpret<__fp16>(value);
+#else
+    const std::uint32_t size = value.bits & 0x7fff, rebias = size < 0x7c00 ? 112 : 224;
+    const float normal = reinterpret<float>((size << 13) + (rebias << 23));
+    const float magnitude = size < 0x400 ? float(size) * 0x1p-24f : normal;
+    return value.bits & 0x8000 ? -magnitude : magnitude;
+#endif
+}
+
 }  // namespace simd
 
 #if defined(_MSC_VER) || defined(FASTBAYES_PORTABLE_VECTORS)
@@ -49,13 +75,6 @@ constexpr real INFINITE = std::numeric_limits<real>::infinity();
 #endif
 
 namespace simd {
-
-template <class To, class From>
-SIMD_INLINE To reinterpret(From from) {
-    To to;
-    std::memcpy(&to, &from, sizeof to);
-    return to;
-}
 
 SIMD_INLINE Vec splat(real value) { return broadcast(value); }
 
@@ -70,6 +89,16 @@ SIMD_INLINE Vec load(const T* from) {
 template <class T>
 SIMD_INLINE Vec load_first(const T* from, int count) {
     return convert<real, T>(first_lanes(from, count));
+}
+
+SIMD_INLINE Vec load(const half* from) {
+    Lanes<std::uint16_t> bits;
+    std::memcpy(&bits, from, sizeof bits);
+    return from_halves(bits);
+}
+
+SIMD_INLINE Vec load_first(const half* from, int count) {
+    return from_halves(first_lanes(&from->bits, count));
 }
 
 template <class T>
@@ -99,6 +128,14 @@ SIMD_INLINE real sum_lanes(Vec value) {
     else return sum_lanes<STEP / 2>(value + other);
 }
 
+template <int STEP = LANES / 2>
+SIMD_INLINE real least_lane(Vec value) {
+    Vec other = value;
+    exchange<STEP>(value, other);
+    if constexpr (STEP == 1) return minimum(value, other)[0];
+    else return least_lane<STEP / 2>(minimum(value, other));
+}
+
 template <int STEP, std::size_t... PAIR>
 SIMD_INLINE void exchange_pairs(Vec* square, std::index_sequence<PAIR...>) {
     (exchange<STEP>(square[PAIR + PAIR / STEP * STEP], square[PAIR + PAIR / STEP * STEP + STEP]),
@@ -116,6 +153,14 @@ constexpr int MANTISSA_BITS = std::numeric_limits<real>::digits - 1;
 constexpr int EXPONENT_BIAS = std::numeric_limits<real>::max_exponent - 1;
 // Adding this rounds a small number to an integer, and leaves that in the lowest bits.
 constexpr real ROUNDER = real(3) * real(word(1) << (MANTISSA_BITS - 1));
+
+// Stores the integers that adding ROUNDER has left in the lowest bits.
+template <class T>
+SIMD_INLINE void store_rounded(T* to, Vec rounded) {
+    Lanes<T> lanes = convert<T, word>(reinterpret<Lanes<word>>(rounded));
+    std::memcpy(to, &lanes, sizeof lanes);
+}
+
 constexpr double LN2 = 0.693147180559945309417;
 // ln 2 in two parts. The first is short, so that its product with an exponent is exact.
 constexpr real LN2_HIGH = 0.693359375, LN2_LOW = real(-2.12194440054690582768e-4);

@@ -30,10 +30,17 @@ cdef extern from "simd.hpp" namespace "simd" nogil:
         Vec operator*(Vec)
         Vec operator/(Vec)
 
+    cppclass half:
+        pass
+
+    # These take any stored type. Named as templates, they would miss the overloads for `half`.
+    real as_real(...)
+    Vec load(...)
+    Vec load_first(...)
+
     Vec splat(real)
-    Vec load[T](const T*)
-    Vec load_first[T](const T*, int)
     void store[T](T*, Vec)
+    void store_rounded[T](T*, Vec)
     void add_to(double*, Vec)
 
     Vec mul_add(Vec, Vec, Vec)
@@ -44,6 +51,7 @@ cdef extern from "simd.hpp" namespace "simd" nogil:
     Vec exponential(Vec)
     Vec logarithm(Vec)
     real sum_lanes(Vec)
+    real least_lane(Vec)
     void transpose(Vec*)
 
     Mask less(Vec, Vec)

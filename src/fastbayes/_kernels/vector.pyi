@@ -1,4 +1,4 @@
-# Every <level>_float64 module. The <level>_float32 modules have the first part only.
+# The <level>_float32 and <level>_float64 modules. Both have the first part.
 
 from collections.abc import Iterable
 from typing import Any
@@ -59,46 +59,98 @@ class Scatter(Accumulator):
 class Centres:
     def __init__(self, centres: Array) -> None: ...
     def nearest(self, values: Rows, out: Array) -> None: ...
-    def pull(
-        self, values: Rows, labels: Array, weights: Array | None
-    ) -> tuple[Array, Array, float]: ...
     def squared_distances(self, values: Rows, labels: Array) -> Array: ...
 
 def bound_rows(
-    centres: Centres, values: Rows, labels: Array, upper: Array, lower: Array, span: int
-) -> None: ...
+    centres: Centres, values: Rows, labels: Array, upper: Array, lower: Array
+) -> int: ...
 
 class Neighbourhoods:
     def __init__(self, centres: Centres, points: Array, drifts: Array) -> None: ...
     def relabel(self, values: Rows, labels: Array, upper: Array, lower: Array) -> float: ...
 
-class Groups:
-    def __init__(self, centres: Centres, drifts: Array, travelled: Array, span: int) -> None: ...
-    def relabel(self, values: Rows, labels: Array, upper: Array, lower: Array) -> float: ...
+class Pulls:
+    def __init__(
+        self,
+        values: Rows,
+        labels: Array,
+        weights: Array | None,
+        lowest: int,
+        centres: Array,
+        axes: Array | None,
+        axis_lengths: Array | None,
+    ) -> None: ...
+    def write(self, sums: Array, turns: Array | None, errors: Array) -> None: ...
 
-class Projection(Density):
-    def __init__(self, directions: Array, origin: Array) -> None: ...
-
-def pruned_potentials(
-    distances: Density,
+def blend(
+    table: Array, kept: float, added: Array, rates: Array, lengths: Array | None = None
+) -> None: ...
+def try_on_rows(
+    centre: Array,
     values: Rows,
+    rows: Array,
     weights: Array | None,
     closest: Array,
-    sketch_distances: Density,
-    sketch: Array,
-    margins: Array,
+    potentials: Array,
 ) -> Array: ...
 def trial_potentials(
     distances: Density, values: Rows, weights: Array | None, closest: Array
 ) -> Array: ...
 def draw_row(
-    distances: Density,
+    distances: Density | None,
     winner: int,
     values: Rows,
     weights: Array | None,
     closest: Array,
     target: float,
 ) -> int: ...
+
+# Only in float32.
+
+dot_routes: tuple[str, str]
+district_size: int
+most_rounded_columns: int
+
+Doubts = tuple[Array, Array | None]
+Relabelling = tuple[Array, Array | None, tuple[int, int, int]]
+
+class Frame:
+    d: int
+    stretch: float
+    def __init__(self, origin: Array, stretch: float) -> None: ...
+
+class RoundedCentres:
+    is_sound: bool
+    def __init__(
+        self,
+        frame: Frame,
+        centres: Array,
+        fused: bool,
+        factors: Array | None = None,
+        order: Array | None = None,
+    ) -> None: ...
+
+class RoundedSearch:
+    def __init__(self, centres: RoundedCentres, values: Rows, labels: Array) -> None: ...
+    def label_all(self) -> Doubts: ...
+
+class Groups:
+    def __init__(
+        self, centres: RoundedCentres, drifts: Array, travelled: Array, most_rivals: int
+    ) -> None: ...
+    def bound_all(self, values: Rows, labels: Array, upper: Array, lower: Array) -> Relabelling: ...
+    def relabel(self, values: Rows, labels: Array, upper: Array, lower: Array) -> Relabelling: ...
+
+class RoughSearch:
+    def __init__(
+        self, centres: RoundedCentres, values: Rows, means: RoundedCentres | None, n_visits: int
+    ) -> None: ...
+    def two_nearest(self) -> tuple[Array, Array, Array, Array]: ...
+
+def round_rows(frame: Frame, values: Rows, codes: Array, notes: Array) -> int: ...
+def mark_rows(
+    candidates: RoundedCentres, codes: Rows, notes: Array, reaches: Array, weights: Array | None
+) -> tuple[Array, Array]: ...
 
 # Only in float64.
 

@@ -152,7 +152,7 @@ class Source:
     def take(self, rows: Array) -> Array:
         """A dense copy of a few rows."""
         X: Any = self.X
-        return X.take_dense(rows) if self.sparse else X[rows]
+        return X.take_dense(rows) if self.sparse else np.asarray(X[rows])
 
     def map_reduce(
         self,

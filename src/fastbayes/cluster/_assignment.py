@@ -134,7 +134,9 @@ def errors_of(source: Source, run: bytes, centroids: Centroids) -> Array:
     return labelled.map_reduce(summed, cost=cost)
 
 
-def misfits_of(source: Source, run: bytes, centroids: Centroids, count: int) -> Misfits:
+def misfits_of(
+    source: Source, run: bytes, centroids: Centroids, count: int, weighted: bool
+) -> Misfits:
     labelled, cost = _with_labels(source, run, centroids)
     parts = labelled.map_reduce(
         lambda block: [centroids.squared_errors(block.X, block.state["labels"], block.n_threads)],
@@ -142,7 +144,7 @@ def misfits_of(source: Source, run: bytes, centroids: Centroids, count: int) -> 
     )
     errors = np.concatenate(parts)
     if source.weights is not None:
-        errors = errors[source.weights > 0]
+        errors = (errors * source.weights if weighted else errors)[source.weights > 0]
     cut = max(len(errors) - count, 0)
     ranks = np.argpartition(errors, cut)[cut:][::-1] if len(errors) else np.zeros(0, np.intp)
     rows = source.weighted_rows(ranks)

@@ -24,7 +24,9 @@ from .._arguments import (
 )
 from .._data.arrays import ArrayReader, Columns, float_dtype, read_rows
 from .._data.batches import read_batch
+from .._data.chunked import is_resident
 from .._data.sparse import SparseRows
+from .._data.views import stored
 from .._estimator import Estimator, FittedAttribute
 from .._families.centroids import Centroids, SoftCentroids
 from .._families.model import Model
@@ -213,21 +215,29 @@ class BaseKMeans(
             warnings.warn(message, RuntimeWarning, stacklevel=6)
         return 1
 
-    def _starts(self, source: Source, random: np.random.RandomState) -> Iterator[tuple[str, Array]]:
-        """Each start's title and centres."""
+    def _starts(
+        self, source: Source, random: np.random.RandomState, spread: bool = True
+    ) -> Iterator[tuple[str, Array]]:
+        """Each start's title and centres. Without `spread`, any rows stand in for k-means++."""
         n_starts = self._n_starts()
         for start in range(n_starts):
             title = f"{type(self).__name__}, start {start + 1} of {n_starts}"
-            yield title, self._starting_centres(source, random)
+            yield title, self._starting_centres(source, random, spread)
 
-    def _starting_centres(self, source: Source, random: np.random.RandomState) -> Array:
+    def _starting_centres(
+        self, source: Source, random: np.random.RandomState, spread: bool
+    ) -> Array:
         centres: Any = self.init
-        if isinstance(centres, str):
+        if isinstance(centres, str) and not spread:
+            centres = random_centres(
+                source.sample(2 * self.n_clusters, random), self.n_clusters, random
+            )
+        elif isinstance(centres, str):
             draw = spread_centres if centres == "k-means++" else random_centres
             centres = draw(source, self.n_clusters, random)
         else:
             if callable(centres):
-                X: Any = source.X
+                X: Any = np.asarray(source.X) if is_resident(stored(source.X)) else source.X
                 if not isinstance(X, np.ndarray | SparseRows):
                     X = source.sample(100 * self.n_clusters, random).X
                 X = X.to_scipy() if isinstance(X, SparseRows) else X

@@ -10,6 +10,7 @@ from .._families.centroids import Centroids
 from .._parallel import Source
 from .._types import Array
 from ._lloyd import Clustering
+from ._rough import RoughSearch, losses_of
 
 Lloyd = Callable[[Array, int], Clustering]  # from some centres, up to so many iterations
 
@@ -45,27 +46,32 @@ def _breathe_in(run: Clustering, count: int, random: np.random.RandomState) -> A
 
 
 def _breathe_out(source: Source, centroids: Centroids, count: int) -> Array:
-    """A centre that goes leaves its rows to its neighbour, so that one has to stay."""
     centres = centroids.centres
-    centroids.prepare(source.X)
-    utility = source.map_reduce(_block_utility, centroids, cost=1.5 * centroids.cost(source.X))
-    kept, needed = np.ones(len(centres), bool), np.zeros(len(centres), bool)
-    for _ in range(count):
-        least = np.argmin(np.where(kept & ~needed, utility, np.inf))
-        kept[least] = False
-        gaps = np.subtract(centres, centres[least], dtype=np.float64)
-        needed[np.argmin(np.where(kept, np.einsum("ij,ij->i", gaps, gaps), np.inf))] = True
-    return centres[kept]
+    utility = source.apply(losses_of, RoughSearch(centres))
+    gone = least_useful(centres, utility, np.ones(len(centres), bool), count, source.n_threads)
+    return np.delete(centres, gone, axis=0)
 
 
-def errors_and_losses(block: Source, centroids: Centroids) -> tuple[Array, Array, Array]:
-    """Each row's label, its cost, and what it would add by going to its second nearest centre."""
-    labels, nearest, second = centroids.two_nearest(block.X)
-    errors, seconds = np.square([nearest, second], dtype=np.float64)
-    weights = 1 if block.weights is None else block.weights
-    return labels, errors * weights, (seconds - errors) * weights
-
-
-def _block_utility(block: Source, centroids: Centroids) -> Array:
-    labels, _, losses = errors_and_losses(block, centroids)
-    return np.bincount(labels, losses, len(centroids.centres))
+def least_useful(
+    centres: Array, utility: Array, may_go: Array, count: int, n_threads: int | None
+) -> Array:
+    """Up to so many centres. One that goes leaves its rows to its neighbour, so that one stays."""
+    (listed,) = may_go.nonzero()
+    listed = listed[np.argsort(utility[listed], kind="stable")[: 2 * count]]
+    if not len(listed):
+        return listed
+    points, others = centres[listed], np.delete(centres, listed, axis=0)
+    distances, outside = (
+        Centroids(points).distances(points, n_threads),
+        np.full(len(listed), np.inf),
+    )
+    if len(others):
+        rest = Centroids(others)
+        outside = np.sqrt(rest.squared_errors(points, rest.nearest(points, n_threads), n_threads))
+    gone, needed = np.zeros(len(listed), bool), np.zeros(len(listed), bool)
+    for at, line in enumerate(distances):
+        if count and not needed[at]:
+            gone[at], count = True, count - 1
+            line[gone] = np.inf
+            needed[line.argmin()] |= line.min() < outside[at]
+    return listed[gone]

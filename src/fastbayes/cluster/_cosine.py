@@ -8,22 +8,35 @@ import numpy as np
 from .._data.arrays import float_dtype
 from .._data.chunked import ConvertedRows, is_resident
 from .._data.sparse import SparseRows
+from .._data.views import ScaledRows
+from .._families.moments import ratio
+from .._kernels import float64
 from .._parallel import Source, row_cost
-from .._parallel.source import LARGEST_BLOCK
 from .._types import Array, Rows
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def unit_length(X: Array) -> Array:
-    """Zero rows stay zero, and rows with NaN or infinity stay as they are."""
-    X = np.array(X, float_dtype(X), order="C")
-    squares = np.einsum("ij,ij->i", X, X)
-    extreme = ~((squares > 1e-30) & (squares < 1e30))
-    if extreme.any():
-        X[extreme] /= _divisors(np.abs(X[extreme]).max(axis=1))[:, None]
-        squares[extreme] = np.einsum("ij,ij->i", X[extreme], X[extreme])
-    X /= _divisors(np.sqrt(squares))[:, None]
-    return X
+    """A copy. Zero rows stay zero."""
+    return np.ascontiguousarray(_scaled(X, 1) or _scaled(_moderated(X), 1))
+
+
+def _scaled(X: Array, n_threads: int | None) -> ScaledRows | None:
+    """None if some row's length is too extreme to square."""
+    origin, squares = float64.Centres(np.zeros((1, X.shape[1]))), np.empty(len(X))
+
+    def measure(rows: Any, out: Array) -> int:
+        out[:] = origin.squared_distances(rows, np.zeros(len(rows), np.int32))
+        return int(rows[(out < 1e-60) | (out > 1e60)].any())
+
+    if Source(X, n_threads=n_threads).fill(measure, squares, row_cost(X, 1)):
+        return None
+    factors = ratio(np.ones(1), np.sqrt(squares)).astype(float_dtype(X))
+    return ScaledRows(X, factors.astype(np.float64))
+
+
+def _moderated(X: Array) -> Array:
+    """With each row's peak brought near 1 by a power of two, which changes no digit."""
+    return np.ldexp(X, -np.frexp(np.abs(X).max(axis=1, keepdims=True))[1])
 
 
 def _divisors(lengths: Array) -> Array:
@@ -33,14 +46,8 @@ def _divisors(lengths: Array) -> Array:
 def unit_rows(X: Any, n_threads: int | None) -> Rows:
     if isinstance(X, SparseRows):
         return _unit_sparse_rows(X)
-    if not is_resident(X) and X.size > LARGEST_BLOCK:
-        return ConvertedRows(X, unit_length)
-    out = np.empty(X.shape, float_dtype(X))
-    source = Source(X, n_threads=n_threads)
-    source.fill(
-        lambda rows, out: np.copyto(out, unit_length(np.asarray(rows))), out, row_cost(X, 99)
-    )
-    return out
+    scaled = _scaled(X, n_threads) if isinstance(X, np.ndarray) else None
+    return scaled or (unit_length(X) if is_resident(X) else ConvertedRows.over(X, unit_length))
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -57,6 +64,8 @@ def zero_rows(X: Any, n_threads: int | None) -> Array:
     """Marks them, among unit rows."""
     if isinstance(X, SparseRows):
         return X.row_sums(np.abs(X.data)) == 0
+    if isinstance(X, ScaledRows):
+        return X.factors == 0
     out = np.empty(X.shape[0], bool)
 
     def mark(rows: Any, out: Array) -> None:

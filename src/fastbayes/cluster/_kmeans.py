@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._arguments import BOOLEAN, Rule, one_of
+from .._arguments import BOOLEAN, POSITIVE, Rule, one_of
 from .._parallel import Source
 from .._progress import progress_bar
 from .._types import Seed
+from ._approximate import approximate, is_worthwhile
 from ._base import BaseKMeans, Init
 from ._breathing import breathe
 from ._lloyd import Clustering, lloyd, mean_variance
@@ -34,8 +35,12 @@ class KMeans(BaseKMeans):
     random_state : int or RandomState, default=None
     copy_x : bool, default=True
         Has no effect: X is never changed.
-    algorithm : {"lloyd", "elkan"}, default="lloyd"
-        Both give the plain iteration's clustering, and skip work by bounds where that pays.
+    algorithm : {"lloyd", "elkan", "approximate"}, default="lloyd"
+        The first two give the plain iteration's clustering, and skip work by bounds where that
+        pays. "approximate" seeks the lowest cost in `n_passes`, from mini-batches. It starts
+        from random rows in place of k-means++, and has no use for `max_iter` and `tol`.
+    n_passes : float, default=3
+        For "approximate": about how many times it reads the rows, before it labels them.
     refine : bool, default=False
         Whether to look for a better optimum, by moving centres from where they help least to
         where the error is largest.
@@ -56,7 +61,8 @@ class KMeans(BaseKMeans):
 
     _rules: ClassVar[dict[str, Rule]] = BaseKMeans._rules | {
         "copy_x": BOOLEAN,
-        "algorithm": one_of("lloyd", "elkan"),
+        "algorithm": one_of("lloyd", "elkan", "approximate"),
+        "n_passes": POSITIVE,
         "refine": BOOLEAN,
     }
 
@@ -72,6 +78,7 @@ class KMeans(BaseKMeans):
         random_state: Seed = None,
         copy_x: bool = True,
         algorithm: str = "lloyd",
+        n_passes: float = 3,
         refine: bool = False,
         metric: str = "euclidean",
         n_threads: int | None = None,
@@ -85,6 +92,7 @@ class KMeans(BaseKMeans):
         self.random_state = random_state
         self.copy_x = copy_x
         self.algorithm = algorithm
+        self.n_passes = n_passes
         self.refine = refine
         self.metric = metric
         self.n_threads = n_threads
@@ -94,10 +102,16 @@ class KMeans(BaseKMeans):
             message = "algorithm='elkan' has nothing to skip with a single cluster."
             warnings.warn(message, RuntimeWarning, stacklevel=4)
         random, unit = check_random_state(self.random_state), self.metric == "cosine"
-        tolerance, best = self.tol and self.tol * mean_variance(source), None
-        for title, centres in self._starts(source, random):
-            with progress_bar(self.verbose, title, self.max_iter, "shift") as report:
-                run = lloyd(source, centres, self.max_iter, tolerance, report, unit)
+        is_rough = self.algorithm == "approximate" and is_worthwhile(source, self.n_clusters)
+        needs_tolerance, best = self.tol and (self.refine or not is_rough), None
+        tolerance = self.tol * mean_variance(source) if needs_tolerance else 0
+        for title, centres in self._starts(source, random, spread=not is_rough):
+            if is_rough:
+                bar = self.verbose, title
+                run = approximate(source, centres, self.n_passes, unit, random, bar)
+            else:
+                with progress_bar(self.verbose, title, self.max_iter, "shift") as report:
+                    run = lloyd(source, centres, self.max_iter, tolerance, report, unit)
             if best is None or (run.inertia < best.inertia and not _same_groups(run, best)):
                 best = run
         assert best is not None

@@ -39,9 +39,11 @@ def clustering(source: Source, centroids: Centroids, n_iter: int, run: bytes = b
     return Clustering(centroids, labels, errors, weights, n_iter)
 
 
-def misfits(source: Source, centroids: Centroids, count: int, run: bytes = b"") -> Misfits:
+def misfits(
+    source: Source, centroids: Centroids, count: int, run: bytes = b"", weighted: bool = False
+) -> Misfits:
     merge = partial(Misfits.merge, count=count)
-    return source.apply(misfits_of, run or new_run(), centroids, count, merge=merge)
+    return source.apply(misfits_of, run or new_run(), centroids, count, weighted, merge=merge)
 
 
 def mean_variance(source: Source) -> float:
@@ -78,14 +80,19 @@ def lloyd(
     run, n_iter = new_run(), 0
     while True:
         centroids = Centroids(centres)
-        sums = source.apply(sums_of, run, centroids)
-        centres = _means(centres, _refilled(source, centroids, sums, run), unit)
+        centres, moved = lloyd_step(source, centroids, run, unit)
         shift = squared_shift(centroids.centres, centres)
         n_iter += 1
         if report:
             report(shift)
-        if not sums.moved or shift <= tolerance or n_iter == max_iter:
+        if not moved or shift <= tolerance or n_iter == max_iter:
             return clustering(source, Centroids(centres), n_iter, run)
+
+
+def lloyd_step(source: Source, centroids: Centroids, run: bytes, unit: bool) -> tuple[Array, bool]:
+    """The next centres, and whether any row has moved."""
+    sums = source.apply(sums_of, run, centroids)
+    return _means(centroids.centres, _refilled(source, centroids, sums, run), unit), sums.moved
 
 
 def _means(centres: Array, sums: Sums, unit: bool) -> Array:

@@ -1,7 +1,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 from math import ceil, inf
 from typing import Any, ClassVar, Self
 
@@ -10,17 +10,23 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from .._arguments import BOOLEAN, NON_NEGATIVE, NONE, Rule, integer
+from .._data.arrays import float_dtype
+from .._data.views import stored
 from .._estimator import FittedAttribute
-from .._families.centroids import Centroids
+from .._families.centroids import Centroids, search_cost
 from .._parallel import Source
 from .._progress import progress_bar
-from .._types import Seed
+from .._types import Array, Seed
 from ._base import BaseKMeans, Init, KMeansState, report
+from ._batches import BatchSums, Strata, batch_sums, working_dtype
 from ._lloyd import Clustering, clustering, mean_variance, squared_shift
-from ._running import RunningCentres, without_empty_clusters
+from ._refilling import relocated, without_empty_clusters
+from ._rough import RoughSearch
+from ._running import Revival, RunningCentres
 from ._seeding import check_enough_rows
 
-_FETCHED_VALUES = 2**21  # rows that are not in memory are fetched many batches at a time
+_FETCHED_VALUES = 2**21
+_POWER_ITERATIONS = 3
 _LEAST_GAIN = 0.03  # a record needs batches that cost this share less than the smoothed cost
 _MEMORY = 3  # in `fit`, step t keeps t / (t + this) of the past, whose labels are outdated
 
@@ -49,7 +55,7 @@ class MiniBatchKMeans(BaseKMeans):
         callable, and otherwise 1.
     reassignment_ratio : float, default=0.01
         A centre with less than this share of the heaviest one's weight moves to split a
-        cluster with a large error, unless the batch shows that it is of use.
+        cluster with a long axis, unless the batch shows that it is of use.
 
     Attributes
     ----------
@@ -116,18 +122,20 @@ class MiniBatchKMeans(BaseKMeans):
             if not source.n_weighted_rows:
                 return self
             n_steps = (state.n_steps or 0) + 1
-            running = RunningCentres(state.centroids, state.counts, state.cosine)
-            running.absorb(source, 1)
+            running = _running(source, state.centroids.centres, state.counts, state.cosine)
+            running.absorb(source.apply(_exact_sums, running.centres, running.means), 1)
             if self._is_time_to_reassign(n_steps, source.n_rows):
-                running.reassign(
-                    source.sample(10**4 + 20 * self.n_clusters, random), self.reassignment_ratio
-                )
-            running.fill_empty(source)
+                self._reassign(running, source.sample(10**4 + 20 * self.n_clusters, random))
+            centroids = Centroids(running.centres.astype(state.centroids.centres.dtype))
+            if not running.counts.all():
+                empty = (running.counts == 0) & (clustering(source, centroids, 0).weights == 0)
+                if empty.any():
+                    centroids = relocated(source, centroids, np.flatnonzero(empty))
             labels = inertia = None
             if self.compute_labels:
-                run = clustering(source, running.centroids, 0)
+                run = clustering(source, centroids, 0)
                 labels, inertia = run.labels, self._inertia(run, state.cosine, idle)
-            state = replace(state, centroids=running.centroids, labels=labels, inertia=inertia)
+            state = replace(state, centroids=centroids, labels=labels, inertia=inertia)
             self._state = replace(state, counts=running.counts, n_steps=n_steps)
         return self
 
@@ -135,15 +143,18 @@ class MiniBatchKMeans(BaseKMeans):
         random, unit = check_random_state(self.random_state), self.metric == "cosine"
         n, sample = source.n_weighted_rows, self._sample(source, random)
         size = min(self.batch_size, n)
-        running = RunningCentres(self._best_start(sample, random).centroids, None, unit)
+        start = self._best_start(sample, random).centroids.centres
+        running = _running(source, start, None, unit)
         tolerance, most = self.tol and self.tol * mean_variance(source), self.max_iter * n // size
         smoothed, record, record_step, n_steps = inf, inf, 1, 0
         with progress_bar(self.verbose, "MiniBatchKMeans", most, "cost", 10) as show:
             for n_steps, batch in enumerate(islice(_batches(source, size, random), most), 1):
-                before = running.centroids.centres
-                cost = running.absorb(batch, n_steps / (n_steps + _MEMORY)) / batch.total_weight
+                before = running.centres.copy() if tolerance else running.centres
+                sums = _exact_sums(batch, running.centres, running.means)
+                running.absorb(sums, n_steps / (n_steps + _MEMORY))
+                cost = float(sums.errors.sum()) / batch.total_weight
                 if self._is_time_to_reassign(n_steps, size):
-                    running.reassign(batch, self.reassignment_ratio)
+                    self._reassign(running, batch)
                 # The first batch judges only the start.
                 share = min(2 * size / (n + 1), 1)
                 smoothed = cost if n_steps <= 2 else smoothed + share * (cost - smoothed)
@@ -153,13 +164,14 @@ class MiniBatchKMeans(BaseKMeans):
                 patience = inf if self.max_no_improvement is None else self.max_no_improvement
                 if n_steps > 1 and (
                     n_steps - record_step >= patience
-                    or (tolerance and squared_shift(before, running.centroids.centres) <= tolerance)
+                    or (tolerance and squared_shift(before, running.centres) <= tolerance)
                 ):
                     break
         more: dict[str, Any] = {"counts": running.counts, "n_steps": n_steps}
-        run = None if self.compute_labels else clustering(sample, running.centroids, 0)
+        centroids = Centroids(running.centres.astype(start.dtype))
+        run = None if self.compute_labels else clustering(sample, centroids, 0)
         if run is None or not run.weights.all():
-            run = without_empty_clusters(source, running.centroids)
+            run = without_empty_clusters(source, centroids)
         else:
             run = run._replace(
                 errors=run.errors * smoothed * source.total_weight / (run.inertia or 1)
@@ -170,6 +182,17 @@ class MiniBatchKMeans(BaseKMeans):
     def _is_time_to_reassign(self, n_steps: int, batch_size: int) -> bool:
         """Once in every stretch that gives each cluster some tens of rows."""
         return n_steps % ceil(max(20 * self.n_clusters, 4000) / batch_size) == 0
+
+    def _reassign(self, running: RunningCentres, batch: Source) -> None:
+        """No axes are kept between steps, so they are learned from this batch."""
+        light = running.counts < self.reassignment_ratio * running.counts.max()
+        if light.any():
+            revival, found = Revival(running), RoughSearch(running.centres)(batch)
+            for _ in range(_POWER_ITERATIONS):
+                revival.observe(
+                    batch_sums(batch, lambda _: found, running.means, revival.axes), 0, 0
+                )
+            revival.revive(light, batch.n_threads)
 
     def _sample(self, source: Source, random: np.random.RandomState) -> Source:
         size = self.init_size or 3 * self.batch_size
@@ -185,17 +208,34 @@ class MiniBatchKMeans(BaseKMeans):
         return min(starts, key=lambda run: run.inertia)
 
 
-def _batches(source: Source, size: int, random: np.random.RandomState) -> Iterator[Source]:
-    """Of rows with positive weight, drawn with replacement."""
-    generator, n = np.random.default_rng(random.randint(2**31)), source.n_weighted_rows
-    is_near = source.is_local and (source.sparse or isinstance(source.X, np.ndarray))
-    count = (
-        1
-        if is_near
-        else max(min(_FETCHED_VALUES // (size * (1 + source.X.size // source.n_rows)), 256), 1)
+def _running(source: Source, centres: Array, counts: Array | None, unit: bool) -> RunningCentres:
+    wanted = np.promote_types(centres.dtype, float_dtype(source.X))
+    return RunningCentres(centres, counts, unit, working_dtype(source, centres, wanted))
+
+
+def _exact_sums(part: Source, centres: Array, means: Array) -> BatchSums:
+    """Of any number of rows, in memory or not."""
+    centroids = Centroids(centres)
+    centroids.prepare(part.X)
+    return part.map_reduce(
+        batch_sums,
+        lambda block: (centroids.nearest(block.X, block.n_threads), None),
+        means,
+        None,
+        cost=search_cost(part.X, len(centres)),
+        result_size=means.size // 2,
     )
+
+
+def _batches(source: Source, size: int, random: np.random.RandomState) -> Iterator[Source]:
+    """Rows that are not in memory are fetched many batches at a time."""
+    n = source.n_weighted_rows
+    strata = Strata(n, size, random.randint(2**31))
+    draws = (strata.ranks(step * size / n) for step in count())
+    if source.is_local and (source.sparse or isinstance(stored(source.X), np.ndarray)):
+        yield from map(source.pick, draws)
+    n_fetched = max(min(_FETCHED_VALUES // (size * (1 + source.X.size // source.n_rows)), 256), 1)
     while True:
-        ranks = (generator.random(size * count) * n).astype(np.intp)
-        rows = source.pick(ranks)
-        for start in range(0, size * count, size):
-            yield rows if count == 1 else rows.block(slice(start, start + size), rows.n_threads)
+        rows = source.pick(np.concatenate(list(islice(draws, n_fetched))))
+        for start in range(0, rows.n_rows, size):
+            yield rows.block(slice(start, start + size), rows.n_threads)

@@ -1,109 +1,99 @@
-"""Centres that are running means of the rows that they were given."""
+"""Centres that are running means of mini-batches, and the revival of those that help little."""
+
+from math import pi
 
 import numpy as np
 
-from .._families.centroids import Centroids
 from .._families.moments import TOO_LARGE, ratio
-from .._parallel import Source
-from .._types import Array
-from ._assignment import Sums
-from ._breathing import errors_and_losses
+from .._types import Array, DType
+from ._batches import Axes, BatchSums, kernels_of
+from ._breathing import least_useful
 from ._cosine import unit_centres
-from ._lloyd import Clustering, clustering, misfits
 
-_SPLIT = 0.05  # the share of the way to a cluster's worst row at which its new centre starts
+_LINE_MULTIPLE = 16  # the most lanes in a vector
+_IDLE_LOSS = 0.63  # as a share of the median
 
 
 class RunningCentres:
-    def __init__(self, centroids: Centroids, counts: Array | None, unit: bool) -> None:
-        self.centroids, self.unit = centroids, unit
-        self.counts = np.zeros(len(centroids.centres)) if counts is None else counts
+    """`means` is a padded table in `dtype`. `centres` are those, at length 1 if `unit`."""
 
-    def absorb(self, batch: Source, kept: float) -> float:
-        """Take in a batch, keeping a share of the past's weight. Returns the batch's cost."""
-        centres = self.centroids.centres
-        self.centroids.prepare(batch.X)
-        weight, pull, cost = batch.map_reduce(
-            _block_pull,
-            self.centroids,
-            cost=self.centroids.cost(batch.X) / 4,  # a brief step is not worth sharing
-            result_size=centres.size // 2,
-            merge=_merge,
-        )
-        if not np.isfinite(cost):
+    def __init__(self, centres: Array, counts: Array | None, unit: bool, dtype: DType) -> None:
+        k, d = centres.shape
+        self.means = np.zeros((k, -(-d // _LINE_MULTIPLE) * _LINE_MULTIPLE), dtype)
+        self.means[:, :d] = centres
+        self.centres, self.unit = centres.astype(dtype), unit
+        self.counts = np.zeros(k) if counts is None else np.array(counts)
+        self.squared_counts = np.zeros(k)
+
+    def absorb(self, sums: BatchSums, kept: float) -> None:
+        """Take in a batch, keeping a share of the past's weight."""
+        if not np.isfinite(sums.errors.sum()):
             raise ValueError(TOO_LARGE)
-        self.counts = kept * self.counts + weight
-        pull *= ratio(np.ones(1), self.counts)[:, None]
-        means = np.add(centres, pull, dtype=centres.dtype)
-        self.centroids = Centroids(unit_centres(means, centres) if self.unit else means)
-        return cost
+        self.counts = kept * self.counts + sums.weight
+        self.squared_counts = kept**2 * self.squared_counts + sums.squared_weight
+        self.move(sums.pulls, self.counts)
 
-    def fill_empty(self, batch: Source) -> None:
-        if not self.counts.all():
-            empty = (self.counts == 0) & (clustering(batch, self.centroids, 0).weights == 0)
-            if empty.any():
-                self.centroids = _relocated(batch, self.centroids, np.flatnonzero(empty))
+    def move(self, pulls: Array, weights: Array) -> None:
+        kernels_of(self.means).blend(self.means, 1, pulls, ratio(np.ones(1), weights))
+        self._publish()
 
-    def reassign(self, batch: Source, least_share: float) -> None:
-        """Each light centre that is of little use splits one of the clusters with most error.
+    def split(self, donors: Array, offsets: Array, idle: Array) -> None:
+        self.means[idle] = self.means[donors] + offsets
+        self.means[donors] -= offsets
+        for counts in self.counts, self.squared_counts:
+            counts[idle] = counts[donors] = counts[donors] / 2
+        self._publish()
 
-        On a row, it would stay alone: in many columns, any mean is nearer than another row.
+    def _publish(self) -> None:
+        means = self.means[:, : self.centres.shape[1]]
+        self.centres = unit_centres(means, self.centres) if self.unit else means
+
+    @property
+    def noise_factors(self) -> Array:
+        """A mean of m rows is itself off, and so seems 1 + 1 / m times as far as it is, in
+        squares. Left alone, that starves small clusters. Hartigan's method has the same factor."""
+        inverse_sizes = ratio(self.squared_counts, np.square(self.counts))
+        return 1 / (1 + np.where(self.counts > 0, np.minimum(inverse_sizes, 1), 1))
+
+
+class Revival:
+    """Learns what each centre is worth, and how much a cut across each cluster would gain."""
+
+    def __init__(self, running: RunningCentres) -> None:
+        self.running, k = running, len(running.means)
+        self.axes = Axes(np.zeros(running.means.shape, running.means.dtype), np.zeros(k))
+        self.weights = np.zeros(k)  # that the axes were summed over
+        self.losses, self.exposures = np.zeros(k), np.zeros(k)  # the weight of all rows meanwhile
+
+    def observe(self, sums: BatchSums, axes_kept: float, losses_kept: float) -> None:
+        vectors, lengths = self.axes
+        kernels_of(vectors).blend(vectors, axes_kept, sums.turns, np.ones(len(lengths)), lengths)
+        self.weights = axes_kept * self.weights + sums.weight
+        self.losses = losses_kept * self.losses + sums.losses
+        self.exposures = losses_kept * self.exposures + sums.weight.sum()
+
+    @property
+    def worth(self) -> Array:
+        """What the cost would gain without each centre, for each unit of all rows' weight."""
+        return ratio(self.losses, self.exposures)
+
+    def revive(self, may_move: Array | bool, n_threads: int | None) -> Array:
+        """Move idle centres to split the clusters that gain more. Returns all halves' lines.
+
+        Cutting a Gaussian across an axis of variance v puts the halves' means √(2 v / π) to
+        either side, and lowers the cost by 2 v / π for each row.
         """
-        light, k = self.counts < least_share * self.counts.max(), len(self.counts)
-        if not light.any() or k == 1:
-            return
-        labels, errors, losses = errors_and_losses(batch, self.centroids)
-        by_cluster = np.bincount(labels, errors, k)
-        light &= np.bincount(labels, losses, k) < by_cluster.mean() / 4
-        worst = np.argsort(-by_cluster, kind="stable")
-        centres, self.counts = self.centroids.centres.copy(), self.counts.copy()
-        parents = worst[~light[worst] & (by_cluster[worst] > 0)]
-        for child, parent in zip(np.flatnonzero(light), parents, strict=False):
-            (row,) = batch.take(np.argmax(errors * (labels == parent), keepdims=True))
-            centres[child] = centres[parent] + _SPLIT * (row - centres[parent])
-            self.counts[[child, parent]] = self.counts[parent] / 2
-        self.centroids = Centroids(unit_centres(centres, centres) if self.unit else centres)
-
-
-def _relocated(source: Source, centroids: Centroids, lines: Array) -> Centroids:
-    """With some centres moved to distinct rows that fit worst, as far as any fit badly."""
-    worst = misfits(source, centroids, 4 * len(lines))
-    order = np.argsort(-worst.errors, kind="stable")[: np.count_nonzero(worst.errors)]
-    distinct = list({row.tobytes(): row for row in worst.rows[order]}.values())[: len(lines)]
-    centres = centroids.centres.copy()
-    for line, row in zip(lines, distinct, strict=False):
-        centres[line] = row
-    return Centroids(centres)
-
-
-def without_empty_clusters(source: Source, centroids: Centroids) -> Clustering:
-    """Each move lowers the cost, so this ends: with no empty cluster, or no row off a centre."""
-    run = clustering(source, centroids, 0)
-    while not run.weights.all():
-        moved = _relocated(source, run.centroids, np.flatnonzero(run.weights == 0))
-        better = clustering(source, moved, 0)
-        if better.inertia >= run.inertia and not better.weights.all():
-            break
-        run = better
-    return run
-
-
-Pull = tuple[Array, Array, float]  # by centre Σ w and Σ w (x - centre), and Σ w ‖x - centre‖²
-
-
-def _merge(first: Pull, second: Pull) -> Pull:
-    return first[0] + second[0], first[1] + second[1], first[2] + second[2]
-
-
-def _block_pull(block: Source, centroids: Centroids) -> Pull:
-    labels, centres = centroids.nearest(block.X, 1), centroids.centres
-    if not block.sparse:
-        return centroids.search(block.X).pull(block.X, labels, block.weights)
-    errors = centroids.squared_errors(block.X, labels, 1)
-    sums = Sums.of(block, labels, np.full_like(labels, -1), len(centres))
-    pull = sums.values[:, : block.n_columns] - sums.weight[:, None] * centres
-    return (
-        sums.weight,
-        pull,
-        float((errors if block.weights is None else errors * block.weights).sum()),
-    )
+        (vectors, lengths), losses = self.axes, self.worth
+        gains = 2 / pi * ratio(lengths, self.weights.sum())
+        may_move = may_move & (losses <= _IDLE_LOSS * np.median(losses)) & (losses < gains.max())
+        idle = least_useful(self.running.centres, losses, may_move, 1 + len(losses) // 3, n_threads)
+        donors = np.argsort(-gains, kind="stable")
+        donors = donors[~np.isin(donors, idle)][: len(idle)]
+        pays = losses[idle[: len(donors)]] < 0.9 * gains[donors]
+        idle, donors = idle[: len(donors)][pays], donors[pays]
+        reaches = np.sqrt(2 / pi * lengths[donors] / self.weights[donors])
+        self.running.split(donors, vectors[donors] * (reaches / lengths[donors])[:, None], idle)
+        halves = np.concatenate([idle, donors])
+        for table in vectors, lengths, self.weights, self.losses, self.exposures:
+            table[halves] = 0
+        return halves

@@ -2,7 +2,7 @@
 scikit-learn."""
 
 from math import log
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,16 +13,12 @@ from .._data.arrays import float_dtype, read_new_rows
 from .._data.weights import read_weights
 from .._families.centroids import Centroids
 from .._families.model import within_float32
-from .._families.moments import TOO_LARGE
 from .._kernels import Kernels, float32, float64
-from .._parallel import Source, row_cost
+from .._parallel import Source
 from .._parallel.source import joined
 from .._types import FLOAT32, Array, Seed
 from ._lloyd import clustering
-from ._sketch import sketch_of
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Density
+from ._potentials import potentials_for
 
 _SAMPLED_ROWS = 20_000
 _RULES = {
@@ -144,30 +140,12 @@ def spread_rows(
     The one that lowers the sum of those, the potential, most becomes the next centre.
     """
     n_trials = n_trials or 2 + int(log(count))
-    kernels = kernels_for(source)
     source, _ = source.with_unit_weights()
-    source = source.with_state(closest=np.full(source.n_rows, np.inf, kernels.dtype))
-    sketch, cost = sketch_of(source, count, kernels), row_cost(source.X, n_trials + 1)
-    if sketch is not None:
-        source = source.with_state(sketch=sketch.rows, margins=sketch.margins)
     chosen = [_first_row(source, random)]
-    candidates = chosen
-    while True:
-        # The first centre of a pass is the last one chosen, which it folds into "closest".
-        rows = np.array([chosen[-1], *candidates])
-        (distances,) = Centroids(source.take(rows)).densities(kernels, source.sparse)
-        pruner = None if sketch is None else kernels.SquaredDistance(sketch.rows[rows])
-        parts = source.map_reduce(
-            _block_potentials, kernels, distances, pruner, cost=cost / 2, exact=True
-        )
-        potentials = np.concatenate(parts, axis=1)
-        winner = 1 + int(potentials[1:].sum(axis=1).argmin())
-        if candidates is not chosen:
-            chosen.append(candidates[winner - 1])
-        if len(chosen) == count:
-            return np.array(chosen)
-        draws = random.uniform(size=n_trials)
-        candidates = _draw_rows(source, kernels, distances, winner, potentials[winner], draws)
+    potentials = potentials_for(source, kernels_for(source), chosen[0], count)
+    while len(chosen) < count:
+        chosen.append(potentials.choose(potentials.draw(random.uniform(size=n_trials))))
+    return np.array(chosen)
 
 
 def _first_row(source: Source, random: np.random.RandomState) -> int:
@@ -176,39 +154,3 @@ def _first_row(source: Source, random: np.random.RandomState) -> int:
         return int(draw * source.n_rows)
     running = np.cumsum(source.weights)
     return int(np.searchsorted(running / running[-1], draw, side="right"))
-
-
-def _block_potentials(
-    block: Source, kernels: Kernels, distances: "Density", pruner: "Density | None"
-) -> list[Array]:
-    state, rows = block.state, (distances, block.X, block.weights, block.state["closest"])
-    if pruner is None:
-        return [kernels.trial_potentials(*rows)]
-    return [kernels.pruned_potentials(*rows, pruner, state["sketch"], state["margins"])]
-
-
-def _draw_rows(
-    source: Source,
-    kernels: Kernels,
-    distances: "Density",
-    winner: int,
-    tile_potentials: Array,
-    draws: Array,
-) -> list[int]:
-    running = np.cumsum(tile_potentials)
-    if not np.isfinite(running[-1]):
-        raise ValueError(TOO_LARGE)
-    if running[-1] == 0:  # every row is a centre already
-        return [0 if source.weights is None else int(np.argmax(source.weights > 0))]
-    targets = draws * running[-1]
-    rows = []
-    for tile, target in zip(np.searchsorted(running, targets).tolist(), targets, strict=True):
-        start = tile * kernels.tile_rows
-        at = slice(start, start + kernels.tile_rows)
-        weights, closest = source.weights, source.state["closest"][at]
-        rest = target - running[tile - 1] if tile else target
-        weights = None if weights is None else weights[at]
-        rows.append(
-            start + kernels.draw_row(distances, winner, source.X[at], weights, closest, rest)
-        )
-    return rows

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._arguments import POSITIVE, Rule, one_of
+from .._arguments import BOOLEAN, POSITIVE, Rule, one_of
 from .._data.arrays import Columns
 from .._data.sparse import SparseRows
 from .._em import expectation_maximisation
@@ -19,7 +19,6 @@ from .._types import Array, Seed
 from ._base import BaseKMeans, Init, KMeansState
 from ._breathing import breathe
 from ._cosine import unit_centres
-from ._kmeans import KMeans
 from ._lloyd import Clustering, clustering, lloyd, mean_variance, squared_shift
 
 _LEAST_VARIANCE = 1e-12  # as a share of the columns'
@@ -38,7 +37,7 @@ class SoftKMeans(BaseKMeans):
     refine : bool, default=False
         Whether EM starts from a refined hard clustering.
     init, n_init, max_iter, tol, verbose, random_state, copy_x, algorithm, metric, n_threads
-        As for `KMeans`. Of several starts, the most likely is kept.
+        As for `KMeans`, but there is no "approximate". Of several starts, the most likely is kept.
 
     Attributes
     ----------
@@ -47,7 +46,12 @@ class SoftKMeans(BaseKMeans):
         As for `KMeans`, with each row given to its nearest centre.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = KMeans._rules | {"beta": POSITIVE | one_of("auto")}
+    _rules: ClassVar[dict[str, Rule]] = BaseKMeans._rules | {
+        "beta": POSITIVE | one_of("auto"),
+        "copy_x": BOOLEAN,
+        "algorithm": one_of("lloyd", "elkan"),
+        "refine": BOOLEAN,
+    }
 
     beta_ = FittedAttribute[float]("beta")
 

@@ -1,0 +1,17 @@
+# The kernels that exist in both precisions.
+
+include "simd.pxi"
+include "memory.pyx"
+include "copying.pyx"
+include "matrix.pyx"
+include "tiles.pyx"
+include "density.pyx"
+include "normaliser.pyx"
+include "scorer.pyx"
+include "gaussian.pyx"
+include "scatter.pyx"
+include "ranking.pyx"
+include "nearest.pyx"
+include "bounds.pyx"
+include "seeding.pyx"
+include "pull.pyx"

@@ -1,0 +1,160 @@
+"""The step of greedy k-means++: of some candidates, keep the one that lowers the potential most.
+
+The potential is Σ weight · closest, where `closest` is a row's squared distance to the centres
+so far. It is summed by tile, so that a draw reads just one tile of rows.
+"""
+
+from dataclasses import replace
+from math import ceil
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._families.centroids import Centroids
+from .._families.moments import TOO_LARGE
+from .._families.rounding import can_round, frame_around, rounded, rounded_cost
+from .._kernels import Kernels, float32
+from .._parallel import Source, for_each, row_cost, thread_count
+from .._parallel.source import BLOCK_MULTIPLE
+from .._types import Array
+from ._bounds import has_room
+
+if TYPE_CHECKING:
+    from .._kernels.vector import Density, Frame, RoundedCentres
+
+# For rounding to repay its cost. The last two count values: in the centres, and in the rows.
+_LEAST_COLUMNS, _LEAST_CENTRES, _LEAST_MODEL, _LEAST_VALUES = 32, 24, 3000, 2**20
+_RUN_VALUES = 2**18  # of marked rows, that a thread takes at a time
+
+
+class Potentials:
+    """Each step is one pass, with every distance computed."""
+
+    def __init__(self, source: Source, kernels: Kernels, first: int) -> None:
+        self.closest, self.kernels = np.full(source.n_rows, np.inf, kernels.dtype), kernels
+        self.source, self.last = source.with_state(closest=self.closest), first
+        self._pass([first])
+
+    def choose(self, candidates: list[int]) -> int:
+        return self._pass(candidates)
+
+    def _pass(self, candidates: list[int]) -> int:
+        # A pass learns its winner only afterwards, so it first folds the last one into `closest`.
+        source, kernels, rows = self.source, self.kernels, np.array([self.last, *candidates])
+        distances = self._distances(rows)
+        parts = source.map_reduce(
+            lambda block: [
+                kernels.trial_potentials(distances, block.X, block.weights, block.state["closest"])
+            ],
+            cost=row_cost(source.X, len(rows)) / 2,
+            exact=True,
+        )
+        potentials = np.concatenate(parts, axis=1)
+        winner = 1 + int(potentials[1:].sum(axis=1).argmin())
+        self.last, self.tiles = candidates[winner - 1], potentials[winner]
+        self.unfolded: tuple[Density | None, int] = distances, winner
+        return self.last
+
+    def _distances(self, rows: Array) -> "Density":
+        return Centroids(self.source.take(rows)).densities(self.kernels, self.source.sparse)[0]
+
+    def draw(self, fractions: Array) -> list[int]:
+        """The rows at which the running potential reaches these fractions of the whole."""
+        source, kernels, running = self.source, self.kernels, np.cumsum(self.tiles)
+        if not np.isfinite(running[-1]):
+            raise ValueError(TOO_LARGE)
+        if running[-1] == 0:  # every row is a centre already
+            return [0 if source.weights is None else int(np.argmax(source.weights > 0))]
+        targets, rows = fractions * running[-1], []
+        for tile, target in zip(np.searchsorted(running, targets).tolist(), targets, strict=True):
+            start = tile * kernels.tile_rows
+            at = slice(start, start + kernels.tile_rows)
+            weights = None if source.weights is None else source.weights[at]
+            rest = target - running[tile - 1] if tile else target
+            rows.append(
+                start
+                + kernels.draw_row(*self.unfolded, source.X[at], weights, self.closest[at], rest)
+            )
+        return rows
+
+
+class FilteredPotentials(Potentials):
+    """The same bits, from a pass over rounded rows.
+
+    That marks the rows which each candidate may take, and bounds its gain. Distances are then
+    computed for those rows alone, and only for candidates that may still win.
+    """
+
+    def __init__(self, source: Source, kernels: Kernels, first: int, frame: "Frame") -> None:
+        super().__init__(source, kernels, first)
+        n, d = source.X.shape
+        self.frame, self.allowance = frame, 12.0 * n  # of distances. It grows with every step.
+        self.reaches, size = self._reaches(self.closest), ceil(n / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
+        codes, notes = np.empty((size, ceil(d / 4)), np.int32), np.empty((size, 3), np.float32)
+        self.coded = replace(source, X=codes, state={"notes": notes, "reaches": self.reaches})
+        rows = source.with_state(codes=codes, notes=notes)
+        if rows.map_reduce(_round_block, frame, cost=rounded_cost(d, 0), exact=True):
+            self.allowance = -1
+
+    def choose(self, candidates: list[int]) -> int:
+        points = self.source.take(np.array(candidates))
+        table = rounded(self.frame, points) if self.allowance >= 0 else None
+        if table is None:
+            self.allowance = -1
+            return self._pass(candidates)
+        cost = self.source.n_columns / 16
+        parts = self.coded.map_reduce(_mark_block, table, cost=cost, exact=True)
+        gains, total = sum(gains for _, gains in parts), self.tiles.sum()
+        # The margins cover the rounding of the tiles' sums, and of the gains.
+        margin = 8 * float(np.finfo(self.kernels.dtype).eps)
+        floors = total * (1 - margin) - gains * (1.001 / self.frame.stretch**2)
+        best, winner = np.inf, 0
+        for trial in np.argsort(floors).tolist():
+            if floors[trial] <= best:
+                marks = np.concatenate([marks[trial] for marks, _ in parts])
+                (rows,) = np.unpackbits(marks, bitorder="little").view(bool).nonzero()
+                tiles, lowered = self._try(points[trial], rows)
+                if (tiles.sum(), trial) < (best, winner):
+                    best, winner, outcome = tiles.sum(), trial, (rows, tiles, lowered)
+        rows, self.tiles, self.closest[rows] = outcome[0], outcome[1], outcome[2]
+        self.reaches[rows] = self._reaches(outcome[2])
+        self.last, self.unfolded = candidates[winner], (None, 0)
+        self.allowance += self.source.n_rows / 2
+        return self.last
+
+    def _reaches(self, closest: Array) -> Array:
+        return (np.sqrt(closest) * self.frame.stretch).astype(np.float32)
+
+    def _try(self, centre: Array, rows: Array) -> tuple[Array, Array]:
+        """The tiles' potentials with this centre, and `closest` in the listed rows."""
+        source, tiles = self.source, self.tiles.copy()
+        self.allowance -= len(rows)
+        # The runs end at the edges of tiles, so no two renew the same one.
+        length = max(_RUN_VALUES // source.n_columns, BLOCK_MULTIPLE)
+        edges = np.searchsorted(rows, rows[length::length] // BLOCK_MULTIPLE * BLOCK_MULTIPLE)
+        lowered = for_each(
+            lambda run: self.kernels.try_on_rows(
+                centre, source.X, run, source.weights, self.closest, tiles
+            ),
+            np.split(rows, edges) if len(edges) else [rows],
+            thread_count(source.n_threads),
+        )
+        return tiles, np.concatenate(lowered)
+
+
+def _round_block(block: Source, frame: "Frame") -> int:
+    return float32.round_rows(frame, block.X, block.state["codes"], block.state["notes"])
+
+
+def _mark_block(block: Source, candidates: "RoundedCentres") -> list[tuple[Array, Array]]:
+    notes, reaches = block.state["notes"], block.state["reaches"]
+    return [float32.mark_rows(candidates, block.X, notes, reaches, block.weights)]
+
+
+def potentials_for(source: Source, kernels: Kernels, first: int, n_centres: int) -> Potentials:
+    X, d = source.X, source.n_columns
+    is_large = n_centres >= _LEAST_CENTRES and n_centres * d >= _LEAST_MODEL
+    suits = is_large and d >= _LEAST_COLUMNS and X.size >= _LEAST_VALUES and has_room(source)
+    if suits and can_round(X, n_centres) and (frame := frame_around(X)):
+        return FilteredPotentials(source, kernels, first, frame)
+    return Potentials(source, kernels, first)
