@@ -3,7 +3,7 @@
 // `dot_codes` adds to each lane the dot product of a row's four codes with a centre's. A centre's
 // are signed, and a row's are signed plus ROW_ZERO. With `fused` that is one instruction, which
 // the caller must know the processor to have. It is written as assembly, so that one build
-// serves processors with and without it.
+// serves processors with and without it, and as volatile, so that it stays behind its test.
 #pragma once
 
 #include "simd.hpp"
@@ -44,9 +44,9 @@ SIMD_INLINE Words dot_codes(Words sums, Words row, Words centre, bool fused) {
 #elif defined(_MSC_VER)
     sums = _mm256_dpbusd_avx_epi32(sums, row, centre);
 #elif defined(__AVX512F__)
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(row), "v"(centre));
+    __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(row), "v"(centre));
 #else
-    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(row), "x"(centre));
+    __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(row), "x"(centre));
 #endif
     return sums;
 }
@@ -67,14 +67,27 @@ using Words = int32x4_t;
 constexpr const char *FUSED_ROUTE = "dotprod", *PLAIN_ROUTE = "neon";
 constexpr int ROW_ZERO = 0, PLAIN_CENTRE_LEVELS = 127;
 
+#ifndef __ARM_FEATURE_DOTPROD
+__asm__(  // .Lv7 is the number of register v7
+    ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+    ".set .Lv\\n, \\n\n.endr");
+#endif
+
 SIMD_INLINE Words dot_codes(Words sums, Words row, Words centre, bool fused) {
     const int8x16_t a = vreinterpretq_s8_s32(row), b = vreinterpretq_s8_s32(centre);
     if (!fused) {
         const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
         return vpadalq_s16(sums, vpaddq_s16(low, vmull_high_s8(a, b)));
     }
-    __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+#ifdef __ARM_FEATURE_DOTPROD
+    return vdotq_s32(sums, a, b);
+#else
+    // sdot, by its encoding, because assemblers refuse the name unless the build requires it.
+    __asm__ volatile(".inst 0x4e809400 + .L%0 + (.L%1 << 5) + (.L%2 << 16)"
+                     : "+w"(sums)
+                     : "w"(a), "w"(b));
     return sums;
+#endif
 }
 #else
 using Words = Lanes<std::int32_t>;
