@@ -38,6 +38,8 @@ int main() {
             expect(load_first(values[0], 1)[j], j ? 0 : value);
         }
         expect(sum_lanes(x), total);
+        const real last_sum = sum_lanes(square[LANES - 1]);
+        expect(sum_each(square)[LANES - 1], last_sum);
         expect(lane_bits(less(x, edge)), 1);
         expect(any(is_nan(x)), false);
         expect(least_lane(x), values[0][0]);
@@ -61,6 +63,14 @@ int main() {
             expect(sum_words(sums), product);
             expect(sum_lanes(as_reals(sums)), product);
         }
+        std::int16_t pairs[2 * LANES];
+        std::int32_t squares = 0;
+        for (int j = 0; j < 2 * LANES; j++) {
+            pairs[j] = std::int16_t((step * 97 + j * 1009) % 9001 - 4500);
+            squares += pairs[j] * pairs[j];
+        }
+        const Words words = load_words(pairs);
+        expect(sum_words(dot_pairs(splat_codes(&zero), words, words)), squares);
 #endif
     }
     std::printf("%d lanes of %d bits: %d faults\n", LANES, FASTBAYES_BITS, faults);

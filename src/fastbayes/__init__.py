@@ -8,7 +8,7 @@ from .cluster import KMeans, MiniBatchKMeans, SoftKMeans, kmeans_plusplus
 from .ensemble import AdaBoostClassifier
 from .family import Family
 from .hypotheses import HypothesisSpace, bayes_theorem, learn_in_the_limit
-from .metrics import mallows_cp, prediction_error
+from .metrics import mallows_cp, prediction_error, silhouette_samples, silhouette_score
 from .mixture import GaussianMixture, Mixture, MixtureRegressor
 from .naive_bayes import (
     BernoulliNB,
@@ -54,5 +54,7 @@ __all__ = [
     "merge",
     "prediction_error",
     "save",
+    "silhouette_samples",
+    "silhouette_score",
     "to_sklearn",
 ]

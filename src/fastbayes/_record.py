@@ -37,7 +37,8 @@ class Record:
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
-            read_only(value)
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_plain, (to_plain(self),)

@@ -1,4 +1,4 @@
-"""Measures of a regression's error."""
+"""Measures of a regression's error, and of a clustering."""
 
 from math import sqrt
 from typing import NamedTuple
@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from ._arguments import NON_NEGATIVE, POSITIVE, check_arguments, finite_array
 from ._types import Array
+from .cluster._silhouette import silhouette_samples, silhouette_score
 
-__all__ = ["mallows_cp", "prediction_error"]
+__all__ = ["mallows_cp", "prediction_error", "silhouette_samples", "silhouette_score"]
 
 
 class PredictionError(NamedTuple):

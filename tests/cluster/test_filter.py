@@ -9,7 +9,7 @@ from subjects import blobs, peak_bytes
 from fastbayes import GaussianMixture, KMeans
 from fastbayes._families.centroids import Centroids
 from fastbayes._kernels import float32
-from fastbayes.cluster import _bounds, _potentials
+from fastbayes.cluster import _bounds, _passes, _potentials
 
 N, D, K = 5000, 256, 280
 
@@ -33,7 +33,7 @@ def fit(X, **arguments):
 def check(X, monkeypatch, **arguments):
     filtered = fit(X, **arguments)
     monkeypatch.setattr(float32, "most_rounded_columns", 0)
-    monkeypatch.setattr(_bounds, "_LEAST_ROW_COST", np.inf)
+    monkeypatch.setattr(_passes, "shortcuts_for", lambda *_: [])
     for actual, expected in zip(filtered, fit(X, **arguments), strict=True):
         assert_array_equal(actual, expected)
 
@@ -59,7 +59,7 @@ def test_it_serves_every_stage(metric, calls):
     watched = [
         calls(_potentials.FilteredPotentials, "_try"),
         calls(Centroids, "_filter"),
-        calls(_bounds.GroupBounds, "relabel"),
+        calls(_bounds.GroupBounds, "_renew"),
     ]
     decisions = calls(Centroids, "decide")
     fit(rows("plain").astype("f4"), metric=metric)
@@ -77,7 +77,7 @@ def test_it_serves_the_start_of_a_mixture(calls):
 
 def test_it_steps_aside(calls):
     X, passes = rows("scales"), calls(_potentials.Potentials, "_pass")
-    decisions, groups = calls(Centroids, "decide"), calls(_bounds.GroupBounds, "relabel")
+    decisions, groups = calls(Centroids, "decide"), calls(_bounds.GroupBounds, "_renew")
     fit(X)
     assert len(passes) > 0.8 * K
     assert [call[-1] for call in groups] == [None]

@@ -6,7 +6,7 @@ from sklearn import cluster
 from subjects import blobs, peak_bytes
 
 from fastbayes import KMeans, kmeans_plusplus
-from fastbayes.cluster import _bounds, _potentials
+from fastbayes.cluster import _passes, _potentials, _shortcuts
 
 
 def flat_rows(n, d, dtype=np.float64):
@@ -20,8 +20,10 @@ def flat_rows(n, d, dtype=np.float64):
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
 def test_bounds_give_the_plain_fit_bit_for_bit(n, d, k, dtype, monkeypatch):
     X = (flat_rows(n, d) * 10).astype(dtype)
+    monkeypatch.setattr(_shortcuts, "_BOXED_WIDTH", 0)
+    monkeypatch.setattr(_shortcuts, "_HELD_COST", 0)
     pruned = KMeans(k, tol=0, max_iter=60, random_state=0).fit(X)
-    monkeypatch.setattr(_bounds, "_LEAST_ROW_COST", np.inf)
+    monkeypatch.setattr(_passes, "shortcuts_for", lambda *_: [])
     plain = KMeans(k, tol=0, max_iter=60, random_state=0).fit(X)
     np.testing.assert_array_equal(pruned.labels_, plain.labels_)
     np.testing.assert_array_equal(pruned.cluster_centers_, plain.cluster_centers_)

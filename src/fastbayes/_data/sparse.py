@@ -19,6 +19,7 @@ class SparseRows:
     indices: Array
     indptr: Array
     shape: tuple[int, ...]
+    may_repeat: bool = True  # a column within a row. The kernels then add those entries up.
 
     @property
     def dtype(self) -> DType:
@@ -39,7 +40,8 @@ class SparseRows:
             return SparseRows(self.data[stored], self.indices[stored], indptr, shape)
         start, stop, _ = rows.indices(self.shape[0])
         indptr = self.indptr[start : stop + 1]
-        return SparseRows(self.data, self.indices, indptr, (stop - start, self.shape[1]))
+        shape = stop - start, self.shape[1]
+        return SparseRows(self.data, self.indices, indptr, shape, self.may_repeat)
 
     @staticmethod
     def joined(parts: list["SparseRows"]) -> "SparseRows":

@@ -1,22 +1,20 @@
 """Cluster centres: the family of k-means, whose log-density is -‖x - centre‖²."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from .._data.arrays import float_dtype
-from .._data.views import stored
 from .._kernels import Kernels, float32, float64
 from .._parallel import Source, row_cost
 from .._parallel.source import ONE_BLOCK_COST
 from .._record import derived
 from .._types import FLOAT32, Array, DType, Rows, is_sparse
 from .model import Components, Model, within_float32
-from .moments import TOO_LARGE
 from .rounding import can_round, frame_around, rounded, rounded_cost
 
 if TYPE_CHECKING:
-    from .._kernels.vector import Centres, Density, RoundedCentres
+    from .._kernels.vector import Centres, Density, RoundedCentres, SparseCentres
 
 _LEAST_ROUNDED_ROWS = 64  # fewer do not repay the rounding of the centres
 
@@ -45,17 +43,24 @@ class Centroids(Components):
         return within_float32(self.centres)
 
     def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
-        return [(kernels.SparseGaussian if sparse else kernels.SquaredDistance)(self.centres)]
+        return [self._sparse_search().density if sparse else kernels.SquaredDistance(self.centres)]
 
     @derived
     def _model(self) -> Model["Centroids"]:
         # Of a twin, because a cycle would keep the tables alive until a garbage collection.
         twin = Centroids(self.centres)
+        vars(twin)["_searches"] = self._searches
         return Model(twin, np.ones(len(self.centres)), single=self.centres.dtype == FLOAT32)
 
     @derived
-    def _searches(self) -> "dict[DType, tuple[Centres, float]]":
+    def _searches(self) -> dict[DType | None, Any]:
+        """By the dtype of dense rows, and under None for sparse ones."""
         return {}
+
+    def _sparse_search(self) -> "SparseCentres":
+        if None not in self._searches:
+            self._searches[None] = float64.SparseCentres(self.centres)
+        return self._searches[None]
 
     def kernels(self, X: Rows) -> Kernels:
         narrow = float_dtype(X) == self.centres.dtype == FLOAT32 and self.suits_float32
@@ -83,22 +88,18 @@ class Centroids(Components):
     def prepare(self, X: Rows) -> None:
         """Build the kernels' tables for such rows now, before threads race to."""
         if is_sparse(X):
-            self._model.plan(X)
+            self._sparse_search()
         elif not self._is_filtered(X):
             self._search(X)
 
     def cost(self, X: Rows) -> float:
         return _direct_cost(X, len(self.centres))
 
-    def nearest(self, X: Rows, n_threads: int | None) -> Array:
+    def nearest(self, X: Rows, n_threads: int | None, out: Array | None = None) -> Array:
         """Each row's nearest centre. Ties go to the first."""
-        labels = np.empty(X.shape[0], np.int32)
+        labels = np.empty(X.shape[0], np.int32) if out is None else out
         if is_sparse(X):
-            scorer = self._model.plan(X).scorer
-            if Source(X, n_threads=n_threads).fill(
-                lambda rows, out: scorer.evaluate(rows, "label", out), labels, self.cost(X)
-            ):
-                raise ValueError(TOO_LARGE)
+            Source(X, n_threads=n_threads).fill(self._sparse_search().nearest, labels, self.cost(X))
             return labels
         if self._is_filtered(X):
             Source(X, n_threads=n_threads).fill(
@@ -147,15 +148,10 @@ class Centroids(Components):
         """From every row to every centre."""
         return self._model.evaluate(X, "distance", n_threads)
 
-    def squared_errors(self, X: Rows, labels: Array, n_threads: int | None) -> Array:
-        """From each row to its nearest centre, which `labels` names."""
-        if isinstance(stored(X), np.ndarray):
-            return self._search(X)[0].squared_distances(X, labels)
-        scorer, errors = self._model.plan(X).scorer, np.empty(X.shape[0])
-        Source(X, n_threads=n_threads).fill(
-            lambda rows, out: scorer.evaluate(rows, "peak", out), errors, self.cost(X)
-        )
-        return np.negative(errors, out=errors)
+    def squared_errors(self, X: Rows, labels: Array) -> Array:
+        """From each row of a block to the centre that its label names."""
+        search = self._sparse_search() if is_sparse(X) else self.search(X)
+        return search.squared_distances(X, labels)
 
 
 class SoftCentroids(Components):

@@ -21,7 +21,9 @@ HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
 
 def diagonal(matrices: Array) -> Array:
     """A view, which is writable if the matrices are."""
-    return np.einsum("...ii->...i", matrices)
+    view = matrices.diagonal(0, -2, -1)
+    view.setflags(write=matrices.flags.writeable)
+    return view
 
 
 class Diagonal:
@@ -102,13 +104,11 @@ class Full:
     def roots(self, covariances: Array) -> tuple[Array, Array]:
         stack = covariances.reshape(-1, *covariances.shape[-2:])
         count = 1 + 10**8 // stack.shape[-1] ** 3  # at a time, so that Ctrl-C is prompt
-        parts = [
-            float64.inverse_roots(stack[at : at + count], LEAST_PIVOT)
-            for at in range(0, len(stack), count)
-        ]
-        roots, sound = (
-            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        )
+        roots, sound = float64.inverse_roots(stack[:count], LEAST_PIVOT)
+        if count < len(stack):
+            starts = range(count, len(stack), count)
+            more = (float64.inverse_roots(stack[at : at + count], LEAST_PIVOT) for at in starts)
+            roots, sound = map(np.concatenate, zip((roots, sound), *more, strict=True))
         return roots.reshape(covariances.shape), sound.reshape(*covariances.shape[:-2], 1)
 
     def precisions(self, roots: Array) -> Array:
@@ -121,9 +121,8 @@ class Full:
         return random.multivariate_normal(mean, matrix, n, check_valid="ignore")
 
     def density(self, kernels: Kernels, means: Array, roots: Array) -> "Density":
-        offset = (np.log(diagonal(roots)) - HALF_LOG_2PI).sum(axis=-1)
         gaussian = kernels.TiedGaussian if roots.ndim == 2 else kernels.FullGaussian
-        return gaussian(means, roots.mT * np.sqrt(0.5), offset)
+        return gaussian(means, *float64.whitening(roots))
 
 
 class Tied(Full):

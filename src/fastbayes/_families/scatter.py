@@ -1,13 +1,13 @@
 """The statistics of multivariate Gaussians."""
 
+from math import isnan
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._kernels import Kernels
+from .._kernels import Kernels, float64
 from .._types import Array, Rows
-from .covariances import diagonal
-from .moments import TOO_LARGE, ratio
+from .moments import TOO_LARGE
 
 if TYPE_CHECKING:
     from .._kernels.vector import Scorer
@@ -48,16 +48,10 @@ class Scatter(NamedTuple):
             mine += theirs
         return self._replace(log_likelihood=self.log_likelihood + other.log_likelihood)
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def centred(self) -> tuple[Array, Array]:
-        """How far each mean is from its centre, and the squares about the mean."""
-        shift = ratio(self.sums, self.weight[:, None])
-        if self.squares.ndim == 2:
-            squares = np.maximum(self.squares - shift * self.sums, 0)
-        else:
-            lower = self.squares - shift[:, :, None] * self.sums[:, None, :]
-            squares = np.where(np.tri(shift.shape[1], dtype=bool), lower, lower.mT)
-            np.maximum(diagonal(squares), 0, out=diagonal(squares))
-        if not np.isfinite(squares).all():
+    def centred(self, floor: Array | float) -> tuple[Array, Array, float]:
+        """How far each mean is from its centre, the squares about the mean, and the largest of
+        those shifts' squares over the floored variance."""
+        shift, squares, reach = float64.centre_sums(self.weight, self.sums, self.squares, floor)
+        if isnan(reach):
             raise ValueError(TOO_LARGE)
-        return shift, squares
+        return shift, squares, reach

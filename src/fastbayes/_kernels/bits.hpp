@@ -12,6 +12,9 @@ inline int lowest_bit(std::uint64_t bits) {
     return int(position);
 }
 #else
-inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+// Unless it is inlined at once, GCC finds that this function has no effect, and drops its calls.
+__attribute__((always_inline)) inline void prefetch(const void* address) {
+    __builtin_prefetch(address, 0, 2);
+}
 inline int lowest_bit(std::uint64_t bits) { return __builtin_ctzll(bits); }
 #endif

@@ -1,7 +1,7 @@
 # Factor covariances without BLAS, whose threads spin against ours and can change bits.
 
 cimport numpy as cnp
-from libc.math cimport sqrt
+from libc.math cimport M_PI, log, sqrt
 
 import numpy as np
 
@@ -61,8 +61,10 @@ def inverse_roots(matrices, double tolerance):
     Also returns which are sound: those whose every pivot keeps more than `tolerance` of its
     diagonal entry.
     """
-    cdef cnp.ndarray source = np.require(matrices, np.float64, "CA")
-    cdef Py_ssize_t c, k = len(source), d = np.shape(source)[1]
+    cdef cnp.ndarray source = cnp.PyArray_FROM_OTF(
+        matrices, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY
+    )
+    cdef Py_ssize_t c, k = len(source), d = (<object>source).shape[1]
     cdef const double* entries = <const double*>items_of(source, cnp.NPY_FLOAT64, k * d * d)
     cdef cnp.ndarray roots = np.zeros((k, d, d)), sound = np.empty(k, bool)
     cdef Py_ssize_t size = d * round_up(d, ROWS)
@@ -74,3 +76,21 @@ def inverse_roots(matrices, double tolerance):
                 <double*>cnp.PyArray_DATA(roots) + c * d * d, work.data, work.data + size,
             )
     return roots, sound
+
+
+def whitening(roots):
+    """For each root U, the factor Uᵀ / √2 and the offset that `FullGaussian` takes."""
+    cdef cnp.ndarray given = cnp.PyArray_FROM_OTF(roots, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
+    cdef cnp.ndarray factors = np.empty(roots.shape)
+    cdef cnp.ndarray offsets = np.zeros(roots.shape[:given.ndim - 2])
+    cdef Py_ssize_t c, i, j, k = cnp.PyArray_SIZE(offsets), d = roots.shape[given.ndim - 1]
+    cdef const double* root = weights_of(given, k * d * d)
+    cdef double* factor = <double*>cnp.PyArray_DATA(factors)
+    cdef double* offset = <double*>cnp.PyArray_DATA(offsets)
+    for c in range(k):
+        for i in range(d):
+            offset[c] += log(root[i * d + i]) - 0.5 * log(2 * M_PI)
+            for j in range(d):
+                factor[i * d + j] = root[j * d + i] * sqrt(0.5)
+        root, factor = root + d * d, factor + d * d
+    return factors, offsets

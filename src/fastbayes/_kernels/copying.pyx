@@ -45,6 +45,17 @@ cdef inline Vec copy_lines(
     return probe
 
 
+cdef inline bint copy_column(const real* source, real* tile) noexcept nogil:
+    """ROWS adjacent values. True if all are finite."""
+    cdef Vec probe = splat(0)
+    cdef Py_ssize_t i
+    for i in steps(0, ROWS, LANES):
+        prefetch(source + i + 512)
+        probe = note_non_finite(probe, load(source + i))
+        store(tile + i, load(source + i))
+    return not any_lane(is_nan(probe))
+
+
 cdef inline Vec transpose_square(
     const stored* source, Rectangle shape, int n_lines, int most, real* target, Py_ssize_t stride
 ) noexcept nogil:

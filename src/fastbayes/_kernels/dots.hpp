@@ -1,4 +1,4 @@
-// Words: a vector of 32-bit lanes, each of which holds a sum or four 8-bit codes.
+// Words: a vector of 32-bit lanes. Each holds a sum, four 8-bit codes or two of 16 bits.
 //
 // `dot_codes` adds to each lane the dot product of a row's four codes with a centre's. A centre's
 // are signed, and a row's are signed plus ROW_ZERO. With `fused` that is one instruction, which
@@ -124,6 +124,22 @@ SIMD_INLINE Words splat_codes(const void* from) {
     std::int32_t lanes[LANES];
     for (int i = 0; i < LANES; i++) lanes[i] = codes;
     return load_words(lanes);
+#endif
+}
+
+// Adds to each lane the dot product of two pairs of signed 16-bit codes.
+SIMD_INLINE Words dot_pairs(Words sums, Words a, Words b) {
+#ifdef WORDS
+    return WORDS(add_epi32)(sums, WORDS(madd_epi16)(a, b));
+#elif defined(__aarch64__)
+    const int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
+    const int32x4_t low = vmull_s16(vget_low_s16(x), vget_low_s16(y));
+    return vaddq_s32(sums, vpaddq_s32(low, vmull_high_s16(x, y)));
+#else
+    std::int32_t totals[LANES];
+    for (int i = 0; i < LANES; i++)
+        totals[i] = sums[i] + std::int16_t(a[i]) * std::int16_t(b[i]) + (a[i] >> 16) * (b[i] >> 16);
+    return load_words(totals);
 #endif
 }
 

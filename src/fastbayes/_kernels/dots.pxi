@@ -14,6 +14,7 @@ cdef extern from "dots.hpp" namespace "simd" nogil:
     cppclass Words:
         pass
 
+    Words dot_pairs(Words, Words, Words)
     Words load_words(const void*)
     Words splat_codes(const void*)
     Words dot_codes(Words sums, Words row, Words centre, bint fused)

@@ -1,11 +1,14 @@
 # The double-precision kernels. setup.py compiles this once per instruction set.
 
 include "common.pyx"
-include "lookup.pyx"
 include "linear.pyx"
 include "categorical.pyx"
 include "sparse_gaussian.pyx"
+include "sparse_nearest.pyx"
+include "sparse_dots.pyx"
+include "spread.pyx"
 include "tally.pyx"
+include "centring.pyx"
 include "cholesky.pyx"
 include "marginal.pyx"
 include "gappy_scatter.pyx"

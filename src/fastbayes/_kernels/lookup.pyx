@@ -14,15 +14,17 @@ cdef class Lines:
     cdef Py_ssize_t stride
 
     def __init__(self, table, tuple shape):
-        if np.shape(table) != shape:
-            raise ValueError(f"Expected parameters of shape {shape}, got {np.shape(table)}.")
-        cdef Matrix source = new_matrix(np.asarray(table).T, shape[0], False)
-        cdef Py_ssize_t first, k = source.n_columns, size
+        """A table of None has zeros."""
+        cdef Py_ssize_t first, k = shape[0]
         # Short lines are packed. A load then runs into the next line, in lanes that go unused.
         self.stride = round_up(k, LANES) if 2 * k > LANES else k
-        size = source.n_rows * self.stride
-        self.buffer = new_buffer(size + LANES)
+        self.buffer = new_zeros(shape[1] * self.stride + LANES)
         self.data = self.buffer.data
+        if table is None:
+            return
+        if np.shape(table) != shape:
+            raise ValueError(f"Expected parameters of shape {shape}, got {np.shape(table)}.")
+        cdef Matrix source = new_matrix(np.asarray(table).T, k, False)
         with nogil:
             if self.stride % LANES:
                 for first in range(source.n_rows):
@@ -33,7 +35,6 @@ cdef class Lines:
                         first, min(<Py_ssize_t>CHUNK, source.n_rows - first),
                         self.data + first * self.stride,
                     )
-            clear(self.data + size, LANES)
 
 
 cdef inline void add_line_vectors(

@@ -25,6 +25,8 @@ cdef enum:
 cdef enum Storage:
     CONVERTED, FLOAT64, INT64, INT32, FLOAT32, FLOAT16, INT8, UINT8  # float32 holds the last four
 
+cdef Storage NATIVE = FLOAT32 if SINGLE else FLOAT64
+
 ctypedef fused index:
     int32_t
     int64_t
@@ -79,10 +81,31 @@ cdef inline bint copy_indices(
 ) noexcept nogil:
     # Some sign bit is set just when an index is outside [0, limit).
     cdef Py_ssize_t i, signs = 0
+    for i in steps(0, count, CACHE_LINE // sizeof(index)):
+        prefetch(source + i + 256)
     for i in range(count):
         target[i] = source[i]
         signs |= target[i] | <Py_ssize_t>(<size_t>limit - 1 - <size_t>target[i])
     return signs >= 0
+
+
+cdef inline Py_ssize_t keep_slotted(
+    const index* indices, const real* values, Py_ssize_t count, Py_ssize_t limit,
+    const int32_t* slots, int64_t* columns, real* entries,
+) noexcept nogil:
+    """The entries whose column has a slot other than 0, under that slot. -1 for a bad index."""
+    cdef Py_ssize_t i, column, kept = 0
+    for i in steps(0, count, CACHE_LINE // sizeof(real)):
+        prefetch(indices + i + 256)
+        prefetch(values + i + 256)
+    for i in range(count):
+        column = indices[i]
+        if <size_t>column >= <size_t>limit:
+            return -1
+        column = slots[column]
+        columns[kept], entries[kept] = column, values[i]
+        kept += column != 0
+    return kept
 
 
 cdef void scale_tile(
@@ -105,7 +128,7 @@ cdef class Matrix:
     cdef const double* factors  # if dense rows have them, each is multiplied as it is read
     cdef const Py_ssize_t* listed  # see new_listed_matrix
     cdef Storage storage
-    cdef bint sparse
+    cdef bint sparse, may_repeat  # a column within a row
     cdef int faults
     cdef Py_ssize_t n_rows, n_columns, row_stride, column_stride
     # The row that read_entries read last.
@@ -128,7 +151,7 @@ cdef class Matrix:
         return 0
 
     cdef int hold_sparse(self, X) except -1:
-        self.sparse = True
+        self.sparse, self.may_repeat = True, getattr(X, "may_repeat", True)
         self.n_rows, self.n_columns = X.shape
         self.indices, self.indptr = index_array(X.indices), index_array(X.indptr)
         self.hold(X.data, 1)
@@ -141,7 +164,7 @@ cdef class Matrix:
             end = index_at(self.indptr, i)
         if not valid or end > min(cnp.PyArray_SIZE(self.indices), cnp.PyArray_SIZE(self.array)):
             raise ValueError("The sparse matrix X has an index pointer that is out of range.")
-        self.entries = new_buffer(longest)
+        self.entries = new_buffer(2 * round_up(longest, LANES))
         self.columns = <int64_t*>calloc(longest + 1, sizeof(int64_t))
         if self.columns == NULL:
             raise MemoryError()
@@ -197,6 +220,10 @@ cdef class Matrix:
         """Rows in lanes: `width` columns of ROWS values each. True if all are finite."""
         if count < ROWS:
             clear(tile, width * ROWS)
+        elif self.n_columns == self.row_stride == 1 and self.storage == NATIVE and not self.factors:
+            # A single column is a tile as it lies, and finding a way to copy it would cost more.
+            if copy_column(<const real*>cnp.PyArray_DATA(self.array) + first, tile):
+                return True
         cdef bint finite = self.copy(
             first * self.row_stride + column * self.column_stride,
             Rectangle(width, count, self.column_stride, self.row_stride, ROWS * self.row_stride),
@@ -237,6 +264,14 @@ cdef class Matrix:
     cdef inline const char* address(self, Py_ssize_t row) noexcept nogil:
         row = self.listed[row] if self.listed else row
         return <const char*>cnp.PyArray_DATA(self.array) + row * cnp.PyArray_STRIDE(self.array, 0)
+
+    cdef inline void fetch_rows(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:
+        """Start on the first few cache lines of dense rows that are to be read soon."""
+        cdef Py_ssize_t i, j, size = min(self.n_columns * cnp.PyArray_ITEMSIZE(self.array), 256)
+        for i in range(count if self.column_stride == 1 else 0):
+            for j in steps(0, size - 1, CACHE_LINE):
+                prefetch(self.address(rows[i]) + j)
+            prefetch(self.address(rows[i]) + size - 1)
 
     cdef void gather_tile(
         self, const Py_ssize_t* rows, Py_ssize_t count, real* tile
@@ -300,7 +335,32 @@ cdef class Matrix:
             return 0
         cdef Rectangle shape = Rectangle(1, count, 0, self.row_stride, count)
         self.copy(start * self.row_stride, shape, self.entries.data, 0)
-        return self.add_up_duplicates(count) if distinct else count
+        return self.add_up_duplicates(count) if distinct and self.may_repeat else count
+
+    cdef Py_ssize_t read_slotted(self, Py_ssize_t row, const int32_t* slots) noexcept nogil:
+        """The same for the entries that `keep_slotted` keeps, of rows that were read before."""
+        cdef Py_ssize_t start = index_at(self.indptr, row)
+        cdef Py_ssize_t count = index_at(self.indptr, row + 1) - start
+        cdef const void* indices = cnp.PyArray_DATA(self.indices)
+        cdef const real* values = <const real*>cnp.PyArray_DATA(self.array) + start
+        cdef real* copied = self.entries.data + round_up(count, LANES)
+        if self.storage != NATIVE or self.row_stride != 1:
+            values = copied
+            self.copy(
+                start * self.row_stride, Rectangle(1, count, 0, self.row_stride, count), copied, 0
+            )
+        if cnp.PyArray_TYPE(self.indices) == cnp.NPY_INT32:
+            count = keep_slotted(
+                <const int32_t*>indices + start, values, count, self.n_columns, slots,
+                self.columns, self.entries.data,
+            )
+        else:
+            count = keep_slotted(
+                <const int64_t*>indices + start, values, count, self.n_columns, slots,
+                self.columns, self.entries.data,
+            )
+        self.faults |= BAD_INDEX if count < 0 else 0
+        return max(count, 0)
 
     cdef Py_ssize_t add_up_duplicates(self, Py_ssize_t count) noexcept nogil:
         cdef int64_t* columns = self.columns

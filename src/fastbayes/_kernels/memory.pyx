@@ -27,10 +27,12 @@ cdef inline void clear(real* values, Py_ssize_t size) noexcept nogil:
 
 
 @cython.final
+@cython.no_gc
 cdef class Buffer:
     """Uninitialised reals that start on a cache line, with a spare vector at the end."""
 
     cdef void* allocation
+    cdef object owner  # the array that has the memory, if there is no allocation
     cdef real* data
 
     def __dealloc__(self):
@@ -46,13 +48,24 @@ cdef Buffer new_buffer(Py_ssize_t size):
     return buffer
 
 
+cdef Buffer new_zeros(Py_ssize_t size):
+    """From NumPy, which asks for huge pages, and leaves the zeroing to their first use."""
+    cdef Buffer buffer = Buffer.__new__(Buffer)
+    buffer.owner = np.zeros(size + 2 * CACHE_LINE // sizeof(real), dtype)
+    buffer.data = <real*>round_up(<Py_ssize_t>cnp.PyArray_DATA(buffer.owner), CACHE_LINE)
+    return buffer
+
+
 cdef Buffer new_table(values, tuple shape):
     """A copy of parameters, which must have the given shape."""
-    if np.shape(values) != shape:
-        raise ValueError(f"Expected parameters of shape {shape}, got {np.shape(values)}.")
-    cdef cnp.npy_intp size = np.size(values)
+    cdef cnp.ndarray given = cnp.PyArray_FROM_O(values)
+    if (<object>given).shape != shape:
+        raise ValueError(f"Expected parameters of shape {shape}, got {np.shape(given)}.")
+    cdef Py_ssize_t size = cnp.PyArray_SIZE(given)
     cdef Buffer table = new_buffer(size)
-    cnp.PyArray_SimpleNewFromData(1, &size, REAL_TYPE, table.data).reshape(shape)[...] = values
+    cnp.PyArray_CopyInto(
+        cnp.PyArray_SimpleNewFromData(given.ndim, given.shape, REAL_TYPE, table.data), given
+    )
     clear(table.data + size, LANES)
     return table
 
@@ -69,6 +82,16 @@ cdef void* items_of(cnp.ndarray array, int item_type, Py_ssize_t size) except? N
         expected = cnp.PyArray_DescrFromType(item_type)
         raise ValueError(f"Expected a contiguous array of {size} {expected} values.")
     return cnp.PyArray_DATA(array)
+
+
+cdef void* writable_items(cnp.ndarray array, int item_type, Py_ssize_t size) except NULL:
+    if array is None or not cnp.PyArray_ISWRITEABLE(array):
+        raise ValueError("An output array is missing, or read-only.")
+    return items_of(array, item_type, size)
+
+
+cdef double* table_of(cnp.ndarray table, Py_ssize_t size) except NULL:
+    return <double*>writable_items(table, cnp.NPY_FLOAT64, size)
 
 
 cdef const double* weights_of(cnp.ndarray weights, Py_ssize_t n_rows) except? NULL:

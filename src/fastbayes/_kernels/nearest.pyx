@@ -8,6 +8,7 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -27,7 +28,7 @@ cdef struct Bounds:
 
 @cython.final
 cdef class Centres:
-    """Immutable centres, laid out for the search."""
+    """Centres, laid out for the search. Only a kernel that has its own moves them."""
 
     cdef Py_ssize_t k, d
     # The centres are padded to whole groups with copies of the last, which never win a tie.
@@ -51,6 +52,13 @@ cdef class Centres:
             self.choose_origin()
             self.doubled, self.negated_norms = new_buffer(padded * d), new_buffer(padded)
             for c in range(padded):
+                self.prepare_filter(c)
+
+    cdef void move_to(self, const real* centres) noexcept nogil:
+        cdef Py_ssize_t c, d = self.d
+        for c in range(round_up(self.k, GROUP)):
+            memcpy(self.centres.data + c * d, centres + min(c, self.k - 1) * d, d * sizeof(real))
+            if d > DIRECT_WIDTH:
                 self.prepare_filter(c)
 
     cdef int choose_origin(self) except -1:
@@ -117,6 +125,7 @@ cdef class Centres:
             rows = Tile(NULL, first, min(<Py_ssize_t>ROWS, size - first))
             if listed:
                 rows.listed = listed + first
+                X.fetch_rows(listed + first + ROWS, min(<Py_ssize_t>ROWS, size - first - ROWS))
                 X.gather_tile(rows.listed, rows.count, tile)
             elif not paired:
                 X.read_tile(first, rows.count, 0, self.d, tile)
@@ -125,6 +134,7 @@ cdef class Centres:
             elif direct:
                 self.search_directly(X, tile, rows, labels, bounds)
             else:
+                self.centre(tile, tile)
                 unsure = self.filter(tile, rows, labels, bounds)
             while unsure:
                 doubtful[n_doubtful] = row_at(rows, lowest_bit(unsure))
@@ -174,29 +184,51 @@ cdef class Centres:
             write_lanes(ranking.best, rows, bounds.upper)
             write_lanes(ranking.second, rows, bounds.lower)
 
-    cdef uint64_t filter(
-        self, real* tile, Tile rows, int32_t* labels, Bounds* bounds
-    ) noexcept nogil:
-        """Label a tile by 2 x·c - ‖c‖². Returns a bit for each row that is too close to call."""
-        cdef Vec sums[GROUP * UNROLL]
+    cdef inline void centre(self, const real* tile, real* centred) noexcept nogil:
+        """About the origin, with the rows' squared lengths as one more column."""
         cdef Vec norm[UNROLL]
-        cdef Vec x, error
-        cdef Ranking ranking
-        cdef Py_ssize_t c, j, d = self.d
-        cdef uint64_t sure = 0
+        cdef Vec x
+        cdef Py_ssize_t j
         cdef int u
         fill_sums(norm, splat(0), 1)
-        for j in range(d):
+        for j in range(self.d):
             for u in range(UNROLL):
                 x = load(tile + j * ROWS + u * LANES) - splat(self.origin.data[j])
                 norm[u] = mul_add(x, x, norm[u])
-                store(tile + j * ROWS + u * LANES, x)
+                store(centred + j * ROWS + u * LANES, x)
+        store_sums(centred + self.d * ROWS, norm, 1)
+
+    cdef inline void rank_by_products(
+        self, Ranking* ranking, const real* centred, Py_ssize_t c, int n
+    ) noexcept nogil:
+        cdef Vec sums[GROUP * UNROLL]
+        cdef int i
+        for i in range(n):
+            fill_sums(sums + i * UNROLL, splat(self.negated_norms.data[c + i]), 1)
+        add_products(sums, centred, self.d, self.doubled.data + c * self.d, self.d, 1, n)
+        rank(ranking, sums, self.labels.data + c, n, UNROLL)
+
+    cdef uint64_t filter(
+        self, const real* centred, Tile rows, int32_t* labels, Bounds* bounds
+    ) noexcept nogil:
+        """Label a tile by 2 x·c - ‖c‖². Returns a bit for each row that is too close to call."""
+        cdef Ranking ranking
+        cdef Py_ssize_t c, grouped = round_up(self.k - GROUP // 2, GROUP)
         start_ranking(&ranking)
-        for c in steps(0, self.k, GROUP):
-            for u in range(GROUP):
-                fill_sums(sums + u * UNROLL, splat(self.negated_norms.data[c + u]), 1)
-            add_products(sums, tile, d, self.doubled.data + c * d, d, 1, GROUP)
-            rank(&ranking, sums, self.labels.data + c, GROUP, UNROLL)
+        for c in steps(0, grouped, GROUP):
+            self.rank_by_products(&ranking, centred, c, GROUP)
+        if grouped < self.k:
+            self.rank_by_products(&ranking, centred, grouped, GROUP // 2)
+        return self.doubts(&ranking, centred, rows, labels, bounds)
+
+    cdef inline uint64_t doubts(
+        self, Ranking* ranking, const real* centred, Tile rows, int32_t* labels, Bounds* bounds
+    ) noexcept nogil:
+        cdef Vec norm[UNROLL]
+        cdef Vec error
+        cdef uint64_t sure = 0
+        cdef int u
+        load_sums(norm, centred + self.d * ROWS, 1)
         write_lanes(ranking.label, rows, labels)
         for u in range(UNROLL):
             # A rival at squared distance D = ‖x‖² - best has ‖c‖ <= ‖x‖ + √D. So the terms
@@ -224,17 +256,35 @@ cdef class Centres:
         cdef const int32_t* codes = labels_of(labels, X.n_rows, self.k)
         cdef cnp.ndarray out = np.empty(X.n_rows)
         cdef Py_ssize_t d = self.d, stride = round_up(d, LANES), height = strip_height(X)
-        cdef Buffer strip = new_buffer(height * stride)
-        cdef Py_ssize_t first, i
+        cdef Buffer strip = new_buffer(max(height * stride, DIRECT_WIDTH * ROWS))
+        cdef double* errors = <double*>cnp.PyArray_DATA(out)
+        cdef Py_ssize_t first, count, i
+        cdef bint is_narrow = d <= DIRECT_WIDTH
+        height = ROWS if is_narrow else height
         with nogil:
             for first in steps(0, X.n_rows, height):
-                X.read_strip(first, min(height, X.n_rows - first), strip.data)
-                for i in range(min(height, X.n_rows - first)):
-                    (<double*>cnp.PyArray_DATA(out))[first + i] = squared_distance(
-                        strip.data + i * stride, self.centres.data + codes[first + i] * d, d
-                    )
+                count = min(height, X.n_rows - first)
+                if is_narrow:
+                    X.read_tile(first, count, 0, d, strip.data)
+                    for i in range(count):
+                        errors[first + i] = self.error_of(strip.data + i, ROWS, codes[first + i])
+                    continue
+                X.read_strip(first, count, strip.data)
+                for i in range(count):
+                    errors[first + i] = self.error_of(strip.data + i * stride, 1, codes[first + i])
         X.check(0)
         return out
+
+    cdef inline real error_of(self, const real* x, Py_ssize_t step, Py_ssize_t c) noexcept nogil:
+        """A narrow row's values may be `step` apart."""
+        cdef const real* centre = self.centres.data + c * self.d
+        cdef real total = 0
+        cdef Py_ssize_t j
+        if self.d > DIRECT_WIDTH:
+            return squared_distance(x, centre, self.d)
+        for j in range(self.d):
+            total += (x[j * step] - centre[j]) * (x[j * step] - centre[j])
+        return total
 
 
 cdef inline void rank_by_distance(

@@ -40,6 +40,45 @@ cdef inline void add_potentials(
         (<double*>cnp.PyArray_DATA(potentials))[c * n_tiles + tile] = potential_of(lowered, weights)
 
 
+cdef inline void try_narrow_rows(
+    Matrix X, Py_ssize_t n_rows, Py_ssize_t d, const real* centres, Py_ssize_t k,
+    const double* weights, real* closest, cnp.ndarray potentials, real* totals,
+) noexcept nogil:
+    """The same sums in registers, for LANES tiles at a time. Storing scores would cost more."""
+    cdef Py_ssize_t start, first, c, j, n_tiles = cnp.PyArray_DIM(potentials, 1)
+    cdef double* out = <double*>cnp.PyArray_DATA(potentials)
+    cdef real tile[DIRECT_WIDTH * ROWS]
+    cdef Vec nearest[UNROLL]
+    cdef Vec shares[UNROLL]
+    cdef Vec square[LANES]
+    cdef Vec gap, lowered, total
+    cdef int u
+    for start in steps(0, n_rows, LANES * ROWS):
+        for first in steps(start, start + LANES * ROWS, ROWS):
+            X.read_tile(first, ROWS, 0, d, tile)
+            for u in range(UNROLL):
+                shares[u] = load(weights + first + u * LANES) if weights else splat(1)
+                nearest[u] = load(closest + first + u * LANES)
+                nearest[u] = select(less(splat(0), shares[u]), nearest[u], splat(0))
+            for c in range(k):
+                total = splat(0)
+                for u in range(UNROLL):
+                    lowered = splat(0)
+                    for j in range(d):
+                        gap = load(&tile[j * ROWS + u * LANES]) - splat(centres[c * d + j])
+                        lowered = mul_add(gap, gap, lowered)
+                    lowered = minimum(lowered, nearest[u])
+                    total = mul_add(shares[u], lowered, total)
+                    if c == 0:
+                        nearest[u] = lowered
+                store(totals + (c * LANES + (first - start) // ROWS) * LANES, total)
+            store_sums(closest + first, nearest, 1)
+        for c in range(k):
+            for u in range(LANES):
+                square[u] = load(totals + (c * LANES + u) * LANES)
+            store(out + c * n_tiles + start // ROWS, sum_each(square))
+
+
 def trial_potentials(
     Density distances not None, values, cnp.ndarray weights, cnp.ndarray closest not None
 ):
@@ -53,13 +92,21 @@ def trial_potentials(
     cdef real* row_closest = <real*>items_of(closest, REAL_TYPE, X.n_rows)
     cdef Py_ssize_t k = distances.n_components, n_tiles = round_up(X.n_rows, ROWS) // ROWS
     cdef cnp.ndarray potentials = np.empty((k, n_tiles))
-    cdef Buffer work = new_buffer(k * ROWS + distances.scratch_size)
+    cdef Buffer work = new_buffer(k * max(ROWS, LANES * LANES) + distances.scratch_size)
     cdef real* scores = work.data
     cdef real tile_weights[ROWS]
     cdef real nearest[ROWS]
-    cdef Py_ssize_t first, count
+    cdef Py_ssize_t first, count, whole, d = X.n_columns
+    cdef const real* centres = NULL
+    if type(distances) is SquaredDistance and d <= DIRECT_WIDTH:
+        centres = (<SquaredDistance>distances).centres.data
     with nogil:
-        for first in steps(0, X.n_rows, ROWS):
+        whole = X.n_rows // (LANES * ROWS) * LANES * ROWS if centres else 0
+        if d == 1:
+            try_narrow_rows(X, whole, 1, centres, k, row_weights, row_closest, potentials, scores)
+        else:
+            try_narrow_rows(X, whole, d, centres, k, row_weights, row_closest, potentials, scores)
+        for first in steps(whole, X.n_rows, ROWS):
             count = min(<Py_ssize_t>ROWS, X.n_rows - first)
             clear(scores, k * ROWS)
             distances.add_log_density(X, first, count, scores, scores + k * ROWS)
@@ -125,6 +172,22 @@ cdef inline real potential_of(const real* nearest, const real* weights) noexcept
     return sum_lanes(total)
 
 
+def tiles_reaching(cnp.ndarray potentials not None, cnp.ndarray fractions not None):
+    """The whole potential; and for each fraction of it, the tile in which the running potential
+    reaches that, and what is left to reach there."""
+    cdef Py_ssize_t n = len(potentials), tile
+    cdef const double* tiles = weights_of(potentials, n)
+    cdef cnp.ndarray running = np.empty(n + 1)
+    cdef double* sums = <double*>cnp.PyArray_DATA(running)
+    cdef double total = 0
+    for tile in range(n + 1):
+        sums[tile] = total
+        total += tiles[tile] if tile < n else 0
+    targets = fractions * total if total < INFINITE else fractions[:0]
+    reached = running[1:].searchsorted(targets)
+    return total, list(zip(reached.tolist(), (targets - running[reached]).tolist()))
+
+
 def draw_row(
     Density distances, Py_ssize_t winner, values, cnp.ndarray weights,
     cnp.ndarray closest not None, double target,
@@ -133,26 +196,30 @@ def draw_row(
 
     Centre `winner` of `distances`, if there are any, is not yet folded into `closest`.
     """
-    cdef Py_ssize_t i, n = len(closest), drawn = 0
-    cdef const double* row_weights = weights_of(weights, n)
+    cdef Py_ssize_t i, n = len(closest)
     cdef const real* row_closest = <const real*>items_of(closest, REAL_TYPE, n)
-    cdef Buffer work
-    cdef Matrix X
-    cdef double share
-    if distances is not None:
-        X = new_matrix(values, distances.n_columns, distances.takes_sparse)
-        if not (0 < X.n_rows == n <= ROWS and 0 <= winner < distances.n_components):
-            raise ValueError("Expected one tile of rows, and one of the centres.")
-        work = new_buffer(distances.n_components * ROWS + distances.scratch_size)
-        clear(work.data, distances.n_components * ROWS)
-        distances.add_log_density(X, 0, n, work.data, work.data + distances.n_components * ROWS)
-        X.check(0)
+    if distances is None:
+        return row_reaching(row_closest, weights_of(weights, n), n, target)
+    cdef Matrix X = new_matrix(values, distances.n_columns, distances.takes_sparse)
+    if not (0 < X.n_rows == n <= ROWS and 0 <= winner < distances.n_components):
+        raise ValueError("Expected one tile of rows, and one of the centres.")
+    cdef Buffer work = new_buffer(distances.n_components * ROWS + distances.scratch_size)
+    clear(work.data, distances.n_components * ROWS)
+    distances.add_log_density(X, 0, n, work.data, work.data + distances.n_components * ROWS)
+    X.check(0)
     for i in range(n):
-        share = row_closest[i]
-        if distances is not None:
-            share = min(share, -work.data[winner * ROWS + i])
-        share *= row_weights[i] if row_weights else 1
-        # If rounding leaves the target just out of reach, the last row with a share is drawn.
+        work.data[i] = min(row_closest[i], -work.data[winner * ROWS + i])
+    return row_reaching(work.data, weights_of(weights, n), n, target)
+
+
+cdef Py_ssize_t row_reaching(
+    const real* closest, const double* weights, Py_ssize_t n, double target
+) noexcept nogil:
+    """If rounding leaves the target just out of reach, the last row with a share is drawn."""
+    cdef Py_ssize_t i, drawn = 0
+    cdef double share
+    for i in range(n):
+        share = closest[i] * (weights[i] if weights else 1)
         if share > 0:
             drawn, target = i, target - share
             if target <= 0:

@@ -128,6 +128,17 @@ SIMD_INLINE real sum_lanes(Vec value) {
     else return sum_lanes<STEP / 2>(value + other);
 }
 
+// Lane i gets sum_lanes(square[i]), to the bit. The LANES vectors are used up.
+template <int STEP = LANES / 2>
+SIMD_INLINE Vec sum_each(Vec* square) {
+    for (int i = 0; i < STEP; i++) {
+        exchange<STEP>(square[i], square[i + STEP]);
+        square[i] = square[i] + square[i + STEP];
+    }
+    if constexpr (STEP == 1) return square[0];
+    else return sum_each<STEP / 2>(square);
+}
+
 template <int STEP = LANES / 2>
 SIMD_INLINE real least_lane(Vec value) {
     Vec other = value;

@@ -51,6 +51,7 @@ cdef extern from "simd.hpp" namespace "simd" nogil:
     Vec exponential(Vec)
     Vec logarithm(Vec)
     real sum_lanes(Vec)
+    Vec sum_each(Vec*)
     real least_lane(Vec)
     void transpose(Vec*)
 

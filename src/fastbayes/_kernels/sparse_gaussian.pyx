@@ -19,47 +19,54 @@ cdef inline void take_square(Remainder* rest, Vec root) noexcept nogil:
     rest.value = value
 
 
+cdef inline void add_square(Remainder* total, Vec root) noexcept nogil:
+    cdef Vec larger = maximum(root * root, total.value), smaller = minimum(root * root, total.value)
+    total.value = larger + smaller
+    total.error = total.error + (smaller - (total.value - larger))
+
+
 @cython.final
 cdef class SparseGaussian(Density):
-    """DiagonalGaussian for sparse rows; or, given only means, SquaredDistance."""
+    """DiagonalGaussian for sparse rows; or, given only means, SquaredDistance.
+
+    With `slots`, column j of a row meets column slots[j] of the means. Several may share one of
+    zeros, so that a few sparse means make a small table.
+    """
 
     cdef Lines means, scales, log_norms
     cdef Buffer totals, total_errors
+    cdef cnp.ndarray slots
 
-    def __init__(self, means, scales=None, log_norms=None):
+    def __init__(self, means, scales=None, log_norms=None, cnp.ndarray slots=None):
         k, d = means.shape
         offset = 0 if scales is None else log_norms.sum(axis=1)
-        self.describe((k, d), offset, row_scores_size(k))
-        self.takes_sparse = True
-        self.means = Lines(means, (k, d))
+        self.describe((k, d if slots is None else len(slots)), offset, row_scores_size(k))
+        self.takes_sparse, self.means, self.slots = True, Lines(means, (k, d)), slots
+        labels_of(slots, self.n_columns, d)
         if scales is not None:
             self.scales, self.log_norms = Lines(scales, (k, d)), Lines(log_norms, (k, d))
             self.tolerated = GAP
-        self.totals = new_buffer(round_up(k, LANES))
-        self.total_errors = new_buffer(round_up(k, LANES))
+        self.totals, self.total_errors = new_zeros(k), new_zeros(k)
+        cdef Py_ssize_t width = d
         with nogil:
-            self.sum_all_columns()
+            self.sum_all_columns(width)
 
     cdef inline Vec root_at(self, Py_ssize_t cell) noexcept nogil:
         if self.scales is None:
             return load(self.means.data + cell)
         return load(self.means.data + cell) * load(self.scales.data + cell)
 
-    cdef void sum_all_columns(self) noexcept nogil:
+    cdef void sum_all_columns(self, Py_ssize_t width) noexcept nogil:
         cdef Py_ssize_t c, j, stride = self.means.stride, size = round_up(self.n_components, LANES)
         cdef real* totals = self.totals.data
         cdef real* errors = self.total_errors.data
-        cdef Vec root, larger, smaller, total
-        clear(totals, size)
-        clear(errors, size)
-        for j in range(self.n_columns):
+        cdef Remainder total
+        for j in range(width):
             for c in steps(0, size, LANES):
-                root = self.root_at(j * stride + c)
-                larger = maximum(root * root, load(totals + c))
-                smaller = minimum(root * root, load(totals + c))
-                total = larger + smaller
-                store(totals + c, total)
-                store(errors + c, load(errors + c) + (smaller - (total - larger)))
+                total.value, total.error = load(totals + c), load(errors + c)
+                add_square(&total, self.root_at(j * stride + c))
+                store(totals + c, total.value)
+                store(errors + c, total.error)
 
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* sums
@@ -70,6 +77,8 @@ cdef class SparseGaussian(Density):
             return
         for i in range(count):
             size = X.read_entries(first + i, True)
+            for c in range(0 if self.slots is None else size):
+                X.columns[c] = (<const int32_t*>cnp.PyArray_DATA(self.slots))[X.columns[c]]
             for c in steps(0, k, LANES):
                 if self.scales is None:
                     store(sums + i * stride + c, score_entries(self, X, size, c, False))

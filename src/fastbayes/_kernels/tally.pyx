@@ -6,11 +6,11 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t
 
 import numpy as np
 
-LINE_MULTIPLE = 8
+LINE_MULTIPLE = LINE
 
 
 @cython.final
@@ -23,6 +23,7 @@ cdef class Tally:
     cdef const int32_t* labels
     cdef const double* weights
     cdef Py_ssize_t lowest, n_labels, stride, width, height
+    cdef Py_ssize_t held  # the first row in the strip, while rows are moved
 
     def __init__(
         self, values, cnp.ndarray labels not None, cnp.ndarray weights,
@@ -33,15 +34,12 @@ cdef class Tally:
         self.labels = <const int32_t*>items_of(labels, cnp.NPY_INT32, self.X.n_rows)
         self.weights = weights_of(weights, self.X.n_rows)
         self.lowest, self.n_labels = lowest, n_labels
-        self.stride = round_up(self.X.n_columns, LINE_MULTIPLE)
+        self.stride = round_up(self.X.n_columns, LINE)
         self.width, self.height = round_up(self.X.n_columns, LANES), strip_height(self.X)
         self.strip = new_buffer(0 if self.X.sparse else self.height * self.width)
 
     cdef double* table(self, cnp.ndarray table, Py_ssize_t stride) except NULL:
-        if table is None:
-            raise TypeError("A table is missing.")
-        check_output(table, self.n_labels * stride)
-        return <double*>items_of(table, cnp.NPY_FLOAT64, self.n_labels * stride)
+        return table_of(table, self.n_labels * stride)
 
     cdef inline Py_ssize_t line_of(self, int32_t label) noexcept nogil:
         """A label's line in the tables, or -1 if another call covers it."""
@@ -103,42 +101,65 @@ cdef class Tally:
         )
         cdef double* table = self.table(sums, self.stride)
         cdef double* flow = self.table(flows, 3)
-        cdef Py_ssize_t row, following, line, side, size = 0
-        cdef Py_ssize_t held = -self.height  # the first row in the strip
-        cdef const real* x = self.strip.data
-        cdef Py_ssize_t lines[2]
-        cdef double weight, sign
+        cdef Py_ssize_t listed[2 * ROWS]  # one batch is fetched while the other is moved
+        cdef Py_ssize_t row = 0, count = 0, n_next = 1
         with nogil:
-            following = next_moved(self.labels, before, 0, self.X.n_rows)
-            while following < self.X.n_rows:
-                row = following
-                following = next_moved(self.labels, before, row + 1, self.X.n_rows)
-                weight = self.weight_of(row)
-                lines[0], lines[1] = self.line_of(self.labels[row]), self.line_of(before[row])
-                if weight == 0 or (lines[0] < 0 and lines[1] < 0):
-                    continue
-                if self.X.sparse:
-                    size = self.X.read_entries(row, False)
-                elif self.X.column_stride == 1:
-                    self.X.read_row(row, following, self.strip.data)
-                else:  # its neighbours share its cache lines
-                    if row >= held + self.height:
-                        held = row
-                        self.X.read_strip(
-                            row, min(self.height, self.X.n_rows - row), self.strip.data
-                        )
-                    x = self.strip.data + (row - held) * self.width
-                for side in range(2):
-                    line, sign = lines[side], 1 - 2 * side
-                    if line < 0:
-                        continue
-                    flow[3 * line + side] += weight
-                    flow[3 * line + 2] += sign
-                    if self.X.sparse:
-                        self.add_sparse(table + line * self.stride, size, sign * weight)
-                    else:
-                        self.add_dense(table + line * self.stride, x, sign * weight)
+            self.held = -self.height
+            while count or n_next:
+                n_next, row = 0, next_moved(self.labels, before, row, self.X.n_rows)
+                while row < self.X.n_rows and n_next < ROWS:
+                    listed[ROWS + n_next] = row
+                    n_next += self.weight_of(row) != 0 and (
+                        self.line_of(self.labels[row]) >= 0 or self.line_of(before[row]) >= 0
+                    )
+                    row = next_moved(self.labels, before, row + 1, self.X.n_rows)
+                if not self.X.sparse:
+                    self.X.fetch_rows(&listed[ROWS], n_next)
+                self.move_batch(listed, count, before, table, flow)
+                memcpy(listed, &listed[ROWS], n_next * sizeof(Py_ssize_t))
+                count = n_next
         self.X.check(0)
+
+    cdef void move_batch(
+        self, const Py_ssize_t* rows, Py_ssize_t count, const int32_t* before, double* table,
+        double* flows,
+    ) noexcept nogil:
+        cdef Py_ssize_t i, j, row, line, side, size = 0, d = self.X.n_columns
+        cdef bint is_narrow = d <= DIRECT_WIDTH and not self.X.sparse
+        cdef real tile[DIRECT_WIDTH * ROWS]
+        cdef const real* x = NULL
+        cdef double weight
+        if is_narrow and count:
+            self.X.gather_tile(rows, count, tile)
+        for i in range(count):
+            row = rows[i]
+            if self.X.sparse:
+                size = self.X.read_entries(row, False)
+            elif not is_narrow:
+                x = self.read_row(row, rows[min(i + 1, count - 1)])
+            for side in range(2):
+                line = self.line_of(before[row] if side else self.labels[row])
+                if line < 0:
+                    continue
+                weight = (1 - 2 * side) * self.weight_of(row)
+                flows[3 * line + side] += self.weight_of(row)
+                flows[3 * line + 2] += 1 - 2 * side
+                if is_narrow:
+                    for j in range(d):
+                        table[line * self.stride + j] += weight * tile[j * ROWS + i]
+                elif self.X.sparse:
+                    self.add_sparse(table + line * self.stride, size, weight)
+                else:
+                    self.add_dense(table + line * self.stride, x, weight)
+
+    cdef inline const real* read_row(self, Py_ssize_t row, Py_ssize_t following) noexcept nogil:
+        if self.X.column_stride == 1:
+            self.X.read_row(row, following, self.strip.data)
+            return self.strip.data
+        if row >= self.held + self.height:  # its neighbours share its cache lines
+            self.held = row
+            self.X.read_strip(row, min(self.height, self.X.n_rows - row), self.strip.data)
+        return self.strip.data + (row - self.held) * self.width
 
     def add_moments(
         self, cnp.ndarray weight, cnp.ndarray mean, cnp.ndarray squares, bint skip_gaps
@@ -219,20 +240,6 @@ cdef class Tally:
         for line in range(self.n_labels):
             for cell in range(line * self.stride, (line + 1) * self.stride):
                 absorb_one(cells, cell, 0, totals[line] - stored[cell])
-
-
-cdef inline Py_ssize_t next_moved(
-    const int32_t* labels, const int32_t* before, Py_ssize_t row, Py_ssize_t n_rows
-) noexcept nogil:
-    cdef uint64_t moved
-    while row + LANES <= n_rows:
-        moved = lane_bits(differs(load(labels + row), load(before + row)))
-        if moved:
-            return row + lowest_bit(moved)
-        row += LANES
-    while row < n_rows and labels[row] == before[row]:
-        row += 1
-    return row
 
 
 cdef struct Cells:

@@ -1,7 +1,7 @@
 """All that an algorithm sees of its data."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from math import ceil, sqrt
 from typing import Any, ClassVar, TypeVar
@@ -37,7 +37,7 @@ def draw_distinct(n: int, count: int, random: np.random.RandomState) -> Array:
     return np.sort(generator.choice(n, count, replace=False))
 
 
-class Memo(dict[str, Any]):
+class Memo(dict[Hashable, Any]):
     """What `apply` keeps with some rows between calls. It can be rebuilt, so it never travels."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -94,7 +94,8 @@ class Source:
         return self.X.size * self.X.dtype.itemsize
 
     def with_state(self, **arrays: Array) -> "Source":
-        return replace(self, state=self.state | arrays)
+        state = self.state | arrays
+        return Source(self.X, self.weights, self.labels, self.n_threads, state, self.memo)
 
     def with_unit_weights(self) -> tuple["Source", float]:
         """With the largest weight made 1, and that weight. float32 has a narrow range."""
@@ -109,11 +110,18 @@ class Source:
 
     def weighted_rows(self, ranks: Array) -> Array:
         """Rows, from their ranks among those of positive weight."""
-        if self.weights is None:
-            return ranks
-        if self.memo.get("weights") is not self.weights:
-            self.memo.update(weights=self.weights, weighted=np.flatnonzero(self.weights))
-        return self.memo["weighted"][ranks]
+        weights = self.weights
+        return ranks if weights is None else self.kept("weighted", weights.nonzero)[0][ranks]
+
+    def keeps(self, name: Hashable) -> bool:
+        entry = self.memo.get(name)
+        return entry is not None and entry[0] is self.X and entry[1] is self.weights
+
+    def kept(self, name: Hashable, build: Callable[[], Result]) -> Result:
+        """Something that follows from the rows and their weights. It is built once."""
+        if not self.keeps(name):
+            self.memo[name] = self.X, self.weights, build()
+        return self.memo[name][2]
 
     def pick(self, ranks: Array) -> "Source":
         """A copy in memory of some rows, by their ranks among those of positive weight."""

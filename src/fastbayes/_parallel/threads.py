@@ -173,4 +173,6 @@ def ordered_reduce(
 
 def for_each(function: Callable[[Item], Any], items: Sequence[Item], n_threads: int) -> list[Any]:
     """`list(map(function, items))` on threads."""
+    if not len(items):
+        return []
     return ordered_reduce(lambda item: [function(item)], items, list.__iadd__, n_threads)

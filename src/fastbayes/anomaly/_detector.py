@@ -4,7 +4,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin, clone
-from sklearn.utils import check_random_state
 
 from .._arguments import BOOLEAN, NONE, SEED, Rule
 from .._data.arrays import Columns
@@ -16,6 +15,7 @@ from .._data.tables import as_batch, open_table
 from .._estimator import Estimator, FittedAttribute
 from .._lazy import lazy_on_dask
 from .._parallel import Source
+from .._random import generator_for
 from .._types import Array, Seed
 from ..mixture import GaussianMixture, Mixture
 from ._calibration import Calibration, rows_to_hold_out, threshold
@@ -101,7 +101,7 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
                 warnings.warn(
                     f"The column(s) {empty} have only gaps, and are ignored.", stacklevel=2
                 )
-            random, rate = check_random_state(self.random_state), float(self.false_alarm_rate)
+            random, rate = generator_for(self.random_state), float(self.false_alarm_rate)
             training, held_out = (to_cells(part.X, schema) for part in self._split(source, random))
             if self.estimator is None:
                 training, held_out = without_faults(

@@ -35,7 +35,7 @@ from .._parallel import Source
 from .._record import Record, derived
 from .._types import FLOAT32, Array, Rows, Seed
 from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
-from ._lloyd import Clustering, clustering
+from ._lloyd import Clustering, clustering, with_repeats_noted
 from ._seeding import check_enough_rows, random_centres, spread_centres
 
 Init = str | ArrayLike | Callable[..., ArrayLike]
@@ -188,7 +188,7 @@ class BaseKMeans(
             self._check_arguments()
             source, columns, idle = self._source(X, sample_weight, None)
             check_enough_rows(source, self.n_clusters, "n_clusters", bool(idle))
-            (run, more), cosine = self._cluster(source), self.metric == "cosine"
+            (run, more), cosine = self._cluster(with_repeats_noted(source)), self.metric == "cosine"
             if (found := np.count_nonzero(run.weights)) < self.n_clusters and "beta" not in more:
                 warnings.warn(
                     f"Only {found} of the {self.n_clusters} clusters have rows. X may have too "
@@ -247,7 +247,7 @@ class BaseKMeans(
             if self.metric == "cosine" and not centres.any(axis=1).all():
                 raise ValueError("With metric='cosine', no centre in init may be zero.")
             centres = unit_length(centres) if self.metric == "cosine" else centres
-        return centres.astype(float_dtype(source.X))
+        return centres.astype(float_dtype(source.X), copy=False)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -67,7 +67,7 @@ def least_useful(
     )
     if len(others):
         rest = Centroids(others)
-        outside = np.sqrt(rest.squared_errors(points, rest.nearest(points, n_threads), n_threads))
+        outside = np.sqrt(rest.squared_errors(points, rest.nearest(points, n_threads)))
     gone, needed = np.zeros(len(listed), bool), np.zeros(len(listed), bool)
     for at, line in enumerate(distances):
         if count and not needed[at]:

@@ -3,11 +3,11 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from .._arguments import BOOLEAN, POSITIVE, Rule, one_of
 from .._parallel import Source
 from .._progress import progress_bar
+from .._random import generator_for
 from .._types import Seed
 from ._approximate import approximate, is_worthwhile
 from ._base import BaseKMeans, Init
@@ -101,7 +101,7 @@ class KMeans(BaseKMeans):
         if self.algorithm == "elkan" and self.n_clusters == 1:
             message = "algorithm='elkan' has nothing to skip with a single cluster."
             warnings.warn(message, RuntimeWarning, stacklevel=4)
-        random, unit = check_random_state(self.random_state), self.metric == "cosine"
+        random, unit = generator_for(self.random_state), self.metric == "cosine"
         is_rough = self.algorithm == "approximate" and is_worthwhile(source, self.n_clusters)
         needs_tolerance, best = self.tol and (self.refine or not is_rough), None
         tolerance = self.tol * mean_variance(source) if needs_tolerance else 0
@@ -111,7 +111,8 @@ class KMeans(BaseKMeans):
                 run = approximate(source, centres, self.n_passes, unit, random, bar)
             else:
                 with progress_bar(self.verbose, title, self.max_iter, "shift") as report:
-                    run = lloyd(source, centres, self.max_iter, tolerance, report, unit)
+                    shown = report if self.verbose else None
+                    run = lloyd(source, centres, self.max_iter, tolerance, shown, unit)
             if best is None or (run.inertia < best.inertia and not _same_groups(run, best)):
                 best = run
         assert best is not None

@@ -1,19 +1,22 @@
-"""Lloyd's iteration: give each row to its nearest centre, and move each centre to its mean."""
+"""Lloyd's iteration, from some centres until it converges."""
 
-import os
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.arrays import float_dtype
 from .._families.centroids import Centroids
-from .._families.moments import TOO_LARGE, Moments
+from .._families.model import within_float32
+from .._families.moments import Moments
+from .._kernels import Kernels, float32, float64
 from .._parallel import Source, row_cost
 from .._progress import Report
-from .._types import Array
-from ._assignment import Misfits, Sums, errors_of, misfits_of, sums_of
-from ._cosine import unit_centres
+from .._types import FLOAT32, Array
+from ._iteration import Iteration, new_run
+from ._passes import errors_of, last_labels
+from ._shortcuts import held_rows, keeps_products
+from ._sparse import SparseIteration
 
 
 class Clustering(NamedTuple):
@@ -28,22 +31,27 @@ class Clustering(NamedTuple):
         return float(self.errors.sum())
 
 
-def new_run() -> bytes:
-    """Names a series of passes whose labels and bounds follow from one another."""
-    return os.urandom(16)
-
-
 def clustering(source: Source, centroids: Centroids, n_iter: int, run: bytes = b"") -> Clustering:
     errors, weights = source.apply(errors_of, run or new_run(), centroids)
-    labels = source.memo.pop("assignment").labeller.labels if source.is_local else None
-    return Clustering(centroids, labels, errors, weights, n_iter)
+    return Clustering(centroids, last_labels(source), errors, weights, n_iter)
 
 
-def misfits(
-    source: Source, centroids: Centroids, count: int, run: bytes = b"", weighted: bool = False
-) -> Misfits:
-    merge = partial(Misfits.merge, count=count)
-    return source.apply(misfits_of, run or new_run(), centroids, count, weighted, merge=merge)
+def kernels_for(source: Source) -> Kernels:
+    """The precision for work that has no parameters to go by, judged from a few rows."""
+    if float_dtype(source.X) != FLOAT32 or source.sparse:
+        return float64
+    return float32 if within_float32(np.asarray(source.X[:: 1 + source.n_rows // 64])) else float64
+
+
+def with_repeats_noted(source: Source) -> Source:
+    """So that the passes over sparse rows need not each look for a repeated column."""
+    if not (source.is_local and source.sparse):
+        return source
+    X: Any = source.X
+    repeats = source.map_reduce(
+        lambda block: float64.repeats_a_column(block.X), cost=row_cost(X, 1), merge=max
+    )
+    return replace(source, X=replace(X, may_repeat=repeats))
 
 
 def mean_variance(source: Source) -> float:
@@ -54,15 +62,10 @@ def mean_variance(source: Source) -> float:
 
 
 def _block_moments(block: Source) -> Moments:
+    if not block.sparse:
+        return Moments(*float64.column_moments(block.X, block.weights))
     present = None if block.weights is None else (block.weights > 0).astype(np.float64)
     return Moments.of(replace(block, weights=present, labels=None, n_threads=1), 1, skip_gaps=False)
-
-
-@np.errstate(over="ignore")
-def squared_shift(before: Array, after: Array) -> float:
-    gaps = after - before
-    narrow = float(np.einsum("ij,ij->", gaps, gaps))
-    return narrow if 1e-30 < narrow < 1e30 else float(np.square(gaps, dtype=np.float64).sum())
 
 
 def lloyd(
@@ -77,41 +80,18 @@ def lloyd(
 
     With `unit`, the centres are kept at length 1.
     """
-    run, n_iter = new_run(), 0
+    centroids, k = Centroids(centres), len(centres)
+    kernels = centroids.kernels(source.X)
+    is_plain = not (unit or report) and kernels.dtype == centres.dtype
+    held = held_rows(source, kernels, k) if is_plain else None
+    if held and (outcome := held.lloyd(centres, min(max_iter, 2**31 - 1), tolerance)):
+        return Clustering(Centroids(outcome[0]), *outcome[1:])
+    way = SparseIteration if keeps_products(source, k) else Iteration
+    iteration, n_iter = way(source, centroids, unit), 0
     while True:
-        centroids = Centroids(centres)
-        centres, moved = lloyd_step(source, centroids, run, unit)
-        shift = squared_shift(centroids.centres, centres)
+        shift, moved = iteration.step()
         n_iter += 1
         if report:
             report(shift)
         if not moved or shift <= tolerance or n_iter == max_iter:
-            return clustering(source, Centroids(centres), n_iter, run)
-
-
-def lloyd_step(source: Source, centroids: Centroids, run: bytes, unit: bool) -> tuple[Array, bool]:
-    """The next centres, and whether any row has moved."""
-    sums = source.apply(sums_of, run, centroids)
-    return _means(centroids.centres, _refilled(source, centroids, sums, run), unit), sums.moved
-
-
-def _means(centres: Array, sums: Sums, unit: bool) -> Array:
-    weight = sums.weight
-    idle = (sums.counts <= 0) | (weight <= 0)
-    weight[idle] = 1
-    means = np.divide(sums.values[:, : centres.shape[1]], weight[:, None], np.empty_like(centres))
-    if not np.isfinite(means).all():
-        raise ValueError(TOO_LARGE)
-    means[idle] = centres[idle]
-    return unit_centres(means, centres) if unit else means
-
-
-def _refilled(source: Source, centroids: Centroids, sums: Sums, run: bytes) -> Sums:
-    """Each empty cluster takes one of the rows that fit worst."""
-    if sums.counts.all():
-        return sums
-    empty = np.flatnonzero(sums.counts == 0).astype(np.int32)
-    worst = misfits(source, centroids, len(empty), run)
-    if not worst.errors.any():  # there are fewer distinct rows than clusters
-        return sums
-    return sums + Sums.of(Source(worst.rows, worst.weights), empty, worst.labels, len(sums.values))
+            return clustering(source, iteration.centroids(), n_iter, iteration.run)

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
 from .._arguments import BOOLEAN, NON_NEGATIVE, NONE, Rule, integer
 from .._data.arrays import float_dtype
@@ -16,14 +15,16 @@ from .._estimator import FittedAttribute
 from .._families.centroids import Centroids, search_cost
 from .._parallel import Source
 from .._progress import progress_bar
+from .._random import generator_for
 from .._types import Array, Seed
 from ._base import BaseKMeans, Init, KMeansState, report
 from ._batches import BatchSums, Strata, batch_sums, working_dtype
-from ._lloyd import Clustering, clustering, mean_variance, squared_shift
+from ._lloyd import Clustering, clustering, mean_variance
 from ._refilling import relocated, without_empty_clusters
 from ._rough import RoughSearch
 from ._running import Revival, RunningCentres
 from ._seeding import check_enough_rows
+from ._sums import squared_shift
 
 _FETCHED_VALUES = 2**21
 _POWER_ITERATIONS = 3
@@ -113,7 +114,7 @@ class MiniBatchKMeans(BaseKMeans):
         """Take one step, on all rows of X. Each centre is the mean of all rows it was given."""
         with self._write_lock():
             self._check_arguments()
-            state, random = self._state, check_random_state(self.random_state)
+            state, random = self._state, generator_for(self.random_state)
             source, columns, idle = self._source(X, sample_weight, state, state is not None)
             if state is None:
                 check_enough_rows(source, self.n_clusters, "n_clusters", bool(idle))
@@ -140,7 +141,7 @@ class MiniBatchKMeans(BaseKMeans):
         return self
 
     def _cluster(self, source: Source) -> tuple[Clustering, dict[str, Any]]:
-        random, unit = check_random_state(self.random_state), self.metric == "cosine"
+        random, unit = generator_for(self.random_state), self.metric == "cosine"
         n, sample = source.n_weighted_rows, self._sample(source, random)
         size = min(self.batch_size, n)
         start = self._best_start(sample, random).centroids.centres

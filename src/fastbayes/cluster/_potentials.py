@@ -6,33 +6,32 @@ so far. It is summed by tile, so that a draw reads just one tile of rows.
 
 from dataclasses import replace
 from math import ceil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._families.centroids import Centroids
 from .._families.moments import TOO_LARGE
-from .._families.rounding import can_round, frame_around, rounded, rounded_cost
+from .._families.rounding import frame_around, rounded, rounded_cost
 from .._kernels import Kernels, float32
 from .._parallel import Source, for_each, row_cost, thread_count
 from .._parallel.source import BLOCK_MULTIPLE
 from .._types import Array
-from ._bounds import has_room
 
 if TYPE_CHECKING:
     from .._kernels.vector import Density, Frame, RoundedCentres
 
-# For rounding to repay its cost. The last two count values: in the centres, and in the rows.
-_LEAST_COLUMNS, _LEAST_CENTRES, _LEAST_MODEL, _LEAST_VALUES = 32, 24, 3000, 2**20
 _RUN_VALUES = 2**18  # of marked rows, that a thread takes at a time
 
 
 class Potentials:
     """Each step is one pass, with every distance computed."""
 
-    def __init__(self, source: Source, kernels: Kernels, first: int) -> None:
+    def __init__(self, source: Source, kernels: Kernels, first: int, k: int) -> None:
         self.closest, self.kernels = np.full(source.n_rows, np.inf, kernels.dtype), kernels
+        source, self.unit = source.with_unit_weights()
         self.source, self.last = source.with_state(closest=self.closest), first
+        self.epsilon = float(np.finfo(kernels.dtype).eps)
         self._pass([first])
 
     def choose(self, candidates: list[int]) -> int:
@@ -60,22 +59,32 @@ class Potentials:
 
     def draw(self, fractions: Array) -> list[int]:
         """The rows at which the running potential reaches these fractions of the whole."""
-        source, kernels, running = self.source, self.kernels, np.cumsum(self.tiles)
-        if not np.isfinite(running[-1]):
+        source, kernels, rows = self.source, self.kernels, []
+        total, places = kernels.tiles_reaching(self.tiles, fractions)
+        if not total < np.inf:
             raise ValueError(TOO_LARGE)
-        if running[-1] == 0:  # every row is a centre already
+        if total == 0:  # every row is a centre already
             return [0 if source.weights is None else int(np.argmax(source.weights > 0))]
-        targets, rows = fractions * running[-1], []
-        for tile, target in zip(np.searchsorted(running, targets).tolist(), targets, strict=True):
+        for tile, rest in places:
             start = tile * kernels.tile_rows
             at = slice(start, start + kernels.tile_rows)
             weights = None if source.weights is None else source.weights[at]
-            rest = target - running[tile - 1] if tile else target
             rows.append(
                 start
                 + kernels.draw_row(*self.unfolded, source.X[at], weights, self.closest[at], rest)
             )
         return rows
+
+
+class SparsePotentials(Potentials):
+    """The candidates' table has a line only for the columns that they use."""
+
+    def _distances(self, rows: Array) -> "Density":
+        X: Any = self.source.X[rows]
+        used, slots = np.unique(X.indices), np.zeros(X.shape[1], np.int32)
+        slots[used] = np.arange(1, 1 + len(used))
+        narrow = replace(X, indices=slots[X.indices], shape=(len(rows), 1 + len(used)))
+        return self.kernels.SparseGaussian(narrow.take_dense(np.arange(len(rows))), slots=slots)
 
 
 class FilteredPotentials(Potentials):
@@ -85,10 +94,13 @@ class FilteredPotentials(Potentials):
     computed for those rows alone, and only for candidates that may still win.
     """
 
-    def __init__(self, source: Source, kernels: Kernels, first: int, frame: "Frame") -> None:
-        super().__init__(source, kernels, first)
-        n, d = source.X.shape
-        self.frame, self.allowance = frame, 12.0 * n  # of distances. It grows with every step.
+    def __init__(self, source: Source, kernels: Kernels, first: int, k: int) -> None:
+        super().__init__(source, kernels, first, k)
+        source, (n, d), frame = self.source, source.X.shape, frame_around(source.X)
+        self.allowance = 12.0 * n if frame else -1  # of distances. It grows with every step.
+        if frame is None:
+            return
+        self.frame = frame
         self.reaches, size = self._reaches(self.closest), ceil(n / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
         codes, notes = np.empty((size, ceil(d / 4)), np.int32), np.empty((size, 3), np.float32)
         self.coded = replace(source, X=codes, state={"notes": notes, "reaches": self.reaches})
@@ -106,7 +118,7 @@ class FilteredPotentials(Potentials):
         parts = self.coded.map_reduce(_mark_block, table, cost=cost, exact=True)
         gains, total = sum(gains for _, gains in parts), self.tiles.sum()
         # The margins cover the rounding of the tiles' sums, and of the gains.
-        margin = 8 * float(np.finfo(self.kernels.dtype).eps)
+        margin = 8 * self.epsilon
         floors = total * (1 - margin) - gains * (1.001 / self.frame.stretch**2)
         best, winner = np.inf, 0
         for trial in np.argsort(floors).tolist():
@@ -149,12 +161,3 @@ def _round_block(block: Source, frame: "Frame") -> int:
 def _mark_block(block: Source, candidates: "RoundedCentres") -> list[tuple[Array, Array]]:
     notes, reaches = block.state["notes"], block.state["reaches"]
     return [float32.mark_rows(candidates, block.X, notes, reaches, block.weights)]
-
-
-def potentials_for(source: Source, kernels: Kernels, first: int, n_centres: int) -> Potentials:
-    X, d = source.X, source.n_columns
-    is_large = n_centres >= _LEAST_CENTRES and n_centres * d >= _LEAST_MODEL
-    suits = is_large and d >= _LEAST_COLUMNS and X.size >= _LEAST_VALUES and has_room(source)
-    if suits and can_round(X, n_centres) and (frame := frame_around(X)):
-        return FilteredPotentials(source, kernels, first, frame)
-    return Potentials(source, kernels, first)

@@ -7,9 +7,10 @@ import numpy as np
 from .._families.centroids import Centroids
 from .._parallel import Source
 from .._types import Array
-from ._assignment import Assignment, errors_of
 from ._breathing import least_useful
-from ._lloyd import Clustering, lloyd_step, misfits, new_run
+from ._iteration import lloyd_step, misfits, new_run
+from ._lloyd import Clustering
+from ._passes import Labelling, errors_of, last_labels
 from ._rough import RoughSearch, losses_of
 
 _STRAY_ROUNDS, _FEW_STRAYS, _LEAST_GAIN = 4, 32, 0.002
@@ -46,7 +47,7 @@ def with_strays_served(
         order = order[: len(idle)]
         pays = losses[idle] < worst.errors[order]
         centres[idle[pays]] = worst.rows[order[pays]]
-        centroids = Centroids(lloyd_step(source, Centroids(centres), run, unit)[0])
+        centroids = lloyd_step(source, Centroids(centres), run, unit)[0]
     return centroids
 
 
@@ -61,8 +62,7 @@ def without_empty_clusters(source: Source, centroids: Centroids, run: bytes = b"
         centroids = moved
         if errors.sum() >= cost:
             break
-    labels = source.memo.pop("assignment").labeller.labels if source.is_local else None
-    return Clustering(centroids, labels, errors, weights, 0)
+    return Clustering(centroids, last_labels(source), errors, weights, 0)
 
 
 def _errors_after_moves(
@@ -73,16 +73,16 @@ def _errors_after_moves(
 
     def relabel(block: Source) -> int:
         X, labels = block.X, block.state["labels"]
-        offers = moved.squared_errors(X, moved.nearest(X, 1), 1)
-        is_open = offers <= 1.01 * after.squared_errors(X, labels, 1)
+        offers = moved.squared_errors(X, moved.nearest(X, 1))
+        is_open = offers <= 1.01 * after.squared_errors(X, labels)
         (rows,) = (is_open | np.isin(labels, lines)).nonzero()
         if len(rows):
             labels[rows] = after.nearest(X[rows], 1)
         return 0
 
     if not part.sparse:
-        own = Assignment.following(part, run, before)
+        own = Labelling.following(part, run, before)
         cost = 3 * moved.cost(part.X)
-        part.with_state(labels=own.labeller.labels).map_reduce(relabel, cost=cost, exact=True)
-        own.centres = after.centres
+        part.with_state(labels=own.way.row_labels()).map_reduce(relabel, cost=cost, exact=True)
+        own.centroids = after
     return errors_of(part, run, after)

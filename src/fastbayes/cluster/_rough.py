@@ -12,7 +12,7 @@ from .._families.rounding import rounded, rounded_cost
 from .._kernels import float32
 from .._parallel import Source
 from .._types import Array
-from ._assignment import Sums
+from ._sums import Sums
 
 if TYPE_CHECKING:
     from .._kernels.vector import Frame

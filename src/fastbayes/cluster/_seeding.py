@@ -6,19 +6,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
 from .._arguments import ARRAY, NONE, SEED, THREADS, check_arguments, integer
 from .._data.arrays import float_dtype, read_new_rows
 from .._data.weights import read_weights
 from .._families.centroids import Centroids
-from .._families.model import within_float32
-from .._kernels import Kernels, float32, float64
 from .._parallel import Source
 from .._parallel.source import joined
-from .._types import FLOAT32, Array, Seed
-from ._lloyd import clustering
-from ._potentials import potentials_for
+from .._random import generator_for
+from .._types import Array, Seed
+from ._lloyd import clustering, kernels_for
+from ._shortcuts import held_rows, potentials_for
 
 _SAMPLED_ROWS = 20_000
 _RULES = {
@@ -71,7 +69,7 @@ def kmeans_plusplus(
             f"The length of x_squared_norms {np.size(x_squared_norms)} should be equal to the "
             f"length of n_samples {source.n_rows}."
         )
-    indices = spread_rows(source, n_clusters, check_random_state(random_state), n_local_trials)
+    indices = spread_rows(source, n_clusters, generator_for(random_state), n_local_trials)
     return source.take(indices).astype(float_dtype(rows)), indices
 
 
@@ -117,18 +115,16 @@ def _importance_sample(source: Source, count: int, random: np.random.RandomState
 
 def _draw_by_importance(part: Source, rough: Centroids, rates: Array, seed: int) -> list[Source]:
     weights = np.ones(part.n_rows) if part.weights is None else part.weights
-    errors = rough.squared_errors(part.X, rough.nearest(part.X, part.n_threads), part.n_threads)
+    errors = np.empty(part.n_rows)
+    part.fill(
+        lambda X, out: np.copyto(out, rough.squared_errors(X, rough.nearest(X, 1))),
+        errors,
+        rough.cost(part.X),
+    )
     chances = np.minimum(weights * (rates[0] + rates[1] * errors), 1)
     draws = np.random.default_rng([seed, part.position]).random(part.n_rows)
     (rows,) = (draws < chances).nonzero()
     return [Source(part.X[rows], weights[rows] / chances[rows])]
-
-
-def kernels_for(source: Source) -> Kernels:
-    """The precision for work that has no parameters to go by, judged from a few rows."""
-    if source.sparse or float_dtype(source.X) != FLOAT32:
-        return float64
-    return float32 if within_float32(np.asarray(source.X[:: 1 + source.n_rows // 64])) else float64
 
 
 def spread_rows(
@@ -140,11 +136,13 @@ def spread_rows(
     The one that lowers the sum of those, the potential, most becomes the next centre.
     """
     n_trials = n_trials or 2 + int(log(count))
-    source, _ = source.with_unit_weights()
-    chosen = [_first_row(source, random)]
-    potentials = potentials_for(source, kernels_for(source), chosen[0], count)
-    while len(chosen) < count:
-        chosen.append(potentials.choose(potentials.draw(random.uniform(size=n_trials))))
+    kernels, scaled = kernels_for(source), source.with_unit_weights()[0]
+    chosen, draws = [_first_row(scaled, random)], random.random_sample((count - 1, n_trials))
+    held = held_rows(source, kernels, n_trials)
+    if held and (rows := held.spread_rows(scaled.weights, chosen[0], draws)) is not None:
+        return rows
+    potentials = potentials_for(source, count)(source, kernels, chosen[0], count)
+    chosen += [potentials.choose(potentials.draw(fractions)) for fractions in draws]
     return np.array(chosen)
 
 

@@ -2,7 +2,6 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from .._arguments import BOOLEAN, POSITIVE, Rule, one_of
 from .._data.arrays import Columns
@@ -15,11 +14,13 @@ from .._families.scatter import Scatter
 from .._lazy import lazy_on_dask
 from .._parallel import Source
 from .._progress import progress_bar
+from .._random import generator_for
 from .._types import Array, Seed
 from ._base import BaseKMeans, Init, KMeansState
 from ._breathing import breathe
 from ._cosine import unit_centres
-from ._lloyd import Clustering, clustering, lloyd, mean_variance, squared_shift
+from ._lloyd import Clustering, clustering, lloyd, mean_variance
+from ._sums import squared_shift
 
 _LEAST_VARIANCE = 1e-12  # as a share of the columns'
 
@@ -96,7 +97,7 @@ class SoftKMeans(BaseKMeans):
         return state.soft_model.evaluate(rows, "probability", self.n_threads)
 
     def _cluster(self, source: Source) -> tuple[Clustering, dict[str, Any]]:
-        random, unit = check_random_state(self.random_state), self.metric == "cosine"
+        random, unit = generator_for(self.random_state), self.metric == "cosine"
         variance, (source, weight_unit) = mean_variance(source), source.with_unit_weights()
         tolerance, least = self.tol * variance, _LEAST_VARIANCE * variance or 1
         step, runs = partial(self._step, source, least), []

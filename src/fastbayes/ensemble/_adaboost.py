@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.metrics import accuracy_score
-from sklearn.utils import check_random_state, get_tags
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from .._arguments import NONE, POSITIVE, SEED, Rule, integer
@@ -16,6 +16,7 @@ from .._data.weights import read_weights
 from .._estimator import Estimator, FittedAttribute
 from .._families.model import Given, Model
 from .._parallel import Source
+from .._random import generator_for
 from .._record import Record
 from .._types import Array, Seed, is_sparse
 from ._stumps import StumpFinder, Stumps, used_columns
@@ -177,7 +178,7 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
         classes, labels = read_labels(y, len(np.atleast_1d(np.asarray(y, object))))
         given, random = (
             read_weights(sample_weight, len(labels)),
-            check_random_state(self.random_state),
+            generator_for(self.random_state),
         )
         total, y = len(labels) if given is None else given.sum(), classes[labels]
 

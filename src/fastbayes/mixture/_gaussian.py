@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import check_random_state
 
 from .._arguments import (
     ARRAY,
@@ -28,6 +27,7 @@ from .._families.covariances import COVARIANCE_NAMES
 from .._families.multivariate import rows_with_gaps
 from .._lazy import lazy_on_dask
 from .._parallel import Source
+from .._random import generator_for
 from .._types import Array, Rows, Seed
 from ._base import BaseMixture
 from ._gaussian_search import Search
@@ -219,7 +219,7 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         """Draw rows from the mixture. Returns them, by component, and their components."""
         model = self._fitted().model
         check_arguments("sample", {"n_samples": integer(1)}, {"n_samples": n_samples})
-        random, family = check_random_state(self.random_state), model.family
+        random, family = generator_for(self.random_state), model.family
         counts = random.multinomial(n_samples, model.prior / model.prior.sum())
         rows = [
             family.kind.draw(mean, family.covariances, component, counts[component], random)

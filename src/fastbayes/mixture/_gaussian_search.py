@@ -6,7 +6,6 @@ from math import inf
 from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from .._arguments import finite_array
 from .._em import Run, expectation_maximisation
@@ -14,6 +13,7 @@ from .._families.covariances import COVARIANCE_NAMES
 from .._families.model import Model
 from .._families.multivariate import Gaussians
 from .._progress import progress_bar
+from .._random import generator_for
 from .._record import derived
 from .._types import Array
 from ._gaussian_starts import Starts
@@ -30,7 +30,7 @@ _ROWS_FOR_MORE_STARTS = 2000  # below this, optima are many and starts are cheap
 class Search:
     def __init__(self, settings: "GaussianMixture", data: Data, sizes: range) -> None:
         self.settings, self.data, self.sizes = settings, data, sizes
-        self.random = check_random_state(settings.random_state)
+        self.random = generator_for(settings.random_state)
         chosen = settings.covariance_type
         names = COVARIANCE_NAMES if chosen == "auto" else [chosen]
         self.all_steps = [GaussianSteps(data, name, settings.reg_covar) for name in names]

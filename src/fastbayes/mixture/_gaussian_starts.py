@@ -13,8 +13,8 @@ from .._families.scatter import Scatter
 from .._kernels import Kernels, float32, float64
 from .._parallel import Source
 from .._types import Array
-from ..cluster._lloyd import Clustering, lloyd, mean_variance
-from ..cluster._seeding import kernels_for, spread_rows
+from ..cluster._lloyd import Clustering, kernels_for, lloyd, mean_variance
+from ..cluster._seeding import spread_rows
 from ._gaussian_steps import Data, GaussianSteps, Mixed, units_of
 
 _SAMPLED_VALUES = 2**21

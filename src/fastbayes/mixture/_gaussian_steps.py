@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ from .._types import FLOAT32, Array
 Mixed = Model[Gaussians]
 Gather = Callable[[Kernels, Array], Scatter]  # the sums in some precision, about some centres
 
-_LEAST_WEIGHT = 10 * np.finfo(np.float64).eps  # in rows, so that no component is impossible
+_LEAST_WEIGHT = 10 * float(np.finfo(np.float64).eps)  # in rows, so that no component is impossible
+_LONGEST_REACH = {it: float(np.finfo(it.dtype).eps) ** (-1 / 3) for it in (float32, float64)}
 
 
 class Data(NamedTuple):
@@ -61,7 +63,8 @@ class GaussianSteps:
 
     def step(self, model: Mixed) -> tuple[Mixed, float]:
         """The next parameters, and the mean log-likelihood of these."""
-        kernels = float64 if self.data.has_gaps else model.plan(self.source.X).kernels
+        may_be_narrow = self.single and not self.data.has_gaps
+        kernels = model.plan(self.source.X).kernels if may_be_narrow else float64
         better, total = self.maximise(partial(self._expect, model), kernels, model.family.means)
         return better, total / self.total_weight
 
@@ -72,7 +75,7 @@ class GaussianSteps:
         """
         family = model.family
         batch = self._expect(model, float64, family.means)
-        shift, squares = batch.centred()
+        shift, squares, _ = batch.centred(self.floor)
         past = model.prior / model.prior.sum() * past_weight / self.data.weight_unit
         weight = past + batch.weight
         step = shift * ratio(batch.weight, weight)[:, None]
@@ -95,7 +98,7 @@ class GaussianSteps:
         model.scorer(kernels, False)  # built before threads race to
         function = _block_with_gaps if self.data.has_gaps else _block_posteriors
         scatter = self.sum(self.source, partial(function, model), kernels, centres)
-        if not np.isfinite(scatter.log_likelihood):
+        if not isfinite(scatter.log_likelihood):
             raise ValueError(TOO_LARGE)
         return scatter
 
@@ -117,14 +120,12 @@ class GaussianSteps:
     def maximise(self, gather: Gather, kernels: Kernels, centres: Array) -> tuple[Mixed, float]:
         """The M-step. Its sums are taken again where the first ones would lose digits."""
         for last_try in (False, False, False, True):
-            centres = centres.astype(kernels.dtype)
+            centres = centres.astype(kernels.dtype, copy=False)
             scatter = gather(kernels, centres)
-            shift, squares = scatter.centred()
+            shift, squares, reach = scatter.centred(self.floor)
             means = centres + shift
             # Moving the squares from the centre to the mean cancels if the two are far apart.
-            variances = diagonal(squares) if self.kind.has_products else squares
-            variances = ratio(variances, scatter.weight[:, None]) + self.floor
-            doubtful = (shift**2 * np.finfo(kernels.dtype).eps ** (1 / 3) > variances).any()
+            doubtful = reach > _LONGEST_REACH[kernels]
             covariances = self._estimate(scatter.weight, squares)
             if kernels is float32 and not self.reg_covar:
                 doubtful |= not self.kind.roots(covariances)[1].all()

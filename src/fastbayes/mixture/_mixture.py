@@ -3,7 +3,6 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from .._arguments import NON_NEGATIVE, Rule, check_arguments, integer
 from .._data.batches import Batch
@@ -17,6 +16,7 @@ from .._estimator import FittedAttribute
 from .._families.column_groups import Smoothing
 from .._parallel import Source
 from .._progress import progress_bar
+from .._random import generator_for
 from .._record import Record
 from .._types import Array, Rows, Seed
 from ._base import BaseMixture
@@ -125,7 +125,7 @@ class Mixture(BaseMixture[MixtureState]):
         """
         model = self._fitted().model
         check_arguments("sample", {"n_samples": integer(1)}, {"n_samples": n_samples})
-        random, schema = check_random_state(self.random_state), model.family.schema
+        random, schema = generator_for(self.random_state), model.family.schema
         components = random.choice(len(model.prior), n_samples, p=model.prior / model.prior.sum())
         columns = dict.fromkeys(schema.keys, np.full(n_samples, np.nan))
         for group in model.family.groups:
@@ -147,7 +147,7 @@ class Mixture(BaseMixture[MixtureState]):
     def _fitted_to(self, batch: Batch) -> MixtureState:
         source, sizes = batch.source, self._sizes(batch.source)
         smoothing = Smoothing(float(self.alpha), None, float(self.var_smoothing))
-        steps = TableSteps(source, batch.layout, smoothing, check_random_state(self.random_state))
+        steps = TableSteps(source, batch.layout, smoothing, generator_for(self.random_state))
         starts = [k for k in sizes for _ in range(self.n_init if k > 1 else 1)]
         selection = None
         with progress_bar(self.verbose, "EM, starts", len(starts), "best") as report:

@@ -1,0 +1,105 @@
+"""What Lloyd's iteration asks of some rows. What it remembers stays where they are, and can be
+rebuilt."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._families.centroids import Centroids
+from .._kernels import float64
+from .._parallel import Source, row_cost
+from .._types import Array
+from ._assignment import Assignment, Ledger
+from ._shortcuts import shortcuts_for
+from ._sums import Sums
+
+
+class Labelling:
+    """One run's labels for some rows. It takes each shortcut in turn, as long as that serves."""
+
+    def __init__(self, source: Source, run: bytes, centroids: Centroids, iterates: bool) -> None:
+        self.run, self.n_passes = run, 0
+        self.shortcuts = shortcuts_for(source, centroids) if iterates else []
+        self.way = Assignment(source, centroids, Ledger(np.full(source.n_rows, -1, np.int32)))
+        self.centroids: Centroids | None = None  # those that the labels are for
+        self.sums: Sums | None = None
+
+    @staticmethod
+    def following(
+        source: Source, run: bytes, centroids: Centroids, iterates: bool = False
+    ) -> "Labelling":
+        """That of the run, with its labels renewed for these centres."""
+        own: Labelling | None = source.memo.pop("labelling", None)
+        if own is None or own.run != run:
+            own = Labelling(source, run, centroids, iterates)
+        if own.centroids is None or not np.array_equal(own.centroids.centres, centroids.centres):
+            own._relabel(source, centroids)
+        source.memo["labelling"] = own
+        return own
+
+    def _relabel(self, source: Source, centroids: Centroids) -> None:
+        while True:
+            is_due = self.shortcuts and self.shortcuts[0].wait <= self.n_passes
+            if is_due and type(self.way) is Assignment:
+                self.way = self.shortcuts.pop(0).way(source, centroids, self.way.ledger())
+            if self.way.relabel(centroids):
+                break
+            self.way = Assignment(source, centroids, self.way.ledger())
+        self.centroids, self.sums, self.n_passes = centroids, None, self.n_passes + 1
+
+
+def last_labels(source: Source) -> Array | None:
+    """Ends a run. None if the rows are on other machines."""
+    return source.memo.pop("labelling").way.row_labels() if source.is_local else None
+
+
+class Misfits(NamedTuple):
+    """The rows that are furthest from their centroids."""
+
+    errors: Array
+    rows: Array
+    weights: Array
+    labels: Array
+
+    def merge(self, other: "Misfits", count: int) -> "Misfits":
+        both = [np.concatenate(pair) for pair in zip(self, other, strict=True)]
+        worst = np.argsort(-both[0], kind="stable")[:count]
+        return Misfits(*(values[worst] for values in both))
+
+
+def sums_of(source: Source, run: bytes, centroids: Centroids) -> Sums:
+    own = Labelling.following(source, run, centroids, iterates=True)
+    own.sums = own.sums or own.way.sums()
+    return own.sums
+
+
+def errors_of(source: Source, run: bytes, centroids: Centroids) -> Array:
+    """For each cluster, Σ w ‖x - centre‖² and Σ w."""
+    way = Labelling.following(source, run, centroids).way
+
+    def summed(block: Source) -> Array:
+        labels = block.state["labels"]
+        errors = centroids.squared_errors(block.X, labels)
+        return float64.cluster_errors(errors, block.weights, labels, way.k)
+
+    labelled = source.with_state(labels=way.row_labels())
+    return labelled.map_reduce(summed, cost=2 * row_cost(source.X, 1))
+
+
+def misfits_of(
+    source: Source, run: bytes, centroids: Centroids, count: int, weighted: bool
+) -> Misfits:
+    way = Labelling.following(source, run, centroids).way
+    labels = way.row_labels()
+    parts = source.with_state(labels=labels).map_reduce(
+        lambda block: [centroids.squared_errors(block.X, block.state["labels"])],
+        cost=2 * row_cost(source.X, 1),
+    )
+    errors = np.concatenate(parts)
+    if source.weights is not None:
+        errors = (errors * source.weights if weighted else errors)[source.weights > 0]
+    cut = max(len(errors) - count, 0)
+    ranks = np.argpartition(errors, cut)[cut:][::-1] if len(errors) else np.zeros(0, np.intp)
+    rows = source.weighted_rows(ranks)
+    weights = np.ones(len(rows)) if source.weights is None else source.weights[rows]
+    return Misfits(errors[ranks], source.take(rows), weights, labels[rows])

@@ -1,0 +1,187 @@
+"""The silhouette (Rousseeuw, 1987): how much nearer a row is to its own cluster than to others."""
+
+from dataclasses import replace
+from math import ceil, sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arguments import NONE, SEED, THREADS, check_arguments, integer, one_of
+from .._data.arrays import float_dtype, read_new_rows
+from .._data.labels import read_labels
+from .._data.sparse import SparseRows
+from .._families.centroids import Centroids
+from .._families.moments import TOO_LARGE, ratio
+from .._parallel import Source, for_each, row_cost, thread_count
+from .._parallel.source import BLOCK_MULTIPLE, EXACT_BLOCK_COST, LONGEST_BLOCK_COST
+from .._random import generator_for
+from .._types import Array, Seed, is_dask
+from ._cosine import unit_rows, zero_rows
+from ._lloyd import kernels_for, with_repeats_noted
+from ._sums import Sums
+
+_RULES = {"metric": one_of("euclidean", "l2", "cosine"), "n_threads": THREADS}
+_SAMPLE_RULES = {"sample_size": NONE | integer(1), "random_state": SEED}
+_TUNING = {"n_jobs", "working_memory"}  # scikit-learn's, which change no value
+_TABLE_CELLS = 2**23  # in the cluster means that are held at a time
+
+
+def silhouette_score(
+    X: Any,
+    labels: ArrayLike,
+    *,
+    metric: str = "euclidean",
+    sample_size: int | None = None,
+    random_state: Seed = None,
+    n_threads: int | None = None,
+    **kwds: Any,
+) -> float:
+    """The mean of `silhouette_samples`, which has the other arguments. Higher is better.
+
+    Parameters
+    ----------
+    sample_size : int, default=None
+        If given, only so many random rows are compared, and only with one another.
+    random_state : int or RandomState, default=None
+        For that sample, which is the one that scikit-learn draws.
+    """
+    check_arguments("silhouette_score", _RULES | _SAMPLE_RULES, locals())
+    source = _read("silhouette_score", X, labels, n_threads, kwds)
+    if sample_size is not None:
+        source = source.subset(generator_for(random_state).permutation(source.n_rows)[:sample_size])
+    return float(_silhouettes(source, metric).mean())
+
+
+def silhouette_samples(
+    X: Any,
+    labels: ArrayLike,
+    *,
+    metric: str = "euclidean",
+    n_threads: int | None = None,
+    **kwds: Any,
+) -> Array:
+    """(b - a) / max(a, b) for each row, from -1 to 1, or 0 for a row that is alone.
+
+    a is its mean distance to the other rows of its cluster, and b the least of its mean
+    distances to another cluster's.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    labels : array-like of shape (n_samples,)
+        From 2 to n_samples - 1 distinct ones.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        The time goes with the square of the rows for "euclidean", or "l2", and with rows times
+        clusters for "cosine".
+    n_threads : int, default=None
+        By default, every core that the process may use, up to `FASTBAYES_NUM_THREADS`.
+    **kwds
+        scikit-learn's `n_jobs` and `working_memory` are taken, and have no effect.
+    """
+    check_arguments("silhouette_samples", _RULES, locals())
+    source = _read("silhouette_samples", X, labels, n_threads, kwds)
+    return _silhouettes(source, metric).astype(float_dtype(source.X))
+
+
+def _read(name: str, X: Any, labels: Any, n_threads: int | None, kwds: dict[str, Any]) -> Source:
+    if unknown := sorted(kwds.keys() - _TUNING):
+        raise TypeError(f"{name}() got an unexpected keyword argument {unknown[0]!r}.")
+    if is_dask(X):
+        raise TypeError(f"{name} compares rows in memory. Compute a sample of the Dask collection.")
+    rows, _ = read_new_rows(X, name, takes_sparse=True)
+    if labels is None:
+        raise ValueError(f"{name} needs a label for each row, but labels is None.")
+    return Source(rows, None, read_labels(labels, rows.shape[0])[1], n_threads)
+
+
+def _silhouettes(source: Source, metric: str) -> Array:
+    assert source.labels is not None
+    sizes, n = np.bincount(source.labels), source.n_rows
+    labels, sizes = (np.cumsum(sizes > 0, dtype=np.int32) - 1)[source.labels], sizes[sizes > 0]
+    if not 1 < len(sizes) < n:
+        raise ValueError(
+            f"Number of labels is {len(sizes)}. A silhouette needs from 2 to n_samples - 1."
+        )
+    distances = _cosine_distances if metric == "cosine" else _euclidean_distances
+    own, other = distances(source, labels, sizes)
+    if not np.isfinite(own.sum() + other.sum()):
+        raise ValueError(TOO_LARGE)
+    own = ratio(own, sizes[labels] - 1)
+    return ratio(other - own, np.maximum(own, other) * (sizes[labels] > 1))
+
+
+def _euclidean_distances(source: Source, labels: Array, sizes: Array) -> Array:
+    """Each row's summed distance to its own cluster, and its least mean distance to another.
+
+    Runs i and j meet in wave i + j. So each meets the others in order, and is in at most one
+    meeting of a wave.
+    """
+    X = source.X if isinstance(source.X, np.ndarray | SparseRows) else source.X[:]
+    if isinstance(X, np.ndarray) and (X.strides[1] != X.itemsize or X.dtype.char not in "fd"):
+        X = np.ascontiguousarray(X, float_dtype(X))
+    source = with_repeats_noted(replace(source, X=X))
+    n, n_threads = source.n_rows, thread_count(source.n_threads)
+    order = np.argsort(labels, kind="stable")
+    silhouettes = kernels_for(source).Silhouettes(source.X, order, labels[order])
+    pair_cost = 0.5 + X.size / n / (20 if source.sparse else 60)
+    longest = sqrt(4 * LONGEST_BLOCK_COST / pair_cost)
+    length = min(max(n / 12, sqrt(EXACT_BLOCK_COST / 8 / pair_cost)), longest)
+    length = ceil(length / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
+    for wave in range(0, 2 * n, length):
+        starts = [(at, wave - at) for at in range(0, wave // 2 + 1, length) if wave - at < n]
+        for_each(lambda pair: silhouettes.meet(*pair, length), starts, n_threads)
+    totals = np.empty((2, n))
+    totals[:, order] = silhouettes.totals()
+    return totals
+
+
+def _cosine_distances(source: Source, labels: Array, sizes: Array) -> Array:
+    """The same from each cluster's mean m and variance v, on unit rows.
+
+    The mean of 1 - x·y over a cluster is (‖x - m‖² + v) / 2, which does not cancel. A row of
+    zeros is at distance 1 from all others, and so adds 1 / 2 on its side.
+    """
+    X = unit_rows(source.X, source.n_threads)
+    zeros = zero_rows(X, source.n_threads).astype(np.float64)
+    own, other = totals = np.full((2, len(labels)), np.inf)
+    rows = Source(X, n_threads=source.n_threads, state={"own": own, "other": other, "zeros": zeros})
+    count = ceil(_TABLE_CELLS / source.n_columns)
+    for first in range(0, len(sizes), count):
+        members = sizes[first : first + count]
+        codes = np.where((labels >= first) & (labels < first + count), labels - first, -1)
+        _meet_clusters(rows.with_state(labels=codes.astype(np.int32)), members)
+    return totals
+
+
+def _meet_clusters(rows: Source, sizes: Array) -> None:
+    """Those that the labels name. The rows of other clusters have -1."""
+    k, d, cost = len(sizes), rows.n_columns, 2 * row_cost(rows.X, 1)
+    sums = rows.map_reduce(
+        lambda block: Sums.of(block, block.state["labels"], np.full(block.n_rows, -1, np.int32), k),
+        cost=cost,
+        result_size=k * d,
+    )
+    means = Centroids(sums.values[:, :d] / sizes[:, None])
+    means.prepare(rows.X)
+
+    def scatter(block: Source) -> Array:
+        labels = block.state["labels"]
+        errors = means.squared_errors(block.X, np.maximum(labels, 0)) + block.state["zeros"]
+        return np.bincount(labels + 1, errors, k + 1)[1:]
+
+    variances = rows.map_reduce(scatter, cost=cost) / sizes
+
+    def meet(block: Source) -> int:
+        labels, zeros, own, other = (block.state[it] for it in ("labels", "zeros", "own", "other"))
+        doubled = np.square(means.distances(block.X, 1))
+        doubled += variances
+        (inside,) = (labels >= 0).nonzero()
+        cells = inside, labels[inside]
+        # A row of zeros is at distance 0 from itself, and not 1.
+        own[inside] = (doubled[cells] + zeros[inside]) / 2 * sizes[cells[1]] - zeros[inside]
+        doubled[cells] = np.inf
+        np.minimum(other, (doubled.min(axis=1) + zeros) / 2, out=other)
+        return 0
+
+    rows.map_reduce(meet, cost=means.cost(rows.X) + 2 * k, exact=True)

@@ -1,0 +1,141 @@
+"""Lloyd's steps on sparse rows with many columns, with no table of centres.
+
+A centre is a multiple of its cluster's sum S. So each row's products x·S are kept instead, and
+changed by the rows that move. Centres are written out only for a tie, and at the end.
+"""
+
+import numpy as np
+
+from .._data.arrays import float_dtype
+from .._families.centroids import Centroids
+from .._families.tally import new_table
+from .._kernels import float64
+from .._parallel import Source, row_cost
+from .._types import Array
+from ._iteration import Iteration, new_run
+from ._passes import last_labels
+from ._sums import Sums
+
+# A cluster's traffic is Σ w ‖x‖ over all rows that came or went. The products' rounding error is
+# well under this share of ‖x‖ times that, and they are summed afresh after heavy turnover.
+_ROUNDING, _MOST_TURNOVER = 1e-12, 64
+
+
+class SparseIteration(Iteration):
+    """Plain steps take the start, empty clusters, and sums that vanish or overflow."""
+
+    def __init__(self, source: Source, centroids: Centroids, unit: bool) -> None:
+        super().__init__(source, centroids, unit)
+        self.k, self.labels = len(centroids.centres), np.full(source.n_rows, -1, np.int32)
+        self.weights = np.ones(source.n_rows) if source.weights is None else source.weights
+        self.lengths = _row_lengths(source)
+        longest = int(np.diff(source.X.indptr).max())  # type: ignore[attr-defined]
+        self.rounding = 2 * (longest + 8) * float(np.finfo(np.float64).eps)  # of a direct search
+        self.is_plain = True  # whether `latest` has the centres, or they follow from the labels
+
+    def centroids(self) -> Centroids:
+        return self.latest if self.is_plain else self._means(self.labels, self.k)
+
+    @np.errstate(all="ignore")
+    def step(self) -> tuple[float, bool]:
+        previous, shift = self.labels, None
+        if not self.is_plain or self._start():
+            shift = self._advance(self._nearest())
+        if shift is None:
+            self.latest, self.is_plain, self.run = self.centroids(), True, new_run()
+            shift, labels = super().step()[0], last_labels(self.source)
+            assert labels is not None
+            self.labels = labels
+        return shift, bool(self.weights[self.labels != previous].any())
+
+    def _start(self) -> bool:
+        """Whether the latest centres are the labels' means, so that products can stand in."""
+        if self.labels[0] < 0 or not self._total(self.labels, self.weights).all():
+            return False
+        self.dots, self.traffic = new_table(self.source.n_rows, self.k), np.zeros(self.k)
+        self.starts = np.arange(0, self.dots.size, self.dots.shape[1])
+        self._move(np.flatnonzero(self.weights), self.labels, np.full_like(self.labels, -1))
+        return self._measure(self.labels)
+
+    def _advance(self, labels: Array) -> float | None:
+        """The shift; or None, with the labels as they were, if a plain step must be taken."""
+        previous, before, squares = self.labels, self.scales, self.squares
+        (rows,) = ((labels != previous) & (self.weights > 0)).nonzero()
+        products = self._products(rows, labels, previous)
+        self._move(rows, labels, previous)
+        if not self._measure(labels):
+            return None
+        self.labels, self.is_plain = labels, False
+        # With Δ for the change in S, a centre's shift is after · Δ + (after - before) S.
+        after, change = self.scales, self.scales - before
+        shifts = after**2 * (self._products(rows, labels, previous) - products)
+        shifts += change * (2 * after * products + change * squares)
+        return max(float(shifts.sum()), float(np.finfo(float).tiny) * len(rows))
+
+    def _products(self, rows: Array, labels: Array, previous: Array) -> Array:
+        """S·Δ, where Δ is what these rows' moves add to the sum S."""
+        came, went = (
+            self._total(own[rows], self.weights[rows] * self.dots[rows, own[rows]])
+            for own in (labels, previous)
+        )
+        return came - went
+
+    def _move(self, rows: Array, labels: Array, previous: Array) -> None:
+        source = self.source
+        changes = float64.SumChanges(source.X, source.weights, rows, labels, previous, self.k)
+        source.fill(changes.add_to, self.dots, row_cost(source.X, min(self.k, 2 * len(rows))))
+        for own in labels[rows], np.where(previous[rows] < 0, self.k, previous[rows]):
+            self.traffic += self._total(own, self.weights[rows] * self.lengths[rows])
+
+    def _measure(self, labels: Array) -> bool:
+        """Find each ‖S‖², and what S is multiplied by. Returns whether those are sound."""
+        weights, own_dots = self.weights, np.take(self.dots, self.starts + labels)
+        self.squares = self._total(labels, weights * own_dots)
+        self.scales = 1 / (np.sqrt(self.squares) if self.unit else self._total(labels, weights))
+        is_fresh = self.traffic <= _MOST_TURNOVER * self._total(labels, weights * self.lengths)
+        return bool((is_fresh & (abs(np.log10(self.scales)) < 100) & (self.traffic < 1e100)).all())
+
+    def _nearest(self) -> Array:
+        source, labels = self.source, np.empty_like(self.labels)
+        norms, spans = np.maximum(self.squares, 0) * self.scales**2, self.traffic * self.scales
+        # The centres that define the labels are rounded too, in the rows' precision.
+        rounding = float(np.finfo(float_dtype(source.X)).eps) * (1 + 2 * self.unit)
+        slopes = rounding * np.sqrt(norms) + _ROUNDING * spans
+        slacks = (rounding + _ROUNDING * self.unit * spans**2) * norms + _ROUNDING * spans**2
+        sieve = float64.SparseFilter(self.scales, norms, slopes, slacks)
+        contested = (
+            Source(self.dots, n_threads=source.n_threads)
+            .with_state(lengths=self.lengths, labels=labels)
+            .map_reduce(
+                lambda it: float64.label_by_dots(
+                    sieve, it.X, it.state["lengths"], self.rounding, it.state["labels"]
+                ),
+                cost=10 + self.k / 2,
+                exact=True,
+            )
+        )
+        if contested.any():
+            (doubtful,), (rivals,) = (labels < 0).nonzero(), contested.nonzero()
+            places = np.where(contested, np.cumsum(contested) - 1, -1).astype(np.int32)
+            centroids = self._means(places[self.labels], len(rivals))
+            labels[doubtful] = rivals[centroids.nearest(source.X[doubtful], source.n_threads)]
+        return labels
+
+    def _means(self, labels: Array, k: int) -> Centroids:
+        sums = Sums.of(self.source, labels, np.full_like(labels, -1), k)
+        zeros = np.zeros((k, self.source.n_columns), float_dtype(self.source.X))
+        return sums.means(zeros, self.unit)[0]
+
+    def _total(self, labels: Array, values: Array) -> Array:
+        return np.bincount(labels, values, self.k)[: self.k]
+
+
+def _row_lengths(source: Source) -> Array:
+    origin, squares = Centroids(np.zeros((1, source.n_columns))), np.empty(source.n_rows)
+    origin.prepare(source.X)
+    source.fill(
+        lambda X, out: np.copyto(out, origin.squared_errors(X, np.zeros(len(out), np.int32))),
+        squares,
+        row_cost(source.X, 1),
+    )
+    return np.sqrt(squares)
