@@ -6,9 +6,10 @@ import datasets
 import faiss
 import numpy as np
 from core import cost
-from harness import Problem
-from sklearn import cluster
-from sklearn.datasets import load_sample_image
+from harness import Problem, close
+from sklearn import cluster, metrics, mixture
+from sklearn.datasets import load_digits, load_iris, load_sample_image
+from sklearn.feature_extraction.text import TfidfVectorizer
 from synthetic import blobs, size
 
 import fastbayes
@@ -16,6 +17,10 @@ import fastbayes
 
 def fitted(estimator, X, k, **arguments):
     return estimator(k, random_state=0, **arguments).fit(X).cluster_centers_
+
+
+def inertia(estimator, X, k):
+    return estimator(k, random_state=0).fit(X).inertia_
 
 
 def fitted_by_faiss(X, k, max_iter=25):
@@ -46,11 +51,60 @@ def whole_fit(title, X, k, floor, **arguments):
 
 def pixels():
     X = load_sample_image("china.jpg").reshape(-1, 3).astype(np.float32) / 255
-    yield whole_fit("china.jpg, 273k × 3, float32", X, 64, 10)
+    yield whole_fit("china.jpg, 273k × 3, float32", X, 64, 20)
 
 
 def birch():
-    yield whole_fit("Birch1, 100k × 2", datasets.array_sets("sipu")["birch1"]["X"] * 1.0, 100, 8)
+    yield whole_fit("Birch1, 100k × 2", datasets.array_sets("sipu")["birch1"]["X"] * 1.0, 100, 15)
+
+
+def one_column():
+    X = np.random.default_rng(0).lognormal(size=(10**6, 1))
+    yield whole_fit("lognormal, 1M × 1", X, 16, 20)
+
+
+def tall():
+    yield whole_fit("64 overlapping blobs, 3M × 20", blobs(3 * 10**6, 20, 64)[0], 8, 5)
+
+
+def sparse():
+    X = TfidfVectorizer().fit_transform(datasets.newsgroups("train")[0])
+    for k, floor in (20, 8), (200, 10):
+        yield Problem(
+            f"`KMeans.fit`, tf-idf of 20 Newsgroups, 11k × 130k, k {k}",
+            partial(inertia, fastbayes.KMeans, X, k),
+            {"scikit-learn": partial(inertia, cluster.KMeans, X, k)},
+            floor,
+            close(1e-3),
+        )
+
+
+def small():
+    iris = load_iris().data
+    yield whole_fit("iris, 150 × 4", iris, 3, 5)
+    yield whole_fit("digits, 1,797 × 64", load_digits().data, 10, 4)
+    ours, theirs = (library.GaussianMixture(3, random_state=0) for library in (fastbayes, mixture))
+    rivals = {"scikit-learn": lambda: theirs.fit(iris).means_}
+    yield Problem("`GaussianMixture.fit`, iris, k 3", lambda: ours.fit(iris).means_, rivals, 6)
+
+
+def silhouette():
+    texts, topics = datasets.newsgroups("train")
+    tfidf = TfidfVectorizer().fit_transform(texts)
+    for title, (X, labels), metric in [
+        ("30k × 10", blobs(30_000, 10, 8), "euclidean"),
+        ("30k × 100", blobs(30_000, 100, 8), "euclidean"),
+        ("30k × 384, float32", blobs(30_000, 384, 8, np.float32), "cosine"),
+        ("tf-idf of 20 Newsgroups", (tfidf, topics), "euclidean"),
+        ("tf-idf of 20 Newsgroups", (tfidf, topics), "cosine"),
+    ]:
+        yield Problem(
+            f"`silhouette_samples`, {metric}, {title}",
+            partial(fastbayes.silhouette_samples, X, labels, metric=metric),
+            {"scikit-learn": partial(metrics.silhouette_samples, X, labels, metric=metric)},
+            10,
+            close(1e-6),
+        )
 
 
 def fashion():
@@ -89,4 +143,5 @@ def mini_batch():
         )
 
 
-SUITES = [pixels, birch, fashion, noise, refine, mini_batch]
+SUITES = [pixels, birch, one_column, tall, sparse, small, fashion, noise, refine]
+SUITES += [mini_batch, silhouette]

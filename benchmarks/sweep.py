@@ -133,6 +133,19 @@ def shape(random, name, most_work):
             return n, d, k
 
 
+def contest(ours, rivals):
+    """Our milliseconds, our lead over the fastest rival, and its name."""
+    time.sleep(0.1)  # the rivals' threads spin for a while
+    (seconds, answer), results = brief_time(ours), []
+    for rival, call in rivals.items():
+        for n_threads in 1, None:
+            with POOLS.limit(limits=n_threads):
+                rival_seconds, theirs = brief_time(call)
+            agrees = np.isclose(answer, theirs, 0.01, 0.01).mean() > 0.99
+            results.append((rival_seconds / seconds, rival + ("" if agrees else " (differs)")))
+    return seconds * 1e3, *min(results)
+
+
 def trials(count, seed, most_work):
     random = np.random.default_rng(seed)
     for at in range(count):
@@ -141,17 +154,7 @@ def trials(count, seed, most_work):
         X, y = blobs(n, d, k)
         y[:k] = np.arange(k)
         for method, ours, rivals in family(name, X, y, form):
-            time.sleep(0.1)  # the rivals' threads spin for a while
-            (seconds, answer), results = brief_time(ours), []
-            for rival, call in rivals.items():
-                for n_threads in 1, None:
-                    with POOLS.limit(limits=n_threads):
-                        rival_seconds, theirs = brief_time(call)
-                    agrees = np.isclose(answer, theirs, 0.01, 0.01).mean() > 0.99
-                    results.append(
-                        (rival_seconds / seconds, rival + ("" if agrees else " (differs)"))
-                    )
-            yield name, method, n, d, k, form, seconds * 1e3, *min(results)
+            yield name, method, n, d, k, form, *contest(ours, rivals)
 
 
 if __name__ == "__main__":

@@ -95,7 +95,8 @@ def test_ties_go_to_the_first_centre():
 def test_faults_are_reported(value, message):
     X = rows("plain")
     model, X[-7, 5] = KMeans(K, init=X[:K].copy(), max_iter=1).fit(X), value
-    for call in model.predict, KMeans(K).fit, KMeans(K, algorithm="approximate").fit:
+    fits = (KMeans(K, algorithm=it, random_state=0).fit for it in ("lloyd", "approximate"))
+    for call in model.predict, *fits:
         with pytest.raises(ValueError, match=message):
             call(X)
 

@@ -29,10 +29,10 @@ WAYS = {
     "boxes, 1 column": (150_000, 1, 12, _boxes.Boxes, "relabel"),
     "boxes, 2 columns": (50_001, 2, 50, _boxes.Boxes, "relabel"),
     "boxes, 3 columns": (40_000, 3, 70, _boxes.Boxes, "relabel"),
-    "boxes, 4 columns": (60_000, 4, 20, _boxes.Boxes, "relabel"),
-    "compact rows": (70_003, 21, 7, _compact.CompactRows, "relabel"),
+    "boxes, 4 columns": (120_000, 4, 40, _boxes.Boxes, "relabel"),
+    "compact rows": (110_003, 21, 7, _compact.CompactRows, "relabel"),
     "neighbourhoods": (30_000, 12, 90, _bounds.NeighbourhoodBounds, "_renew"),
-    "groups": (8000, 70, 60, _bounds.GroupBounds, "_renew"),
+    "groups": (8000, 70, 80, _bounds.GroupBounds, "_renew"),
     "products": (1500, 6000, 13, SparseIteration, "_advance"),
 }
 HELD = [(150, 4, 3), (301, 1, 5), (700, 9, 22), (1000, 40, 11), (90, 300, 6)]
@@ -164,7 +164,7 @@ def test_faults_are_reported(name, value, message):
     X, k = rows_for(name)
     start = X[:k].toarray() if issparse(X) else X[:k].copy()
     (X.data if issparse(X) else X.ravel())[-70] = value
-    for model in KMeans(k), KMeans(k, init=start, tol=0):
+    for model in KMeans(k, random_state=0), KMeans(k, init=start, tol=0):
         with pytest.raises(ValueError, match=message):
             model.fit(X)
 
@@ -181,7 +181,7 @@ def test_boxes_step_aside_where_one_cell_has_most_centres(calls):
     ("X", "k", "owner", "method"),
     [
         (blobs(50_001, 2, 30)[0], 70, _boxes.BoxedPotentials, "choose"),
-        (blobs(30_000, 3, 30)[0].round(), 45, _boxes.BoxedPotentials, "choose"),
+        (blobs(40_000, 3, 30)[0].round(), 45, _boxes.BoxedPotentials, "choose"),
         (topics(1500, 9000), 13, SparsePotentials, "_distances"),
         (blobs(90_000, 1, 30)[0], 9, Potentials, "_pass"),
         (blobs(500, 7, 30)[0], 9, _seeding, "held_rows"),

@@ -24,7 +24,7 @@ cdef class BoxSeeds:
 
     def __init__(self, BoxTree tree not None, cnp.ndarray closest not None, double unit):
         cdef const real* given = <const real*>items_of(closest, REAL_TYPE, tree.n_rows)
-        cdef Py_ssize_t i, size = tree.n_leaves * FAN
+        cdef Py_ssize_t i, point = 0, size = tree.n_leaves * FAN
         cdef int level
         self.tree, self.closest, self.weights = tree, new_buffer(size), new_buffer(size)
         self.reaches = new_buffer(tree.n_nodes * FAN)
@@ -33,8 +33,10 @@ cdef class BoxSeeds:
             clear(self.reaches.data, tree.n_nodes * FAN)
             for i in range(size):
                 self.weights.data[i] = <real>(tree.weights[i] / unit)
-            for i in range(tree.n_points):
-                self.closest.data[i] = given[tree.rows[tree.starts[i]]]
+            for i in range(tree.starts[tree.n_points]):
+                # The largest of a point's rows, because one of weight 0 has 0.
+                point += i == tree.starts[point + 1]
+                self.closest.data[point] = max(self.closest.data[point], given[tree.rows[i]])
             for level in range(tree.top + 1):
                 for i in range(tree.n_children[level]):
                     self.renew_reach(level, i)

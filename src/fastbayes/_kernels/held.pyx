@@ -50,6 +50,15 @@ cdef class HeldRows:
             for j in range(self.d):
                 x[j] = values[j * ROWS]
 
+    cdef inline const real* next_row(self, Py_ssize_t row, real* rows) noexcept nogil:
+        """One of all rows in turn. There must be room for a tile of padded rows."""
+        if self.d <= 2 * LANES or reads_by_row(self.X):
+            self.read_row(row, rows)
+            return rows
+        if row % ROWS == 0:
+            by_row(self.tile_at(row), self.d, rows)
+        return rows + row % ROWS * round_up(self.d, LANES)
+
     def spread_rows(self, cnp.ndarray weights, Py_ssize_t first_row, cnp.ndarray draws not None):
         """Greedy k-means++. Each further centre has a line of uniform draws, one to a trial."""
         cdef Py_ssize_t n_steps = len(draws), n_trials = np.shape(draws)[1], step, trial, winner = 0
@@ -159,7 +168,7 @@ cdef class HeldRows:
         cdef double* flows = sums + size - 3 * k
         cdef int32_t* labels = <int32_t*>cnp.PyArray_DATA(both)
         cdef real* centres = <real*>cnp.PyArray_DATA(means)
-        cdef Buffer work = new_buffer(d)
+        cdef Buffer work = new_buffer(row_scores_size(d))
         cdef bint moved, is_sound = True, goes_on = True
         cdef double shift
         cdef Py_ssize_t c
@@ -189,15 +198,19 @@ cdef class HeldRows:
         return (means, both[0].copy(), totals[0], totals[1], n_iter) if is_sound else None
 
     cdef bint move_rows(
-        self, const int32_t* labels, int32_t* before, double* sums, double* flows, real* x
+        self, const int32_t* labels, int32_t* before, double* sums, double* flows, real* work
     ) noexcept nogil:
         cdef Py_ssize_t row, j, side, line, d = self.d
         cdef double weight
-        cdef bint moved = False
+        cdef bint moved = False, is_first = before[0] < 0
+        cdef const real* x = work
         row = next_moved(labels, before, 0, self.n)
         while row < self.n:
             weight = self.weights[row] if self.weights else 1
-            self.read_row(row, x)
+            if is_first:
+                x = self.next_row(row, work)
+            else:
+                self.read_row(row, work)
             for side in range(0 if weight == 0 else 2 if before[row] >= 0 else 1):
                 line, moved = before[row] if side else labels[row], True
                 flows[3 * line + side] += weight
@@ -214,7 +227,6 @@ cdef class HeldRows:
         cdef Py_ssize_t row
         cdef double weight
         for row in range(self.n):
-            self.read_row(row, x)
             weight = self.weights[row] if self.weights else 1
-            totals[labels[row]] += weight * centres.error_of(x, 1, labels[row])
+            totals[labels[row]] += weight * centres.error_of(self.next_row(row, x), 1, labels[row])
             totals[centres.k + labels[row]] += weight

@@ -5,6 +5,7 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memset
 
 import numpy as np
 
@@ -21,6 +22,7 @@ cdef enum Fault:
 
 cdef enum:
     PANEL = 96  # columns that are read at a time, where columns are independent
+    SHORT_ROWS = 2048  # entries that are read at a time, where sparse rows are short
 
 cdef enum Storage:
     CONVERTED, FLOAT64, INT64, INT32, FLOAT32, FLOAT16, INT8, UINT8  # float32 holds the last four
@@ -74,6 +76,16 @@ cdef inline int64_t index_at(cnp.ndarray indices, Py_ssize_t i) noexcept nogil:
     if cnp.PyArray_TYPE(indices) == cnp.NPY_INT32:
         return (<const int32_t*>cnp.PyArray_DATA(indices))[i]
     return (<const int64_t*>cnp.PyArray_DATA(indices))[i]
+
+
+cdef Py_ssize_t longest_row(const index* starts, Py_ssize_t n_rows) noexcept nogil:
+    """Or -1, if the starts ever fall or are negative."""
+    cdef index longest = 0, signs = starts[0], size
+    cdef Py_ssize_t i
+    for i in range(n_rows):
+        size = <index>(<size_t>starts[i + 1] - <size_t>starts[i])
+        longest, signs = max(longest, size), signs | size | starts[i + 1]
+    return longest if signs >= 0 else -1
 
 
 cdef inline bint copy_indices(
@@ -131,8 +143,9 @@ cdef class Matrix:
     cdef bint sparse, may_repeat  # a column within a row
     cdef int faults
     cdef Py_ssize_t n_rows, n_columns, row_stride, column_stride
-    # The row that read_entries read last.
+    # The sparse entries that were read last.
     cdef Buffer entries
+    cdef Py_ssize_t room  # for so many
     cdef int64_t* columns
     cdef Py_ssize_t* position_of_column
 
@@ -155,15 +168,17 @@ cdef class Matrix:
         self.n_rows, self.n_columns = X.shape
         self.indices, self.indptr = index_array(X.indices), index_array(X.indptr)
         self.hold(X.data, 1)
-        cdef Py_ssize_t i, longest = 0
-        cdef int64_t end = 0
-        cdef bint valid = cnp.PyArray_SIZE(self.indptr) == self.n_rows + 1 > 0
-        for i in range(self.n_rows + 1 if valid else 0):
-            valid &= index_at(self.indptr, i) >= end
-            longest = max(longest, index_at(self.indptr, i) - end if i and valid else 0)
-            end = index_at(self.indptr, i)
-        if not valid or end > min(cnp.PyArray_SIZE(self.indices), cnp.PyArray_SIZE(self.array)):
+        cdef const void* starts = cnp.PyArray_DATA(self.indptr)
+        cdef Py_ssize_t longest = -1
+        if cnp.PyArray_SIZE(self.indptr) == self.n_rows + 1 > 0:
+            if cnp.PyArray_TYPE(self.indptr) == cnp.NPY_INT32:
+                longest = longest_row(<const int32_t*>starts, self.n_rows)
+            else:
+                longest = longest_row(<const int64_t*>starts, self.n_rows)
+        n_stored = min(cnp.PyArray_SIZE(self.indices), cnp.PyArray_SIZE(self.array))
+        if longest < 0 or index_at(self.indptr, self.n_rows) > n_stored:
             raise ValueError("The sparse matrix X has an index pointer that is out of range.")
+        self.room = longest = max(longest, min(SHORT_ROWS, index_at(self.indptr, self.n_rows)))
         self.entries = new_buffer(2 * round_up(longest, LANES))
         self.columns = <int64_t*>calloc(longest + 1, sizeof(int64_t))
         if self.columns == NULL:
@@ -202,6 +217,20 @@ cdef class Matrix:
         if not finite:
             self.note_gaps(shape, target, stride)
         return finite
+
+    cdef inline void copy_line(
+        self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t step, Py_ssize_t ahead, real* target
+    ) noexcept nogil:
+        """For a short line of the usual kinds, choosing a way to copy would cost more than it."""
+        cdef const void* items = cnp.PyArray_DATA(self.array)
+        cdef Rectangle shape = Rectangle(1, count, 0, step, ahead)
+        cdef Vec probe = splat(INFINITE) * splat(0)
+        if step == 1 and self.storage == FLOAT64:
+            probe = copy_lines(<const double*>items + start, shape, target, 0)
+        elif step == 1 and self.storage == FLOAT32:
+            probe = copy_lines(<const float*>items + start, shape, target, 0)
+        if any_lane(is_nan(probe)):
+            self.copy(start, shape, target, 0)
 
     cdef void note_gaps(
         self, Rectangle shape, const real* lines, Py_ssize_t stride
@@ -259,7 +288,11 @@ cdef class Matrix:
         if self.listed:
             row, next_row = self.listed[row], self.listed[min(next_row, self.n_rows - 1)]
         cdef Py_ssize_t ahead = (next_row - row) * self.row_stride
-        self.copy_rows(row, 0, Rectangle(1, self.n_columns, 0, self.column_stride, ahead), target)
+        cdef Py_ssize_t d = self.n_columns
+        if self.factors:
+            self.copy_rows(row, 0, Rectangle(1, d, 0, self.column_stride, ahead), target)
+        else:
+            self.copy_line(row * self.row_stride, d, self.column_stride, ahead, target)
 
     cdef inline const char* address(self, Py_ssize_t row) noexcept nogil:
         row = self.listed[row] if self.listed else row
@@ -320,6 +353,26 @@ cdef class Matrix:
         """
         cdef Py_ssize_t start = index_at(self.indptr, row)
         cdef Py_ssize_t count = index_at(self.indptr, row + 1) - start
+        if not self.read_stored(start, count):
+            return 0
+        return self.add_up_duplicates(count) if distinct and self.may_repeat else count
+
+    cdef Py_ssize_t read_run(self, Py_ssize_t first, Py_ssize_t* starts) noexcept nogil:
+        """Read as many rows as there is room for, up to ROWS, and return how many.
+
+        `starts` gets the place of each, and of their end.
+        """
+        cdef Py_ssize_t i, start = index_at(self.indptr, first)
+        cdef Py_ssize_t count = min(<Py_ssize_t>ROWS, self.n_rows - first)
+        for i in range(count + 1):
+            starts[i] = index_at(self.indptr, first + i) - start
+        while starts[count] > self.room:
+            count -= 1
+        if not self.read_stored(start, starts[count]):
+            memset(starts, 0, (count + 1) * sizeof(Py_ssize_t))
+        return count
+
+    cdef inline bint read_stored(self, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         cdef const void* indices = cnp.PyArray_DATA(self.indices)
         cdef bint valid
         if cnp.PyArray_TYPE(self.indices) == cnp.NPY_INT32:
@@ -332,10 +385,8 @@ cdef class Matrix:
             )
         if not valid:
             self.faults |= BAD_INDEX
-            return 0
-        cdef Rectangle shape = Rectangle(1, count, 0, self.row_stride, count)
-        self.copy(start * self.row_stride, shape, self.entries.data, 0)
-        return self.add_up_duplicates(count) if distinct and self.may_repeat else count
+        self.copy_line(start * self.row_stride, count, self.row_stride, count, self.entries.data)
+        return valid
 
     cdef Py_ssize_t read_slotted(self, Py_ssize_t row, const int32_t* slots) noexcept nogil:
         """The same for the entries that `keep_slotted` keeps, of rows that were read before."""
@@ -346,9 +397,7 @@ cdef class Matrix:
         cdef real* copied = self.entries.data + round_up(count, LANES)
         if self.storage != NATIVE or self.row_stride != 1:
             values = copied
-            self.copy(
-                start * self.row_stride, Rectangle(1, count, 0, self.row_stride, count), copied, 0
-            )
+            self.copy_line(start * self.row_stride, count, self.row_stride, count, copied)
         if cnp.PyArray_TYPE(self.indices) == cnp.NPY_INT32:
             count = keep_slotted(
                 <const int32_t*>indices + start, values, count, self.n_columns, slots,

@@ -3,7 +3,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 import numpy as np
 
@@ -72,6 +72,63 @@ cdef class SumChanges:
                 for i in range(self.n_changed):
                     lines[row * stride + changed[i]] += sums.data[i]
         X.check(0)
+
+
+@cython.final
+cdef class SparseFilter:
+    """Scores a row's dot products, as scale · dot - ‖c‖² / 2.
+
+    Besides the direct search's rounding, a centre's score may be off by slope · ‖x‖ + slack.
+    """
+
+    cdef Py_ssize_t k
+    cdef Buffer scales, norms, slopes, slacks
+
+    def __init__(self, scales, norms, slopes, slacks):
+        self.k = len(norms)
+        self.scales, self.norms = new_table(scales, (self.k,)), new_table(norms, (self.k,))
+        self.slopes, self.slacks = new_table(slopes, (self.k,)), new_table(slacks, (self.k,))
+        # The spare lanes score so low that they never count.
+        store(self.norms.data + self.k, splat(1 / SMALLEST_ROOT / SMALLEST_ROOT))
+
+    cdef inline Vec bound(
+        self, const real* dots, Py_ssize_t c, real length, real rounding, real side
+    ) noexcept nogil:
+        """The lowest or the highest that some scores may be, for a side of -1 or 1."""
+        cdef Vec error = load(self.slopes.data + c) * splat(length) + load(self.slacks.data + c)
+        cdef Vec rest = load(self.norms.data + c) * splat(side * rounding - 0.5)
+        rest = mul_add(error, splat(side), rest)
+        return mul_add(load(dots + c), load(self.scales.data + c), rest)
+
+    cdef inline int32_t label(
+        self, const real* dots, real length, real rounding, uint8_t* contested
+    ) noexcept nogil:
+        """Or -1, and then it marks the centres that may be nearest."""
+        cdef Vec floor = splat(-INFINITE)
+        cdef Py_ssize_t c, i, label = -1, count = 0
+        cdef uint64_t rivals
+        for c in steps(0, self.k, LANES):
+            floor = maximum(self.bound(dots, c, length, rounding, -1), floor)
+        floor = splat(
+            -least_lane(splat(0) - floor) - 2 * rounding * length * length
+            - SMALLEST_ROOT * SMALLEST_ROOT
+        )
+        for c in steps(0, self.k, LANES):
+            rivals = self.rivals(dots, c, length, rounding, floor)
+            count += (rivals != 0) + (rivals & (rivals - 1) != 0)
+            label = max(label, (c + lowest_bit(rivals | 1 << LANES) + 1) * (rivals != 0) - 1)
+        if count == 1 and label < self.k and -INFINITE < least_lane(floor) < INFINITE:
+            return label
+        for c in steps(0, self.k, LANES):
+            rivals = self.rivals(dots, c, length, rounding, floor)
+            for i in range(LANES):
+                contested[c + i] |= rivals >> i & 1
+        return -1
+
+    cdef inline uint64_t rivals(
+        self, const real* dots, Py_ssize_t c, real length, real rounding, Vec floor
+    ) noexcept nogil:
+        return lane_bits(less(self.bound(dots, c, length, rounding, 1), floor)) ^ (1 << LANES) - 1
 
 
 def label_by_dots(

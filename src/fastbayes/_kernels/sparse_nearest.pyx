@@ -5,9 +5,13 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
 
 import numpy as np
+
+cdef enum:
+    FEW_ENTRIES = 6  # in a row, on average
 
 
 cdef Matrix new_sparse_matrix(values, Py_ssize_t n_columns):
@@ -29,104 +33,68 @@ def repeats_a_column(values):
 
 
 @cython.final
-cdef class SparseFilter:
-    """Scores a row's dot products, as scale · dot - ‖c‖² / 2.
-
-    Besides the direct search's rounding, a centre's score may be off by slope · ‖x‖ + slack.
-    """
-
-    cdef Py_ssize_t k
-    cdef Buffer scales, norms, slopes, slacks
-
-    def __init__(self, scales, norms, slopes, slacks):
-        self.k = len(norms)
-        self.scales, self.norms = new_table(scales, (self.k,)), new_table(norms, (self.k,))
-        self.slopes, self.slacks = new_table(slopes, (self.k,)), new_table(slacks, (self.k,))
-        # The spare lanes score so low that they never count.
-        store(self.norms.data + self.k, splat(1 / SMALLEST_ROOT / SMALLEST_ROOT))
-
-    cdef inline Vec bound(
-        self, const real* dots, Py_ssize_t c, real length, real rounding, real side
-    ) noexcept nogil:
-        """The lowest or the highest that some scores may be, for a side of -1 or 1."""
-        cdef Vec error = load(self.slopes.data + c) * splat(length) + load(self.slacks.data + c)
-        cdef Vec rest = load(self.norms.data + c) * splat(side * rounding - 0.5)
-        rest = mul_add(error, splat(side), rest)
-        return mul_add(load(dots + c), load(self.scales.data + c), rest)
-
-    cdef inline int32_t label(
-        self, const real* dots, real length, real rounding, uint8_t* contested
-    ) noexcept nogil:
-        """Or -1, and then it marks the centres that may be nearest. `length` is at least ‖x‖."""
-        cdef Vec floor = splat(-INFINITE)
-        cdef Py_ssize_t c, i, label = -1, count = 0
-        cdef uint64_t rivals
-        for c in steps(0, self.k, LANES):
-            floor = maximum(self.bound(dots, c, length, rounding, -1), floor)
-        floor = splat(
-            -least_lane(splat(0) - floor) - 2 * rounding * length * length
-            - SMALLEST_ROOT * SMALLEST_ROOT
-        )
-        for c in steps(0, self.k, LANES):
-            rivals = self.rivals(dots, c, length, rounding, floor)
-            count += (rivals != 0) + (rivals & (rivals - 1) != 0)
-            label = max(label, (c + lowest_bit(rivals | 1 << LANES) + 1) * (rivals != 0) - 1)
-        if count == 1 and label < self.k and -INFINITE < least_lane(floor) < INFINITE:
-            return label
-        for c in steps(0, self.k if contested else 0, LANES):
-            rivals = self.rivals(dots, c, length, rounding, floor)
-            for i in range(LANES):
-                contested[c + i] |= rivals >> i & 1
-        return -1
-
-    cdef inline uint64_t rivals(
-        self, const real* dots, Py_ssize_t c, real length, real rounding, Vec floor
-    ) noexcept nogil:
-        return lane_bits(less(self.bound(dots, c, length, rounding, 1), floor)) ^ (1 << LANES) - 1
-
-
-cdef inline real absolute_sum(const real* values, Py_ssize_t size) noexcept nogil:
-    """Of values that are padded with zeros."""
-    cdef Vec total = splat(0)
-    cdef Py_ssize_t i
-    for i in steps(0, size, LANES):
-        total = total + maximum(load(values + i), splat(0) - load(values + i))
-    return sum_lanes(total)
-
-
-@cython.final
 cdef class SparseCentres:
     """Immutable centres, laid out for sparse rows."""
 
     cdef readonly SparseGaussian density
     cdef Py_ssize_t k, d
-    cdef SparseFilter sieve
 
     def __init__(self, centres):
         self.density, (self.k, self.d) = SparseGaussian(centres), centres.shape
-        cdef Py_ssize_t c
-        cdef const real* totals = self.density.totals.data
-        norms = [totals[c] + self.density.total_errors.data[c] for c in range(self.k)]
-        self.sieve = SparseFilter(np.ones(self.k), norms, np.zeros(self.k), np.zeros(self.k))
 
     def nearest(self, values, cnp.ndarray out not None):
         """Write each row's label into `out`. Ties go to the first centre."""
         cdef Matrix X = new_sparse_matrix(values, self.d)
         cdef int32_t* labels = <int32_t*>writable_items(out, cnp.NPY_INT32, X.n_rows)
-        cdef Buffer dots = new_buffer(self.k)
-        cdef Py_ssize_t row, size
+        cdef Buffer work = new_buffer(row_scores_size(self.k))
+        cdef Py_ssize_t starts[ROWS + 1]
+        cdef Tile rows = Tile(NULL, 0, 0)
+        cdef Py_ssize_t row
+        cdef uint64_t unsure
         with nogil:
-            for row in range(X.n_rows):
-                size = X.read_entries(row, False)
-                clear(dots.data, round_up(self.k, LANES))
-                add_lines(dots.data, self.density.means, X.columns, X.entries.data, size)
-                # Σ |x| is at least ‖x‖, even if a column is repeated.
-                labels[row] = self.sieve.label(
-                    dots.data, absolute_sum(X.entries.data, size), 2 * (size + 8) * EPSILON, NULL
-                )
-                if labels[row] < 0:
-                    labels[row] = self.search_directly(X, row, dots.data)
+            while rows.first < X.n_rows:
+                rows.count = X.read_run(rows.first, starts)
+                write_dots(self.density.means, self.k, X, starts, rows.count, work.data)
+                unsure = self.filter(X, starts[rows.count], work.data, rows, labels)
+                while unsure:
+                    row = rows.first + lowest_bit(unsure)
+                    unsure &= unsure - 1
+                    labels[row] = self.search_directly(X, row, work.data)
+                rows.first += rows.count
         X.check(0)
+
+    cdef uint64_t filter(
+        self, Matrix X, Py_ssize_t n_entries, const real* dots, Tile rows, int32_t* labels
+    ) noexcept nogil:
+        """Returns a bit for each row that is too close to call."""
+        cdef const real* norms = self.density.totals.data
+        cdef const real* norm_errors = self.density.total_errors.data
+        cdef Py_ssize_t c, u, stride = round_up(self.k, LANES)
+        cdef Vec square[LANES]
+        cdef Vec best, second, label, score, error
+        cdef Vec found[UNROLL]
+        cdef uint64_t sure = 0
+        cdef int i
+        # The bound is that for dense rows. All the entries' Σ |x| is at least any row's ‖x‖.
+        cdef real length = absolute_sum(X.entries.data, n_entries)
+        cdef real rounding = (n_entries + 8) * EPSILON
+        for u in range(round_up(rows.count, LANES) // LANES):
+            best = second = splat(-INFINITE)
+            label = splat(0)
+            for c in steps(0, self.k, LANES):
+                for i in range(LANES):
+                    square[i] = load(dots + (u * LANES + i) * stride + c)
+                transpose(square)
+                for i in range(LANES):
+                    if c + i < self.k:
+                        score = square[i] - splat(0.5 * (norms[c + i] + norm_errors[c + i]))
+                        label = select(less(best, score), splat(c + i), label)
+                        second, best = maximum(minimum(score, best), second), maximum(score, best)
+            error = mul_sub(splat(8), best, splat(9 * length * length)) * splat(rounding)
+            error = maximum(splat(0) - error, error) + splat(SMALLEST_ROOT * SMALLEST_ROOT)
+            sure, found[u] = sure | lane_bits(less(error, best - second)) << u * LANES, label
+        write_lanes(found, rows, labels)
+        return ~sure & (~<uint64_t>0 >> (64 - rows.count))
 
     cdef int32_t search_directly(self, Matrix X, Py_ssize_t row, real* scores) noexcept nogil:
         cdef Py_ssize_t c, label = 0, size = X.read_entries(row, True)
@@ -154,3 +122,39 @@ cdef class SparseCentres:
                 (<double*>cnp.PyArray_DATA(out))[row] = 0 - scores[lane]
         X.check(0)
         return out
+
+
+cdef void write_dots(
+    Lines table, Py_ssize_t k, Matrix X, const Py_ssize_t* starts, Py_ssize_t count, real* dots
+) noexcept nogil:
+    """For each row of the run that was read last, a padded line of its products."""
+    cdef Py_ssize_t i, c, row = 0, stride = round_up(k, LANES), size = starts[count]
+    cdef const int64_t* columns = X.columns
+    cdef const real* entries = X.entries.data
+    cdef const real* line
+    cdef real* sums
+    cdef uint8_t new_rows[FEW_ENTRIES * ROWS + 1]
+    clear(dots, round_up(count, LANES) * stride)
+    if size > FEW_ENTRIES * count:
+        for i in range(count):
+            size = starts[i + 1] - starts[i]
+            add_lines(dots + i * stride, table, columns + starts[i], entries + starts[i], size)
+        return
+    # One loop takes all entries, because a loop for each short row would end unpredictably.
+    memset(new_rows, 0, size + 1)
+    for i in range(1, count):
+        new_rows[starts[i]] += 1
+    for i in range(size):
+        row += new_rows[i]
+        sums, line = dots + row * stride, table.data + columns[i] * table.stride
+        for c in steps(0, stride, LANES):
+            store(sums + c, mul_add(splat(entries[i]), load(line + c), load(sums + c)))
+
+
+cdef inline real absolute_sum(const real* values, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i, whole = size // LANES * LANES
+    cdef Vec rest = load_first(values + whole, size - whole)
+    cdef Vec total = maximum(rest, splat(0) - rest)
+    for i in steps(0, whole, LANES):
+        total = total + maximum(load(values + i), splat(0) - load(values + i))
+    return sum_lanes(total)

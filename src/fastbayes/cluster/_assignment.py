@@ -19,14 +19,14 @@ class Ledger(NamedTuple):
 
     summed: Array  # the labels that the totals are for, with -1 for none
     totals: Sums | None = None
+    turnover: float = 1.0  # the share of the weight that moved last time
 
 
 class Assignment:
     def __init__(self, source: Source, centroids: Centroids, ledger: Ledger) -> None:
         self.source = Source(source.X, source.weights, None, source.n_threads)
-        self.k, (self.summed, self.totals) = len(centroids.centres), ledger
+        self.k, (self.summed, self.totals, self.turnover) = len(centroids.centres), ledger
         self.labels = np.zeros(source.n_rows, np.int32)
-        self.turnover = 1.0  # the share of the weight that moved last time
 
     def relabel(self, centroids: Centroids) -> bool:
         """False if this way cannot serve, or does not pay. The labels are then void."""
@@ -49,7 +49,7 @@ class Assignment:
         return totals
 
     def ledger(self) -> Ledger:
-        return Ledger(self.summed, self.totals)
+        return Ledger(self.summed, self.totals, self.turnover)
 
     def _moves(self) -> Sums:
         return self._moves_from(self.summed, self.turnover)

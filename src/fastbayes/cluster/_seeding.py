@@ -138,7 +138,7 @@ def spread_rows(
     n_trials = n_trials or 2 + int(log(count))
     kernels, scaled = kernels_for(source), source.with_unit_weights()[0]
     chosen, draws = [_first_row(scaled, random)], random.random_sample((count - 1, n_trials))
-    held = held_rows(source, kernels, n_trials)
+    held = held_rows(source, kernels, count, n_trials)
     if held and (rows := held.spread_rows(scaled.weights, chosen[0], draws)) is not None:
         return rows
     potentials = potentials_for(source, count)(source, kernels, chosen[0], count)
