@@ -11,6 +11,9 @@ from scipy.sparse import issparse
 
 from ._types import Array
 
+# An abstract class is slow to ask, so the usual types come first.
+_INTEGERS, _REALS = (int, Integral), (float, int, Real)
+
 
 class InvalidParameterError(ValueError, TypeError):
     """An argument has the wrong value or type. Like scikit-learn's, it is both kinds of error."""
@@ -31,7 +34,7 @@ class Rule:
 def integer(lowest: int) -> Rule:
     return Rule(
         f"an integer of at least {lowest}",
-        lambda value: isinstance(value, Integral) and int(value) >= lowest,
+        lambda value: isinstance(value, _INTEGERS) and int(value) >= lowest,
     )
 
 
@@ -42,14 +45,14 @@ def one_of(*options: str) -> Rule:
 
 
 NONE = Rule("None", lambda value: value is None)
-BOOLEAN = Rule("a bool", lambda value: isinstance(value, bool | np.bool_))
+BOOLEAN = Rule("a bool", lambda value: isinstance(value, (bool, np.bool_)))
 CALLABLE = Rule("a callable", callable)
 NON_NEGATIVE = Rule(
     "a finite number of at least 0",
-    lambda value: isinstance(value, Real) and 0 <= float(value) < inf,
+    lambda value: isinstance(value, _REALS) and 0 <= float(value) < inf,
 )
 POSITIVE = Rule(
-    "a finite number above 0", lambda value: isinstance(value, Real) and 0 < float(value) < inf
+    "a finite number above 0", lambda value: isinstance(value, _REALS) and 0 < float(value) < inf
 )
 ARRAY = Rule(
     "an array",
@@ -62,7 +65,7 @@ SEED = (
     NONE
     | Rule(
         "an integer from 0 to 2**32 - 1",
-        lambda value: isinstance(value, Integral) and 0 <= int(value) < 2**32,
+        lambda value: isinstance(value, _INTEGERS) and 0 <= int(value) < 2**32,
     )
     | Rule("a numpy.random.RandomState", lambda value: isinstance(value, np.random.RandomState))
 )

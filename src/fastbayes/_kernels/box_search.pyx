@@ -51,11 +51,18 @@ cdef class BoxLabels:
         cdef BoxTree tree = self.tree
         check_output(out, tree.n_rows)
         cdef int32_t* labels = <int32_t*>items_of(out, cnp.NPY_INT32, tree.n_rows)
-        cdef Py_ssize_t i, point = 0
+        cdef const real* own = self.labels.data
+        cdef const Py_ssize_t* rows = tree.rows
+        cdef const int32_t* starts = tree.starts
+        cdef Py_ssize_t i, point = 0, size = starts[tree.n_points]
         with nogil:
-            for i in range(tree.starts[tree.n_points]):
-                point += i == tree.starts[point + 1]
-                labels[tree.rows[i]] = <int32_t>self.labels.data[point]
+            if size == tree.n_points:  # no row then waits to learn its point
+                for i in range(size):
+                    labels[rows[i]] = <int32_t>own[i]
+            else:
+                for i in range(size):
+                    point += i == starts[point + 1]
+                    labels[rows[i]] = <int32_t>own[point]
 
     def relabel(
         self, Centres centres not None, cnp.ndarray sums not None, cnp.ndarray flows not None
@@ -176,21 +183,23 @@ cdef class BoxLabels:
     cdef inline bint move_leaf(self, Py_ssize_t leaf, real label) noexcept nogil:
         """As one point, if all of its points have the same label."""
         cdef real* before = self.labels.data + leaf * FAN
-        cdef const double* weights = self.tree.weights + leaf * FAN
+        cdef double weights[FAN]
         cdef const real* values
         cdef double moments[BOXED_WIDTH]
         cdef double terms[FAN]
-        cdef Py_ssize_t i, j, count = 0
+        cdef Py_ssize_t i, j
         if before[0] == label or least_of(before, 1) != -least_of(before, -1):
             return False
+        for i in range(FAN):
+            weights[i] = self.tree.weight_of(leaf * FAN + i)
         for j in range(self.tree.d):
             values = self.tree.points.data + (leaf * self.tree.d + j) * FAN
             for i in range(FAN):
                 terms[i] = weights[i] * values[i]
             moments[j] = sum_of_fan(terms)
         for i in range(FAN):
-            count += self.tree.counts[leaf * FAN + i]
-        self.move(before[0], label, moments, sum_of_fan(weights), count, self.tree.d)
+            terms[i] = self.tree.count_of(leaf * FAN + i)
+        self.move(before[0], label, moments, sum_of_fan(weights), sum_of_fan(terms), self.tree.d)
         for i in range(FAN):
             before[i] = label
         return True
@@ -209,14 +218,14 @@ cdef class BoxLabels:
         while moved:
             i = lowest_bit(moved)
             moved &= moved - 1
-            weight = self.tree.weights[leaf * FAN + i]
+            weight = self.tree.weight_of(leaf * FAN + i)
             for j in range(d):
                 moments[j] = weight * points[j * FAN + i]
-            self.move(before[i], labels[i], moments, weight, self.tree.counts[leaf * FAN + i], d)
+            self.move(before[i], labels[i], moments, weight, self.tree.count_of(leaf * FAN + i), d)
             before[i] = labels[i]
 
     cdef inline void move(
-        self, real before, real after, const double* moments, double weight, Py_ssize_t count,
+        self, real before, real after, const double* moments, double weight, double count,
         Py_ssize_t d,
     ) noexcept nogil:
         cdef Py_ssize_t side, line, j

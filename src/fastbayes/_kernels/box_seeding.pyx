@@ -32,7 +32,7 @@ cdef class BoxSeeds:
             clear(self.closest.data, size)
             clear(self.reaches.data, tree.n_nodes * FAN)
             for i in range(size):
-                self.weights.data[i] = <real>(tree.weights[i] / unit)
+                self.weights.data[i] = <real>(tree.weight_of(i) / unit)
             for i in range(tree.starts[tree.n_points]):
                 # The largest of a point's rows, because one of weight 0 has 0.
                 point += i == tree.starts[point + 1]

@@ -36,8 +36,8 @@ cdef class BoxTree:
     cdef tuple arrays
     cdef const Py_ssize_t* rows
     cdef int32_t* starts  # point p stands for rows[starts[p]:starts[p + 1]]
-    cdef int32_t* counts  # how many of those have weight
-    cdef double* weights
+    cdef double* weights  # each point's, and how many rows have it; NULL if every row weighs 1
+    cdef double* counts
 
     def __init__(self, values, cnp.ndarray weights, cnp.ndarray rows not None):
         cdef Matrix X = new_matrix(values, values.shape[1], False)
@@ -49,10 +49,11 @@ cdef class BoxTree:
         for i in range(size):
             if not 0 <= self.rows[i] < X.n_rows:
                 raise ValueError("A listed row is out of range.")
-        self.arrays = np.empty(room + 1, np.int32), np.zeros(room, np.int32), np.zeros(room), rows
+        self.arrays = np.empty(room + 1, np.int32), np.zeros(2 * room * (weights is not None)), rows
         self.starts = <int32_t*>cnp.PyArray_DATA(self.arrays[0])
-        self.counts = <int32_t*>cnp.PyArray_DATA(self.arrays[1])
-        self.weights = <double*>cnp.PyArray_DATA(self.arrays[2])
+        if weights is not None:
+            self.weights = <double*>cnp.PyArray_DATA(self.arrays[1])
+            self.counts = self.weights + room
         self.points = new_buffer(room * self.d)
         cdef const double* row_weights = weights_of(weights, X.n_rows)
         with nogil:
@@ -69,7 +70,6 @@ cdef class BoxTree:
         cdef real* points = self.points.data
         cdef Py_ssize_t first, count, i, j, point = -1, d = self.d
         cdef bint is_new
-        cdef double weight
         for j in range(d):
             last[j] = INFINITE
         for first in steps(0, size, ROWS):
@@ -83,9 +83,9 @@ cdef class BoxTree:
                 point += is_new
                 for j in range(d):
                     points[cell_of(point, d) + j * FAN] = last[j]
-                weight = weights[self.rows[first + i]] if weights else 1
-                self.weights[point] += weight
-                self.counts[point] += weight > 0
+                if weights:
+                    self.weights[point] += weights[self.rows[first + i]]
+                    self.counts[point] += weights[self.rows[first + i]] > 0
                 self.starts[point + 1] = first + i + 1
         self.starts[0], self.n_points = 0, point + 1
         # The last leaf is padded with weightless copies.
@@ -93,6 +93,12 @@ cdef class BoxTree:
             self.starts[point + 1] = size
             for j in range(d):
                 points[cell_of(point, d) + j * FAN] = last[j]
+
+    cdef inline double count_of(self, Py_ssize_t point) noexcept nogil:
+        return self.counts[point] if self.counts else self.starts[point + 1] - self.starts[point]
+
+    cdef inline double weight_of(self, Py_ssize_t point) noexcept nogil:
+        return self.weights[point] if self.weights else self.count_of(point)
 
     cdef void count_nodes(self) noexcept nogil:
         cdef Py_ssize_t count = round_up(self.n_points, FAN) // FAN

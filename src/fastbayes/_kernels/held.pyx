@@ -82,7 +82,7 @@ cdef class HeldRows:
                 self.try_rows(
                     trials, n_trials if step else 1, row_weights, closest, work.data, potentials
                 )
-                winner = self.least_total(potentials, n_trials if step else 1)
+                winner = self.least_total(potentials, n_trials) if step else 0
                 if winner < 0:  # NumPy's order of adding decides, as it does for larger input
                     with gil:
                         winner = table.sum(axis=1).argmin()

@@ -58,6 +58,7 @@ cdef inline void try_narrow_rows(
             X.read_tile(first, ROWS, 0, d, tile)
             for u in range(UNROLL):
                 shares[u] = load(weights + first + u * LANES) if weights else splat(1)
+                prefetch(closest + first + u * LANES + 512)
                 nearest[u] = load(closest + first + u * LANES)
                 nearest[u] = select(less(splat(0), shares[u]), nearest[u], splat(0))
             for c in range(k):

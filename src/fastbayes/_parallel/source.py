@@ -94,8 +94,8 @@ class Source:
         return self.X.size * self.X.dtype.itemsize
 
     def with_state(self, **arrays: Array) -> "Source":
-        state = self.state | arrays
-        return Source(self.X, self.weights, self.labels, self.n_threads, state, self.memo)
+        X, state = self.X, self.state | arrays
+        return Source(X, self.weights, self.labels, self.n_threads, state, self.memo, self.position)
 
     def with_unit_weights(self) -> tuple["Source", float]:
         """With the largest weight made 1, and that weight. float32 has a narrow range."""

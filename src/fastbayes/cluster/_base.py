@@ -200,7 +200,7 @@ class BaseKMeans(
             state = KMeansState(columns, run.centroids, cosine, run.labels, inertia, run.n_iter)
             if run.labels is None:
                 state = replace(state, labels=self._at(state).predict(X))
-            self._state = state = replace(state, **more)
+            self._state = state = replace(state, **more) if more else state
         return state
 
     def _n_starts(self) -> int:

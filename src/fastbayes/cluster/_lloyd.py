@@ -58,7 +58,7 @@ def mean_variance(source: Source) -> float:
     """Over the columns. As in scikit-learn, weights do not scale it."""
     cost = 2 * row_cost(source.X, 1)
     moments = source.map_reduce(_block_moments, cost=cost, result_size=10**4 + 3 * source.n_columns)
-    return float(moments.variance.mean())
+    return float(moments.squares.sum()) / float(moments.weight[0, 0]) / source.n_columns
 
 
 def _block_moments(block: Source) -> Moments:

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from .._arguments import NONE, SEED, THREADS, check_arguments, integer, one_of
 from .._data.arrays import float_dtype, read_new_rows
 from .._data.labels import read_labels
-from .._data.sparse import SparseRows
 from .._families.centroids import Centroids
 from .._families.moments import TOO_LARGE, ratio
 from .._parallel import Source, for_each, row_cost, thread_count
@@ -117,9 +116,7 @@ def _euclidean_distances(source: Source, labels: Array, sizes: Array) -> Array:
     Runs i and j meet in wave i + j. So each meets the others in order, and is in at most one
     meeting of a wave.
     """
-    X = source.X if isinstance(source.X, np.ndarray | SparseRows) else source.X[:]
-    if isinstance(X, np.ndarray) and (X.strides[1] != X.itemsize or X.dtype.char not in "fd"):
-        X = np.ascontiguousarray(X, float_dtype(X))
+    X = source.X if source.sparse else np.require(source.X[:], float_dtype(source.X), "CA")
     source = with_repeats_noted(replace(source, X=X))
     n, n_threads = source.n_rows, thread_count(source.n_threads)
     order = np.argsort(labels, kind="stable")
