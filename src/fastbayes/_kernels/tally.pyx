@@ -24,6 +24,7 @@ cdef class Tally:
     cdef const double* weights
     cdef Py_ssize_t lowest, n_labels, stride, width, height
     cdef Py_ssize_t held  # the first row in the strip, while rows are moved
+    cdef bint is_crowded  # whether so many of them move that whole strips are read
 
     def __init__(
         self, values, cnp.ndarray labels not None, cnp.ndarray weights,
@@ -129,6 +130,7 @@ cdef class Tally:
         cdef real tile[DIRECT_WIDTH * ROWS]
         cdef const real* x = NULL
         cdef double weight
+        self.is_crowded = count and rows[count - 1] - rows[0] < 3 * count
         if is_narrow and count:
             self.X.gather_tile(rows, count, tile)
         for i in range(count):
@@ -153,10 +155,11 @@ cdef class Tally:
                     self.add_dense(table + line * self.stride, x, weight)
 
     cdef inline const real* read_row(self, Py_ssize_t row, Py_ssize_t following) noexcept nogil:
-        if self.X.column_stride == 1:
+        cdef bint is_held = row < self.held + self.height
+        if self.X.column_stride == 1 or not (is_held or self.is_crowded):
             self.X.read_row(row, following, self.strip.data)
             return self.strip.data
-        if row >= self.held + self.height:  # its neighbours share its cache lines
+        if not is_held:  # its neighbours share its cache lines
             self.held = row
             self.X.read_strip(row, min(self.height, self.X.n_rows - row), self.strip.data)
         return self.strip.data + (row - self.held) * self.width

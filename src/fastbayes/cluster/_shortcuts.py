@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # With passes under this cost, one thread in one call is quickest. It is half for rows out of cache.
 _HELD_COST, _CACHED_BYTES = 3 * ONE_BLOCK_COST, 2**21
-_HELD_SEEDING = 2**17  # in values. Mini-batches seed on a sample, and should take little memory.
+_HELD_SEEDING = 2**17  # in values. Beyond it, a few steps of seeding are not worth a copy.
 _BOXED_WIDTH, _PLANTING_COST = 4, 8  # the most columns, and a row's cost for each after the first
 _BOXED_PAIRS, _BOXED_ROWS = 300_000, 10_000  # the least: rows × centres for one column, and rows
 _COMPACT_CENTRES, _COMPACT_MODEL = 64, 14_000  # the most, and the most values in them
@@ -103,7 +103,7 @@ def held_rows(source: Source, kernels: Kernels, k: int, n_trials: int = 0) -> "H
         return None
     cost = X.shape[0] * row_cost(X, n_trials or k) * kernels.dtype.itemsize / 8
     cost *= 1 + (X.size * kernels.dtype.itemsize > _CACHED_BYTES)
-    if n_trials and X.size > _HELD_SEEDING:
+    if n_trials and k < _FEW_CENTRES and X.size > _HELD_SEEDING:
         return None
     if cost > _HELD_COST or _suits_boxes(source, k):
         return None
