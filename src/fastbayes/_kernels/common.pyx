@@ -3,6 +3,7 @@
 include "simd.pxi"
 include "memory.pyx"
 include "copying.pyx"
+include "indices.pyx"
 include "matrix.pyx"
 include "tiles.pyx"
 include "density.pyx"

@@ -169,3 +169,15 @@ cdef bint gather_rows(
     for j in steps(0, d * ROWS, LANES):
         probe = note_non_finite(probe, load(tile + j))
     return not any_lane(is_nan(probe))
+
+
+cdef void scale_tile(
+    real* tile, Py_ssize_t width, const double* factors, Py_ssize_t count
+) noexcept nogil:
+    cdef real lanes[ROWS]
+    cdef Py_ssize_t i, j
+    for i in range(ROWS):
+        lanes[i] = <real>factors[min(i, count - 1)]
+    for j in steps(0, width * ROWS, ROWS):
+        for i in steps(0, ROWS, LANES):
+            store(tile + j + i, load(tile + j + i) * load(&lanes[i]))

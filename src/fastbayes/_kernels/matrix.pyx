@@ -29,10 +29,6 @@ cdef enum Storage:
 
 cdef Storage NATIVE = FLOAT32 if SINGLE else FLOAT64
 
-ctypedef fused index:
-    int32_t
-    int64_t
-
 FAULT_MESSAGES = {
     BAD_INDEX: "The sparse matrix X has a column index that is out of range.",
     UNBOUNDED: "Input X contains infinity.",
@@ -63,73 +59,6 @@ cdef Storage storage_of(cnp.ndarray array) noexcept:
     if cnp.PyArray_ISSIGNED(array) and cnp.PyArray_ITEMSIZE(array) >= 4:
         return INT64 if cnp.PyArray_ITEMSIZE(array) == 8 else INT32
     return CONVERTED
-
-
-cdef cnp.ndarray index_array(indices):
-    cdef cnp.ndarray array = np.ascontiguousarray(indices)
-    if cnp.PyArray_TYPE(array) == cnp.NPY_INT32 and cnp.PyArray_ISCARRAY_RO(array):
-        return array
-    return np.require(array, np.int64, "CA")
-
-
-cdef inline int64_t index_at(cnp.ndarray indices, Py_ssize_t i) noexcept nogil:
-    if cnp.PyArray_TYPE(indices) == cnp.NPY_INT32:
-        return (<const int32_t*>cnp.PyArray_DATA(indices))[i]
-    return (<const int64_t*>cnp.PyArray_DATA(indices))[i]
-
-
-cdef Py_ssize_t longest_row(const index* starts, Py_ssize_t n_rows) noexcept nogil:
-    """Or -1, if the starts ever fall or are negative."""
-    cdef index longest = 0, signs = starts[0], size
-    cdef Py_ssize_t i
-    for i in range(n_rows):
-        size = <index>(<size_t>starts[i + 1] - <size_t>starts[i])
-        longest, signs = max(longest, size), signs | size | starts[i + 1]
-    return longest if signs >= 0 else -1
-
-
-cdef inline bint copy_indices(
-    const index* source, Py_ssize_t count, Py_ssize_t limit, int64_t* target
-) noexcept nogil:
-    # Some sign bit is set just when an index is outside [0, limit).
-    cdef Py_ssize_t i, signs = 0
-    for i in steps(0, count, CACHE_LINE // sizeof(index)):
-        prefetch(source + i + 256)
-    for i in range(count):
-        target[i] = source[i]
-        signs |= target[i] | <Py_ssize_t>(<size_t>limit - 1 - <size_t>target[i])
-    return signs >= 0
-
-
-cdef inline Py_ssize_t keep_slotted(
-    const index* indices, const real* values, Py_ssize_t count, Py_ssize_t limit,
-    const int32_t* slots, int64_t* columns, real* entries,
-) noexcept nogil:
-    """The entries whose column has a slot other than 0, under that slot. -1 for a bad index."""
-    cdef Py_ssize_t i, column, kept = 0
-    for i in steps(0, count, CACHE_LINE // sizeof(real)):
-        prefetch(indices + i + 256)
-        prefetch(values + i + 256)
-    for i in range(count):
-        column = indices[i]
-        if <size_t>column >= <size_t>limit:
-            return -1
-        column = slots[column]
-        columns[kept], entries[kept] = column, values[i]
-        kept += column != 0
-    return kept
-
-
-cdef void scale_tile(
-    real* tile, Py_ssize_t width, const double* factors, Py_ssize_t count
-) noexcept nogil:
-    cdef real lanes[ROWS]
-    cdef Py_ssize_t i, j
-    for i in range(ROWS):
-        lanes[i] = <real>factors[min(i, count - 1)]
-    for j in steps(0, width * ROWS, ROWS):
-        for i in steps(0, ROWS, LANES):
-            store(tile + j + i, load(tile + j + i) * load(&lanes[i]))
 
 
 @cython.final

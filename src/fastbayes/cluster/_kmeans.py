@@ -12,7 +12,8 @@ from .._types import Seed
 from ._approximate import approximate, is_worthwhile
 from ._base import BaseKMeans, Init
 from ._breathing import breathe
-from ._lloyd import Clustering, lloyd, mean_variance
+from ._lloyd import Clustering, lloyd
+from ._survey import mean_variance
 
 
 class KMeans(BaseKMeans):

@@ -19,12 +19,13 @@ from .._random import generator_for
 from .._types import Array, Seed
 from ._base import BaseKMeans, Init, KMeansState, report
 from ._batches import BatchSums, Strata, batch_sums, working_dtype
-from ._lloyd import Clustering, clustering, mean_variance
+from ._lloyd import Clustering, clustering
 from ._refilling import relocated, without_empty_clusters
 from ._rough import RoughSearch
 from ._running import Revival, RunningCentres
 from ._seeding import check_enough_rows
 from ._sums import squared_shift
+from ._survey import mean_variance
 
 _FETCHED_VALUES = 2**21
 _POWER_ITERATIONS = 3

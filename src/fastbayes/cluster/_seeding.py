@@ -15,8 +15,9 @@ from .._parallel import Source
 from .._parallel.source import joined
 from .._random import generator_for
 from .._types import Array, Seed
-from ._lloyd import clustering, kernels_for
+from ._lloyd import clustering
 from ._shortcuts import held_rows, potentials_for
+from ._survey import kernels_for
 
 _SAMPLED_ROWS = 20_000
 _RULES = {

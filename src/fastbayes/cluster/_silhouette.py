@@ -17,8 +17,8 @@ from .._parallel.source import BLOCK_MULTIPLE, EXACT_BLOCK_COST, LONGEST_BLOCK_C
 from .._random import generator_for
 from .._types import Array, Seed, is_dask
 from ._cosine import unit_rows, zero_rows
-from ._lloyd import kernels_for, with_repeats_noted
 from ._sums import Sums
+from ._survey import kernels_for, with_repeats_noted
 
 _RULES = {"metric": one_of("euclidean", "l2", "cosine"), "n_threads": THREADS}
 _SAMPLE_RULES = {"sample_size": NONE | integer(1), "random_state": SEED}
@@ -116,7 +116,7 @@ def _euclidean_distances(source: Source, labels: Array, sizes: Array) -> Array:
     Runs i and j meet in wave i + j. So each meets the others in order, and is in at most one
     meeting of a wave.
     """
-    X = source.X if source.sparse else np.require(source.X[:], float_dtype(source.X), "CA")
+    X = source.X if source.sparse else np.require(source.X[:], float_dtype(source.X), ["C"])
     source = with_repeats_noted(replace(source, X=X))
     n, n_threads = source.n_rows, thread_count(source.n_threads)
     order = np.argsort(labels, kind="stable")

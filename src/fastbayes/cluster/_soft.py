@@ -19,8 +19,9 @@ from .._types import Array, Seed
 from ._base import BaseKMeans, Init, KMeansState
 from ._breathing import breathe
 from ._cosine import unit_centres
-from ._lloyd import Clustering, clustering, lloyd, mean_variance
+from ._lloyd import Clustering, clustering, lloyd
 from ._sums import squared_shift
+from ._survey import mean_variance
 
 _LEAST_VARIANCE = 1e-12  # as a share of the columns'
 
