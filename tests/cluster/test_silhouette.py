@@ -66,6 +66,23 @@ def test_tight_clusters_far_from_the_origin_keep_their_digits(form, d):
     assert_allclose(silhouette_samples(form(X), y), (other - own) / np.maximum(own, other), 0, 1e-9)
 
 
+@pytest.mark.parametrize(("k", "spread", "offset"), [(3, 9, 0), (12, 3, 0), (12, 3, 1e3), (64, 5, 0)])
+def test_far_clusters_are_passed_over(k, spread, offset, calls):
+    (X, y), found = blobs(11_001, 9, k, spread=spread), calls(_silhouette, "_rivals")
+    X[y == 1] *= 3  # a wide cluster is further than its mean suggests
+    assert_allclose(silhouette_samples(X + offset, y), metrics.silhouette_samples(X, y), 0, 1e-9)
+    marked = found[0][-1][:, None] >> np.arange(k, dtype=np.uint64) & np.uint64(1)
+    assert marked.mean() < 0.5
+
+
+def test_sparse_columns_may_be_common_rare_or_unused():
+    random = np.random.default_rng(0)
+    X = random.random((1500, 400)) * (random.random((1500, 400)) < 1 / np.arange(1, 401))
+    X[::7], X[:, ::9], y = X[3], 0, random.integers(5, size=1500)
+    expected = metrics.silhouette_samples(cdist(X, X), y, metric="precomputed")
+    assert_allclose(silhouette_samples(csr_array(X), y), expected, 0, 1e-9)
+
+
 def test_cosine_takes_many_wide_clusters_a_few_at_a_time(monkeypatch):
     monkeypatch.setattr(_silhouette, "_TABLE_CELLS", 70)
     X, y = blobs(300, 10, 25)

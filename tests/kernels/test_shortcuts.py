@@ -114,12 +114,13 @@ def test_silhouette_sums(kernels, form):
         X, labels = whole_numbers(random, n, d, k)[0], random.integers(k, size=n).astype(np.int32)
         order = np.argsort(labels)
         X[X > 4], sorted_labels = 0, labels[order]
-        silhouettes = kernels.Silhouettes(form(X), order, sorted_labels)
-        for second in range(0, n, 128):
-            for first in range(0, second + 1, 128):
-                silhouettes.meet(first, second, 128)
         members = sorted_labels[:, None] == np.unique(labels)
         sums = cdist(X[order], X[order]) @ members
         means = np.where(members, np.inf, sums / members.sum(axis=0))
+        rivals = np.uint64(1) << (np.unique(labels)[means.argmin(axis=1)] % 64).astype(np.uint64)
+        silhouettes = kernels.Silhouettes(form(X), order, sorted_labels, rivals)
+        for second in range(0, n, 128):
+            for first in range(0, second + 1, 128):
+                silhouettes.meet(first, second, 128)
         assert_near(kernels, silhouettes.totals()[0], sums[members])
         assert_near(kernels, silhouettes.totals()[1], means.min(axis=1))

@@ -24,6 +24,7 @@ _RULES = {"metric": one_of("euclidean", "l2", "cosine"), "n_threads": THREADS}
 _SAMPLE_RULES = {"sample_size": NONE | integer(1), "random_state": SEED}
 _TUNING = {"n_jobs", "working_memory"}  # scikit-learn's, which change no value
 _TABLE_CELLS = 2**23  # in the cluster means that are held at a time
+_BOUNDED_ROWS = 150  # for each cluster. Fewer would not repay the bounds.
 
 
 def silhouette_score(
@@ -119,8 +120,9 @@ def _euclidean_distances(source: Source, labels: Array, sizes: Array) -> Array:
     X = source.X if source.sparse else np.require(source.X[:], float_dtype(source.X), ["C"])
     source = with_repeats_noted(replace(source, X=X))
     n, n_threads = source.n_rows, thread_count(source.n_threads)
-    order = np.argsort(labels, kind="stable")
-    silhouettes = kernels_for(source).Silhouettes(source.X, order, labels[order])
+    rivals = _rivals(source.with_state(labels=labels), sizes)
+    order = np.lexsort((rivals, labels))  # so that a tile's rows have few rivals between them
+    silhouettes = kernels_for(source).Silhouettes(source.X, order, labels[order], rivals[order])
     pair_cost = 0.5 + X.size / n / (20 if source.sparse else 60)
     longest = sqrt(4 * LONGEST_BLOCK_COST / pair_cost)
     length = min(max(n / 12, sqrt(EXACT_BLOCK_COST / 8 / pair_cost)), longest)
@@ -131,6 +133,32 @@ def _euclidean_distances(source: Source, labels: Array, sizes: Array) -> Array:
     totals = np.empty((2, n))
     totals[:, order] = silhouettes.totals()
     return totals
+
+
+@np.errstate(all="ignore")
+def _rivals(rows: Source, sizes: Array) -> Array:
+    """For each row, a bit for each cluster that may be the nearest other one.
+
+    By Jensen's inequality, the mean distance to a cluster with mean m and variance v is between
+    ‖x - m‖ and √(‖x - m‖² + v).
+    """
+    k, rivals = len(sizes), np.full(rows.n_rows, 2**64 - 1, np.uint64)
+    if rows.sparse or not 2 < k <= 64 or rows.n_rows < _BOUNDED_ROWS * (k + 8):
+        return rivals
+    means, variances = _means_and_variances(rows, sizes)
+    slack = 1e-6 * np.linalg.norm(means.centres, axis=1).max()  # for the means' rounding
+    bits = np.uint64(1) << np.arange(k, dtype=np.uint64)
+
+    @np.errstate(all="ignore")
+    def mark(block: Source) -> int:
+        lower = means.distances(block.X, 1)
+        lower[np.arange(block.n_rows), block.state["labels"]] = np.inf
+        reach = np.sqrt((lower**2 + variances).min(axis=1, keepdims=True)) * (1 + 1e-6) + slack
+        block.state["rivals"][:] = ~((lower > reach) @ bits)
+        return 0
+
+    rows.with_state(rivals=rivals).map_reduce(mark, cost=means.cost(rows.X) + 5 * k, exact=True)
+    return rivals
 
 
 def _cosine_distances(source: Source, labels: Array, sizes: Array) -> Array:
@@ -151,8 +179,8 @@ def _cosine_distances(source: Source, labels: Array, sizes: Array) -> Array:
     return totals
 
 
-def _meet_clusters(rows: Source, sizes: Array) -> None:
-    """Those that the labels name. The rows of other clusters have -1."""
+def _means_and_variances(rows: Source, sizes: Array) -> tuple[Centroids, Array]:
+    """Of the clusters that the labels name. The rows of other clusters have -1."""
     k, d, cost = len(sizes), rows.n_columns, 2 * row_cost(rows.X, 1)
     sums = rows.map_reduce(
         lambda block: Sums.of(block, block.state["labels"], np.full(block.n_rows, -1, np.int32), k),
@@ -164,10 +192,14 @@ def _meet_clusters(rows: Source, sizes: Array) -> None:
 
     def scatter(block: Source) -> Array:
         labels = block.state["labels"]
-        errors = means.squared_errors(block.X, np.maximum(labels, 0)) + block.state["zeros"]
-        return np.bincount(labels + 1, errors, k + 1)[1:]
+        return np.bincount(labels + 1, means.squared_errors(block.X, labels.clip(0)), k + 1)[1:]
 
-    variances = rows.map_reduce(scatter, cost=cost) / sizes
+    return means, rows.map_reduce(scatter, cost=cost) / sizes
+
+
+def _meet_clusters(rows: Source, sizes: Array) -> None:
+    k, (means, variances) = len(sizes), _means_and_variances(rows, sizes)
+    variances += np.bincount(rows.state["labels"] + 1, rows.state["zeros"], k + 1)[1:] / sizes
 
     def meet(block: Source) -> int:
         labels, zeros, own, other = (block.state[it] for it in ("labels", "zeros", "own", "other"))
