@@ -38,14 +38,9 @@ HARD = [
 def ways(n, d, k, form):
     X = FORMS[form](np.ones((n, d), np.float32 if form == "float32" else float))
     source, centroids = Source(read_new_rows(X, "", True)[0]), Centroids(np.ones((k, d), X.dtype))
-    kernels = centroids.kernels(source.X)
-    seeding = _shortcuts.potentials_for(source, k).__name__
+    seeding = _shortcuts.potentials_for(source, centroids.kernels(source.X), k, 2 + int(np.log(k)))
     lloyd = next((it.way.__name__ for it in _shortcuts.shortcuts_for(source, centroids)), "plain")
-    return (
-        "held" if _shortcuts.held_rows(source, kernels, k, 2 + int(np.log(k))) else seeding,
-        "held" if _shortcuts.held_rows(source, kernels, k) else lloyd,
-        *["products"] * _shortcuts.keeps_products(source, k),
-    )
+    return seeding.__name__, lloyd
 
 
 def switches(shape, low, high):

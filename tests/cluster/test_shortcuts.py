@@ -10,9 +10,9 @@ from subjects import blobs, peak_bytes
 
 from fastbayes import KMeans, kmeans_plusplus
 from fastbayes._random import generator_for
-from fastbayes.cluster import _bounds, _boxes, _compact, _iteration, _lloyd, _passes, _seeding
+from fastbayes.cluster import _bounds, _boxes, _compact, _held, _lloyd, _passes, _seeding
 from fastbayes.cluster._potentials import Potentials, SparsePotentials
-from fastbayes.cluster._sparse import SparseIteration
+from fastbayes.cluster._sparse import SparseProducts
 
 
 def topics(n, d):
@@ -33,7 +33,7 @@ WAYS = {
     "compact rows": (110_003, 21, 7, _compact.CompactRows, "relabel"),
     "neighbourhoods": (30_000, 12, 90, _bounds.NeighbourhoodBounds, "_renew"),
     "groups": (8000, 70, 80, _bounds.GroupBounds, "_renew"),
-    "products": (1500, 6000, 13, SparseIteration, "_advance"),
+    "products": (1500, 6000, 13, SparseProducts, "_advance"),
 }
 HELD = [(150, 4, 3), (301, 1, 5), (700, 9, 22), (1000, 40, 11), (90, 300, 6)]
 
@@ -79,7 +79,7 @@ def test_a_way_gives_the_textbooks_fit(name, is_weighted, calls):
 @pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("order", "CF")
 def test_held_rows_give_the_textbooks_fit(n, d, k, is_weighted, order, calls):
-    steps = calls(_iteration.Iteration, "step")
+    steps = calls(_lloyd, "lloyd_step")
     check_against_textbook(np.array(blobs(n, d, 8, spread=1)[0], order=order), k, is_weighted)
     assert not steps
 
@@ -105,9 +105,6 @@ def check_against_plain(X, k, monkeypatch, **arguments):
     model = fit()
     monkeypatch.setattr(_passes, "shortcuts_for", lambda *_: [])
     monkeypatch.setattr(_seeding, "potentials_for", lambda *_: Potentials)
-    monkeypatch.setattr(_lloyd, "keeps_products", lambda *_: False)
-    for module in _lloyd, _seeding:
-        monkeypatch.setattr(module, "held_rows", lambda *_: None)
     plain = fit()
     assert_array_equal(model.labels_, plain.labels_)
     assert model.n_iter_ == plain.n_iter_
@@ -177,6 +174,13 @@ def test_boxes_step_aside_where_one_cell_has_most_centres(calls):
     assert_array_equal(model.labels_, textbook(X, np.ones(len(X)), X[:60], 10, 1e13)[1])
 
 
+def test_sixteen_bits_take_over_where_eight_leave_doubt(calls):
+    X, served = blobs(9000, 70, 30, spread=1)[0], calls(_compact.CompactRows, "relabel")
+    X[:, 0] += 100 * (np.arange(9000) % 2)
+    check_against_textbook(X, 80, False)
+    assert sum(call[-1] for call in served) >= 2
+
+
 @pytest.mark.parametrize(
     ("X", "k", "owner", "method"),
     [
@@ -184,7 +188,7 @@ def test_boxes_step_aside_where_one_cell_has_most_centres(calls):
         (blobs(40_000, 3, 30)[0].round(), 45, _boxes.BoxedPotentials, "choose"),
         (topics(1500, 9000), 13, SparsePotentials, "_distances"),
         (blobs(90_000, 1, 30)[0], 9, Potentials, "_pass"),
-        (blobs(500, 7, 30)[0], 9, _seeding, "held_rows"),
+        (blobs(500, 7, 30)[0], 9, _held, "_held_rows"),
     ],
 )
 def test_seeding_draws_scikit_learns_rows(X, k, owner, method, calls):

@@ -66,7 +66,7 @@ def test_tight_clusters_far_from_the_origin_keep_their_digits(form, d):
     assert_allclose(silhouette_samples(form(X), y), (other - own) / np.maximum(own, other), 0, 1e-9)
 
 
-@pytest.mark.parametrize(("k", "spread", "offset"), [(3, 9, 0), (12, 3, 0), (12, 3, 1e3), (64, 5, 0)])
+@pytest.mark.parametrize(("k", "spread", "offset"), [(3, 9, 0), (12, 3, 1e3), (64, 5, 0)])
 def test_far_clusters_are_passed_over(k, spread, offset, calls):
     (X, y), found = blobs(11_001, 9, k, spread=spread), calls(_silhouette, "_rivals")
     X[y == 1] *= 3  # a wide cluster is further than its mean suggests

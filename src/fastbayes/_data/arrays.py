@@ -93,6 +93,8 @@ def read_rows(X: Any, expected: Columns, model: str, takes_sparse: bool) -> Rows
 
 def read_new_rows(X: Any, model: str, takes_sparse: bool) -> tuple[Rows, Columns]:
     """X, and the columns that later input must match."""
+    if _is_ordinary(X):
+        return X, Columns(X.shape[1], None, X.dtype.char == "f")
     names = None
     if plain := _plain_frame(X):
         X, names = plain
@@ -109,6 +111,10 @@ def read_new_rows(X: Any, model: str, takes_sparse: bool) -> tuple[Rows, Columns
 def float_dtype(values: Rows) -> DType:
     """The dtype of results: float32 for float32 values, and otherwise float64."""
     return FLOAT32 if values.dtype.char == "f" else FLOAT64
+
+
+def _is_ordinary(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
 
 
 def _plain_frame(X: Any) -> tuple[Array, Array] | None:
@@ -139,9 +145,7 @@ def _convert(X: Any, model: str, takes_sparse: bool) -> Rows:
     if issparse(X) and not takes_sparse:
         raise TypeError(f"Sparse data was passed, but {model} needs dense data. Use X.toarray().")
     X = np.asarray(X) if isinstance(X, list) else read_chunked(X)
-    if isinstance(X, ChunkedRows):
-        return X
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+    if isinstance(X, ChunkedRows) or _is_ordinary(X):
         return X
     try:
         X = check_array(X, accept_sparse=takes_sparse, ensure_all_finite=False, input_name="X")

@@ -58,7 +58,7 @@ class Weights(NamedTuple):
         return Weights(n_rows, int(np.count_nonzero(weights)), weights.sum(), weights.max())
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Partitions(Source):
     """`X` has only the rows' shape, size and dtype."""
 

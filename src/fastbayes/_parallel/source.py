@@ -44,7 +44,7 @@ class Memo(dict[Hashable, Any]):
         return Memo, ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Source:
     """Rows in memory, with their weights, their labels and any per-row state of an algorithm.
 

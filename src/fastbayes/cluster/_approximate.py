@@ -18,8 +18,7 @@ from .._parallel.source import ONE_BLOCK_COST
 from .._progress import progress_bar
 from .._types import FLOAT32, Array, DType
 from ._batches import Axes, BatchSums, Strata, batch_sums, in_place, kernels_of, working_dtype
-from ._iteration import new_run
-from ._lloyd import Clustering
+from ._course import Clustering, new_run
 from ._refilling import with_strays_served, without_empty_clusters
 from ._rough import Districts, RoughSearch
 from ._running import Revival, RunningCentres

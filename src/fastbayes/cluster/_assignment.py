@@ -11,13 +11,14 @@ from .._families.centroids import Centroids
 from .._kernels import float64
 from .._parallel import Source, row_cost
 from .._types import Array
+from ._course import Clustering, Course
 from ._sums import Sums
 
 
 class Ledger(NamedTuple):
     """What one way hands to the next."""
 
-    summed: Array  # the labels that the totals are for, with -1 for none
+    summed: Array | None = None  # the labels that the totals are for, with -1 for none
     totals: Sums | None = None
     turnover: float = 1.0  # the share of the weight that moved last time
 
@@ -25,8 +26,13 @@ class Ledger(NamedTuple):
 class Assignment:
     def __init__(self, source: Source, centroids: Centroids, ledger: Ledger) -> None:
         self.source = Source(source.X, source.weights, None, source.n_threads)
-        self.k, (self.summed, self.totals, self.turnover) = len(centroids.centres), ledger
+        self.k, (summed, self.totals, self.turnover) = len(centroids.centres), ledger
+        self.summed = np.full(source.n_rows, -1, np.int32) if summed is None else summed
         self.labels = np.zeros(source.n_rows, np.int32)
+
+    def lead(self, course: Course) -> Clustering | None:
+        """Where it has all of a fit's rows, a way may take whole steps, and even end the fit."""
+        return None
 
     def relabel(self, centroids: Centroids) -> bool:
         """False if this way cannot serve, or does not pay. The labels are then void."""

@@ -35,7 +35,8 @@ from .._parallel import Source
 from .._record import Record, derived
 from .._types import FLOAT32, Array, Rows, Seed
 from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
-from ._lloyd import Clustering, clustering
+from ._course import Clustering
+from ._lloyd import clustering
 from ._seeding import check_enough_rows, random_centres, spread_centres
 from ._survey import with_repeats_noted
 

@@ -104,7 +104,7 @@ class Boxes(Assignment):
 
     def ledger(self) -> Ledger:
         if self.moves is not None:
-            return Ledger(np.full_like(self.summed, -1))
+            return Ledger()
         return Ledger(self.row_labels() if self.trees else self.summed, self.totals)
 
     def _moves(self) -> Sums:

@@ -9,7 +9,7 @@ import numpy as np
 from .._families.centroids import Centroids
 from .._parallel import Source
 from .._types import Array
-from ._lloyd import Clustering
+from ._course import Clustering
 from ._rough import RoughSearch, losses_of
 
 Lloyd = Callable[[Array, int], Clustering]  # from some centres, up to so many iterations

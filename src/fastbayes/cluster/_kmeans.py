@@ -12,7 +12,8 @@ from .._types import Seed
 from ._approximate import approximate, is_worthwhile
 from ._base import BaseKMeans, Init
 from ._breathing import breathe
-from ._lloyd import Clustering, lloyd
+from ._course import Clustering
+from ._lloyd import lloyd
 from ._survey import mean_variance
 
 
@@ -110,10 +111,11 @@ class KMeans(BaseKMeans):
             if is_rough:
                 bar = self.verbose, title
                 run = approximate(source, centres, self.n_passes, unit, random, bar)
-            else:
+            elif self.verbose:
                 with progress_bar(self.verbose, title, self.max_iter, "shift") as report:
-                    shown = report if self.verbose else None
-                    run = lloyd(source, centres, self.max_iter, tolerance, shown, unit)
+                    run = lloyd(source, centres, self.max_iter, tolerance, report, unit)
+            else:
+                run = lloyd(source, centres, self.max_iter, tolerance, None, unit)
             if best is None or (run.inertia < best.inertia and not _same_groups(run, best)):
                 best = run
         assert best is not None

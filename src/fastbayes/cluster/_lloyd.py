@@ -1,32 +1,16 @@
-"""Lloyd's iteration, from some centres until it converges."""
+"""Lloyd's iteration: give each row to its nearest centre, and move each centre to its mean."""
 
-from typing import NamedTuple
+from functools import partial
+
+import numpy as np
 
 from .._families.centroids import Centroids
 from .._parallel import Source
 from .._progress import Report
 from .._types import Array
-from ._iteration import Iteration, new_run
-from ._passes import errors_of, last_labels
-from ._shortcuts import held_rows, keeps_products
-from ._sparse import SparseIteration
-
-
-class Clustering(NamedTuple):
-    centroids: Centroids
-    labels: Array | None  # None if the rows are on other machines
-    errors: Array  # by cluster, like the weights
-    weights: Array
-    n_iter: int
-
-    @property
-    def inertia(self) -> float:
-        return float(self.errors.sum())
-
-
-def clustering(source: Source, centroids: Centroids, n_iter: int, run: bytes = b"") -> Clustering:
-    errors, weights = source.apply(errors_of, run or new_run(), centroids)
-    return Clustering(centroids, last_labels(source), errors, weights, n_iter)
+from ._course import Clustering, Course, new_run
+from ._passes import Labelling, Misfits, errors_of, last_labels, misfits_of, sums_of
+from ._sums import Sums
 
 
 def lloyd(
@@ -37,22 +21,42 @@ def lloyd(
     report: Report | None = None,
     unit: bool = False,
 ) -> Clustering:
-    """Iterate until no row moves, or the centres' squared shifts add up to at most `tolerance`.
+    course = Course(Centroids(centres), max_iter, tolerance, report, unit)
+    while not course.is_over:
+        if source.is_local and (outcome := Labelling.lead(source, course)):
+            return outcome
+        if not course.is_over:
+            course.centroids, shift, moved = lloyd_step(source, course.centroids, course.run, unit)
+            course.count_step(shift, moved)
+    return clustering(source, course.centroids, course.n_iter, course.run)
 
-    With `unit`, the centres are kept at length 1.
-    """
-    centroids, k = Centroids(centres), len(centres)
-    kernels = centroids.kernels(source.X)
-    is_plain = not (unit or report) and kernels.dtype == centres.dtype
-    held = held_rows(source, kernels, k) if is_plain else None
-    if held and (outcome := held.lloyd(centres, min(max_iter, 2**31 - 1), tolerance)):
-        return Clustering(Centroids(outcome[0]), *outcome[1:])
-    way = SparseIteration if keeps_products(source, k) else Iteration
-    iteration, n_iter = way(source, centroids, unit), 0
-    while True:
-        shift, moved = iteration.step()
-        n_iter += 1
-        if report:
-            report(shift)
-        if not moved or shift <= tolerance or n_iter == max_iter:
-            return clustering(source, iteration.centroids(), n_iter, iteration.run)
+
+def lloyd_step(
+    source: Source, centroids: Centroids, run: bytes, unit: bool
+) -> tuple[Centroids, float, bool]:
+    """The next centres, the sum of their squared shifts, and whether any row has moved."""
+    sums = source.apply(sums_of, run, centroids)
+    return *_refilled(source, centroids, sums, run).means(centroids.centres, unit), sums.moved
+
+
+def clustering(source: Source, centroids: Centroids, n_iter: int, run: bytes = b"") -> Clustering:
+    errors, weights = source.apply(errors_of, run or new_run(), centroids)
+    return Clustering(centroids, last_labels(source), errors, weights, n_iter)
+
+
+def misfits(
+    source: Source, centroids: Centroids, count: int, run: bytes = b"", weighted: bool = False
+) -> Misfits:
+    merge = partial(Misfits.merge, count=count)
+    return source.apply(misfits_of, run or new_run(), centroids, count, weighted, merge=merge)
+
+
+def _refilled(source: Source, centroids: Centroids, sums: Sums, run: bytes) -> Sums:
+    """Each empty cluster takes one of the rows that fit worst."""
+    if sums.counts.all():
+        return sums
+    empty = np.flatnonzero(sums.counts == 0).astype(np.int32)
+    worst = misfits(source, centroids, len(empty), run)
+    if not worst.errors.any():  # there are fewer distinct rows than clusters
+        return sums
+    return sums + Sums.of(Source(worst.rows, worst.weights), empty, worst.labels, len(sums.counts))

@@ -19,7 +19,8 @@ from .._random import generator_for
 from .._types import Array, Seed
 from ._base import BaseKMeans, Init, KMeansState, report
 from ._batches import BatchSums, Strata, batch_sums, working_dtype
-from ._lloyd import Clustering, clustering
+from ._course import Clustering
+from ._lloyd import clustering
 from ._refilling import relocated, without_empty_clusters
 from ._rough import RoughSearch
 from ._running import Revival, RunningCentres

@@ -10,6 +10,7 @@ from .._kernels import float64
 from .._parallel import Source, row_cost
 from .._types import Array
 from ._assignment import Assignment, Ledger
+from ._course import Clustering, Course
 from ._shortcuts import shortcuts_for
 from ._sums import Sums
 
@@ -20,7 +21,7 @@ class Labelling:
     def __init__(self, source: Source, run: bytes, centroids: Centroids, iterates: bool) -> None:
         self.run, self.n_passes = run, 0
         self.shortcuts = shortcuts_for(source, centroids) if iterates else []
-        self.way = Assignment(source, centroids, Ledger(np.full(source.n_rows, -1, np.int32)))
+        self.way = self._next_way(source, centroids, Ledger())
         self.centroids: Centroids | None = None  # those that the labels are for
         self.sums: Sums | None = None
 
@@ -29,23 +30,41 @@ class Labelling:
         source: Source, run: bytes, centroids: Centroids, iterates: bool = False
     ) -> "Labelling":
         """That of the run, with its labels renewed for these centres."""
-        own: Labelling | None = source.memo.pop("labelling", None)
-        if own is None or own.run != run:
-            own = Labelling(source, run, centroids, iterates)
+        own = Labelling._taken(source, run, centroids, iterates)
         if own.centroids is None or not np.array_equal(own.centroids.centres, centroids.centres):
-            own._relabel(source, centroids)
+            while not own.way.relabel(centroids):
+                own.way = own._next_way(source, centroids, own.way.ledger())
+            own.centroids, own.sums, own.n_passes = centroids, None, own.n_passes + 1
         source.memo["labelling"] = own
         return own
 
-    def _relabel(self, source: Source, centroids: Centroids) -> None:
-        while True:
-            is_due = self.shortcuts and self.shortcuts[0].wait <= self.n_passes
-            if is_due and type(self.way) is Assignment:
-                self.way = self.shortcuts.pop(0).way(source, centroids, self.way.ledger())
-            if self.way.relabel(centroids):
-                break
-            self.way = Assignment(source, centroids, self.way.ledger())
-        self.centroids, self.sums, self.n_passes = centroids, None, self.n_passes + 1
+    @staticmethod
+    def lead(source: Source, course: Course) -> Clustering | None:
+        """Lets the way take any whole steps that it can, given that it has all the rows."""
+        own = Labelling._taken(source, course.run, course.centroids, True)
+        own.centroids = own.sums = None
+        outcome = own.way.lead(course)
+        if outcome is None:
+            source.memo["labelling"] = own
+        return outcome
+
+    @staticmethod
+    def _taken(source: Source, run: bytes, centroids: Centroids, iterates: bool) -> "Labelling":
+        """Out of the memo, so that a pass which fails leaves nothing half done there."""
+        own: Labelling | None = source.memo.pop("labelling", None)
+        if own is None or own.run != run:
+            return Labelling(source, run, centroids, iterates)
+        if type(own.way) is Assignment and own._is_due() and iterates:
+            own.way = own._next_way(source, centroids, own.way.ledger())
+            own.centroids = None
+        return own
+
+    def _is_due(self) -> bool:
+        return bool(self.shortcuts) and self.shortcuts[0].wait <= self.n_passes
+
+    def _next_way(self, source: Source, centroids: Centroids, ledger: Ledger) -> Assignment:
+        way = self.shortcuts.pop(0).way if self._is_due() else Assignment
+        return way(source, centroids, ledger)
 
 
 def last_labels(source: Source) -> Array | None:

@@ -34,6 +34,12 @@ class Potentials:
         self.epsilon = float(np.finfo(kernels.dtype).eps)
         self._pass([first])
 
+    @classmethod
+    def spread(cls, source: Source, kernels: Kernels, first: int, draws: Array) -> Array:
+        """The first row, and one more for each line of uniform draws."""
+        own = cls(source, kernels, first, 1 + len(draws))
+        return np.array([first, *(own.choose(own.draw(fractions)) for fractions in draws)])
+
     def choose(self, candidates: list[int]) -> int:
         return self._pass(candidates)
 

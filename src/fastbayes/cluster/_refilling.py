@@ -8,8 +8,8 @@ from .._families.centroids import Centroids
 from .._parallel import Source
 from .._types import Array
 from ._breathing import least_useful
-from ._iteration import lloyd_step, misfits, new_run
-from ._lloyd import Clustering
+from ._course import Clustering, new_run
+from ._lloyd import lloyd_step, misfits
 from ._passes import Labelling, errors_of, last_labels
 from ._rough import RoughSearch, losses_of
 

@@ -16,7 +16,7 @@ from .._parallel.source import joined
 from .._random import generator_for
 from .._types import Array, Seed
 from ._lloyd import clustering
-from ._shortcuts import held_rows, potentials_for
+from ._shortcuts import potentials_for
 from ._survey import kernels_for
 
 _SAMPLED_ROWS = 20_000
@@ -137,14 +137,9 @@ def spread_rows(
     The one that lowers the sum of those, the potential, most becomes the next centre.
     """
     n_trials = n_trials or 2 + int(log(count))
-    kernels, scaled = kernels_for(source), source.with_unit_weights()[0]
-    chosen, draws = [_first_row(scaled, random)], random.random_sample((count - 1, n_trials))
-    held = held_rows(source, kernels, count, n_trials)
-    if held and (rows := held.spread_rows(scaled.weights, chosen[0], draws)) is not None:
-        return rows
-    potentials = potentials_for(source, count)(source, kernels, chosen[0], count)
-    chosen += [potentials.choose(potentials.draw(fractions)) for fractions in draws]
-    return np.array(chosen)
+    first = _first_row(source.with_unit_weights()[0], random)
+    kernels, draws = kernels_for(source), random.random_sample((count - 1, n_trials))
+    return potentials_for(source, kernels, count, n_trials).spread(source, kernels, first, draws)
 
 
 def _first_row(source: Source, random: np.random.RandomState) -> int:

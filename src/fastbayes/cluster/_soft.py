@@ -19,7 +19,8 @@ from .._types import Array, Seed
 from ._base import BaseKMeans, Init, KMeansState
 from ._breathing import breathe
 from ._cosine import unit_centres
-from ._lloyd import Clustering, clustering, lloyd
+from ._course import Clustering
+from ._lloyd import clustering, lloyd
 from ._sums import squared_shift
 from ._survey import mean_variance
 

@@ -12,8 +12,8 @@ from .._families.tally import new_table
 from .._kernels import float64
 from .._parallel import Source, row_cost
 from .._types import Array
-from ._iteration import Iteration, new_run
-from ._passes import last_labels
+from ._assignment import Assignment
+from ._course import Course
 from ._sums import Sums
 
 # A cluster's traffic is Σ w ‖x‖ over all rows that came or went. The products' rounding error is
@@ -21,56 +21,45 @@ from ._sums import Sums
 _ROUNDING, _MOST_TURNOVER = 1e-12, 64
 
 
-class SparseIteration(Iteration):
+class SparseProducts(Assignment):
     """Plain steps take the start, empty clusters, and sums that vanish or overflow."""
 
-    def __init__(self, source: Source, centroids: Centroids, unit: bool) -> None:
-        super().__init__(source, centroids, unit)
-        self.k, self.labels = len(centroids.centres), np.full(source.n_rows, -1, np.int32)
+    @np.errstate(all="ignore")
+    def lead(self, course: Course) -> None:
+        source, labels, self.unit = self.source, self.summed, course.unit
         self.weights = np.ones(source.n_rows) if source.weights is None else source.weights
-        self.lengths = _row_lengths(source)
+        if not self._total(labels, self.weights).all():  # the centres are not the labels' means
+            return
+        self.lengths, self.members, self.totals = _row_lengths(source), labels, None
         longest = int(np.diff(source.X.indptr).max())  # type: ignore[attr-defined]
         self.rounding = 2 * (longest + 8) * float(np.finfo(np.float64).eps)  # of a direct search
-        self.is_plain = True  # whether `latest` has the centres, or they follow from the labels
-
-    def centroids(self) -> Centroids:
-        return self.latest if self.is_plain else self._means(self.labels, self.k)
-
-    @np.errstate(all="ignore")
-    def step(self) -> tuple[float, bool]:
-        previous, shift = self.labels, None
-        if not self.is_plain or self._start():
-            shift = self._advance(self._nearest())
-        if shift is None:
-            self.latest, self.is_plain, self.run = self.centroids(), True, new_run()
-            shift, labels = super().step()[0], last_labels(self.source)
-            assert labels is not None
-            self.labels = labels
-        return shift, bool(self.weights[self.labels != previous].any())
-
-    def _start(self) -> bool:
-        """Whether the latest centres are the labels' means, so that products can stand in."""
-        if self.labels[0] < 0 or not self._total(self.labels, self.weights).all():
-            return False
-        self.dots, self.traffic = new_table(self.source.n_rows, self.k), np.zeros(self.k)
+        self.dots, self.traffic = new_table(source.n_rows, self.k), np.zeros(self.k)
         self.starts = np.arange(0, self.dots.size, self.dots.shape[1])
-        self._move(np.flatnonzero(self.weights), self.labels, np.full_like(self.labels, -1))
-        return self._measure(self.labels)
+        self._move(np.flatnonzero(self.weights), labels, np.full_like(labels, -1))
+        is_sound = self._measure(labels)
+        while is_sound and not course.is_over:
+            is_sound = self._advance(course, self._nearest())
+        del self.dots
+        self.summed, totals = self.members, self._sums(self.members, self.k)
+        course.centroids = totals.means(course.centroids.centres, self.unit)[0]
+        self.totals = None if course.is_over else totals
 
-    def _advance(self, labels: Array) -> float | None:
-        """The shift; or None, with the labels as they were, if a plain step must be taken."""
-        previous, before, squares = self.labels, self.scales, self.squares
+    def _advance(self, course: Course, labels: Array) -> bool:
+        """False, with the members as they were, if a plain step must be taken."""
+        previous, before, squares = self.members, self.scales, self.squares
         (rows,) = ((labels != previous) & (self.weights > 0)).nonzero()
         products = self._products(rows, labels, previous)
         self._move(rows, labels, previous)
         if not self._measure(labels):
-            return None
-        self.labels, self.is_plain = labels, False
+            return False
+        self.members = labels
         # With Δ for the change in S, a centre's shift is after · Δ + (after - before) S.
         after, change = self.scales, self.scales - before
         shifts = after**2 * (self._products(rows, labels, previous) - products)
         shifts += change * (2 * after * products + change * squares)
-        return max(float(shifts.sum()), float(np.finfo(float).tiny) * len(rows))
+        least = float(np.finfo(float).tiny) * len(rows)
+        course.count_step(max(float(shifts.sum()), least), len(rows) > 0)
+        return True
 
     def _products(self, rows: Array, labels: Array, previous: Array) -> Array:
         """S·Δ, where Δ is what these rows' moves add to the sum S."""
@@ -117,14 +106,13 @@ class SparseIteration(Iteration):
         if contested.any():
             (doubtful,), (rivals,) = (labels < 0).nonzero(), contested.nonzero()
             places = np.where(contested, np.cumsum(contested) - 1, -1).astype(np.int32)
-            centroids = self._means(places[self.labels], len(rivals))
+            zeros = np.zeros((len(rivals), source.n_columns), float_dtype(source.X))
+            centroids = self._sums(places[self.members], len(rivals)).means(zeros, self.unit)[0]
             labels[doubtful] = rivals[centroids.nearest(source.X[doubtful], source.n_threads)]
         return labels
 
-    def _means(self, labels: Array, k: int) -> Centroids:
-        sums = Sums.of(self.source, labels, np.full_like(labels, -1), k)
-        zeros = np.zeros((k, self.source.n_columns), float_dtype(self.source.X))
-        return sums.means(zeros, self.unit)[0]
+    def _sums(self, labels: Array, k: int) -> Sums:
+        return Sums.of(self.source, labels, np.full_like(labels, -1), k)
 
     def _total(self, labels: Array, values: Array) -> Array:
         return np.bincount(labels, values, self.k)[: self.k]

@@ -13,7 +13,8 @@ from .._families.scatter import Scatter
 from .._kernels import Kernels, float32, float64
 from .._parallel import Source
 from .._types import Array
-from ..cluster._lloyd import Clustering, lloyd
+from ..cluster._course import Clustering
+from ..cluster._lloyd import lloyd
 from ..cluster._seeding import spread_rows
 from ..cluster._survey import kernels_for, mean_variance
 from ._gaussian_steps import Data, GaussianSteps, Mixed, units_of
