@@ -8,7 +8,7 @@ import numpy as np
 from core import cost
 from harness import Problem, close
 from sklearn import cluster, metrics, mixture
-from sklearn.datasets import load_digits, load_iris, load_sample_image
+from sklearn.datasets import load_digits, load_iris, load_sample_image, make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
 from synthetic import blobs, size
 
@@ -94,6 +94,7 @@ def silhouette():
     for title, (X, labels), metric in [
         ("30k × 10", blobs(30_000, 10, 8), "euclidean"),
         ("30k × 100", blobs(30_000, 100, 8), "euclidean"),
+        ("30k × 100, well apart", make_blobs(30_000, 100, centers=8, random_state=0), "euclidean"),
         ("30k × 384, float32", blobs(30_000, 384, 8, np.float32), "cosine"),
         ("tf-idf of 20 Newsgroups", (tfidf, topics), "euclidean"),
         ("tf-idf of 20 Newsgroups", (tfidf, topics), "cosine"),
