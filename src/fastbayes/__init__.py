@@ -58,3 +58,8 @@ __all__ = [
     "silhouette_score",
     "to_sklearn",
 ]
+
+# Pickles then name a class by its public name, and not by the file that it is in.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__

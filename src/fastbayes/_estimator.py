@@ -11,10 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from ._arguments import THREADS, Rule, check_arguments
-from ._record import Record, from_plain, read_only, to_plain
+from ._format import FORMAT_VERSION, fields_of, migrated, state_from
+from ._record import Record, read_only
 from ._types import Array
 
-FORMAT_VERSION = 1
 ESTIMATOR_TYPES: dict[str, Any] = {}  # ours, by name
 
 
@@ -73,6 +73,7 @@ class Estimator(BaseEstimator, Generic[State]):
 
     n_threads: int | None
     _state: State | None = None
+    _state_type: ClassVar[Any]  # whose records declare the saved fields
     _rules: ClassVar[dict[str, Rule]] = {"n_threads": THREADS}
 
     n_features_in_ = FittedAttribute[int]("columns.count", _confirm_width)
@@ -118,13 +119,16 @@ class Estimator(BaseEstimator, Generic[State]):
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        saved = dict(vars(self))
-        return saved | {"_state": to_plain(saved.get("_state")), "_format": FORMAT_VERSION}
+        attributes = dict(vars(self))
+        state = attributes.get("_state")
+        return attributes | {"_state": state and fields_of(state), "_format": FORMAT_VERSION}
 
-    def __setstate__(self, saved: dict[str, Any]) -> None:
-        saved = dict(saved)
-        if saved.pop("_format") > FORMAT_VERSION:
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        attributes = dict(attributes)
+        version, fields = attributes.pop("_format"), attributes["_state"]
+        if version > FORMAT_VERSION:
             raise ValueError("This model was saved by a newer fastbayes. Upgrade to open it.")
+        state = fields and state_from(self._state_type, migrated(fields, version), None)
         # An argument that was added after the model was saved takes its default.
         defaults = type(self).__init__.__kwdefaults__ or {}
-        self.__dict__.update(defaults | saved, _state=from_plain(saved["_state"]))
+        self.__dict__.update(defaults | attributes, _state=state)

@@ -1,17 +1,32 @@
-"""Immutable values, of which fitted state is made, and their plain form for pickles."""
+"""Immutable values, of which fitted state is made."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform, overload
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, dataclass_transform, overload
 
 import numpy as np
 
-from ._kernels.text import Vocabulary
-from ._types import is_dask
-
 T = TypeVar("T")
 
-RECORD_TYPES: dict[str, Callable[..., Any]] = {"Vocabulary": Vocabulary}
+
+class Saved(NamedTuple):
+    name: str
+    shape: str
+    dtype_kinds: str
+    own_sizes: str
+
+
+def saved(
+    name: str = "", shape: str = "", kinds: str = "f", *, own: str = "", default: Any = MISSING
+) -> Any:
+    """Declares a field of the file format, whose `name` outlives that of the attribute.
+
+    Without a name, the field is a record whose own fields are saved beside its owner's. A letter
+    of the shape has one size throughout a model, but for those that a named record has as its
+    `own`. An integer has its value as its shape, and "?" allows one number in place of an array.
+    `kinds` are those that an array's dtype may have, or "" for any.
+    """
+    return field(default=default, metadata={Saved: Saved(name, shape, kinds, own)})
 
 
 def read_only(value: T) -> T:
@@ -20,20 +35,15 @@ def read_only(value: T) -> T:
     return value
 
 
-@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field, saved))
 class Record:
-    """A frozen dataclass that owns its arrays, and makes them read-only.
-
-    Saved models name records and their fields. To rename either takes a migration.
-    """
+    """A frozen dataclass that owns its arrays, and makes them read-only."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         dataclass(frozen=True, eq=False, repr=False)(cls)
-        if cls.__module__.startswith("fastbayes."):
-            RECORD_TYPES[cls.__name__] = cls
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -41,7 +51,16 @@ class Record:
                 value.setflags(write=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return from_plain, (to_plain(self),)
+        """What is derived stays behind."""
+        return type(self), tuple(getattr(self, it.name) for it in fields(self))
+
+    def to_save(self) -> Self:
+        """An equal record, in the form that is saved."""
+        return self
+
+    def is_sound(self) -> Any:
+        """Whether loaded fields go together, in what their types and shapes cannot say."""
+        return True
 
 
 class derived(Generic[T]):
@@ -63,26 +82,3 @@ class derived(Generic[T]):
         if record is None:
             return self
         return vars(record).setdefault(self.compute.__name__, read_only(self.compute(record)))
-
-
-def to_plain(value: Any) -> Any:
-    """Records as nested dicts, so that a saved model does not depend on our private modules."""
-    if isinstance(value, Record):
-        parts = {part.name: to_plain(getattr(value, part.name)) for part in fields(value)}
-        return {"record": type(value).__name__, **parts}
-    if isinstance(value, Vocabulary):
-        return {"record": "Vocabulary", "spelling": np.frombuffer(value.spelling(), np.uint8)}
-    if isinstance(value, tuple):
-        return tuple(map(to_plain, value))
-    if is_dask(value):  # lazy labels stand for the training rows, which are not saved
-        return None
-    return value
-
-
-def from_plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        parts = {name: from_plain(part) for name, part in value.items() if name != "record"}
-        return RECORD_TYPES[value["record"]](**parts)
-    if isinstance(value, tuple):
-        return tuple(map(from_plain, value))
-    return value

@@ -22,7 +22,7 @@ from ._estimator import Estimator, FittedAttribute
 from ._families.model import Given, Model
 from ._parallel import Source, row_cost
 from ._progress import progress_bar
-from ._record import Record
+from ._record import Record, saved
 from ._types import Array
 from .naive_bayes import Explanation
 from .naive_bayes._base import NaiveBayes
@@ -34,9 +34,9 @@ _NEGLIGIBLE = 1e-12  # a posterior
 
 
 class SemiSupervisedState(Record):
-    estimator: NaiveBayes
-    n_iter: int
-    converged: bool
+    estimator: NaiveBayes = saved("estimator")
+    n_iter: int = saved("n_iter")
+    converged: bool = saved("converged")
 
 
 class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSupervisedState]):
@@ -65,6 +65,7 @@ class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSuperv
     converged_ : bool
     """
 
+    _state_type = SemiSupervisedState
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
         "estimator": Rule("a naive Bayes of fastbayes", lambda it: isinstance(it, NaiveBayes)),
         "unlabelled_weight": NON_NEGATIVE,

@@ -48,12 +48,10 @@ def test_a_copy_answers_with_the_same_bits(subject, duplicate):
 
 
 @each()
-def test_a_pickle_names_no_kernel_and_no_family(subject):
+def test_a_pickle_names_nothing_private(subject):
     model, X, _ = subject.fitted()
     answers(model, X)
-    saved = pickle.dumps(model)
-    assert b"_kernels" not in saved
-    assert b"_families" not in saved
+    assert b"fastbayes." not in pickle.dumps(model)
 
 
 def test_a_pickle_from_a_newer_release_is_refused():

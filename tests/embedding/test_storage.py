@@ -34,7 +34,7 @@ def forge(path, change):
 def test_it_is_a_plain_npz_at_exactly_the_path(path):
     assert os.listdir(path.parent) == ["model.bin"]
     with np.load(path, allow_pickle=False) as archive:
-        assert json.loads(dict(archive)["header"].tobytes())["version"] == 1
+        assert json.loads(dict(archive)["header"].tobytes())["version"] == 2
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_altered_foreign_and_newer_files(path):
     rewrite(
         path,
         **{"1": np.ones(3)},
-        header=np.frombuffer(b'{"format": "fastbayes", "version": 2}', np.uint8),
+        header=np.frombuffer(b'{"format": "fastbayes", "version": 3}', np.uint8),
     )
     with pytest.raises(ValueError, match="newer"):
         load(path)

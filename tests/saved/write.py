@@ -10,7 +10,7 @@ from pathlib import Path
 from subjects import SUBJECTS, answers
 
 import fastbayes
-from fastbayes._estimator import FORMAT_VERSION
+from fastbayes._format import FORMAT_VERSION
 
 folder, counts = Path(__file__).parent / f"format{FORMAT_VERSION}", Counter()
 folder.mkdir(exist_ok=True)

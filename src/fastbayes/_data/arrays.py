@@ -14,7 +14,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from .._record import Record
+from .._record import Record, saved
 from .._types import FLOAT32, FLOAT64, Array, DType, Rows
 from .batches import Reader
 from .chunked import ChunkedRows, read_chunked
@@ -24,9 +24,9 @@ from .sparse import read_sparse
 class Columns(Record):
     """What a model was fitted on."""
 
-    count: int
-    names: Array | None = None
-    single: bool = False  # whether it was float32
+    count: int = saved("n_features", "d")
+    names: Array | None = saved("feature_names", "d", "", default=None)
+    single: bool = saved("fitted_on_float32", default=False)  # whether it was float32
 
     def __add__(self, other: "Columns") -> "Columns":
         """The parts of one array have the same columns."""

@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from .._record import Record, derived
+from .._record import Record, derived, saved
 from .._types import Array
 from ..family import Family
 from .columns import Level
@@ -41,10 +41,10 @@ def loosely(value: Hashable) -> str:
 class Schema(Record):
     """A kind is None until the column has had a value."""
 
-    keys: tuple[Hashable, ...]
-    form: str  # as for a Table
-    kinds: tuple[Kind | None, ...]
-    levels: tuple[tuple[Level, ...], ...]
+    keys: tuple[Hashable, ...] = saved("columns", "w")
+    form: str = saved("form")  # as for a Table
+    kinds: tuple[Kind | None, ...] = saved("kinds", "w")
+    levels: tuple[tuple[Level, ...], ...] = saved("levels", "w")
 
     @property
     def count(self) -> int:

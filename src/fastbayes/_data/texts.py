@@ -16,11 +16,12 @@ from .._kernels.text import (
     running_lengths,
 )
 from .._parallel import ordered_reduce, thread_count
-from .._record import Record, derived
+from .._record import Record, derived, saved
 from .._types import Array
 from .batches import Reader
 from .sparse import SparseRows
 
+MOST_WORDS_IN_A_TERM = 16
 _LEAST_BLOCK, _LARGEST_BLOCK = 2**16, 2**21  # in characters
 
 
@@ -67,9 +68,12 @@ def terms_of(vocabulary: Vocabulary) -> list[str]:
 
 
 class Tokenising(Record):
-    lowercase: bool
-    ngram_range: tuple[int, int]
-    stop_words: Vocabulary
+    lowercase: bool = saved("lowercase")
+    ngram_range: tuple[int, int] = saved("ngram_range", "2")
+    stop_words: Vocabulary = saved("stop_words")
+
+    def is_sound(self) -> Any:
+        return 1 <= self.ngram_range[0] <= self.ngram_range[1] <= MOST_WORDS_IN_A_TERM
 
     def same_as(self, other: "Tokenising") -> bool:
         return self is other or (
@@ -119,8 +123,8 @@ def count_all_terms(tokenising: Tokenising, texts: list[Any], n_threads: int | N
 class Weighting(Record):
     """`scale` is each term's idf for "tfidf", and the mean length for "length"."""
 
-    name: str
-    scale: Array | float = 1.0
+    name: str = saved("weighting")
+    scale: Array | float = saved("weighting_scale", "?t", default=1.0)
 
     def applied(self, counts: SparseRows) -> SparseRows:
         if self.name == "count":

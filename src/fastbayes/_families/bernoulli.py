@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._kernels import Kernels
-from .._record import derived
+from .._record import derived, saved
 from .._types import Array
 from .counts import Counts, log_share
 from .model import Components
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 
 class Bernoulli(Components):
-    statistics: Counts
-    totals: Array  # each component's weight
-    alpha: Array
-    threshold: float | None
+    statistics: Counts = saved()
+    totals: Array = saved("class_count", "k")  # each component's weight
+    alpha: Array = saved("alpha", "?d")
+    threshold: float | None = saved("threshold")
 
     @derived
     def observed(self) -> Array:

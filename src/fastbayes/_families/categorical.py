@@ -1,13 +1,13 @@
 """Columns of category codes."""
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._kernels import Kernels, float64
 from .._parallel import Source, row_cost
-from .._record import Record, derived
+from .._record import Record, derived, saved
 from .._types import Array
 from .counts import log_share
 from .model import Components
@@ -32,8 +32,11 @@ def check_cells(keys: Sequence[Hashable], sizes: Array, n_labels: int) -> None:
 class LevelCounts(Record):
     """Each component's weight on each level, with the levels of one column after another."""
 
-    sizes: Array
-    counts: Array
+    sizes: Array = saved("n_levels", "d", "i")
+    counts: Array = saved("level_counts", "kl")
+
+    def is_sound(self) -> Any:
+        return self.sizes.min() >= 0 and sum(self.sizes.tolist()) == self.counts.shape[1]
 
     @staticmethod
     def of(source: Source, n_labels: int, least_sizes: Array) -> "LevelCounts":
@@ -90,8 +93,8 @@ def _block_counts(block: Source, sizes: Array, n_labels: int) -> Array:
 
 
 class Categorical(Components):
-    statistics: LevelCounts
-    alpha: Array  # one number, or one for each column
+    statistics: LevelCounts = saved()
+    alpha: Array = saved("alpha", "?d")  # one number, or one for each column
 
     @property
     def operations(self) -> float:

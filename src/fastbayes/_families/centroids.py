@@ -8,7 +8,7 @@ from .._data.arrays import float_dtype
 from .._kernels import Kernels, float32, float64
 from .._parallel import Source, row_cost
 from .._parallel.source import ONE_BLOCK_COST
-from .._record import derived
+from .._record import derived, saved
 from .._types import FLOAT32, Array, DType, Rows, is_sparse
 from .model import Components, Model, within_float32
 from .rounding import can_round, frame_around, rounded, rounded_cost
@@ -34,9 +34,12 @@ def _direct_cost(X: Rows, k: int) -> float:
 
 
 class Centroids(Components):
-    centres: Array  # float32 or float64
+    centres: Array = saved("centres", "kd")  # float32 or float64
 
     sparse_differs: ClassVar[bool] = True
+
+    def is_sound(self) -> Any:
+        return self.centres.size and np.isfinite(self.centres).all()
 
     @derived
     def suits_float32(self) -> bool:

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from .._data.schema import Group, Schema
 from .._kernels import float64
-from .._record import Record, derived
+from .._record import Record, derived, saved
 from .._types import Array
 from ..family import Family
 from .categorical import Categorical, LevelCounts
@@ -27,11 +27,11 @@ class Smoothing(Record):
     For EM, `steps` has an array for each group: the least step between each column's values.
     """
 
-    alpha: float
-    m: float | None
-    var_smoothing: float
-    steps: tuple[Array, ...] | None = None
-    unseen_is_evidence: bool = False
+    alpha: float = saved("alpha")
+    m: float | None = saved("m")
+    var_smoothing: float = saved("var_smoothing")
+    steps: tuple[Array, ...] | None = saved("resolutions", default=None)
+    unseen_is_evidence: bool = saved("unseen_is_evidence", default=False)
 
 
 class ColumnGroup:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._parallel import Source, row_cost
-from .._record import Record
+from .._record import Record, saved
 from .._types import Array
 from .tally import new_table, regrouped, tally
 
@@ -11,8 +11,8 @@ from .tally import new_table, regrouped, tally
 class Counts(Record):
     """For each component and column: Σ w x, and the weight of the gaps, if any are tracked."""
 
-    sums: Array
-    gaps: Array | None = None
+    sums: Array = saved("counts", "kd")
+    gaps: Array | None = saved("gap_weight", "kd", default=None)
 
     @staticmethod
     def of(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from .._kernels import Kernels
-from .._record import derived
+from .._record import derived, saved
 from .._types import Array
 from .model import Components
 from .moments import Moments
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 class IndependentGaussians(Components):
     """Every variance is raised by `var_smoothing` times the largest variance of any column."""
 
-    statistics: Moments
-    var_smoothing: float
+    statistics: Moments = saved()
+    var_smoothing: float = saved("var_smoothing")
 
     sparse_differs: ClassVar[bool] = True
 

@@ -10,7 +10,7 @@ from .._data.arrays import float_dtype
 from .._kernels import Kernels, float32, float64
 from .._parallel import Source, row_cost
 from .._parallel.source import ONE_BLOCK_COST
-from .._record import Record, derived
+from .._record import Record, derived, saved
 from .._types import FLOAT32, FLOAT64, Array, DType, Rows, is_sparse
 
 if TYPE_CHECKING:
@@ -84,10 +84,14 @@ class Plan(NamedTuple):
 
 
 class Model(Record, Generic[F]):
-    family: F
-    prior: Array
-    single: bool = False  # whether float32 input gives float32 results
-    add_prior: bool = True
+    family: F = saved()
+    prior: Array = saved("prior", "k")
+    single: bool = saved("answers_in_float32", default=False)  # if its input is
+    add_prior: bool = saved("adds_prior", default=True)
+
+    def is_sound(self) -> Any:
+        """Building the kernels' tables checks all that they trust, indices included."""
+        return self.scorer(float64, False)
 
     @property
     def statistics(self) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._parallel import Source, row_cost
-from .._record import Record
+from .._record import Record, saved
 from .._types import Array
 from .tally import new_table, regrouped, tally
 
@@ -18,9 +18,9 @@ def ratio(numerator: Array, denominator: Array) -> Array:
 class Moments(Record):
     """For each component and column: Σ w, the mean, and Σ w (x - mean)², over values not NaN."""
 
-    weight: Array
-    mean: Array
-    squares: Array
+    weight: Array = saved("observed_weight", "kd")
+    mean: Array = saved("mean", "kd")
+    squares: Array = saved("centred_squares", "kd")
 
     @staticmethod
     def of(source: Source, n_labels: int, skip_gaps: bool) -> "Moments":

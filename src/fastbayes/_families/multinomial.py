@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._kernels import Kernels
-from .._record import derived
+from .._record import derived, saved
 from .._types import Array
 from .counts import Counts, log_share
 from .model import Components
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 class Counting(Components):
     """A row's score is linear in its counts."""
 
-    statistics: Counts
-    alpha: Array  # one number, or one for each column
+    statistics: Counts = saved()
+    alpha: Array = saved("alpha", "?d")  # one number, or one for each column
 
     @derived
     def weights(self) -> Array:
@@ -51,7 +51,7 @@ class Multinomial(Counting):
 class Complement(Counting):
     """Scores a row by how badly all other classes together explain it (Rennie et al., 2003)."""
 
-    norm: bool
+    norm: bool = saved("norm")
 
     @derived
     def column_totals(self) -> Array:

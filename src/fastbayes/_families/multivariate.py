@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels import Kernels, float64
 from .._kernels.errors import GapError
 from .._parallel import Source
-from .._record import derived
+from .._record import derived, saved
 from .._types import Array, Rows
 from .covariances import COVARIANCE_TYPES, CovarianceType, diagonal
 from .gaussian import scales_and_log_norms
@@ -38,11 +38,14 @@ def rows_with_gaps(X: Rows) -> Array:
 
 
 class Gaussians(Components):
-    covariance_type: str
-    means: Array
-    covariances: Array
-    roots: Array
-    raised_floor: bool = False
+    covariance_type: str = saved("covariance_type")
+    means: Array = saved("means", "kd")
+    covariances: Array = saved("covariances")
+    roots: Array = saved("precisions_cholesky")
+    raised_floor: bool = saved("raised_floor", default=False)
+
+    def is_sound(self) -> Any:
+        return self.covariances.shape == self.roots.shape == self.kind.shape(*self.means.shape)
 
     @staticmethod
     def regularised(

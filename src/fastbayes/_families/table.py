@@ -9,7 +9,7 @@ from .._data.schema import Schema
 from .._data.table_encoding import Parts
 from .._display import Display
 from .._kernels import Kernels
-from .._record import derived
+from .._record import derived, saved
 from .._types import Array, Rows
 from .column_groups import GROUP_TYPES, ColumnGroup, CustomColumn, Smoothing
 from .model import Components
@@ -22,8 +22,8 @@ _MOST_LEVELS_SHOWN = 50
 
 
 class TableComponents(Components):
-    statistics: TableStatistics
-    smoothing: Smoothing
+    statistics: TableStatistics = saved()
+    smoothing: Smoothing = saved()
 
     @property
     def schema(self) -> Schema:

@@ -9,7 +9,7 @@ import numpy as np
 from .._data.schema import Group, Schema
 from .._data.table_encoding import Parts
 from .._parallel import Source, row_cost
-from .._record import Record
+from .._record import Record, saved
 from .._types import Array
 from ..family import Family
 from .categorical import LevelCounts, check_cells
@@ -38,9 +38,17 @@ def terms(group: Group, x: Array) -> Array:
 
 
 class TableStatistics(Record):
-    schema: Schema
-    n_components: int
-    parts: tuple[Part, ...]
+    schema: Schema = saved()
+    n_components: int = saved("n_components", "k")
+    parts: tuple[Part, ...] = saved("statistics", own="dl")
+
+    def is_sound(self) -> Any:
+        return all(
+            np.array_equal(part.sizes, self.schema.sizes(group))
+            if isinstance(part, LevelCounts)
+            else not isinstance(group.kind, str) or part.mean.shape[1] == len(group.keys)
+            for group, part in zip(self.schema.groups, self.parts, strict=True)
+        )
 
     @staticmethod
     def of(source: Source, n_labels: int, schema: Schema) -> "TableStatistics":

@@ -7,7 +7,7 @@ import numpy as np
 from .._data.texts import count_all_terms, in_blocks
 from .._kernels.text import TextScorer
 from .._parallel import for_each, thread_count
-from .._record import Record, derived
+from .._record import Record, derived, saved
 from .._types import Array, Rows
 from .bernoulli import Bernoulli
 from .counts import Counts
@@ -19,15 +19,16 @@ _CELLS_IN_CACHE = 2**16
 
 
 class TextModel(Record):
-    statistics: TermCounts
-    class_count: Array
-    prior: Array
-    variant: str
-    alpha: float
+    statistics: TermCounts = saved()
+    class_count: Array = saved("class_count", "k")
+    prior: Array = saved("prior", "k")
+    variant: str = saved("variant")
+    alpha: float = saved("alpha")
+    add_prior: bool = saved("adds_prior")
 
-    @property
-    def add_prior(self) -> bool:
-        return self.variant != "complement" or len(self.prior) == 1
+    def is_sound(self) -> Any:
+        self.prepare(1)
+        return True
 
     @derived
     def log_prior(self) -> Array:

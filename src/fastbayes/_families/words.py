@@ -1,13 +1,14 @@
 """Counts of terms, kept in layers so that learning from one message costs only its own terms."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from .._data.texts import Dictionary, Tokenising, Weighting, terms_of
 from .._kernels.text import Vocabulary
 from .._parallel import Source
-from .._record import Record, derived
+from .._record import Record, derived, saved
 from .._types import Array
 from .counts import Counts
 from .tally import regrouped
@@ -20,8 +21,8 @@ _LAYER_RATIO = 8
 class Layer(Record):
     """Some terms' whole counts, by class and term."""
 
-    vocabulary: Vocabulary
-    counts: Array
+    vocabulary: Vocabulary = saved("terms", "d")
+    counts: Array = saved("counts", "kd")
 
     @derived
     def tables(self) -> dict[tuple[str, float], Array]:
@@ -38,12 +39,20 @@ class Layer(Record):
 
 
 class TermCounts(Record):
-    tokenising: Tokenising
-    weighting: Weighting
-    presence: bool  # whether a term counts once in each text that has it
-    layers: tuple[Layer, ...]  # a term's newest layer, which is the first, hides the others
-    totals: Array  # by class
-    n_terms: int
+    tokenising: Tokenising = saved()
+    weighting: Weighting = saved()
+    presence: bool = saved("presence")  # whether a term counts once in each text that has it
+    newest: Layer = saved()
+    totals: Array = saved("term_totals", "k")  # by class
+    n_terms: int = saved("n_terms", "d")
+    older: tuple[Layer, ...] = ()  # a term's newest layer, which is the first, hides the others
+
+    def to_save(self) -> Self:
+        return replace(self, newest=self.flat, older=())
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return self.newest, *self.older
 
     @staticmethod
     def of(source: Source, n_labels: int, dictionary: Dictionary, presence: bool) -> "TermCounts":
@@ -51,16 +60,16 @@ class TermCounts(Record):
         counts = np.zeros((n_labels, 0))
         if len(vocabulary):
             counts = Counts.of(source, n_labels, 0.0 if presence else None).sums
-        layers = (Layer(vocabulary, counts),)
+        layer = Layer(vocabulary, counts)
         return TermCounts(
-            tokenising, weighting, presence, layers, counts.sum(axis=1), len(vocabulary)
+            tokenising, weighting, presence, layer, counts.sum(axis=1), len(vocabulary)
         )
 
     @derived
     def flat(self) -> Layer:
         """All terms in one layer, in order of first appearance."""
-        flat = self.layers[0]
-        for older in self.layers[1:]:
+        flat = self.newest
+        for older in self.older:
             flat = older.under(flat)
         return flat
 
@@ -83,7 +92,8 @@ class TermCounts(Record):
 
     def regrouped(self, positions: Array, n_labels: int) -> "TermCounts":
         layer = Layer(self.flat.vocabulary, regrouped(self.flat.counts, positions, n_labels))
-        return replace(self, layers=(layer,), totals=regrouped(self.totals, positions, n_labels))
+        totals = regrouped(self.totals, positions, n_labels)
+        return replace(self, newest=layer, older=(), totals=totals)
 
     def __add__(self, other: "TermCounts") -> "TermCounts":
         if (self.presence, self.weighting.name) != (other.presence, other.weighting.name):
@@ -93,11 +103,10 @@ class TermCounts(Record):
                 "lowercase, ngram_range or stop_words has changed since fitting. Call fit."
             )
         vocabulary, counts = other.flat.vocabulary, other.flat.counts.copy()
-        if vocabulary is self.layers[0].vocabulary and len(self.layers) == 1:
-            counts += self.layers[0].counts
-            return replace(
-                self, layers=(Layer(vocabulary, counts),), totals=self.totals + other.totals
-            )
+        totals = self.totals + other.totals
+        if vocabulary is self.newest.vocabulary and not self.older:
+            counts += self.newest.counts
+            return replace(self, newest=Layer(vocabulary, counts), totals=totals)
         new = np.ones(len(vocabulary), bool)
         for layer in self.layers:
             numbers = layer.vocabulary.numbers_of(vocabulary)
@@ -108,7 +117,6 @@ class TermCounts(Record):
         while older and len(older[0].vocabulary) <= _LAYER_RATIO * len(top.vocabulary) + 64:
             top = older.pop(0).under(top)
         n_terms = self.n_terms + int(np.count_nonzero(new))
-        totals = self.totals + other.totals
         return TermCounts(
-            self.tokenising, self.weighting, self.presence, (top, *older), totals, n_terms
+            self.tokenising, self.weighting, self.presence, top, totals, n_terms, tuple(older)
         )

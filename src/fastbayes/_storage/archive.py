@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from .._estimator import FORMAT_VERSION
+from .._format import FORMAT_VERSION
 from .._types import Array
 
 FORMAT = "fastbayes"

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._estimator import ESTIMATOR_TYPES, Estimator
-from .._record import from_plain, to_plain
+from .._format import fields_of, migrated, state_from
 from .._types import Array
 from ..family import Family
-from .checks import check_state
 
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (tuple, set, frozenset)}
 _MOMENTS: dict[str, Any] = {kind.__name__: kind for kind in (datetime, date, time)}
@@ -73,15 +72,16 @@ class Encoder:
         if hasattr(model, "_classes_may_grow") and model._classes_may_grow:
             prior = arguments["class_prior"]  # a Series has its meaning in its labels
             arguments["class_prior"] = dict(prior.items()) if hasattr(prior, "items") else prior
-        parts = arguments, to_plain(model._state), getattr(model, "_sklearn_output_config", None)
+        state, output = model._state, getattr(model, "_sklearn_output_config", None)
+        parts = arguments, state and fields_of(state), output
         return [type(model).__name__, *map(self.encode, parts)]
 
 
 class Decoder:
     """It builds only the types that are named here, and the families that it is given."""
 
-    def __init__(self, arrays: list[Array], families: Iterable[Any]) -> None:
-        self.arrays = dict(enumerate(arrays))
+    def __init__(self, arrays: list[Array], version: int, families: Iterable[Any]) -> None:
+        self.arrays, self.version = dict(enumerate(arrays)), version
         kinds = [kind if isinstance(kind, type) else type(kind) for kind in families]
         if not all(issubclass(kind, Family) for kind in kinds):
             raise TypeError("families must hold subclasses or instances of Family.")
@@ -121,7 +121,7 @@ class Decoder:
                 vars(family).update(settings)
                 return family
             case "estimator", [str(name), dict(arguments), state, output]:
-                return _estimator(name, arguments, state, output)
+                return self._estimator(name, arguments, state, output)
             case _, list(items) if tag in _COLLECTIONS:
                 return _COLLECTIONS[tag](items)
             case _, str(text) if tag in _MOMENTS:
@@ -135,12 +135,11 @@ class Decoder:
             )
         return self.families[name]
 
-
-def _estimator(name: str, arguments: dict[str, Any], state: Any, output: Any) -> Estimator[Any]:
-    model = ESTIMATOR_TYPES[name](**arguments)
-    if state is not None:
-        model._state = from_plain(state)
-        check_state(model)
-    if output is not None:
-        model.set_output(transform=output["transform"])
-    return model
+    @np.errstate(all="ignore")
+    def _estimator(self, name: str, arguments: dict[str, Any], state: Any, output: Any) -> Any:
+        model = ESTIMATOR_TYPES[name](**arguments)
+        if state is not None:
+            model._state = state_from(model._state_type, migrated(state, self.version), {})
+        if output is not None:
+            model.set_output(transform=output["transform"])
+        return model

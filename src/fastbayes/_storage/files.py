@@ -58,7 +58,7 @@ def load(path: str | os.PathLike[str], *, families: Iterable[type[Family] | Fami
     """
     with Path(path).open("rb") as file:
         header, arrays = read_archive(file)
-    decoder = Decoder(arrays, families)
+    decoder = Decoder(arrays, header["version"], families)
     try:
         model = decoder.decode(header["model"])
     except (MissingFamilyError, MemoryError):

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._kernels.encoding import encode_items
 from .._parallel import for_each, thread_count
-from .._record import Record, derived
+from .._record import Record, derived, saved
 from .._types import Array
 from ._cells import completed
 from ._density import Ensemble
@@ -26,10 +26,10 @@ def threshold(scores: Array, rate: float) -> float:
 
 
 class Calibration(Record):
-    ensemble: Ensemble
-    rate: float
-    scores: Array  # of the held-out rows on all columns, sorted
-    reference: Array  # some of those rows, with their gaps filled, to be scored on fewer columns
+    ensemble: Ensemble = saved()
+    rate: float = saved("false_alarm_rate")
+    scores: Array = saved("held_out_scores", "s")  # of the held-out rows on all columns, sorted
+    reference: Array = saved("reference", "rd")  # some of them with gaps filled, for fewer columns
 
     @staticmethod
     def of(ensemble: Ensemble, rate: float, held_out: Array) -> "Calibration":

@@ -9,7 +9,7 @@ from .._data.schema import Schema
 from .._families.model import Model
 from .._families.multivariate import Gaussians
 from .._families.table import TableComponents
-from .._record import Record
+from .._record import Record, saved
 from .._types import Array
 from ._cells import is_categorical, to_parts
 
@@ -26,12 +26,15 @@ class Ensemble(Record):
     Where there are both, the second kind only adds the levels given the numbers.
     """
 
-    schema: Schema
-    gaussians: tuple[Model[Gaussians], ...]
-    columns: Array  # those that the Gaussians cover
-    tables: tuple[Model[TableComponents], ...]
-    constants: Array  # each column's only value, or NaN
-    log_change: float  # what another value in such a column costs
+    schema: Schema = saved()
+    gaussians: tuple[Model[Gaussians], ...] = saved("gaussian_mixtures", own="kd")
+    columns: Array = saved("gaussian_columns", "c", "i")  # those that the Gaussians cover
+    tables: tuple[Model[TableComponents], ...] = saved("table_mixtures", own="k")
+    constants: Array = saved("constants", "d")  # each column's only value, or NaN
+    log_change: float = saved("log_change")  # what another value in such a column costs
+
+    def is_sound(self) -> Any:
+        return np.isin(self.columns, np.arange(len(self.constants))).all()
 
     def cost(self, cells: Any) -> float:
         return sum(model.cost(cells) for model in self.gaussians + 2 * self.tables) + 50

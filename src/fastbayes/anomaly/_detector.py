@@ -55,6 +55,7 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
         A row without gaps is flagged if its log-density is under this.
     """
 
+    _state_type = Calibration
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
         "false_alarm_rate": Rule(
             "a number from 1e-9 to under 1",

@@ -32,7 +32,7 @@ from .._families.centroids import Centroids, SoftCentroids
 from .._families.model import Model
 from .._lazy import lazy_on_dask, result_dtype
 from .._parallel import Source
-from .._record import Record, derived
+from .._record import Record, derived, saved
 from .._types import FLOAT32, Array, Rows, Seed
 from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
 from ._course import Clustering
@@ -44,15 +44,17 @@ Init = str | ArrayLike | Callable[..., ArrayLike]
 
 
 class KMeansState(Record):
-    columns: Columns
-    centroids: Centroids
-    cosine: bool = False
-    labels: Array | None = None
-    inertia: float | None = None
-    n_iter: int | None = None
-    beta: float | None = None  # of SoftKMeans
-    counts: Array | None = None  # of MiniBatchKMeans: the weight that each centre has taken in
-    n_steps: int | None = None
+    columns: Columns = saved()
+    centroids: Centroids = saved()
+    cosine: bool = saved("cosine", default=False)
+    labels: Array | None = saved("labels", "", "", default=None)
+    inertia: float | None = saved("inertia", default=None)
+    n_iter: int | None = saved("n_iter", default=None)
+    beta: float | None = saved("beta", default=None)  # of SoftKMeans
+    counts: Array | None = saved(
+        "counts", "k", default=None
+    )  # of MiniBatchKMeans: the weight that each centre has taken in
+    n_steps: int | None = saved("n_steps", default=None)
 
     @derived
     def soft_model(self) -> Model[SoftCentroids]:
@@ -94,6 +96,7 @@ class BaseKMeans(
     random_state: Seed
 
     _random_starts: ClassVar[int] = 10  # what n_init="auto" means without k-means++
+    _state_type = KMeansState
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
         "n_clusters": integer(1),
         "init": one_of("k-means++", "random") | CALLABLE | ARRAY,

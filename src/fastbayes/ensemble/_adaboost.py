@@ -17,7 +17,7 @@ from .._estimator import Estimator, FittedAttribute
 from .._families.model import Given, Model
 from .._parallel import Source
 from .._random import generator_for
-from .._record import Record
+from .._record import Record, saved
 from .._types import Array, Seed, is_sparse
 from ._stumps import StumpFinder, Stumps, used_columns
 
@@ -27,12 +27,12 @@ Learn = Callable[[Array], tuple[Any, Array]]  # weights -> a learner, and its cl
 class AdaBoostState(Record):
     """It has either stumps or other learners. Without `columns`, those get X as it is given."""
 
-    classes: Array
-    weights: Array
-    errors: Array
-    columns: Columns | None = None
-    stumps: Model[Stumps] | None = None
-    learners: tuple[Any, ...] = ()
+    classes: Array = saved("classes", "k", "")
+    weights: Array = saved("learner_weights", "r")
+    errors: Array = saved("learner_errors", "r")
+    columns: Columns | None = saved(default=None)
+    stumps: Model[Stumps] | None = saved("stumps", default=None)
+    learners: tuple[Any, ...] = saved("learners", default=())
 
     @property
     def estimators(self) -> list[Any]:
@@ -84,6 +84,7 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
     feature_importances_ : ndarray of shape (n_features,)
     """
 
+    _state_type = AdaBoostState
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
         "estimator": NONE
         | Rule(

@@ -11,6 +11,7 @@ from .._data.sparse import SparseRows
 from .._families.model import Components, Model
 from .._kernels import Kernels, float64
 from .._parallel import for_each, thread_count
+from .._record import saved
 from .._types import Array, Rows
 
 if TYPE_CHECKING:
@@ -40,12 +41,12 @@ class Stump(NamedTuple):
 class Stumps(Components):
     """Their "log-density" is each class's votes."""
 
-    shape: tuple[int, int]  # classes and columns
-    columns: Array
-    thresholds: Array
-    gaps_go_left: Array
-    votes: Array  # the class on the left and on the right
-    weights: Array
+    shape: tuple[int, int] = saved("shape", "2")  # classes and columns
+    columns: Array = saved("columns", "s", "i")
+    thresholds: Array = saved("thresholds", "s")
+    gaps_go_left: Array = saved("gaps_go_left", "s", "b")
+    votes: Array = saved("votes", "s2", "i")  # the class on the left and on the right
+    weights: Array = saved("weights", "s")
 
     @staticmethod
     def model(stumps: list[Stump], weights: Array, k: int, d: int) -> "Model[Stumps]":

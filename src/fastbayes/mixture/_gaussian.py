@@ -109,6 +109,7 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         The mean log-likelihood before the last M-step, and before each.
     """
 
+    _state_type = GaussianMixtureState
     _rules: ClassVar[dict[str, Rule]] = BaseMixture._rules | {
         "covariance_type": one_of(*COVARIANCE_NAMES, "auto"),
         "reg_covar": NON_NEGATIVE,

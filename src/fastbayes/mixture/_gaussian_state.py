@@ -11,27 +11,32 @@ from .._families.covariances import COVARIANCE_TYPES, CovarianceType, inverse
 from .._families.model import Model
 from .._families.moments import Moments
 from .._families.multivariate import Gaussians
-from .._record import Record, derived
+from .._record import Record, derived, saved
 from .._types import FLOAT32, Array
 
 
 class GaussianMixtureState(Record):
     """The parameters are float64. With `single`, they are shown as float32."""
 
-    covariance_type: str
-    columns: Columns | None = None
-    single: bool = False
-    weights: Array | None = None
-    means: Array | None = None
-    covariances: Array | None = None
-    roots: Array | None = None
-    converged: bool | None = None
-    n_iter: int | None = None
-    lower_bound: float | None = None
-    lower_bounds: tuple[float, ...] | None = None
-    selection: Array | None = None
-    weight: float = 0.0  # of the rows that the parameters stand for
-    overall: Moments | None = None  # their moments, which give the standard units
+    covariance_type: str = saved("covariance_type")
+    columns: Columns | None = saved(default=None)
+    single: bool = saved("answers_in_float32", default=False)
+    weights: Array | None = saved("weights", "k", default=None)
+    means: Array | None = saved("means", "kd", default=None)
+    covariances: Array | None = saved("covariances", default=None)
+    roots: Array | None = saved("precisions_cholesky", default=None)
+    converged: bool | None = saved("converged", default=None)
+    n_iter: int | None = saved("n_iter", default=None)
+    lower_bound: float | None = saved("lower_bound", default=None)
+    lower_bounds: tuple[float, ...] | None = saved("lower_bounds", default=None)
+    selection: Array | None = saved("selection", "", "", default=None)
+    weight: float = saved("total_weight", default=0.0)  # of the rows that the parameters stand for
+    overall: Moments | None = saved(
+        "column_moments", own="k", default=None
+    )  # their moments, which give the standard units
+
+    def is_sound(self) -> Any:
+        return self.missing or (self.model.family.is_sound() and self.model.is_sound())
 
     @property
     def kind(self) -> CovarianceType:

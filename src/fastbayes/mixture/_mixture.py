@@ -17,7 +17,7 @@ from .._families.column_groups import Smoothing
 from .._parallel import Source
 from .._progress import progress_bar
 from .._random import generator_for
-from .._record import Record
+from .._record import Record, saved
 from .._types import Array, Rows, Seed
 from ._base import BaseMixture
 from ._selection import Candidate, select
@@ -25,11 +25,11 @@ from ._table_steps import Mixed, TableSteps
 
 
 class MixtureState(Record):
-    model: Mixed
-    converged: bool
-    n_iter: int
-    lower_bound: float
-    selection: Array | None
+    model: Mixed = saved()
+    converged: bool = saved("converged")
+    n_iter: int = saved("n_iter")
+    lower_bound: float = saved("lower_bound")
+    selection: Array | None = saved("selection", "", "")
 
 
 class Mixture(BaseMixture[MixtureState]):
@@ -74,6 +74,7 @@ class Mixture(BaseMixture[MixtureState]):
         With "auto", as for `GaussianMixture`.
     """
 
+    _state_type = MixtureState
     _rules: ClassVar[dict[str, Rule]] = BaseMixture._rules | {
         "column_kinds": COLUMN_KINDS,
         "alpha": NON_NEGATIVE,

@@ -13,16 +13,16 @@ from .._data.labels import check_length
 from .._estimator import Estimator, FittedAttribute
 from .._lazy import lazy_on_dask
 from .._parallel import Source
-from .._record import Record
+from .._record import Record, saved
 from .._types import Array, Seed
 from ._base import BaseMixture
 from ._gaussian import GaussianMixture
 
 
 class MixtureRegressorState(Record):
-    columns: Columns
-    mixture: GaussianMixture
-    target_shape: tuple[int, ...]
+    columns: Columns = saved()
+    mixture: GaussianMixture = saved("mixture")
+    target_shape: tuple[int, ...] = saved("target_shape")
 
 
 class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
@@ -50,6 +50,7 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
     n_iter_ : int
     """
 
+    _state_type = MixtureRegressorState
     _rules: ClassVar[dict[str, Rule]] = BaseMixture._rules | {
         name: GaussianMixture._rules[name] for name in ("covariance_type", "reg_covar")
     }

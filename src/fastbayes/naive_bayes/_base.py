@@ -19,18 +19,18 @@ from ._explanation import Explanation, Terms, explanation
 from ._state import Learned, NaiveBayesState
 
 
-class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState]):
+class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
     """A subclass says how it reads input, gathers statistics, and makes a model of them."""
 
     _classes_may_grow: ClassVar[bool] = False
 
     classes_ = FittedAttribute[Array]("classes")
 
-    def _reader(self, state: NaiveBayesState | None, more_to_come: bool) -> Reader:
+    def _reader(self, state: NaiveBayesState[Any] | None, more_to_come: bool) -> Reader:
         """The reader of rows to learn from."""
         raise NotImplementedError
 
-    def _read(self, state: NaiveBayesState, X: Any) -> Any:
+    def _read(self, state: NaiveBayesState[Any], X: Any) -> Any:
         """Rows to predict, as the model's `evaluate` takes them."""
         raise NotImplementedError
 
@@ -44,7 +44,7 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState]):
         """The argument of `explain`, as `predict` takes it."""
         raise NotImplementedError
 
-    def _terms(self, state: NaiveBayesState, row: Any) -> Terms:
+    def _terms(self, state: NaiveBayesState[Any], row: Any) -> Terms:
         raise NotImplementedError
 
     def _prepare(self, model: Any, rows: Rows) -> None:
@@ -125,7 +125,7 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState]):
         statistics = self._statistics(source, len(classes), layout)
         return Learned.of(layout, classes, source.label_weights(len(classes)), statistics)
 
-    def _state_of(self, learned: Learned) -> NaiveBayesState:
+    def _state_of(self, learned: Learned) -> NaiveBayesState[Any]:
         model = self._model(learned)
         return NaiveBayesState(learned.columns, learned.classes, learned.class_count, model)
 
@@ -135,7 +135,7 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState]):
             return (), state.classes.dtype
         return state.classes.shape, result_dtype(X, getattr(state.model, "single", False))
 
-    def _evaluate(self, state: NaiveBayesState, X: Any, output: str) -> Array:
+    def _evaluate(self, state: NaiveBayesState[Any], X: Any, output: str) -> Array:
         return state.model.evaluate(self._read(state, X), output, self.n_threads)
 
     @lazy_on_dask
@@ -173,7 +173,7 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState]):
         return explanation(terms, model.log_prior, model.add_prior, state.classes, best[0], versus)
 
 
-def _allowed_classes(state: NaiveBayesState | None, declared: Array | None) -> Array:
+def _allowed_classes(state: NaiveBayesState[Any] | None, declared: Array | None) -> Array:
     if state is None:
         if declared is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")

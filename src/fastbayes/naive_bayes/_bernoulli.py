@@ -10,7 +10,7 @@ from .._families.model import Model
 from .._parallel import Source
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import Learned
+from ._state import Learned, NaiveBayesState
 
 
 class BernoulliNB(DiscreteNB):
@@ -31,6 +31,7 @@ class BernoulliNB(DiscreteNB):
         The weight of the rows that have each feature, and log P(present | class).
     """
 
+    _state_type = NaiveBayesState[Model[Bernoulli]]
     _rules: ClassVar[dict[str, Rule]] = DiscreteNB._rules | {"binarize": NONE | NON_NEGATIVE}
 
     feature_count_ = FittedAttribute[Array]("model.statistics.sums")

@@ -10,7 +10,7 @@ from .._families.model import Model
 from .._parallel import Source
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import Learned
+from ._state import Learned, NaiveBayesState
 
 
 class CategoricalNB(DiscreteNB):
@@ -37,6 +37,7 @@ class CategoricalNB(DiscreteNB):
     """
 
     _takes_sparse = False
+    _state_type = NaiveBayesState[Model[Categorical]]
     _rules: ClassVar[dict[str, Rule]] = DiscreteNB._rules | {
         "alpha": NON_NEGATIVE,
         "min_categories": NONE | integer(1) | ARRAY,

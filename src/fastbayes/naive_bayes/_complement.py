@@ -8,7 +8,7 @@ from .._families.model import Model
 from .._families.multinomial import Complement
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import Learned
+from ._state import Learned, NaiveBayesState
 
 
 class ComplementNB(DiscreteNB):
@@ -33,6 +33,7 @@ class ComplementNB(DiscreteNB):
         The weights: -log P(feature | any other class).
     """
 
+    _state_type = NaiveBayesState[Model[Complement]]
     _rules: ClassVar[dict[str, Rule]] = DiscreteNB._rules | {"norm": BOOLEAN}
 
     feature_count_ = FittedAttribute[Array]("model.statistics.sums")

@@ -12,7 +12,7 @@ from .._parallel import Source
 from .._types import Array
 from ._base import read_prior
 from ._on_arrays import ArrayNB
-from ._state import Learned
+from ._state import Learned, NaiveBayesState
 
 
 def _as_fitted(state: Any, values: Array) -> Array:
@@ -41,6 +41,7 @@ class GaussianNB(ArrayNB):
         What was added to each variance.
     """
 
+    _state_type = NaiveBayesState[Model[IndependentGaussians]]
     _rules: ClassVar[dict[str, Rule]] = ArrayNB._rules | {
         "priors": NONE | ARRAY,
         "var_smoothing": NON_NEGATIVE,

@@ -51,7 +51,7 @@ def _same(first: Any, second: Any, name: str) -> bool:
     return np.array_equal(first, second)
 
 
-def _check_columns(first: NaiveBayesState, second: NaiveBayesState) -> None:
+def _check_columns(first: NaiveBayesState[Any], second: NaiveBayesState[Any]) -> None:
     ours, theirs = _columns(first), _columns(second)
     if ours is not None and theirs is not None and ours != theirs:
         odd = sorted(set(ours) ^ set(theirs), key=str)
@@ -65,7 +65,7 @@ def _check_columns(first: NaiveBayesState, second: NaiveBayesState) -> None:
         )
 
 
-def _columns(state: NaiveBayesState) -> list[Any] | set[Any] | None:
+def _columns(state: NaiveBayesState[Any]) -> list[Any] | set[Any] | None:
     """None for texts and dicts, which may each have their own."""
     if state.columns is not None:
         names = state.columns.names

@@ -54,6 +54,7 @@ class MixedNB(NaiveBayes):
     """
 
     _classes_may_grow = True
+    _state_type = NaiveBayesState[Model[TableComponents]]
     _rules: ClassVar[dict[str, Rule]] = NaiveBayes._rules | {
         "alpha": NON_NEGATIVE,
         "m": NONE | NON_NEGATIVE,
@@ -93,13 +94,13 @@ class MixedNB(NaiveBayes):
         title = f"MixedNB, fitted on {state.class_count.sum():.10g} rows"
         return state.model.family.summary(title, state.classes.tolist(), "prior", state.model.prior)
 
-    def _reader(self, state: NaiveBayesState | None, more_to_come: bool) -> TableReader:
+    def _reader(self, state: NaiveBayesState[Any] | None, more_to_come: bool) -> TableReader:
         known = None if state is None else state.model.family.schema
         return TableReader(
             type(self).__name__, self.column_kinds, self.n_threads, known, more_to_come
         )
 
-    def _read(self, state: NaiveBayesState, X: Any) -> Rows:
+    def _read(self, state: NaiveBayesState[Any], X: Any) -> Rows:
         return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)
 
     def _statistics(self, source: Source, n_classes: int, layout: Schema) -> TableStatistics:
@@ -114,7 +115,7 @@ class MixedNB(NaiveBayes):
     def _as_batch(self, row: Any) -> Any:
         return as_batch(row)
 
-    def _terms(self, state: NaiveBayesState, row: Parts) -> Terms:
+    def _terms(self, state: NaiveBayesState[Any], row: Parts) -> Terms:
         terms = state.model.family.terms_by_column(row)
         return Terms(list(terms), np.reshape(list(terms.values()), (-1, len(state.classes))).T)
 

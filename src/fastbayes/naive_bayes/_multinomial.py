@@ -3,7 +3,7 @@ from .._families.model import Model
 from .._families.multinomial import Multinomial
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import Learned
+from ._state import Learned, NaiveBayesState
 
 
 class MultinomialNB(DiscreteNB):
@@ -29,6 +29,8 @@ class MultinomialNB(DiscreteNB):
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
         The weighted counts, and log P(feature | class).
     """
+
+    _state_type = NaiveBayesState[Model[Multinomial]]
 
     feature_count_ = FittedAttribute[Array]("model.statistics.sums")
     feature_log_prob_ = FittedAttribute[Array]("model.family.weights")

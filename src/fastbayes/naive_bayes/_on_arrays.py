@@ -17,11 +17,11 @@ from ._state import NaiveBayesState
 class ArrayNB(NaiveBayes):
     _takes_sparse: ClassVar[bool] = True
 
-    def _reader(self, state: NaiveBayesState | None, more_to_come: bool) -> ArrayReader:
+    def _reader(self, state: NaiveBayesState[Any] | None, more_to_come: bool) -> ArrayReader:
         expected = None if state is None else state.columns
         return ArrayReader(type(self).__name__, self._takes_sparse, expected)
 
-    def _read(self, state: NaiveBayesState, X: Any) -> Rows:
+    def _read(self, state: NaiveBayesState[Any], X: Any) -> Rows:
         assert state.columns is not None
         return read_rows(X, state.columns, type(self).__name__, self._takes_sparse)
 
@@ -34,7 +34,7 @@ class ArrayNB(NaiveBayes):
             return row.reshape(1, -1) if row.ndim == 1 else row
         return np.reshape(row, (1, -1)) if np.ndim(row) == 1 else row
 
-    def _terms(self, state: NaiveBayesState, row: Rows) -> Terms:
+    def _terms(self, state: NaiveBayesState[Any], row: Rows) -> Terms:
         assert state.columns is not None
         names = state.columns.names
         values = Source(row).take(np.zeros(1, np.intp))[0]

@@ -1,15 +1,17 @@
 """What a naive Bayes model has learned, which adds up across batches and shards."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from .._data.arrays import Columns
 from .._data.labels import find_positions, united_classes
 from .._families.tally import regrouped
-from .._record import Record
+from .._record import Record, saved
 from .._types import Array
+
+M = TypeVar("M", bound=Any)
 
 
 @dataclass(slots=True)
@@ -43,11 +45,11 @@ class Learned:
         return Learned(self.columns, mine.classes, class_count, mine.statistics + other.statistics)
 
 
-class NaiveBayesState(Record):
-    columns: Columns | None
-    classes: Array
-    class_count: Array
-    model: Any  # a Model or a TextModel
+class NaiveBayesState(Record, Generic[M]):
+    columns: Columns | None = saved()
+    classes: Array = saved("classes", "k", "")
+    class_count: Array = saved("class_count", "k")
+    model: M = saved()
 
     @property
     def learned(self) -> Learned:

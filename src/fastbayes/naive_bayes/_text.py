@@ -20,6 +20,7 @@ from .._arguments import (
 )
 from .._data.columns import is_gap
 from .._data.texts import (
+    MOST_WORDS_IN_A_TERM,
     Dictionary,
     TextReader,
     Tokenising,
@@ -37,8 +38,6 @@ from ._base import NaiveBayes, chosen_prior
 from ._explanation import Terms
 from ._on_arrays import counted_terms
 from ._state import Learned, NaiveBayesState
-
-MOST_WORDS_IN_A_TERM = 16
 
 _NGRAM_RANGE = Rule(
     f"a pair of integers with 1 <= first <= second <= {MOST_WORDS_IN_A_TERM}",
@@ -72,7 +71,7 @@ def _tokenising(
     return Tokenising(lowercase, (shortest, longest), Vocabulary(spelling.encode()))
 
 
-def _alphabetical(state: NaiveBayesState, table: Array) -> Array:
+def _alphabetical(state: NaiveBayesState[Any], table: Array) -> Array:
     return table[:, state.model.statistics.alphabetical]
 
 
@@ -113,6 +112,7 @@ class TextNB(NaiveBayes):
     """
 
     _classes_may_grow = True
+    _state_type = NaiveBayesState[TextModel]
     _rules: ClassVar[dict[str, Rule]] = NaiveBayes._rules | {
         "variant": one_of("multinomial", "complement", "bernoulli"),
         "alpha": NON_NEGATIVE,
@@ -176,7 +176,7 @@ class TextNB(NaiveBayes):
             top[label] = [terms[at] for at in seen[np.argsort(-ratios, kind="stable")[:n]]]
         return top
 
-    def _reader(self, state: NaiveBayesState | None, more_to_come: bool) -> TextReader:
+    def _reader(self, state: NaiveBayesState[Any] | None, more_to_come: bool) -> TextReader:
         min_df = int(self.min_df) if isinstance(self.min_df, Integral) else float(self.min_df)
         given = ENGLISH_STOP_WORDS if isinstance(self.stop_words, str) else self.stop_words
         stop_words = frozenset(() if given is None else given)
@@ -191,7 +191,7 @@ class TextNB(NaiveBayes):
             )
         return reader
 
-    def _read(self, state: NaiveBayesState, X: Any) -> list[Any]:
+    def _read(self, state: NaiveBayesState[Any], X: Any) -> list[Any]:
         return X if type(X) is list and X else as_list(X)
 
     def _statistics(self, source: Source, n_classes: int, layout: Dictionary) -> TermCounts:
@@ -199,8 +199,8 @@ class TextNB(NaiveBayes):
 
     def _model(self, learned: Learned) -> TextModel:
         prior = chosen_prior(self.class_prior, learned)
-        alpha = float(self.alpha)
-        return TextModel(learned.statistics, learned.class_count, prior, self.variant, alpha)
+        alpha, adds = float(self.alpha), self.variant != "complement" or len(prior) == 1
+        return TextModel(learned.statistics, learned.class_count, prior, self.variant, alpha, adds)
 
     def _prepare(self, model: TextModel, rows: Rows) -> None:
         model.prepare(self.n_threads)
@@ -208,7 +208,7 @@ class TextNB(NaiveBayes):
     def _as_batch(self, row: Any) -> Any:
         return [row] if isinstance(row, str) or is_gap(row) else row
 
-    def _terms(self, state: NaiveBayesState, row: list[Any]) -> Terms:
+    def _terms(self, state: NaiveBayesState[Any], row: list[Any]) -> Terms:
         statistics = state.model.statistics
         bags = count_all_terms(statistics.tokenising, row, 1)
         known = statistics.flat.vocabulary.numbers_of(bags.vocabulary) >= 0

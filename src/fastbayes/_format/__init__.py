@@ -1,0 +1,6 @@
+"""The saved form of a fitted state, which files and pickles share: named fields, and a version."""
+
+from .fields import fields_of, state_from
+from .migrations import FORMAT_VERSION, migrated
+
+__all__ = ["FORMAT_VERSION", "fields_of", "migrated", "state_from"]

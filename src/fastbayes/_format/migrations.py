@@ -1,0 +1,85 @@
+"""The saved fields of earlier formats, as today's. No other file knows an old name."""
+
+from typing import Any
+
+import numpy as np
+
+FORMAT_VERSION = 2
+
+# Format 1 was a tree of records, each a dict with its type under "record". These fields are
+# renamed. A record in any other field hands its own fields to its owner.
+_RENAMED_IN_2 = {
+    "AdaBoostState": {"weights": "learner_weights", "errors": "learner_errors", "stumps": "stumps"},
+    "Bernoulli": {"totals": "class_count"},
+    "Calibration": {"rate": "false_alarm_rate", "scores": "held_out_scores"},
+    "Columns": {"count": "n_features", "names": "feature_names", "single": "fitted_on_float32"},
+    "Counts": {"sums": "counts", "gaps": "gap_weight"},
+    "Ensemble": {
+        "gaussians": "gaussian_mixtures",
+        "columns": "gaussian_columns",
+        "tables": "table_mixtures",
+    },
+    "GaussianMixtureState": {
+        "single": "answers_in_float32",
+        "roots": "precisions_cholesky",
+        "weight": "total_weight",
+        "overall": "column_moments",
+    },
+    "Gaussians": {"roots": "precisions_cholesky"},
+    "Layer": {"vocabulary": "terms"},
+    "LevelCounts": {"sizes": "n_levels", "counts": "level_counts"},
+    "Model": {"single": "answers_in_float32", "add_prior": "adds_prior"},
+    "Moments": {"weight": "observed_weight", "squares": "centred_squares"},
+    "Schema": {"keys": "columns"},
+    "Smoothing": {"steps": "resolutions"},
+    "TableStatistics": {"parts": "statistics"},
+    "TermCounts": {"totals": "term_totals"},
+    "Weighting": {"name": "weighting", "scale": "weighting_scale"},
+}
+
+
+def migrated(state: dict[str, Any], version: int) -> dict[str, Any]:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(f"There is no format {version!r:.50}.")
+    for migration in (_from_1,)[version - 1 :]:
+        state = migration(state)
+    return state
+
+
+def _from_1(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_from_1, value))
+    if not isinstance(value, dict):
+        return value
+    old, new = dict(value), dict[str, Any]()
+    record = old.pop("record")
+    if record == "Vocabulary":
+        return old["spelling"]
+    if record == "TermCounts":
+        old["layers"] = _as_one_layer(old["layers"])
+    if record == "TextModel":
+        old["adds_prior"] = old["variant"] != "complement" or len(old["prior"]) == 1
+    renamed = _RENAMED_IN_2.get(record, {})
+    for name, part in old.items():
+        part = _from_1(part)
+        if isinstance(part, dict) and name not in renamed:
+            new |= part
+        elif not (part is None and name == "columns"):
+            new[renamed.get(name, name)] = part
+    return new
+
+
+def _as_one_layer(layers: tuple[dict[str, Any], ...]) -> dict[str, Any]:
+    """A term's counts were those in the first layer that had it."""
+    if len(layers) == 1:
+        return layers[0]
+    places: dict[bytes, int] = {}
+    for at, term in enumerate(term for layer in layers[::-1] for term in _terms(layer)):
+        places[term] = at
+    counts = np.hstack([layer["counts"] for layer in layers[::-1]])[:, list(places.values())]
+    spelling = np.frombuffer(b"".join(term + b"\n" for term in places), np.uint8)
+    return {"record": "Layer", "vocabulary": spelling, "counts": counts}
+
+
+def _terms(layer: dict[str, Any]) -> list[bytes]:
+    return layer["vocabulary"]["spelling"].tobytes().split(b"\n")[:-1]
