@@ -15,7 +15,7 @@ from synthetic import blobs
 import fastbayes
 from fastbayes._data.arrays import read_new_rows
 from fastbayes._families.centroids import Centroids
-from fastbayes._parallel import Source
+from fastbayes._parallel import Block
 from fastbayes.cluster import _shortcuts
 
 # Rows, columns and centres, of which one is a range, and the form.
@@ -37,7 +37,7 @@ HARD = [
 
 def ways(n, d, k, form):
     X = FORMS[form](np.ones((n, d), np.float32 if form == "float32" else float))
-    source, centroids = Source(read_new_rows(X, "", True)[0]), Centroids(np.ones((k, d), X.dtype))
+    source, centroids = Block(read_new_rows(X, "", True)[0]), Centroids(np.ones((k, d), X.dtype))
     seeding = _shortcuts.potentials_for(source, centroids.kernels(source.X), k, 2 + int(np.log(k)))
     lloyd = next((it.way.__name__ for it in _shortcuts.shortcuts_for(source, centroids)), "plain")
     return seeding.__name__, lloyd

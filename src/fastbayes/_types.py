@@ -12,8 +12,8 @@ Seed = int | np.random.RandomState | None
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-class Rows(Protocol):
-    """Validated input that can be cut into blocks: an array, or a view of a sparse matrix."""
+class Shaped(Protocol):
+    """What the choice of kernels and blocks goes by. `size` counts the stored values."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -21,11 +21,16 @@ class Rows(Protocol):
     def size(self) -> int: ...
     @property
     def dtype(self) -> DType: ...
+
+
+class Rows(Shaped, Protocol):
+    """Validated input that can be cut into blocks: an array, or a view of a sparse matrix."""
+
     def __getitem__(self, rows: slice | Array, /) -> "Rows": ...
 
 
-def is_sparse(rows: Rows) -> bool:
-    return hasattr(rows, "indptr")
+def is_sparse(rows: Shaped) -> bool:
+    return getattr(rows, "is_sparse", False)
 
 
 def is_dask(value: Any) -> bool:

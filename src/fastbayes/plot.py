@@ -20,7 +20,7 @@ except ImportError as error:
     raise ImportError("fastbayes.plot needs matplotlib: pip install matplotlib.") from error
 
 from ._data.arrays import read_rows
-from ._parallel import Source
+from ._parallel import Block
 from ._types import Array
 from .anomaly import AnomalyDetector
 from .cluster._base import BaseKMeans
@@ -214,7 +214,7 @@ def _axes(ax: Axes | None) -> Axes:
 def _points(model: Any, X: Any) -> Array:
     """The rows, or as many random ones as a picture can show."""
     rows = read_rows(X, model._fitted().columns, type(model).__name__, True)
-    sample = Source(rows).sample(_MOST_POINTS, np.random.RandomState(0))
+    sample = Block(rows).sample(_MOST_POINTS, np.random.RandomState(0))
     return sample.take(np.arange(sample.n_rows)).astype(np.float64)
 
 

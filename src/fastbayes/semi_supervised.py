@@ -14,13 +14,14 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 
 from ._arguments import NON_NEGATIVE, VERBOSITY, Rule, integer
-from ._data.batches import Batch, read_batch
+from ._data.batches import read_batch
 from ._data.labels import read_some_labels
+from ._data.reader import Batch
 from ._data.weights import read_weights
 from ._em import expectation_maximisation
 from ._estimator import Estimator, FittedAttribute
 from ._families.model import Given, Model
-from ._parallel import Source, row_cost
+from ._parallel import Block, row_cost
 from ._progress import progress_bar
 from ._record import Record, saved
 from ._types import Array
@@ -126,7 +127,7 @@ class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSuperv
                 learned, log_likelihood = source.map_reduce(
                     gather,
                     model,
-                    cost=k * row_cost(source.X, 1),
+                    cost=k * row_cost(source, 1),
                     result_size=4 * k * source.n_columns + 10**4,
                     merge=_merge,
                 )
@@ -198,7 +199,7 @@ def _block_learned(
     layout: Any,
     classes: Array,
     unlabelled_weight: float,
-    block: Source,
+    block: Block,
     state: Any,
 ) -> tuple[Learned, float]:
     """An unlabelled row is a row of each class, weighted by its posterior. At first it is none."""

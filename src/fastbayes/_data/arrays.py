@@ -15,9 +15,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from .._record import Record, saved
-from .._types import FLOAT32, FLOAT64, Array, DType, Rows
-from .batches import Reader
+from .._types import FLOAT32, FLOAT64, Array, DType, Rows, Shaped
 from .chunked import ChunkedRows, read_chunked
+from .reader import Reader
 from .sparse import read_sparse
 
 
@@ -108,7 +108,7 @@ def read_new_rows(X: Any, model: str, takes_sparse: bool) -> tuple[Rows, Columns
     )
 
 
-def float_dtype(values: Rows) -> DType:
+def float_dtype(values: Shaped) -> DType:
     """The dtype of results: float32 for float32 values, and otherwise float64."""
     return FLOAT32 if values.dtype.char == "f" else FLOAT64
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from .._parallel.source import LARGEST_BLOCK
+from .._parallel.costs import LARGEST_BLOCK
 from .._types import Array, DType, Rows
 
 _SLAB_BYTES, _LARGEST_SLAB_BYTES, _KEPT_SLABS = 2**22, 2**24, 3

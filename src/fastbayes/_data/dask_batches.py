@@ -10,12 +10,12 @@ import dask
 import numpy as np
 
 from .._kernels.encoding import recode
-from .._parallel import Source
+from .._parallel import Block
 from .._parallel.partitions import Partitions, Weights, constant, has_cluster, task, tree_reduce
 from .._types import Array, is_dask
 from .arrays import ArrayReader
-from .batches import Batch, Labelling, Reader, read_annotations
 from .labels import check_length, find_positions, united_classes, with_nulls
+from .reader import Batch, Labelling, Reader, read_annotations
 from .weights import check_some_weight, check_weight_count
 
 Split = tuple[list[Any], list[Any]]
@@ -137,7 +137,7 @@ def _survey(job: Job, X: Any, n_rows: int, y: Any, sample_weight: Any) -> Findin
 
 def _encode(
     job: Job, settled: tuple[Any, Any], position: int, X: Any, y: Any, sample_weight: Any
-) -> Source:
+) -> Block:
     reader, (layout, classes) = job.reader, settled
     opened = (replace(reader, expected=layout) if isinstance(reader, ArrayReader) else reader).open(
         X
@@ -147,7 +147,7 @@ def _encode(
     )
     if own is not None and labels is not None:
         recode(labels, find_positions(own, classes), -1, labels)
-    return Source(
+    return Block(
         job.reader.encode(opened, layout), weights, labels, job.n_threads, position=position
     )
 

@@ -1,7 +1,7 @@
 """Sparse input. The kernels check CSR indices as they read; SciPy's converters do not."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -20,6 +20,8 @@ class SparseRows:
     indptr: Array
     shape: tuple[int, ...]
     may_repeat: bool = True  # a column within a row. The kernels then add those entries up.
+
+    is_sparse: ClassVar[bool] = True
 
     @property
     def dtype(self) -> DType:

@@ -10,11 +10,11 @@ import numpy as np
 
 from .._arguments import Rule
 from .._kernels.encoding import count_codes
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array, Rows
 from ..family import Family
-from .batches import Reader
 from .columns import Column, Level, is_gap
+from .reader import Reader
 from .schema import KINDS, Kind, Schema, in_order
 from .table_encoding import each_column, encode_table, matched
 from .tables import Table, open_table
@@ -68,7 +68,7 @@ class TableReader(Reader):
     def survey(self, opened: Table, weights: Array | None) -> Survey:
         if opened.outsized is not None:
             return self._survey_in_blocks(
-                Source(opened.outsized, weights, None, self.n_threads), opened
+                Block(opened.outsized, weights, None, self.n_threads), opened
             )
         fixed = self._fixed_kinds(opened)
         doubts: dict[Hashable, str] = {}
@@ -90,8 +90,8 @@ class TableReader(Reader):
         in_column_order = {key: doubts[key] for key in opened.keys if key in doubts}
         return Survey(Schema(opened.keys, opened.form, kinds, levels), in_column_order)
 
-    def _survey_in_blocks(self, source: Source, table: Table) -> Survey:
-        def survey(block: Source) -> Survey:
+    def _survey_in_blocks(self, source: Block, table: Table) -> Survey:
+        def survey(block: Block) -> Survey:
             part = open_table(block.X).renamed(table.keys)
             part.form = table.form
             return self.survey(part, block.weights)

@@ -18,7 +18,7 @@ from .._kernels.text import (
 from .._parallel import ordered_reduce, thread_count
 from .._record import Record, derived, saved
 from .._types import Array
-from .batches import Reader
+from .reader import Reader
 from .sparse import SparseRows
 
 MOST_WORDS_IN_A_TERM = 16

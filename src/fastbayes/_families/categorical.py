@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._kernels import Kernels, float64
-from .._parallel import Source, row_cost
+from .._parallel import Block, row_cost
 from .._record import Record, derived, saved
 from .._types import Array
 from .counts import log_share
@@ -39,7 +39,7 @@ class LevelCounts(Record):
         return self.sizes.min() >= 0 and sum(self.sizes.tolist()) == self.counts.shape[1]
 
     @staticmethod
-    def of(source: Source, n_labels: int, least_sizes: Array) -> "LevelCounts":
+    def of(source: Block, n_labels: int, least_sizes: Array) -> "LevelCounts":
         cost = 2 * row_cost(source.X, 1)
         sizes = source.map_reduce(_block_sizes, cost=cost, merge=lambda a, b: np.maximum(a, b))
         sizes = np.maximum(sizes, least_sizes)
@@ -47,7 +47,7 @@ class LevelCounts(Record):
         return LevelCounts.with_sizes(source, n_labels, sizes.astype(np.int64))
 
     @staticmethod
-    def with_sizes(source: Source, n_labels: int, sizes: Array) -> "LevelCounts":
+    def with_sizes(source: Block, n_labels: int, sizes: Array) -> "LevelCounts":
         """Codes from a column's size on are skipped."""
         counts = source.map_reduce(
             _block_counts,
@@ -83,11 +83,11 @@ class LevelCounts(Record):
         return np.split(table, self.starts[1:], axis=1)
 
 
-def _block_sizes(block: Source) -> Array:
+def _block_sizes(block: Block) -> Array:
     return float64.count_levels(block.X, block.weights)
 
 
-def _block_counts(block: Source, sizes: Array, n_labels: int) -> Array:
+def _block_counts(block: Block, sizes: Array, n_labels: int) -> Array:
     labels = np.zeros(block.n_rows, np.int32) if block.labels is None else block.labels
     return float64.count_codes(block.X, sizes, labels, block.weights, n_labels)
 

@@ -1,15 +1,16 @@
 """Cluster centres: the family of k-means, whose log-density is -‖x - centre‖²."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from .._data.arrays import float_dtype
 from .._kernels import Kernels, float32, float64
-from .._parallel import Source, row_cost
-from .._parallel.source import ONE_BLOCK_COST
+from .._parallel import Block, row_cost
+from .._parallel.costs import ONE_BLOCK_COST
 from .._record import derived, saved
-from .._types import FLOAT32, Array, DType, Rows, is_sparse
+from .._types import FLOAT32, Array, DType, Rows, Shaped, is_sparse
 from .model import Components, Model, within_float32
 from .rounding import can_round, frame_around, rounded, rounded_cost
 
@@ -19,17 +20,17 @@ if TYPE_CHECKING:
 _LEAST_ROUNDED_ROWS = 64  # fewer do not repay the rounding of the centres
 
 
-def suits_rounding(X: Rows, k: int, least_gain: float = 1.6) -> bool:
+def suits_rounding(X: Shaped, k: int, least_gain: float = 1.6) -> bool:
     """The direct search's cost is overrated where centres are many, hence the margin."""
     return can_round(X, k) and least_gain * rounded_cost(X.shape[1], k) < _direct_cost(X, k)
 
 
-def search_cost(X: Rows, k: int) -> float:
+def search_cost(X: Shaped, k: int) -> float:
     """That of finding a row's nearest centre."""
     return rounded_cost(X.shape[1], k) if suits_rounding(X, k) else _direct_cost(X, k)
 
 
-def _direct_cost(X: Rows, k: int) -> float:
+def _direct_cost(X: Shaped, k: int) -> float:
     return row_cost(X, k) * float_dtype(X).itemsize / 8
 
 
@@ -65,7 +66,7 @@ class Centroids(Components):
             self._searches[None] = float64.SparseCentres(self.centres)
         return self._searches[None]
 
-    def kernels(self, X: Rows) -> Kernels:
+    def kernels(self, X: Shaped) -> Kernels:
         narrow = float_dtype(X) == self.centres.dtype == FLOAT32 and self.suits_float32
         return float32 if narrow else float64
 
@@ -95,25 +96,24 @@ class Centroids(Components):
         elif not self._is_filtered(X):
             self._search(X)
 
-    def cost(self, X: Rows) -> float:
+    def cost(self, X: Shaped) -> float:
         return _direct_cost(X, len(self.centres))
 
     def nearest(self, X: Rows, n_threads: int | None, out: Array | None = None) -> Array:
         """Each row's nearest centre. Ties go to the first."""
         labels = np.empty(X.shape[0], np.int32) if out is None else out
+        search: Callable[[Rows, Array], None]
         if is_sparse(X):
-            Source(X, n_threads=n_threads).fill(self._sparse_search().nearest, labels, self.cost(X))
-            return labels
-        if self._is_filtered(X):
-            Source(X, n_threads=n_threads).fill(
-                self._filter, labels, search_cost(X, len(self.centres))
-            )
-            return labels
-        centres, brief_rows = self._search(X)
-        if isinstance(X, np.ndarray) and len(X) < brief_rows:
-            centres.nearest(X, labels)
+            search, cost = self._sparse_search().nearest, self.cost(X)
+        elif self._is_filtered(X):
+            search, cost = self._filter, search_cost(X, len(self.centres))
         else:
-            Source(X, n_threads=n_threads).fill(centres.nearest, labels, self.cost(X))
+            centres, brief_rows = self._search(X)
+            if isinstance(X, np.ndarray) and len(X) < brief_rows:
+                centres.nearest(X, labels)
+                return labels
+            search, cost = centres.nearest, self.cost(X)
+        Block(X, n_threads=n_threads).fill(search, labels, cost=cost)
         return labels
 
     def _filter(self, X: Rows, labels: Array) -> None:

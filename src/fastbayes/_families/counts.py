@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._parallel import Source, row_cost
+from .._parallel import Block, row_cost
 from .._record import Record, saved
 from .._types import Array
 from .tally import new_table, regrouped, tally
@@ -16,7 +16,7 @@ class Counts(Record):
 
     @staticmethod
     def of(
-        source: Source, n_labels: int, threshold: float | None = None, track_gaps: bool = False
+        source: Block, n_labels: int, threshold: float | None = None, track_gaps: bool = False
     ) -> "Counts":
         """With a threshold, x is 1 above it and 0 otherwise."""
         return source.map_reduce(
@@ -40,9 +40,7 @@ class Counts(Record):
         return Counts(self.sums + other.sums, gaps)
 
 
-def _block_counts(
-    block: Source, n_labels: int, threshold: float | None, track_gaps: bool
-) -> Counts:
+def _block_counts(block: Block, n_labels: int, threshold: float | None, track_gaps: bool) -> Counts:
     labels, d = block.labels, block.n_columns
     assert labels is not None
     sums = new_table(n_labels, d)

@@ -8,10 +8,10 @@ import numpy as np
 
 from .._data.arrays import float_dtype
 from .._kernels import Kernels, float32, float64
-from .._parallel import Source, row_cost
-from .._parallel.source import ONE_BLOCK_COST
+from .._parallel import Block, row_cost
+from .._parallel.costs import ONE_BLOCK_COST
 from .._record import Record, derived, saved
-from .._types import FLOAT32, FLOAT64, Array, DType, Rows, is_sparse
+from .._types import FLOAT32, FLOAT64, Array, DType, Rows, Shaped, is_sparse
 
 if TYPE_CHECKING:
     from .._kernels.vector import Density, Scorer
@@ -108,7 +108,7 @@ class Model(Record, Generic[F]):
     def _plans(self) -> dict[tuple[DType, bool], Plan]:
         return {}
 
-    def plan(self, X: Rows) -> Plan:
+    def plan(self, X: Shaped) -> Plan:
         key = X.dtype, is_sparse(X)
         plan = self._plans.get(key)
         if plan is None:
@@ -130,7 +130,7 @@ class Model(Record, Generic[F]):
             self._scorers[key] = kernels.Scorer(densities, self.log_prior, self.add_prior)
         return self._scorers[key]
 
-    def cost(self, X: Rows) -> float:
+    def cost(self, X: Shaped) -> float:
         return row_cost(X, len(self.prior), self.family.operations)
 
     def evaluate(self, X: Rows, output: str, n_threads: int | None) -> Array:
@@ -145,8 +145,8 @@ class Model(Record, Generic[F]):
         if X.size < brief_size:
             n_impossible = self.family.write(scorer, output, X, out)
         else:
-            n_impossible = Source(X, n_threads=n_threads).fill(
-                partial(self.family.write, scorer, output), out, self.cost(X)
+            n_impossible = Block(X, n_threads=n_threads).fill(
+                partial(self.family.write, scorer, output), out, cost=self.cost(X)
             )
         if n_impossible and output in ("label", "probability", "log_probability"):
             warnings.warn(

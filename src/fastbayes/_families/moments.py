@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._parallel import Source, row_cost
+from .._parallel import Block, Source, row_cost
 from .._record import Record, saved
 from .._types import Array
 from .tally import new_table, regrouped, tally
@@ -29,7 +29,7 @@ class Moments(Record):
             _block_moments,
             n_labels,
             skip_gaps,
-            cost=2 * row_cost(source.X, 1),
+            cost=2 * row_cost(source, 1),
             result_size=3 * n_labels * source.n_columns,
         )
 
@@ -75,7 +75,7 @@ class Moments(Record):
         return Moments(weight, origin + shift, squares)
 
 
-def _block_moments(block: Source, n_labels: int, skip_gaps: bool) -> Moments:
+def _block_moments(block: Block, n_labels: int, skip_gaps: bool) -> Moments:
     weight, mean, squares = (new_table(n_labels, block.n_columns) for _ in range(3))
     tally(
         block,

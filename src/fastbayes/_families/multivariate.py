@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels import Kernels, float64
 from .._kernels.errors import GapError
-from .._parallel import Source
+from .._parallel import Block
 from .._record import derived, saved
 from .._types import Array, Rows
 from .covariances import COVARIANCE_TYPES, CovarianceType, diagonal
@@ -113,7 +113,7 @@ class Gaussians(Components):
     def _gap_scorer(self, log_prior: Array) -> "Scorer":
         return float64.Scorer([self._marginal], log_prior)
 
-    def expect_gaps(self, log_prior: Array, block: Source, centres: Array) -> Scatter:
+    def expect_gaps(self, log_prior: Array, block: Block, centres: Array) -> Scatter:
         """The E-step's sums, in which a gap adds its conditional mean and covariance."""
         scorer, shifts = self._gap_scorer(log_prior), self.means - centres
         if self.kind.has_products:

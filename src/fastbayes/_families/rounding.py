@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._kernels import FUSED_DOTS, float32
-from .._types import Array, Rows, is_sparse
+from .._types import Array, Rows, Shaped, is_sparse
 
 if TYPE_CHECKING:
     from .._kernels.vector import Frame, RoundedCentres
@@ -16,7 +16,7 @@ _TYPICAL_LENGTH = 2**12  # in a frame, so that 16 bits resolve distances, and ho
 _WIDEST_RANGE = 1e9  # beyond it, the direct search in float32 may overflow or underflow
 
 
-def can_round(X: Rows, k: int) -> bool:
+def can_round(X: Shaped, k: int) -> bool:
     return X.shape[1] <= float32.most_rounded_columns and 1 < k < 2**24 and not is_sparse(X)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.schema import Group, Schema
 from .._data.table_encoding import Parts
-from .._parallel import Source, row_cost
+from .._parallel import Block, Source, row_cost
 from .._record import Record, saved
 from .._types import Array
 from ..family import Family
@@ -57,7 +57,7 @@ class TableStatistics(Record):
         return source.map_reduce(
             partial(_block_statistics, schema),
             n_labels,
-            cost=2 * row_cost(source.X, 1),
+            cost=2 * row_cost(source, 1),
             result_size=n_labels * n_cells + 2000 * len(schema.groups),
         )
 
@@ -117,7 +117,7 @@ def _sum(first: Any, second: Any) -> Part:
     return first + second
 
 
-def _block_statistics(schema: Schema, block: Source, n_labels: int) -> TableStatistics:
+def _block_statistics(schema: Schema, block: Block, n_labels: int) -> TableStatistics:
     assert isinstance(block.X, Parts)
     parts: list[Part] = []
     for group, matrix in zip(schema.groups, block.X.matrices, strict=True):

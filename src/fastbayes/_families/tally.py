@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._kernels import float64
-from .._parallel import Source, for_each, row_cost, thread_count
-from .._parallel.source import ONE_BLOCK_COST
+from .._parallel import Block, for_each, row_cost, thread_count
+from .._parallel.costs import ONE_BLOCK_COST
 from .._types import Array
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def regrouped(table: Array, positions: Array, n_labels: int) -> Array:
 
 
 def tally(
-    block: Source, labels: Array, n_labels: int, add: "Callable[[Tally, slice], Any]"
+    block: Block, labels: Array, n_labels: int, add: "Callable[[Tally, slice], Any]"
 ) -> list[Any]:
     """Call `add(tally, lines)` for ranges of labels that cover them all.
 
@@ -40,7 +40,7 @@ def tally(
     A line is summed in row order however the labels are split.
     """
     n_passes = 1
-    if block.sparse and block.n_rows * row_cost(block.X, 1) > ONE_BLOCK_COST:
+    if block.is_sparse and block.n_rows * row_cost(block.X, 1) > ONE_BLOCK_COST:
         n_passes = min(n_labels, 1 + n_labels * block.n_columns // _CACHED_CELLS, _MOST_PASSES)
 
     def run(ends: tuple[int, int]) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.texts import Dictionary, Tokenising, Weighting, terms_of
 from .._kernels.text import Vocabulary
-from .._parallel import Source
+from .._parallel import Block
 from .._record import Record, derived, saved
 from .._types import Array
 from .counts import Counts
@@ -55,7 +55,7 @@ class TermCounts(Record):
         return self.newest, *self.older
 
     @staticmethod
-    def of(source: Source, n_labels: int, dictionary: Dictionary, presence: bool) -> "TermCounts":
+    def of(source: Block, n_labels: int, dictionary: Dictionary, presence: bool) -> "TermCounts":
         tokenising, vocabulary, weighting = dictionary
         counts = np.zeros((n_labels, 0))
         if len(vocabulary):

@@ -1,4 +1,4 @@
-"""A source whose rows are partitions on Dask's workers. Each partition is a source in memory."""
+"""A source whose rows are partitions on Dask's workers. Each partition is a block."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -6,14 +6,14 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import dask
 import numpy as np
 
-from .._types import Array
-from .source import Memo, Result, Source, joined
+from .._types import Array, DType
+from .block import Block, Memo, Merge, Result, joined, sampled_ranks
 
 FAN_IN = 8
 
@@ -27,14 +27,14 @@ def constant(value: Any) -> Any:
     return task(getattr, dask.delayed(SimpleNamespace(it=value), uuid4().hex, traverse=False), "it")
 
 
-def tree_reduce(merge: Callable[[Result, Result], Result], results: list[Any]) -> Result:
+def tree_reduce(merge: Merge[Result], results: list[Any]) -> Result:
     while len(results) > 1:
         groups = (results[at : at + FAN_IN] for at in range(0, len(results), FAN_IN))
         results = [task(partial(_merged, merge), *group) for group in groups]
     return results[0].compute()
 
 
-def _merged(merge: Callable[[Result, Result], Result], first: Result, *others: Result) -> Result:
+def _merged(merge: Merge[Result], first: Result, *others: Result) -> Result:
     """Some merges work in place, and a task may be run again."""
     return reduce(merge, others, deepcopy(first))
 
@@ -58,26 +58,30 @@ class Weights(NamedTuple):
         return Weights(n_rows, int(np.count_nonzero(weights)), weights.sum(), weights.max())
 
 
-@dataclass(eq=False)
-class Partitions(Source):
-    """`X` has only the rows' shape, size and dtype."""
-
-    parts: Sequence[Any] = ()
-    summaries: Sequence[Weights] = ()
-    memos: Sequence[Any] = ()  # for parts that are not kept, and so cannot keep their own
-
-    is_local: ClassVar[bool] = False
+@dataclass(frozen=True)
+class Partitions:
+    parts: Sequence[Any]
+    summaries: Sequence[Weights]
+    memos: Sequence[Any]  # for parts that are not kept, and so cannot keep their own
+    n_threads: int | None
+    n_rows: int
+    n_columns: int
+    size: int
+    dtype: DType
+    is_sparse: bool
 
     @staticmethod
     def of(
         parts: list[Any], summaries: list[Weights], n_threads: int | None, keep: bool
     ) -> "Partitions":
-        parts = list(dask.persist(*parts)) if keep else parts
-        outline = task(_outline, parts[0], sum(summary.n_rows for summary in summaries)).compute()
-        memos = () if keep else [constant(Memo(lean=True)) for _ in parts]
-        return Partitions(
-            outline, n_threads=n_threads, parts=parts, summaries=summaries, memos=memos
-        )
+        parts, n = list(dask.persist(*parts)) if keep else parts, sum(it.n_rows for it in summaries)
+        memos = () if keep else [constant(Memo(is_lean=True)) for _ in parts]
+        outline = task(_outline, parts[0], n).compute()
+        return Partitions(parts, summaries, memos, n_threads, n, *outline)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.n_rows, self.n_columns
 
     @property
     def total_weight(self) -> float:
@@ -87,11 +91,11 @@ class Partitions(Source):
     def n_weighted_rows(self) -> int:
         return sum(summary.n_weighted_rows for summary in self.summaries)
 
-    def with_unit_weights(self) -> tuple[Source, float]:
+    def with_unit_weights(self) -> tuple["Partitions", float]:
         unit = max(1.0 if it.largest is None else float(it.largest) for it in self.summaries)
         return self if unit == 1 else self.mapped(partial(_divided, unit)), unit
 
-    def mapped(self, function: Callable[[Source], Source]) -> Source:
+    def mapped(self, function: Callable[[Block], Block]) -> "Partitions":
         parts = [task(function, part) for part in self.parts]
         parts = parts if self.memos else list(dask.persist(*parts))
         summaries = dask.compute(*(task(_summary, part) for part in parts))
@@ -99,13 +103,19 @@ class Partitions(Source):
             parts, [Weights(*it) for it in summaries], self.n_threads, not self.memos
         )
 
-    def subset(self, rows: Array) -> Source:
-        return self._gather(Source.subset, rows, [it.n_rows for it in self.summaries])
+    def subset(self, rows: Array) -> Block:
+        return self._gather(Block.subset, rows, [it.n_rows for it in self.summaries])
 
-    def pick(self, ranks: Array) -> Source:
-        return self._gather(Source.pick, ranks, [it.n_weighted_rows for it in self.summaries])
+    def pick(self, ranks: Array) -> Block:
+        return self._gather(Block.pick, ranks, [it.n_weighted_rows for it in self.summaries])
 
-    def _gather(self, method: Callable[..., Source], rows: Array, sizes: list[int]) -> Source:
+    def sample(self, count: int, random: np.random.RandomState) -> Block:
+        return self.pick(sampled_ranks(self.n_weighted_rows, count, random))
+
+    def if_whole(self, function: Callable[..., Any], *parameters: Any) -> None:
+        return None
+
+    def _gather(self, method: Callable[..., Block], rows: Array, sizes: list[int]) -> Block:
         order, starts = np.argsort(rows, kind="stable"), np.cumsum([0, *sizes[:-1]])
         runs = np.split(rows[order], np.searchsorted(rows[order], starts[1:]))
         asked = zip(self.parts, runs, starts, strict=True)
@@ -118,7 +128,7 @@ class Partitions(Source):
         self,
         function: Callable[..., Result],
         *parameters: Any,
-        merge: Callable[[Result, Result], Result] = operator.add,
+        merge: Merge[Result] = operator.add,
     ) -> Result:
         call, memos = constant((function, parameters)), self.memos or [None] * len(self.parts)
         pairs = zip(self.parts, memos, strict=True)
@@ -128,24 +138,23 @@ class Partitions(Source):
         self, function: Callable[..., Result], *parameters: Any, **options: Any
     ) -> Result:
         merge = options.get("merge", operator.add)
-        return self.apply(partial(Source.map_reduce, **options), function, *parameters, merge=merge)
+        return self.apply(partial(Block.map_reduce, **options), function, *parameters, merge=merge)
 
 
-def _apply(call: tuple[Callable[..., Result], tuple[Any, ...]], part: Source, memo: Any) -> Result:
+def _apply(call: tuple[Callable[..., Result], tuple[Any, ...]], part: Block, memo: Any) -> Result:
     function, parameters = call
     return function(part if memo is None else replace(part, memo=memo), *parameters)
 
 
-def _outline(part: Source, n_rows: int) -> Any:
-    size, sparse = part.X.size * n_rows // part.n_rows, {"indptr": None} if part.sparse else {}
-    return SimpleNamespace(shape=(n_rows, part.n_columns), size=size, dtype=part.X.dtype, **sparse)
+def _outline(part: Block, n_rows: int) -> tuple[int, int, DType, bool]:
+    return part.n_columns, part.size * n_rows // part.n_rows, part.dtype, part.is_sparse
 
 
-def _summary(part: Source) -> Weights:
+def _summary(part: Block) -> Weights:
     return Weights.of(part.n_rows, part.weights)
 
 
-def _divided(unit: float, part: Source) -> Source:
+def _divided(unit: float, part: Block) -> Block:
     return replace(
         part, weights=(np.ones(part.n_rows) if part.weights is None else part.weights) / unit
     )

@@ -16,7 +16,7 @@ from .._families.model import Model
 from .._families.moments import Moments
 from .._families.multivariate import Gaussians
 from .._families.table import TableComponents
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array
 from ..mixture._gaussian_starts import Starts
 from ..mixture._gaussian_steps import Data, GaussianSteps
@@ -38,7 +38,7 @@ def default_ensemble(
     cells: Array, schema: Schema, rate: float, random: np.random.RandomState, n_threads: int | None
 ) -> Ensemble:
     words = is_categorical(schema)
-    moments = Moments.of(Source(cells, n_threads=n_threads), 1, skip_gaps=True)
+    moments = Moments.of(Block(cells, n_threads=n_threads), 1, skip_gaps=True)
     varies = moments.variance[0] > 0
     constants = np.where(words | varies | (moments.weight[0] == 0), np.nan, moments.mean[0])
     columns = np.flatnonzero(varies & ~words)
@@ -57,7 +57,7 @@ def _gaussians(
     numbers: Array, rate: float, random: np.random.RandomState, n_threads: int | None
 ) -> list[Model[Gaussians]]:
     n, d = numbers.shape
-    data = Data.of(Source(numbers, n_threads=n_threads), standardize=True)
+    data = Data.of(Block(numbers, n_threads=n_threads), standardize=True)
     kind = "full" if d <= WIDEST_FULL_COVARIANCE else "diag"
     largest = min(n // ROWS_PER_GAUSSIAN, MOST_COVARIANCE_CELLS // d ** (1 + (kind == "full")))
     members = [member for member in GAUSSIAN_MEMBERS if member[0] <= largest] or [(1, 0.05)]
@@ -80,7 +80,7 @@ def _gaussians(
 def _tables(
     cells: Array, schema: Schema, rate: float, random: np.random.RandomState, n_threads: int | None
 ) -> list[Model[TableComponents]]:
-    source = Source(to_parts(cells, schema), n_threads=n_threads)
+    source = Block(to_parts(cells, schema), n_threads=n_threads)
     steps = TableSteps(source, schema, Smoothing(ALPHA, None, 0.01), random)
     models = []
     for size in TABLE_SIZES:

@@ -7,14 +7,15 @@ from sklearn.base import OutlierMixin, clone
 
 from .._arguments import BOOLEAN, NONE, SEED, Rule
 from .._data.arrays import Columns
-from .._data.batches import Batch, read_batch
+from .._data.batches import read_batch
+from .._data.reader import Batch
 from .._data.schema import Schema
 from .._data.table_encoding import Parts, encode_table, matched, read_table
 from .._data.table_reader import TableReader
 from .._data.tables import as_batch, open_table
 from .._estimator import Estimator, FittedAttribute
 from .._lazy import lazy_on_dask
-from .._parallel import Source
+from .._parallel import Block, Source
 from .._random import generator_for
 from .._types import Array, Seed
 from ..mixture import GaussianMixture, Mixture
@@ -166,16 +167,14 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
                 message = f"X lacks {known - given}, which count as gaps, but has {given - known}."
                 warnings.warn(message, stacklevel=4)
         rows = read_table(table, schema, type(self).__name__, self.n_threads)
-        source = Source(rows, n_threads=self.n_threads).with_state(out=np.empty(rows.shape[0]))
+        parts = Block(rows, n_threads=self.n_threads).map_reduce(
+            lambda block: [state.judge(to_cells(block.X, schema), output, block.n_threads)],
+            cost=state.ensemble.cost(rows),
+            exact=True,
+        )
+        return np.concatenate(parts)
 
-        def judge(block: Source) -> int:
-            block.state["out"][:] = state.judge(to_cells(block.X, schema), output, block.n_threads)
-            return 0
-
-        source.map_reduce(judge, cost=state.ensemble.cost(rows), exact=True)
-        return source.state["out"]
-
-    def _split(self, source: Source, random: np.random.RandomState) -> tuple[Source, Source]:
+    def _split(self, source: Source, random: np.random.RandomState) -> tuple[Block, Block]:
         n, needed = source.n_rows, rows_to_hold_out(self.false_alarm_rate)
         if n < 3:
             raise ValueError(f"X has {n} sample(s), but a detector needs at least 3.")
@@ -190,7 +189,7 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
                 stacklevel=3,
             )
         n_training = n - n_held_out
-        is_in_memory = isinstance(source.X, Parts)
+        is_in_memory = source.if_whole(lambda it: isinstance(it.X, Parts))
         if self.estimator is None or not is_in_memory:
             n_training = min(
                 n_training, max(_TRAINING_VALUES // source.n_columns, _LEAST_TRAINING_ROWS)
@@ -215,7 +214,7 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
         estimator._check_arguments()
         no_constants = np.full(d, np.nan)
         if isinstance(estimator, Mixture):
-            source = Source(to_parts(cells, schema), n_threads=estimator.n_threads)
+            source = Block(to_parts(cells, schema), n_threads=estimator.n_threads)
             model = with_unseen_as_evidence(estimator._fitted_to(Batch(source, schema, None)).model)
             return Ensemble(schema, (), np.arange(0), (model,), no_constants, 0.0)
         if (words := is_categorical(schema)).any():
@@ -223,7 +222,7 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
                 f"Column {keys_of(schema)[words.argmax()]!r} is categorical, but GaussianMixture "
                 "takes only numbers. Use Mixture, or the default."
             )
-        source = Source(cells, n_threads=estimator.n_threads)
+        source = Block(cells, n_threads=estimator.n_threads)
         model = estimator._fitted_to(Batch(source, Columns(d), None)).model
         return Ensemble(schema, (model,), np.arange(d), (), no_constants, 0.0)
 

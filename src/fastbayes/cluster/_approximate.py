@@ -13,8 +13,8 @@ import numpy as np
 from .._families.centroids import search_cost, suits_rounding
 from .._families.moments import ratio
 from .._families.rounding import frame_around
-from .._parallel import Source
-from .._parallel.source import ONE_BLOCK_COST
+from .._parallel import Block, Source
+from .._parallel.costs import ONE_BLOCK_COST
 from .._progress import progress_bar
 from .._types import FLOAT32, Array, DType
 from ._batches import Axes, BatchSums, Strata, batch_sums, in_place, kernels_of, working_dtype
@@ -34,7 +34,7 @@ _REGROUPING = 3  # steps
 def is_worthwhile(source: Source, k: int) -> bool:
     """On small input the exact fit is about as quick, and batches would be too small."""
     n = source.n_weighted_rows
-    return n > _FEW_ROWS and n * search_cost(source.X, k) > ONE_BLOCK_COST
+    return n > _FEW_ROWS and n * search_cost(source, k) > ONE_BLOCK_COST
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Schedule:
     def of(source: Source, k: int, n_passes: float) -> "Schedule":
         """More rows go equally to more steps and to larger batches. Narrow rows settle slowly,
         and get more steps. A step sweeps all centres, so its batch must hold more values."""
-        n, width = source.n_weighted_rows, max(source.X.size / source.n_rows, 1)
+        n, width = source.n_weighted_rows, max(source.size / source.n_rows, 1)
         size = 0.24 * sqrt(n * n_passes * k * min(source.n_columns / 64, 1))
         size = max(size, 1.8 * k * source.n_columns / width, n * n_passes / _MOST_STEPS)
         size = min(size, n * n_passes / _FEWEST_STEPS, max(_LARGEST_BATCH / width, 16 * k))
@@ -110,7 +110,7 @@ def _descend(
     k, run, seed = len(centres), new_run(), random.randint(2**31)
     running = RunningCentres(centres, None, unit, _precision(source, centres))
     # Only the rounded search reads batches in place and applies the noise factors.
-    frame = frame_around(centres) if suits_rounding(source.X, k, 0.8) else None
+    frame = frame_around(centres) if suits_rounding(source, k, 0.8) else None
     districts, revival = Districts.among(centres) if frame else None, Revival(running)
     last_pulls, last_weights = np.zeros(running.means.shape, running.means.dtype), np.zeros(k)
     with progress_bar(*progress, schedule.n_steps, "cost") as report:
@@ -140,12 +140,12 @@ def _descend(
 
 def _precision(source: Source, centres: Array) -> DType:
     """Rows that float32 holds exactly cost no more than float32 rows."""
-    is_narrow = np.can_cast(source.X.dtype, FLOAT32)
+    is_narrow = np.can_cast(source.dtype, FLOAT32)
     return working_dtype(source, centres, FLOAT32 if is_narrow else centres.dtype)
 
 
 def _step_sums(
-    part: Source,
+    part: Block,
     draw: tuple[bytes, int, int, int],
     search: RoughSearch,
     means: Array,
@@ -153,10 +153,11 @@ def _step_sums(
 ) -> BatchSums:
     """Each partition gives the same share of its rows."""
     run, seed, steps_per_pass, step = draw
-    if part.memo.get("strata", (None,))[0] != run:
-        n = part.n_weighted_rows
-        part.memo["strata"] = run, Strata(n, ceil(n / steps_per_pass), [seed, part.position])
-    ranks = part.memo["strata"][1].ranks(step / steps_per_pass)
+    n = part.n_weighted_rows
+    strata = part.memo.take(Strata, run)
+    strata = strata or Strata(n, ceil(n / steps_per_pass), [seed, part.position])
+    part.memo.leave(strata, run)
+    ranks = strata.ranks(step / steps_per_pass)
     if not len(ranks):
         return BatchSums(0 * means, axes and 0 * means, *np.zeros((4, len(means))))
     batch = in_place(part, ranks) if search.frame else part.pick(ranks)

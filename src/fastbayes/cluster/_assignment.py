@@ -9,7 +9,7 @@ from .._data.chunked import is_resident
 from .._data.views import stored
 from .._families.centroids import Centroids
 from .._kernels import float64
-from .._parallel import Source, row_cost
+from .._parallel import Block, row_cost
 from .._types import Array
 from ._course import Clustering, Course
 from ._sums import Sums
@@ -24,8 +24,8 @@ class Ledger(NamedTuple):
 
 
 class Assignment:
-    def __init__(self, source: Source, centroids: Centroids, ledger: Ledger) -> None:
-        self.source = Source(source.X, source.weights, None, source.n_threads)
+    def __init__(self, source: Block, centroids: Centroids, ledger: Ledger) -> None:
+        self.source = Block(source.X, source.weights, None, source.n_threads)
         self.k, (summed, self.totals, self.turnover) = len(centroids.centres), ledger
         self.summed = np.full(source.n_rows, -1, np.int32) if summed is None else summed
         self.labels = np.zeros(source.n_rows, np.int32)
@@ -64,19 +64,20 @@ class Assignment:
         """Brings `before` up to date. About `share` of the rows are expected to move."""
         source, k = self.source, self.k
 
-        def move(block: Source) -> Sums:
-            moves = Sums.of(block, block.state["labels"], block.state["before"], k)
-            block.state["before"][:] = block.state["labels"]
+        def move(block: Block, labels: Array, before: Array) -> Sums:
+            moves = Sums.of(block, labels, before, k)
+            before[:] = labels
             return moves
 
-        return source.with_state(labels=self.row_labels(), before=before).map_reduce(
+        return source.map_reduce(
             move,
             cost=0.2 + share * 4 * row_cost(source.X, 1),
             result_size=2 * k * source.n_columns,
             merge=Sums.__iadd__,
+            beside=[self.row_labels(), before],
         )
 
 
-def has_room(source: Source) -> bool:
+def has_room(source: Block) -> bool:
     """Whether an algorithm may keep as many bytes as the rows take."""
-    return is_resident(stored(source.X)) and "lean" not in source.memo
+    return is_resident(stored(source.X)) and not source.memo.is_lean

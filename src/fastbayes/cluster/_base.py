@@ -31,7 +31,7 @@ from .._estimator import Estimator, FittedAttribute
 from .._families.centroids import Centroids, SoftCentroids
 from .._families.model import Model
 from .._lazy import lazy_on_dask, result_dtype
-from .._parallel import Source
+from .._parallel import Block, Source
 from .._record import Record, derived, saved
 from .._types import FLOAT32, Array, Rows, Seed
 from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
@@ -193,7 +193,8 @@ class BaseKMeans(
             self._check_arguments()
             source, columns, idle = self._source(X, sample_weight, None)
             check_enough_rows(source, self.n_clusters, "n_clusters", bool(idle))
-            (run, more), cosine = self._cluster(with_repeats_noted(source)), self.metric == "cosine"
+            source = source.if_whole(with_repeats_noted) or source
+            (run, more), cosine = self._cluster(source), self.metric == "cosine"
             if (found := np.count_nonzero(run.weights)) < self.n_clusters and "beta" not in more:
                 warnings.warn(
                     f"Only {found} of the {self.n_clusters} clusters have rows. X may have too "
@@ -242,9 +243,8 @@ class BaseKMeans(
             centres = draw(source, self.n_clusters, random)
         else:
             if callable(centres):
-                X: Any = np.asarray(source.X) if is_resident(stored(source.X)) else source.X
-                if not isinstance(X, np.ndarray | SparseRows):
-                    X = source.sample(100 * self.n_clusters, random).X
+                X: Any = source.if_whole(_resident_rows)
+                X = source.sample(100 * self.n_clusters, random).X if X is None else X
                 X = X.to_scipy() if isinstance(X, SparseRows) else X
                 centres = centres(X, self.n_clusters, random_state=random)
             centres = centres.toarray() if issparse(centres) else centres
@@ -252,10 +252,15 @@ class BaseKMeans(
             if self.metric == "cosine" and not centres.any(axis=1).all():
                 raise ValueError("With metric='cosine', no centre in init may be zero.")
             centres = unit_length(centres) if self.metric == "cosine" else centres
-        return centres.astype(float_dtype(source.X), copy=False)
+        return centres.astype(float_dtype(source), copy=False)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _resident_rows(block: Block) -> Rows | None:
+    X = np.asarray(block.X) if is_resident(stored(block.X)) else block.X
+    return X if isinstance(X, np.ndarray | SparseRows) else None

@@ -10,12 +10,12 @@ import numpy as np
 from .._data.views import ListedRows, stored
 from .._families.model import within_float32
 from .._kernels import Kernels, float32, float64
-from .._parallel import Source, for_each, row_cost, thread_count
-from .._parallel.source import DISPATCH_COST, LONGEST_BLOCK_COST
+from .._parallel import Block, Source, for_each, row_cost, thread_count
+from .._parallel.costs import DISPATCH_COST, LONGEST_BLOCK_COST
 from .._types import FLOAT32, FLOAT64, Array, DType
 
 # Gives each row's label and, if it can, its loss: what going to its second centre would cost.
-Search = Callable[[Source], tuple[Array, Array | None]]
+Search = Callable[[Block], tuple[Array, Array | None]]
 
 
 class Strata:
@@ -37,7 +37,7 @@ class Strata:
         return self.starts + (places * self.lengths).astype(np.intp)
 
 
-def in_place(source: Source, ranks: Array) -> Source:
+def in_place(source: Block, ranks: Array) -> Block:
     """`source.pick`, with no copy of rows that the kernels can read one by one."""
     X: Any = source.X
     values = stored(X)
@@ -46,11 +46,11 @@ def in_place(source: Source, ranks: Array) -> Source:
         return source.pick(ranks)
     rows = source.weighted_rows(ranks)
     weights = None if source.weights is None else source.weights[rows]
-    return Source(ListedRows(X, rows), weights, n_threads=source.n_threads)
+    return Block(ListedRows(X, rows), weights, n_threads=source.n_threads)
 
 
 def working_dtype(source: Source, centres: Array, wanted: DType) -> DType:
-    return wanted if not source.sparse and within_float32(centres) else FLOAT64
+    return wanted if not source.is_sparse and within_float32(centres) else FLOAT64
 
 
 def kernels_of(table: Array) -> Kernels:
@@ -80,7 +80,7 @@ class BatchSums(NamedTuple):
         return BatchSums(*sums)
 
 
-def batch_sums(batch: Source, search: Search, points: Array, axes: Axes | None) -> BatchSums:
+def batch_sums(batch: Block, search: Search, points: Array, axes: Axes | None) -> BatchSums:
     """Of rows in memory, about `points`. A line is summed in row order, whatever the threads."""
     (labels, losses), k, weights = search(batch), len(points), batch.weights
     pulls, turns = np.empty_like(points), None if axes is None else np.empty_like(points)

@@ -1,29 +1,34 @@
 """Skip the rows whose labels the triangle inequality settles."""
 
+from functools import partial
 from math import ceil
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from .._families.centroids import Centroids, search_cost
 from .._families.rounding import frame_around, rounded, rounded_cost
 from .._kernels import float32
-from .._parallel import Source
-from .._types import Array
+from .._parallel import Block
+from .._types import Array, Rows
 from ._assignment import Assignment, Ledger, has_room
 
 _LEAN_GROUPS = 4
 _MOST_WORK = 0.8  # as a share of the plain pass. Beyond it the bounds rest, ever longer.
 
 
-class Bounds(Assignment):
-    """Each row has an upper bound on the distance to its centre, and lower ones for the others."""
+class RowBounds(NamedTuple):
+    labels: Array
+    upper: Array  # on the distance to the row's own centre
+    lower: Array  # on those to the others
 
+
+class Bounds(Assignment):
     def __init__(
-        self, source: Source, centroids: Centroids, ledger: Ledger, upper: Array, lower: Array
+        self, source: Block, centroids: Centroids, ledger: Ledger, upper: Array, lower: Array
     ) -> None:
         super().__init__(source, centroids, ledger)
-        self.rows = self.source.with_state(labels=self.labels, upper=upper, lower=lower)
+        self.rows = RowBounds(self.labels, upper, lower)
         self.bounded: Centroids | None = None  # the centres that the bounds hold for
         self.share = 1.0  # of the plain pass's work, last time
         self.rest, self.next_rest = 0, 2
@@ -45,15 +50,11 @@ class Bounds(Assignment):
         """Returns the work, in rows searched in full, or None if this kind cannot serve."""
         raise NotImplementedError
 
-    @staticmethod
-    def of(block: Source) -> tuple[Any, ...]:
-        return block.X, block.state["labels"], block.state["upper"], block.state["lower"]
-
 
 class NeighbourhoodBounds(Bounds):
     """One lower bound for all other centres."""
 
-    def __init__(self, source: Source, centroids: Centroids, ledger: Ledger) -> None:
+    def __init__(self, source: Block, centroids: Centroids, ledger: Ledger) -> None:
         self.kernels = centroids.kernels(source.X)
         upper, lower = np.empty((2, source.n_rows), self.kernels.dtype)
         super().__init__(source, centroids, ledger, upper, lower)
@@ -63,19 +64,15 @@ class NeighbourhoodBounds(Bounds):
         if after.kernels(self.source.X) is not kernels:
             return None
         if before is None:
-            return self.rows.map_reduce(
-                lambda block: kernels.bound_rows(search, *self.of(block)), cost=cost, exact=True
-            )
+            return self.source.fill(partial(kernels.bound_rows, search), *self.rows, cost=cost)
         pruner = kernels.Neighbourhoods(search, after.centres, _drifts(before, after))
-        return self.rows.map_reduce(
-            lambda block: pruner.relabel(*self.of(block)), cost=cost, exact=True
-        )
+        return self.source.fill(pruner.relabel, *self.rows, cost=cost)
 
 
 class GroupBounds(Bounds):
     """A lower bound for each group of centres, on wide rows."""
 
-    def __init__(self, source: Source, centroids: Centroids, ledger: Ledger) -> None:
+    def __init__(self, source: Block, centroids: Centroids, ledger: Ledger) -> None:
         self.frame = frame_around(source.X)
         self.travelled = np.zeros(_group_count(source, len(centroids.centres)))
         upper = np.empty(source.n_rows, np.float32)
@@ -98,16 +95,16 @@ class GroupBounds(Bounds):
         groups = float32.Groups(table, drifts[:k], self.travelled, int(costs[2] / costs[1]))
         kernel = groups.bound_all if before is None else groups.relabel
 
-        def run(block: Source) -> Array:
-            doubtful, contested, work = kernel(*self.of(block))
-            after.decide(block.X, doubtful, contested, block.state["labels"])
+        def run(X: Rows, labels: Array, upper: Array, lower: Array) -> Array:
+            doubtful, contested, work = kernel(X, labels, upper, lower)
+            after.decide(X, doubtful, contested, labels)
             return np.array([(costs * work).sum(), len(doubtful)])
 
-        work, n_doubtful = self.rows.map_reduce(run, cost=cost, exact=True)
+        work, n_doubtful = self.source.fill(run, *self.rows, cost=cost)
         return None if 4 * n_doubtful > n else work / search_cost(self.source.X, k)
 
 
-def _group_count(source: Source, k: int) -> int:
+def _group_count(source: Block, k: int) -> int:
     """As few as make the groups as small as there is room for, in whole vectors."""
     lanes = float32.lanes
     room = (source.n_columns * min(source.X.dtype.itemsize, 4) - 4) // 2 // lanes * lanes

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._families.centroids import Centroids
 from .._kernels import Kernels
-from .._parallel import Source, for_each, thread_count
-from .._parallel.source import BLOCK_MULTIPLE, ONE_BLOCK_COST
+from .._parallel import Block, for_each, thread_count
+from .._parallel.costs import BLOCK_MULTIPLE, ONE_BLOCK_COST
 from .._types import Array
 from ._assignment import Assignment, Ledger
 from ._potentials import Potentials
@@ -24,11 +24,11 @@ _SAMPLED_ROWS = 256
 _MOST_WORK = 0.4  # as a share of the plain pass's distances
 
 
-def has_trees(source: Source, kernels: Kernels) -> bool:
-    return source.keeps(("trees", kernels))
+def has_trees(source: Block, kernels: Kernels) -> bool:
+    return source.keeps(kernels.BoxTree)
 
 
-def trees_of(source: Source, kernels: Kernels, k: int) -> "list[tuple[slice, BoxTree]]":
+def trees_of(source: Block, kernels: Kernels, k: int) -> "list[tuple[slice, BoxTree]]":
     """Each with its rows. There are none if the values are too large for boxes."""
 
     def plant(run: slice) -> "tuple[slice, BoxTree]":
@@ -44,7 +44,7 @@ def trees_of(source: Source, kernels: Kernels, k: int) -> "list[tuple[slice, Box
         trees = for_each(plant, runs, thread_count(source.n_threads))
         return trees if all(tree.is_sound for _, tree in trees) else []
 
-    return source.kept(("trees", kernels), plant_all)
+    return source.kept(kernels.BoxTree, plant_all)
 
 
 @np.errstate(all="ignore")
@@ -56,7 +56,7 @@ def _cube_around(sample: Array) -> tuple[Array, float]:
     return low - span, 4 * span
 
 
-def _on_threads(source: Source, function: Callable[..., Any], trees: Any, cost: float) -> Any:
+def _on_threads(source: Block, function: Callable[..., Any], trees: Any, cost: float) -> Any:
     """`function(run, tree)` for each."""
     if cost < ONE_BLOCK_COST:
         return [function(*pair) for pair in trees]
@@ -66,7 +66,7 @@ def _on_threads(source: Source, function: Callable[..., Any], trees: Any, cost: 
 class Boxes(Assignment):
     """Only boxes on a border between clusters are opened. Rows get their labels when asked."""
 
-    def __init__(self, source: Source, centroids: Centroids, ledger: Ledger) -> None:
+    def __init__(self, source: Block, centroids: Centroids, ledger: Ledger) -> None:
         super().__init__(source, centroids, ledger)
         self.kernels = centroids.kernels(source.X)
 
@@ -119,7 +119,7 @@ class Boxes(Assignment):
 class BoxedPotentials(Potentials):
     """A candidate meets only the boxes in which it may take a row."""
 
-    def __init__(self, source: Source, kernels: Kernels, first: int, k: int) -> None:
+    def __init__(self, source: Block, kernels: Kernels, first: int, k: int) -> None:
         trees = trees_of(source, kernels, k)
         super().__init__(source, kernels, first, k)
         self.trees = _on_threads(

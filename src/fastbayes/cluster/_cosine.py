@@ -11,7 +11,7 @@ from .._data.sparse import SparseRows
 from .._data.views import ScaledRows
 from .._families.moments import ratio
 from .._kernels import float64
-from .._parallel import Source, row_cost
+from .._parallel import Block, row_cost
 from .._types import Array, Rows
 
 
@@ -28,7 +28,7 @@ def _scaled(X: Array, n_threads: int | None) -> ScaledRows | None:
         out[:] = origin.squared_distances(rows, np.zeros(len(rows), np.int32))
         return int(rows[(out < 1e-60) | (out > 1e60)].any())
 
-    if Source(X, n_threads=n_threads).fill(measure, squares, row_cost(X, 1)):
+    if Block(X, n_threads=n_threads).fill(measure, squares, cost=row_cost(X, 1)):
         return None
     factors = ratio(np.ones(1), np.sqrt(squares)).astype(float_dtype(X))
     return ScaledRows(X, factors.astype(np.float64))
@@ -71,11 +71,11 @@ def zero_rows(X: Any, n_threads: int | None) -> Array:
     def mark(rows: Any, out: Array) -> None:
         np.equal(np.einsum("ij,ij->i", rows, rows), 0, out=out)
 
-    Source(X, n_threads=n_threads).fill(mark, out, row_cost(X, 1))
+    Block(X, n_threads=n_threads).fill(mark, out, cost=row_cost(X, 1))
     return out
 
 
-def on_the_sphere(source: Source) -> Source:
+def on_the_sphere(source: Block) -> Block:
     """With unit rows. A zero row has no direction, so it loses its weight."""
     X, weights = unit_rows(source.X, source.n_threads), source.weights
     if (zero := zero_rows(X, source.n_threads)).any():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from .._families.centroids import Centroids
 from .._kernels import Kernels
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array
 from ._assignment import Assignment, Ledger
 from ._course import Clustering, Course
@@ -15,14 +15,14 @@ if TYPE_CHECKING:
     from .._kernels.vector import HeldRows
 
 
-def _held_rows(source: Source, kernels: Kernels) -> "HeldRows":
-    return source.kept(("held rows", kernels), lambda: kernels.HeldRows(source.X, source.weights))
+def _held_rows(source: Block, kernels: Kernels) -> "HeldRows":
+    return source.kept(kernels.HeldRows, lambda: kernels.HeldRows(source.X, source.weights))
 
 
 class Held(Assignment):
     """It only leads, and so keeps no labels."""
 
-    def __init__(self, source: Source, centroids: Centroids, ledger: Ledger) -> None:
+    def __init__(self, source: Block, centroids: Centroids, ledger: Ledger) -> None:
         self.source, self.kernels = source, centroids.kernels(source.X)
 
     def lead(self, course: Course) -> Clustering | None:
@@ -42,7 +42,7 @@ class Held(Assignment):
 
 class HeldPotentials(Potentials):
     @classmethod
-    def spread(cls, source: Source, kernels: Kernels, first: int, draws: Array) -> Array:
+    def spread(cls, source: Block, kernels: Kernels, first: int, draws: Array) -> Array:
         weights = source.with_unit_weights()[0].weights
         rows = _held_rows(source, kernels).spread_rows(weights, first, draws)
         return super().spread(source, kernels, first, draws) if rows is None else rows

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from .._families.centroids import Centroids
-from .._parallel import Source
+from .._parallel import Block, Source
 from .._progress import Report
 from .._types import Array
 from ._course import Clustering, Course, new_run
@@ -23,7 +23,7 @@ def lloyd(
 ) -> Clustering:
     course = Course(Centroids(centres), max_iter, tolerance, report, unit)
     while not course.is_over:
-        if source.is_local and (outcome := Labelling.lead(source, course)):
+        if outcome := source.if_whole(Labelling.lead, course):
             return outcome
         if not course.is_over:
             course.centroids, shift, moved = lloyd_step(source, course.centroids, course.run, unit)
@@ -40,8 +40,9 @@ def lloyd_step(
 
 
 def clustering(source: Source, centroids: Centroids, n_iter: int, run: bytes = b"") -> Clustering:
-    errors, weights = source.apply(errors_of, run or new_run(), centroids)
-    return Clustering(centroids, last_labels(source), errors, weights, n_iter)
+    run = run or new_run()
+    errors, weights = source.apply(errors_of, run, centroids)
+    return Clustering(centroids, source.if_whole(last_labels, run), errors, weights, n_iter)
 
 
 def misfits(
@@ -59,4 +60,4 @@ def _refilled(source: Source, centroids: Centroids, sums: Sums, run: bytes) -> S
     worst = misfits(source, centroids, len(empty), run)
     if not worst.errors.any():  # there are fewer distinct rows than clusters
         return sums
-    return sums + Sums.of(Source(worst.rows, worst.weights), empty, worst.labels, len(sums.counts))
+    return sums + Sums.of(Block(worst.rows, worst.weights), empty, worst.labels, len(sums.counts))

@@ -13,7 +13,7 @@ from .._data.arrays import float_dtype
 from .._data.views import stored
 from .._estimator import FittedAttribute
 from .._families.centroids import Centroids, search_cost
-from .._parallel import Source
+from .._parallel import Block, Source
 from .._progress import progress_bar
 from .._random import generator_for
 from .._types import Array, Seed
@@ -186,7 +186,7 @@ class MiniBatchKMeans(BaseKMeans):
         """Once in every stretch that gives each cluster some tens of rows."""
         return n_steps % ceil(max(20 * self.n_clusters, 4000) / batch_size) == 0
 
-    def _reassign(self, running: RunningCentres, batch: Source) -> None:
+    def _reassign(self, running: RunningCentres, batch: Block) -> None:
         """No axes are kept between steps, so they are learned from this batch."""
         light = running.counts < self.reassignment_ratio * running.counts.max()
         if light.any():
@@ -197,14 +197,14 @@ class MiniBatchKMeans(BaseKMeans):
                 )
             revival.revive(light, batch.n_threads)
 
-    def _sample(self, source: Source, random: np.random.RandomState) -> Source:
+    def _sample(self, source: Source, random: np.random.RandomState) -> Block:
         size = self.init_size or 3 * self.batch_size
         if size < self.n_clusters and self.init_size:
             message = f"init_size={size} is under n_clusters, so 3 * n_clusters rows are used."
             warnings.warn(message, RuntimeWarning, stacklevel=5)
         return source.sample(3 * self.n_clusters if size < self.n_clusters else size, random)
 
-    def _best_start(self, sample: Source, random: np.random.RandomState) -> Clustering:
+    def _best_start(self, sample: Block, random: np.random.RandomState) -> Clustering:
         starts = (
             clustering(sample, Centroids(start), 0) for _, start in self._starts(sample, random)
         )
@@ -212,11 +212,11 @@ class MiniBatchKMeans(BaseKMeans):
 
 
 def _running(source: Source, centres: Array, counts: Array | None, unit: bool) -> RunningCentres:
-    wanted = np.promote_types(centres.dtype, float_dtype(source.X))
+    wanted = np.promote_types(centres.dtype, float_dtype(source))
     return RunningCentres(centres, counts, unit, working_dtype(source, centres, wanted))
 
 
-def _exact_sums(part: Source, centres: Array, means: Array) -> BatchSums:
+def _exact_sums(part: Block, centres: Array, means: Array) -> BatchSums:
     """Of any number of rows, in memory or not."""
     centroids = Centroids(centres)
     centroids.prepare(part.X)
@@ -230,14 +230,14 @@ def _exact_sums(part: Source, centres: Array, means: Array) -> BatchSums:
     )
 
 
-def _batches(source: Source, size: int, random: np.random.RandomState) -> Iterator[Source]:
+def _batches(source: Source, size: int, random: np.random.RandomState) -> Iterator[Block]:
     """Rows that are not in memory are fetched many batches at a time."""
     n = source.n_weighted_rows
     strata = Strata(n, size, random.randint(2**31))
     draws = (strata.ranks(step * size / n) for step in count())
-    if source.is_local and (source.sparse or isinstance(stored(source.X), np.ndarray)):
+    if source.if_whole(lambda it: it.is_sparse or isinstance(stored(it.X), np.ndarray)):
         yield from map(source.pick, draws)
-    n_fetched = max(min(_FETCHED_VALUES // (size * (1 + source.X.size // source.n_rows)), 256), 1)
+    n_fetched = max(min(_FETCHED_VALUES // (size * (1 + source.size // source.n_rows)), 256), 1)
     while True:
         rows = source.pick(np.concatenate(list(islice(draws, n_fetched))))
         for start in range(0, rows.n_rows, size):

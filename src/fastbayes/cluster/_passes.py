@@ -7,7 +7,7 @@ import numpy as np
 
 from .._families.centroids import Centroids
 from .._kernels import float64
-from .._parallel import Source, row_cost
+from .._parallel import Block, row_cost
 from .._types import Array
 from ._assignment import Assignment, Ledger
 from ._course import Clustering, Course
@@ -18,8 +18,8 @@ from ._sums import Sums
 class Labelling:
     """One run's labels for some rows. It takes each shortcut in turn, as long as that serves."""
 
-    def __init__(self, source: Source, run: bytes, centroids: Centroids, iterates: bool) -> None:
-        self.run, self.n_passes = run, 0
+    def __init__(self, source: Block, centroids: Centroids, iterates: bool) -> None:
+        self.n_passes = 0
         self.shortcuts = shortcuts_for(source, centroids) if iterates else []
         self.way = self._next_way(source, centroids, Ledger())
         self.centroids: Centroids | None = None  # those that the labels are for
@@ -27,7 +27,7 @@ class Labelling:
 
     @staticmethod
     def following(
-        source: Source, run: bytes, centroids: Centroids, iterates: bool = False
+        source: Block, run: bytes, centroids: Centroids, iterates: bool = False
     ) -> "Labelling":
         """That of the run, with its labels renewed for these centres."""
         own = Labelling._taken(source, run, centroids, iterates)
@@ -35,25 +35,24 @@ class Labelling:
             while not own.way.relabel(centroids):
                 own.way = own._next_way(source, centroids, own.way.ledger())
             own.centroids, own.sums, own.n_passes = centroids, None, own.n_passes + 1
-        source.memo["labelling"] = own
+        source.memo.leave(own, run)
         return own
 
     @staticmethod
-    def lead(source: Source, course: Course) -> Clustering | None:
+    def lead(source: Block, course: Course) -> Clustering | None:
         """Lets the way take any whole steps that it can, given that it has all the rows."""
         own = Labelling._taken(source, course.run, course.centroids, True)
         own.centroids = own.sums = None
         outcome = own.way.lead(course)
         if outcome is None:
-            source.memo["labelling"] = own
+            source.memo.leave(own, course.run)
         return outcome
 
     @staticmethod
-    def _taken(source: Source, run: bytes, centroids: Centroids, iterates: bool) -> "Labelling":
-        """Out of the memo, so that a pass which fails leaves nothing half done there."""
-        own: Labelling | None = source.memo.pop("labelling", None)
-        if own is None or own.run != run:
-            return Labelling(source, run, centroids, iterates)
+    def _taken(source: Block, run: bytes, centroids: Centroids, iterates: bool) -> "Labelling":
+        own = source.memo.take(Labelling, run)
+        if own is None:
+            return Labelling(source, centroids, iterates)
         if type(own.way) is Assignment and own._is_due() and iterates:
             own.way = own._next_way(source, centroids, own.way.ledger())
             own.centroids = None
@@ -62,14 +61,15 @@ class Labelling:
     def _is_due(self) -> bool:
         return bool(self.shortcuts) and self.shortcuts[0].wait <= self.n_passes
 
-    def _next_way(self, source: Source, centroids: Centroids, ledger: Ledger) -> Assignment:
+    def _next_way(self, source: Block, centroids: Centroids, ledger: Ledger) -> Assignment:
         way = self.shortcuts.pop(0).way if self._is_due() else Assignment
         return way(source, centroids, ledger)
 
 
-def last_labels(source: Source) -> Array | None:
-    """Ends a run. None if the rows are on other machines."""
-    return source.memo.pop("labelling").way.row_labels() if source.is_local else None
+def last_labels(source: Block, run: bytes) -> Array | None:
+    """Ends a run."""
+    own = source.memo.take(Labelling, run)
+    return own.way.row_labels() if own else None
 
 
 class Misfits(NamedTuple):
@@ -86,34 +86,30 @@ class Misfits(NamedTuple):
         return Misfits(*(values[worst] for values in both))
 
 
-def sums_of(source: Source, run: bytes, centroids: Centroids) -> Sums:
+def sums_of(source: Block, run: bytes, centroids: Centroids) -> Sums:
     own = Labelling.following(source, run, centroids, iterates=True)
     own.sums = own.sums or own.way.sums()
     return own.sums
 
 
-def errors_of(source: Source, run: bytes, centroids: Centroids) -> Array:
+def errors_of(source: Block, run: bytes, centroids: Centroids) -> Array:
     """For each cluster, Σ w ‖x - centre‖² and Σ w."""
     way = Labelling.following(source, run, centroids).way
 
-    def summed(block: Source) -> Array:
-        labels = block.state["labels"]
+    def summed(block: Block, labels: Array) -> Array:
         errors = centroids.squared_errors(block.X, labels)
         return float64.cluster_errors(errors, block.weights, labels, way.k)
 
-    labelled = source.with_state(labels=way.row_labels())
-    return labelled.map_reduce(summed, cost=2 * row_cost(source.X, 1))
+    return source.map_reduce(summed, cost=2 * row_cost(source.X, 1), beside=[way.row_labels()])
 
 
 def misfits_of(
-    source: Source, run: bytes, centroids: Centroids, count: int, weighted: bool
+    source: Block, run: bytes, centroids: Centroids, count: int, weighted: bool
 ) -> Misfits:
     way = Labelling.following(source, run, centroids).way
     labels = way.row_labels()
-    parts = source.with_state(labels=labels).map_reduce(
-        lambda block: [centroids.squared_errors(block.X, block.state["labels"])],
-        cost=2 * row_cost(source.X, 1),
-    )
+    cost = 2 * row_cost(source.X, 1)
+    parts = source.fill(lambda X, own: [centroids.squared_errors(X, own)], labels, cost=cost)
     errors = np.concatenate(parts)
     if source.weights is not None:
         errors = (errors * source.weights if weighted else errors)[source.weights > 0]

@@ -5,6 +5,7 @@ so far. It is summed by tile, so that a draw reads just one tile of rows.
 """
 
 from dataclasses import replace
+from functools import partial
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +15,12 @@ from .._families.centroids import Centroids
 from .._families.moments import TOO_LARGE
 from .._families.rounding import frame_around, rounded, rounded_cost
 from .._kernels import Kernels, float32
-from .._parallel import Source, for_each, row_cost, thread_count
-from .._parallel.source import BLOCK_MULTIPLE
+from .._parallel import Block, for_each, row_cost, thread_count
+from .._parallel.costs import BLOCK_MULTIPLE
 from .._types import Array
 
 if TYPE_CHECKING:
-    from .._kernels.vector import Density, Frame, RoundedCentres
+    from .._kernels.vector import Density
 
 _RUN_VALUES = 2**18  # of marked rows, that a thread takes at a time
 
@@ -27,15 +28,14 @@ _RUN_VALUES = 2**18  # of marked rows, that a thread takes at a time
 class Potentials:
     """Each step is one pass, with every distance computed."""
 
-    def __init__(self, source: Source, kernels: Kernels, first: int, k: int) -> None:
+    def __init__(self, source: Block, kernels: Kernels, first: int, k: int) -> None:
         self.closest, self.kernels = np.full(source.n_rows, np.inf, kernels.dtype), kernels
-        source, self.unit = source.with_unit_weights()
-        self.source, self.last = source.with_state(closest=self.closest), first
+        (self.source, self.unit), self.last = source.with_unit_weights(), first
         self.epsilon = float(np.finfo(kernels.dtype).eps)
         self._pass([first])
 
     @classmethod
-    def spread(cls, source: Source, kernels: Kernels, first: int, draws: Array) -> Array:
+    def spread(cls, source: Block, kernels: Kernels, first: int, draws: Array) -> Array:
         """The first row, and one more for each line of uniform draws."""
         own = cls(source, kernels, first, 1 + len(draws))
         return np.array([first, *(own.choose(own.draw(fractions)) for fractions in draws)])
@@ -48,11 +48,10 @@ class Potentials:
         source, kernels, rows = self.source, self.kernels, np.array([self.last, *candidates])
         distances = self._distances(rows)
         parts = source.map_reduce(
-            lambda block: [
-                kernels.trial_potentials(distances, block.X, block.weights, block.state["closest"])
-            ],
+            lambda it, closest: [kernels.trial_potentials(distances, it.X, it.weights, closest)],
             cost=row_cost(source.X, len(rows)) / 2,
             exact=True,
+            beside=[self.closest],
         )
         potentials = np.concatenate(parts, axis=1)
         winner = 1 + int(potentials[1:].sum(axis=1).argmin())
@@ -61,7 +60,7 @@ class Potentials:
         return self.last
 
     def _distances(self, rows: Array) -> "Density":
-        return Centroids(self.source.take(rows)).densities(self.kernels, self.source.sparse)[0]
+        return Centroids(self.source.take(rows)).densities(self.kernels, self.source.is_sparse)[0]
 
     def draw(self, fractions: Array) -> list[int]:
         """The rows at which the running potential reaches these fractions of the whole."""
@@ -100,7 +99,7 @@ class FilteredPotentials(Potentials):
     computed for those rows alone, and only for candidates that may still win.
     """
 
-    def __init__(self, source: Source, kernels: Kernels, first: int, k: int) -> None:
+    def __init__(self, source: Block, kernels: Kernels, first: int, k: int) -> None:
         super().__init__(source, kernels, first, k)
         source, (n, d), frame = self.source, source.X.shape, frame_around(source.X)
         self.allowance = 12.0 * n if frame else -1  # of distances. It grows with every step.
@@ -109,9 +108,8 @@ class FilteredPotentials(Potentials):
         self.frame = frame
         self.reaches, size = self._reaches(self.closest), ceil(n / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
         codes, notes = np.empty((size, ceil(d / 4)), np.int32), np.empty((size, 3), np.float32)
-        self.coded = replace(source, X=codes, state={"notes": notes, "reaches": self.reaches})
-        rows = source.with_state(codes=codes, notes=notes)
-        if rows.map_reduce(_round_block, frame, cost=rounded_cost(d, 0), exact=True):
+        self.coded, self.notes = replace(source, X=codes), notes
+        if source.fill(partial(float32.round_rows, frame), codes, notes, cost=rounded_cost(d, 0)):
             self.allowance = -1
 
     def choose(self, candidates: list[int]) -> int:
@@ -120,8 +118,12 @@ class FilteredPotentials(Potentials):
         if table is None:
             self.allowance = -1
             return self._pass(candidates)
-        cost = self.source.n_columns / 16
-        parts = self.coded.map_reduce(_mark_block, table, cost=cost, exact=True)
+        parts = self.coded.map_reduce(
+            lambda it, notes, reaches: [float32.mark_rows(table, it.X, notes, reaches, it.weights)],
+            cost=self.source.n_columns / 16,
+            exact=True,
+            beside=[self.notes, self.reaches],
+        )
         gains, total = sum(gains for _, gains in parts), self.tiles.sum()
         # The margins cover the rounding of the tiles' sums, and of the gains.
         margin = 8 * self.epsilon
@@ -158,12 +160,3 @@ class FilteredPotentials(Potentials):
             thread_count(source.n_threads),
         )
         return tiles, np.concatenate(lowered)
-
-
-def _round_block(block: Source, frame: "Frame") -> int:
-    return float32.round_rows(frame, block.X, block.state["codes"], block.state["notes"])
-
-
-def _mark_block(block: Source, candidates: "RoundedCentres") -> list[tuple[Array, Array]]:
-    notes, reaches = block.state["notes"], block.state["reaches"]
-    return [float32.mark_rows(candidates, block.X, notes, reaches, block.weights)]

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._families.centroids import Centroids
-from .._parallel import Source
-from .._types import Array
+from .._parallel import Block, Source
+from .._types import Array, Rows
 from ._breathing import least_useful
 from ._course import Clustering, new_run
 from ._lloyd import lloyd_step, misfits
@@ -62,27 +62,24 @@ def without_empty_clusters(source: Source, centroids: Centroids, run: bytes = b"
         centroids = moved
         if errors.sum() >= cost:
             break
-    return Clustering(centroids, last_labels(source), errors, weights, 0)
+    return Clustering(centroids, source.if_whole(last_labels, run), errors, weights, 0)
 
 
 def _errors_after_moves(
-    part: Source, run: bytes, before: Centroids, after: Centroids, lines: Array
+    part: Block, run: bytes, before: Centroids, after: Centroids, lines: Array
 ) -> Array:
     """Only the rows that a moved centre had, or may take, are searched again."""
     moved = Centroids(after.centres[lines])
 
-    def relabel(block: Source) -> int:
-        X, labels = block.X, block.state["labels"]
+    def relabel(X: Rows, labels: Array) -> None:
         offers = moved.squared_errors(X, moved.nearest(X, 1))
         is_open = offers <= 1.01 * after.squared_errors(X, labels)
         (rows,) = (is_open | np.isin(labels, lines)).nonzero()
         if len(rows):
             labels[rows] = after.nearest(X[rows], 1)
-        return 0
 
-    if not part.sparse:
+    if not part.is_sparse:
         own = Labelling.following(part, run, before)
-        cost = 3 * moved.cost(part.X)
-        part.with_state(labels=own.way.row_labels()).map_reduce(relabel, cost=cost, exact=True)
+        part.fill(relabel, own.way.row_labels(), cost=3 * moved.cost(part.X))
         own.centroids = after
     return errors_of(part, run, after)

@@ -10,7 +10,7 @@ from .._data.views import ListedRows
 from .._families.centroids import Centroids
 from .._families.rounding import rounded, rounded_cost
 from .._kernels import float32
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array
 from ._sums import Sums
 
@@ -41,7 +41,7 @@ class Districts(NamedTuple):
     def regrouped(self, centres: Array, n_threads: int | None) -> "Districts":
         """One of Lloyd's iterations on the centres, with clusters of a fixed size."""
         districts = _admitted(Centroids(self.means).distances(centres, n_threads))
-        sums = Sums.of(Source(centres), districts, np.full_like(districts, -1), len(self.means))
+        sums = Sums.of(Block(centres), districts, np.full_like(districts, -1), len(self.means))
         means = sums.values[:, : centres.shape[1]] / sums.weight[:, None]
         order = np.argsort(districts, kind="stable").astype(np.int32)
         return Districts(order, means.astype(centres.dtype), self.n_visits)
@@ -54,7 +54,7 @@ class RoughSearch:
     frame: "Frame | None" = None  # without one, the rows are not rounded
     districts: Districts | None = None
 
-    def __call__(self, batch: Source) -> tuple[Array, Array]:
+    def __call__(self, batch: Block) -> tuple[Array, Array]:
         """Each row's label, and what going to its second nearest centre would cost."""
         if len(self.centres) == 1:
             return np.zeros(batch.n_rows, np.int32), np.zeros(batch.n_rows)
@@ -66,7 +66,7 @@ class RoughSearch:
             found = _joined(batch, self._direct, centroids, cost=centroids.cost(batch.X))
         return found[0], np.maximum(found[2] - found[1], 0)
 
-    def _rounded(self, batch: Source, frame: "Frame") -> list[Array] | None:
+    def _rounded(self, batch: Block, frame: "Frame") -> list[Array] | None:
         k, d = self.centres.shape
         order, means, n_visits = self.districts or (None, None, 0)
         table = rounded(frame, self.centres, self.factors, order)
@@ -89,7 +89,7 @@ class RoughSearch:
         return labels, *np.square([first, second], dtype=np.float64)
 
 
-def losses_of(part: Source, search: RoughSearch) -> Array:
+def losses_of(part: Block, search: RoughSearch) -> Array:
     """What each centre's rows would add to the cost by going to their second nearest."""
     k, run_length = (
         len(search.centres),
@@ -103,7 +103,7 @@ def losses_of(part: Source, search: RoughSearch) -> Array:
     return totals
 
 
-def _joined(batch: Source, function: Any, *parameters: Any, cost: float) -> list[Array]:
+def _joined(batch: Block, function: Any, *parameters: Any, cost: float) -> list[Array]:
     parts = batch.map_reduce(lambda block: [function(block.X, *parameters)], cost=cost, exact=True)
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
 

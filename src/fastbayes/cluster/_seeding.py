@@ -11,8 +11,8 @@ from .._arguments import ARRAY, NONE, SEED, THREADS, check_arguments, integer
 from .._data.arrays import float_dtype, read_new_rows
 from .._data.weights import read_weights
 from .._families.centroids import Centroids
-from .._parallel import Source
-from .._parallel.source import joined
+from .._parallel import Block, Source
+from .._parallel.block import joined
 from .._random import generator_for
 from .._types import Array, Seed
 from ._lloyd import clustering
@@ -63,7 +63,7 @@ def kmeans_plusplus(
     """
     check_arguments("kmeans_plusplus", _RULES, locals())
     rows, _ = read_new_rows(X, "kmeans_plusplus", takes_sparse=True)
-    source = Source(rows, read_weights(sample_weight, rows.shape[0]), n_threads=n_threads)
+    source = Block(rows, read_weights(sample_weight, rows.shape[0]), n_threads=n_threads)
     check_enough_rows(source, n_clusters, "n_clusters")
     if x_squared_norms is not None and np.shape(x_squared_norms) != (source.n_rows,):
         raise ValueError(
@@ -84,20 +84,18 @@ def check_enough_rows(source: Source, least: int, name: str, drops_zeros: bool =
 
 def random_centres(source: Source, count: int, random: np.random.RandomState) -> Array:
     """Distinct rows, drawn in proportion to their weights."""
-    if not source.is_local:
-        source = source.sample(_SAMPLED_ROWS + 10 * count, random)
-    weights = np.ones(source.n_rows) if source.weights is None else source.weights
-    return source.take(random.choice(source.n_rows, count, False, weights / weights.sum()))
+    rows = source.if_whole(lambda it: it) or source.sample(_SAMPLED_ROWS + 10 * count, random)
+    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+    return rows.take(random.choice(rows.n_rows, count, False, weights / weights.sum()))
 
 
 def spread_centres(source: Source, count: int, random: np.random.RandomState) -> Array:
     """By k-means++; on other machines' rows, in three passes and not in `count`."""
-    if not source.is_local:
-        source = _importance_sample(source, count, random)
-    return source.take(spread_rows(source, count, random))
+    rows = source.if_whole(lambda it: it) or _importance_sample(source, count, random)
+    return rows.take(spread_rows(rows, count, random))
 
 
-def _importance_sample(source: Source, count: int, random: np.random.RandomState) -> Source:
+def _importance_sample(source: Source, count: int, random: np.random.RandomState) -> Block:
     """Half is drawn by weight, and half by weight times squared distance from rough centres.
 
     So small, far clusters are in it, as they would not be in a uniform sample.
@@ -106,7 +104,7 @@ def _importance_sample(source: Source, count: int, random: np.random.RandomState
     uniform = source.sample(size, random)
     if uniform.n_rows == source.n_weighted_rows:
         return uniform
-    rough = Centroids(spread_centres(uniform, count, random).astype(float_dtype(source.X)))
+    rough = Centroids(spread_centres(uniform, count, random).astype(float_dtype(source)))
     rates = (
         size / 2 / np.array([source.total_weight, clustering(source, rough, 0).inertia or np.inf])
     )
@@ -114,22 +112,22 @@ def _importance_sample(source: Source, count: int, random: np.random.RandomState
     return joined(drawn, source.n_threads)
 
 
-def _draw_by_importance(part: Source, rough: Centroids, rates: Array, seed: int) -> list[Source]:
+def _draw_by_importance(part: Block, rough: Centroids, rates: Array, seed: int) -> list[Block]:
     weights = np.ones(part.n_rows) if part.weights is None else part.weights
     errors = np.empty(part.n_rows)
     part.fill(
         lambda X, out: np.copyto(out, rough.squared_errors(X, rough.nearest(X, 1))),
         errors,
-        rough.cost(part.X),
+        cost=rough.cost(part.X),
     )
     chances = np.minimum(weights * (rates[0] + rates[1] * errors), 1)
     draws = np.random.default_rng([seed, part.position]).random(part.n_rows)
     (rows,) = (draws < chances).nonzero()
-    return [Source(part.X[rows], weights[rows] / chances[rows])]
+    return [Block(part.X[rows], weights[rows] / chances[rows])]
 
 
 def spread_rows(
-    source: Source, count: int, random: np.random.RandomState, n_trials: int | None = None
+    source: Block, count: int, random: np.random.RandomState, n_trials: int | None = None
 ) -> Array:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007).
 
@@ -142,7 +140,7 @@ def spread_rows(
     return potentials_for(source, kernels, count, n_trials).spread(source, kernels, first, draws)
 
 
-def _first_row(source: Source, random: np.random.RandomState) -> int:
+def _first_row(source: Block, random: np.random.RandomState) -> int:
     draw = random.random_sample()
     if source.weights is None:
         return int(draw * source.n_rows)

@@ -8,8 +8,8 @@ from .._data.views import stored
 from .._families.centroids import Centroids, search_cost, suits_rounding
 from .._families.rounding import can_round
 from .._kernels import Kernels
-from .._parallel import Source, row_cost
-from .._parallel.source import LARGEST_BLOCK, ONE_BLOCK_COST
+from .._parallel import Block, row_cost
+from .._parallel.costs import LARGEST_BLOCK, ONE_BLOCK_COST
 from ._assignment import Assignment, has_room
 from ._bounds import GroupBounds, NeighbourhoodBounds
 from ._boxes import BoxedPotentials, Boxes, has_trees
@@ -37,10 +37,10 @@ class Shortcut(NamedTuple):
     wait: float  # plain passes come first, because a fit that ends soon would not repay it
 
 
-def shortcuts_for(source: Source, centroids: Centroids) -> list[Shortcut]:
+def shortcuts_for(source: Block, centroids: Centroids) -> list[Shortcut]:
     """For Lloyd's iteration, the best first. Each takes over if those before it step aside."""
     X, (k, d), kernels = source.X, centroids.centres.shape, centroids.kernels(source.X)
-    if source.sparse:
+    if source.is_sparse:
         return [Shortcut(SparseProducts, 1)] if _suits_products(source, k) else []
     ways = [Shortcut(Held, 0)] if _suits_holding(source, kernels, k, k) else []
     if k == 1 or X.size * k < _LEAST_WORK:
@@ -63,13 +63,13 @@ def shortcuts_for(source: Source, centroids: Centroids) -> list[Shortcut]:
     return ways
 
 
-def _suits_products(source: Source, k: int) -> bool:
+def _suits_products(source: Block, k: int) -> bool:
     """They must take little more memory than the rows or the centres."""
     cells = k * source.n_columns
     return cells >= _SMALL_TABLE and k * source.n_rows <= 2 * max(source.X.size, cells)
 
 
-def _suits_holding(source: Source, kernels: Kernels, k: int, centres_in_a_pass: int) -> bool:
+def _suits_holding(source: Block, kernels: Kernels, k: int, centres_in_a_pass: int) -> bool:
     X, item_size = source.X, kernels.dtype.itemsize
     if not (isinstance(stored(X), np.ndarray) and X.size <= LARGEST_BLOCK):
         return False
@@ -78,25 +78,25 @@ def _suits_holding(source: Source, kernels: Kernels, k: int, centres_in_a_pass: 
     return cost <= _HELD_COST and not _suits_boxes(source, k)
 
 
-def _suits_boxes(source: Source, k: int) -> bool:
+def _suits_boxes(source: Block, k: int) -> bool:
     n, d = source.X.shape
     is_large = n >= _BOXED_ROWS and n * k >= _BOXED_PAIRS * (2 * d - 1)
     return d <= _BOXED_WIDTH and is_large and has_room(source)
 
 
-def _suits_compacting(source: Source, k: int) -> bool:
+def _suits_compacting(source: Block, k: int) -> bool:
     X, d = source.X, source.n_columns
     # A copy of half the rows' size is worth its memory only once they have left the caches.
     pays = X.dtype.itemsize == 8 or (X.dtype.itemsize == 4 and X.size * 4 > 4 * _CACHED_BYTES)
     return pays and d > _BOXED_WIDTH and has_room(source) and can_round(X, k)
 
 
-def _suits_groups(source: Source, k: int) -> bool:
+def _suits_groups(source: Block, k: int) -> bool:
     is_wide = source.n_columns >= _GROUPED_WIDTH and k >= _FEW_CENTRES and has_room(source)
     return (is_wide and can_round(source.X, k)) or suits_rounding(source.X, k)
 
 
-def _suits_bounds(source: Source, k: int, cost: float) -> bool:
+def _suits_bounds(source: Block, k: int, cost: float) -> bool:
     """With few centres, a pass costs little more than reading the rows, best done in order."""
     X, is_brief = stored(source.X), source.n_rows * cost < 10 * ONE_BLOCK_COST
     is_scattered = isinstance(X, np.ndarray) and X.shape[1] > 4 and X.strides[1] != X.itemsize
@@ -105,10 +105,10 @@ def _suits_bounds(source: Source, k: int, cost: float) -> bool:
     return cost > _LEAST_ROW_COST
 
 
-def potentials_for(source: Source, kernels: Kernels, k: int, n_trials: int) -> type[Potentials]:
+def potentials_for(source: Block, kernels: Kernels, k: int, n_trials: int) -> type[Potentials]:
     """For k-means++."""
     X, d = source.X, source.n_columns
-    if source.sparse:
+    if source.is_sparse:
         return SparsePotentials if 8 * d >= _SMALL_TABLE else Potentials
     repays_a_copy = k >= _FEW_CENTRES or X.size <= _HELD_SEEDING
     if repays_a_copy and _suits_holding(source, kernels, k, n_trials):

@@ -12,10 +12,10 @@ from .._data.arrays import float_dtype, read_new_rows
 from .._data.labels import read_labels
 from .._families.centroids import Centroids
 from .._families.moments import TOO_LARGE, ratio
-from .._parallel import Source, for_each, row_cost, thread_count
-from .._parallel.source import BLOCK_MULTIPLE, EXACT_BLOCK_COST, LONGEST_BLOCK_COST
+from .._parallel import Block, for_each, row_cost, thread_count
+from .._parallel.costs import BLOCK_MULTIPLE, EXACT_BLOCK_COST, LONGEST_BLOCK_COST
 from .._random import generator_for
-from .._types import Array, Seed, is_dask
+from .._types import Array, Rows, Seed, is_dask
 from ._cosine import unit_rows, zero_rows
 from ._sums import Sums
 from ._survey import kernels_for, with_repeats_noted
@@ -84,7 +84,7 @@ def silhouette_samples(
     return _silhouettes(source, metric).astype(float_dtype(source.X))
 
 
-def _read(name: str, X: Any, labels: Any, n_threads: int | None, kwds: dict[str, Any]) -> Source:
+def _read(name: str, X: Any, labels: Any, n_threads: int | None, kwds: dict[str, Any]) -> Block:
     if unknown := sorted(kwds.keys() - _TUNING):
         raise TypeError(f"{name}() got an unexpected keyword argument {unknown[0]!r}.")
     if is_dask(X):
@@ -92,10 +92,10 @@ def _read(name: str, X: Any, labels: Any, n_threads: int | None, kwds: dict[str,
     rows, _ = read_new_rows(X, name, takes_sparse=True)
     if labels is None:
         raise ValueError(f"{name} needs a label for each row, but labels is None.")
-    return Source(rows, None, read_labels(labels, rows.shape[0])[1], n_threads)
+    return Block(rows, None, read_labels(labels, rows.shape[0])[1], n_threads)
 
 
-def _silhouettes(source: Source, metric: str) -> Array:
+def _silhouettes(source: Block, metric: str) -> Array:
     assert source.labels is not None
     sizes, n = np.bincount(source.labels), source.n_rows
     labels, sizes = (np.cumsum(sizes > 0, dtype=np.int32) - 1)[source.labels], sizes[sizes > 0]
@@ -111,19 +111,19 @@ def _silhouettes(source: Source, metric: str) -> Array:
     return ratio(other - own, np.maximum(own, other) * (sizes[labels] > 1))
 
 
-def _euclidean_distances(source: Source, labels: Array, sizes: Array) -> Array:
+def _euclidean_distances(source: Block, labels: Array, sizes: Array) -> Array:
     """Each row's summed distance to its own cluster, and its least mean distance to another.
 
     Runs i and j meet in wave i + j. So each meets the others in order, and is in at most one
     meeting of a wave.
     """
-    X = source.X if source.sparse else np.require(source.X[:], float_dtype(source.X), ["C"])
+    X = source.X if source.is_sparse else np.require(source.X[:], float_dtype(source.X), ["C"])
     source = with_repeats_noted(replace(source, X=X))
     n, n_threads = source.n_rows, thread_count(source.n_threads)
-    rivals = _rivals(source.with_state(labels=labels), sizes)
+    rivals = _rivals(source, labels, sizes)
     order = np.lexsort((rivals, labels))  # so that a tile's rows have few rivals between them
     silhouettes = kernels_for(source).Silhouettes(source.X, order, labels[order], rivals[order])
-    pair_cost = 0.5 + X.size / n / (20 if source.sparse else 60)
+    pair_cost = 0.5 + X.size / n / (20 if source.is_sparse else 60)
     longest = sqrt(4 * LONGEST_BLOCK_COST / pair_cost)
     length = min(max(n / 12, sqrt(EXACT_BLOCK_COST / 8 / pair_cost)), longest)
     length = ceil(length / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
@@ -136,32 +136,31 @@ def _euclidean_distances(source: Source, labels: Array, sizes: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _rivals(rows: Source, sizes: Array) -> Array:
+def _rivals(rows: Block, labels: Array, sizes: Array) -> Array:
     """For each row, a bit for each cluster that may be the nearest other one.
 
     By Jensen's inequality, the mean distance to a cluster with mean m and variance v is between
     ‖x - m‖ and √(‖x - m‖² + v).
     """
     k, rivals = len(sizes), np.full(rows.n_rows, 2**64 - 1, np.uint64)
-    if rows.sparse or not 2 < k <= 64 or rows.n_rows < _BOUNDED_ROWS * (k + 8):
+    if rows.is_sparse or not 2 < k <= 64 or rows.n_rows < _BOUNDED_ROWS * (k + 8):
         return rivals
-    means, variances = _means_and_variances(rows, sizes)
+    means, variances = _means_and_variances(rows, labels, sizes)
     slack = 1e-6 * np.linalg.norm(means.centres, axis=1).max()  # for the means' rounding
     bits = np.uint64(1) << np.arange(k, dtype=np.uint64)
 
     @np.errstate(all="ignore")
-    def mark(block: Source) -> int:
-        lower = means.distances(block.X, 1)
-        lower[np.arange(block.n_rows), block.state["labels"]] = np.inf
+    def mark(X: Rows, labels: Array, rivals: Array) -> None:
+        lower = means.distances(X, 1)
+        lower[np.arange(len(labels)), labels] = np.inf
         reach = np.sqrt((lower**2 + variances).min(axis=1, keepdims=True)) * (1 + 1e-6) + slack
-        block.state["rivals"][:] = ~((lower > reach) @ bits)
-        return 0
+        rivals[:] = ~((lower > reach) @ bits)
 
-    rows.with_state(rivals=rivals).map_reduce(mark, cost=means.cost(rows.X) + 5 * k, exact=True)
+    rows.fill(mark, labels, rivals, cost=means.cost(rows.X) + 5 * k)
     return rivals
 
 
-def _cosine_distances(source: Source, labels: Array, sizes: Array) -> Array:
+def _cosine_distances(source: Block, labels: Array, sizes: Array) -> Array:
     """The same from each cluster's mean m and variance v, on unit rows.
 
     The mean of 1 - x·y over a cluster is (‖x - m‖² + v) / 2, which does not cancel. A row of
@@ -169,41 +168,34 @@ def _cosine_distances(source: Source, labels: Array, sizes: Array) -> Array:
     """
     X = unit_rows(source.X, source.n_threads)
     zeros = zero_rows(X, source.n_threads).astype(np.float64)
-    own, other = totals = np.full((2, len(labels)), np.inf)
-    rows = Source(X, n_threads=source.n_threads, state={"own": own, "other": other, "zeros": zeros})
+    rows, totals = Block(X, n_threads=source.n_threads), np.full((2, len(labels)), np.inf)
     count = ceil(_TABLE_CELLS / source.n_columns)
     for first in range(0, len(sizes), count):
-        members = sizes[first : first + count]
         codes = np.where((labels >= first) & (labels < first + count), labels - first, -1)
-        _meet_clusters(rows.with_state(labels=codes.astype(np.int32)), members)
+        _meet_clusters(rows, codes.astype(np.int32), sizes[first : first + count], zeros, totals)
     return totals
 
 
-def _means_and_variances(rows: Source, sizes: Array) -> tuple[Centroids, Array]:
+def _means_and_variances(rows: Block, labels: Array, sizes: Array) -> tuple[Centroids, Array]:
     """Of the clusters that the labels name. The rows of other clusters have -1."""
     k, d, cost = len(sizes), rows.n_columns, 2 * row_cost(rows.X, 1)
-    sums = rows.map_reduce(
-        lambda block: Sums.of(block, block.state["labels"], np.full(block.n_rows, -1, np.int32), k),
-        cost=cost,
-        result_size=k * d,
-    )
+    none = np.full_like(labels, -1)
+    sums = rows.map_reduce(Sums.of, k, cost=cost, result_size=k * d, beside=[labels, none])
     means = Centroids(sums.values[:, :d] / sizes[:, None])
     means.prepare(rows.X)
 
-    def scatter(block: Source) -> Array:
-        labels = block.state["labels"]
+    def scatter(block: Block, labels: Array) -> Array:
         return np.bincount(labels + 1, means.squared_errors(block.X, labels.clip(0)), k + 1)[1:]
 
-    return means, rows.map_reduce(scatter, cost=cost) / sizes
+    return means, rows.map_reduce(scatter, cost=cost, beside=[labels]) / sizes
 
 
-def _meet_clusters(rows: Source, sizes: Array) -> None:
-    k, (means, variances) = len(sizes), _means_and_variances(rows, sizes)
-    variances += np.bincount(rows.state["labels"] + 1, rows.state["zeros"], k + 1)[1:] / sizes
+def _meet_clusters(rows: Block, labels: Array, sizes: Array, zeros: Array, totals: Array) -> None:
+    k, (means, variances) = len(sizes), _means_and_variances(rows, labels, sizes)
+    variances += np.bincount(labels + 1, zeros, k + 1)[1:] / sizes
 
-    def meet(block: Source) -> int:
-        labels, zeros, own, other = (block.state[it] for it in ("labels", "zeros", "own", "other"))
-        doubled = np.square(means.distances(block.X, 1))
+    def meet(X: Rows, labels: Array, zeros: Array, own: Array, other: Array) -> None:
+        doubled = np.square(means.distances(X, 1))
         doubled += variances
         (inside,) = (labels >= 0).nonzero()
         cells = inside, labels[inside]
@@ -211,6 +203,5 @@ def _meet_clusters(rows: Source, sizes: Array) -> None:
         own[inside] = (doubled[cells] + zeros[inside]) / 2 * sizes[cells[1]] - zeros[inside]
         doubled[cells] = np.inf
         np.minimum(other, (doubled.min(axis=1) + zeros) / 2, out=other)
-        return 0
 
-    rows.map_reduce(meet, cost=means.cost(rows.X) + 2 * k, exact=True)
+    rows.fill(meet, labels, zeros, *totals, cost=means.cost(rows.X) + 2 * k)

@@ -12,7 +12,7 @@ from .._families.centroids import Centroids
 from .._families.moments import TOO_LARGE, ratio
 from .._families.scatter import Scatter
 from .._lazy import lazy_on_dask
-from .._parallel import Source
+from .._parallel import Block, Source
 from .._progress import progress_bar
 from .._random import generator_for
 from .._types import Array, Seed
@@ -136,11 +136,11 @@ class SoftKMeans(BaseKMeans):
         self, source: Source, least_variance: float, state: KMeansState
     ) -> tuple[KMeansState, float]:
         centres = state.centroids.centres
-        state.soft_model.plan(source.X)  # built before threads race to
+        state.soft_model.plan(source)  # built before threads race to
         pull = source.map_reduce(
             _block_pull,
             state,
-            cost=3 * state.soft_model.cost(source.X),
+            cost=3 * state.soft_model.cost(source),
             result_size=2 * centres.size,
             merge=Pull.merge,
         )
@@ -169,7 +169,7 @@ class Pull(NamedTuple):
         return Pull(*(mine + theirs for mine, theirs in pairs))
 
 
-def _block_pull(block: Source, state: KMeansState) -> Pull:
+def _block_pull(block: Block, state: KMeansState) -> Pull:
     model, centres, X = state.soft_model, state.centroids.centres, block.X
     if not isinstance(X, SparseRows):
         kernels, scorer, _, _ = model.plan(X)

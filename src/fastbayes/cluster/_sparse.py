@@ -10,7 +10,7 @@ from .._data.arrays import float_dtype
 from .._families.centroids import Centroids
 from .._families.tally import new_table
 from .._kernels import float64
-from .._parallel import Source, row_cost
+from .._parallel import Block, row_cost
 from .._types import Array
 from ._assignment import Assignment
 from ._course import Course
@@ -72,7 +72,7 @@ class SparseProducts(Assignment):
     def _move(self, rows: Array, labels: Array, previous: Array) -> None:
         source = self.source
         changes = float64.SumChanges(source.X, source.weights, rows, labels, previous, self.k)
-        source.fill(changes.add_to, self.dots, row_cost(source.X, min(self.k, 2 * len(rows))))
+        source.fill(changes.add_to, self.dots, cost=row_cost(source.X, min(self.k, 2 * len(rows))))
         for own in labels[rows], np.where(previous[rows] < 0, self.k, previous[rows]):
             self.traffic += self._total(own, self.weights[rows] * self.lengths[rows])
 
@@ -92,16 +92,11 @@ class SparseProducts(Assignment):
         slopes = rounding * np.sqrt(norms) + _ROUNDING * spans
         slacks = (rounding + _ROUNDING * self.unit * spans**2) * norms + _ROUNDING * spans**2
         sieve = float64.SparseFilter(self.scales, norms, slopes, slacks)
-        contested = (
-            Source(self.dots, n_threads=source.n_threads)
-            .with_state(lengths=self.lengths, labels=labels)
-            .map_reduce(
-                lambda it: float64.label_by_dots(
-                    sieve, it.X, it.state["lengths"], self.rounding, it.state["labels"]
-                ),
-                cost=10 + self.k / 2,
-                exact=True,
-            )
+        contested = Block(self.dots, n_threads=source.n_threads).fill(
+            lambda dots, own, out: float64.label_by_dots(sieve, dots, own, self.rounding, out),
+            self.lengths,
+            labels,
+            cost=10 + self.k / 2,
         )
         if contested.any():
             (doubtful,), (rivals,) = (labels < 0).nonzero(), contested.nonzero()
@@ -118,12 +113,12 @@ class SparseProducts(Assignment):
         return np.bincount(labels, values, self.k)[: self.k]
 
 
-def _row_lengths(source: Source) -> Array:
+def _row_lengths(source: Block) -> Array:
     origin, squares = Centroids(np.zeros((1, source.n_columns))), np.empty(source.n_rows)
     origin.prepare(source.X)
     source.fill(
         lambda X, out: np.copyto(out, origin.squared_errors(X, np.zeros(len(out), np.int32))),
         squares,
-        row_cost(source.X, 1),
+        cost=row_cost(source.X, 1),
     )
     return np.sqrt(squares)

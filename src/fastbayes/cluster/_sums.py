@@ -8,7 +8,7 @@ import numpy as np
 from .._families.centroids import Centroids
 from .._families.moments import TOO_LARGE
 from .._families.tally import new_table, tally
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array
 from ._batches import kernels_of
 from ._cosine import unit_centres
@@ -34,7 +34,7 @@ class Sums:
         return Sums(new_table(k, d), np.zeros((k, 3)))
 
     @staticmethod
-    def of(block: Source, labels: Array, before: Array, k: int) -> "Sums":
+    def of(block: Block, labels: Array, before: Array, k: int) -> "Sums":
         sums = Sums.zeros(k, block.n_columns)
         values, flows = sums.values, sums.flows
         tally(block, labels, k, lambda rows, at: rows.move_rows(before, values[at], flows[at]))

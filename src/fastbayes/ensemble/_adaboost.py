@@ -15,7 +15,7 @@ from .._data.labels import read_labels
 from .._data.weights import read_weights
 from .._estimator import Estimator, FittedAttribute
 from .._families.model import Given, Model
-from .._parallel import Source
+from .._parallel import Block
 from .._random import generator_for
 from .._record import Record, saved
 from .._types import Array, Seed, is_sparse
@@ -165,7 +165,7 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
     def _fit_stumps(self, X: Any, y: Any, sample_weight: Any) -> AdaBoostState:
         rows, columns = read_new_rows(X, type(self).__name__, takes_sparse=True)
         classes, labels = read_labels(y, rows.shape[0])
-        source = Source(rows, read_weights(sample_weight, len(labels)), labels)
+        source = Block(rows, read_weights(sample_weight, len(labels)), labels)
         if source.n_weighted_rows < source.n_rows:
             source = source.pick(np.arange(source.n_weighted_rows))
         assert source.labels is not None

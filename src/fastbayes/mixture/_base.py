@@ -11,11 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._arguments import NON_NEGATIVE, SEED, VERBOSITY, Rule, integer, one_of
 from .._data.arrays import ArrayReader
-from .._data.batches import Batch, Reader, read_batch
+from .._data.batches import read_batch
+from .._data.reader import Batch, Reader
 from .._em import Run
 from .._estimator import Estimator, FittedAttribute, State
 from .._lazy import lazy_on_dask, result_dtype
-from .._parallel import Source
+from .._parallel import Block, Source
 from .._types import Array, Rows
 from ..cluster._seeding import check_enough_rows
 
@@ -134,6 +135,6 @@ class BaseMixture(DensityMixin, Estimator[State]):
         return tags
 
 
-def _block_total(block: Source) -> float:
+def _block_total(block: Block) -> float:
     scores, weights = np.asarray(block.X, np.float64)[:, 0], block.weights
     return float((scores if weights is None else scores[weights > 0] * weights[weights > 0]).sum())

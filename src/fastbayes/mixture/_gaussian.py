@@ -20,13 +20,14 @@ from .._arguments import (
     one_of,
 )
 from .._data.arrays import ArrayReader, Columns, float_dtype, read_rows
-from .._data.batches import Batch, read_batch
+from .._data.batches import read_batch
+from .._data.reader import Batch
 from .._em import Run
 from .._estimator import FittedAttribute
 from .._families.covariances import COVARIANCE_NAMES
 from .._families.multivariate import rows_with_gaps
 from .._lazy import lazy_on_dask
-from .._parallel import Source
+from .._parallel import Block
 from .._random import generator_for
 from .._types import Array, Rows, Seed
 from ._base import BaseMixture
@@ -213,7 +214,7 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
             out[gappy] = np.where(np.isnan(block[gappy]), means, block[gappy])
 
         out = np.empty(rows.shape, float_dtype(rows))
-        Source(rows, n_threads=self.n_threads).fill(fill, out, 10 * model.cost(rows))
+        Block(rows, n_threads=self.n_threads).fill(fill, out, cost=10 * model.cost(rows))
         return out
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:

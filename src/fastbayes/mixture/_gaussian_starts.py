@@ -11,7 +11,7 @@ from .._families.moments import Moments
 from .._families.multivariate import Gaussians, rows_with_gaps
 from .._families.scatter import Scatter
 from .._kernels import Kernels, float32, float64
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array
 from ..cluster._course import Clustering
 from ..cluster._lloyd import lloyd
@@ -31,7 +31,7 @@ class Starts:
         self.origin: Array | float = 0
         self.units = np.ones(data.source.n_columns)
         source = data.source
-        if data.has_gaps or scaled or not source.is_local:
+        if data.has_gaps or scaled or not source.if_whole(bool):
             overall = data.overall or Moments.of(source, 1, skip_gaps=True)
             if not overall.weight.all():
                 raise ValueError(f"Column {overall.weight.argmin()} of X has only NaN. Drop it.")
@@ -117,7 +117,7 @@ class Starts:
         return Model(family, np.full(len(rows), 1 / steps.n_rows), steps.single)
 
 
-def _block_labels(block: Source, narrow: bool, centres: Array, has_products: bool) -> Scatter:
+def _block_labels(block: Block, narrow: bool, centres: Array, has_products: bool) -> Scatter:
     assert block.labels is not None
     kernels = float32 if narrow else float64
     scorer = kernels.Scorer([kernels.KnownLabels(len(centres))], np.zeros(len(centres)))
@@ -126,7 +126,7 @@ def _block_labels(block: Source, narrow: bool, centres: Array, has_products: boo
 
 
 def _block_random(
-    random: np.random.RandomState, block: Source, narrow: bool, centres: Array, has_products: bool
+    random: np.random.RandomState, block: Block, narrow: bool, centres: Array, has_products: bool
 ) -> Scatter:
     kernels, k = float32 if narrow else float64, len(centres)
     scores = np.zeros((block.n_rows, k))

@@ -14,7 +14,7 @@ from .._families.moments import TOO_LARGE, Moments, ratio
 from .._families.multivariate import Gaussians, rows_with_gaps
 from .._families.scatter import Scatter
 from .._kernels import Kernels, float32, float64
-from .._parallel import Source, row_cost
+from .._parallel import Block, Source, row_cost
 from .._types import FLOAT32, Array
 
 Mixed = Model[Gaussians]
@@ -35,7 +35,7 @@ class Data(NamedTuple):
     @staticmethod
     def of(source: Source, standardize: bool) -> "Data":
         overall = Moments.of(source, 1, skip_gaps=True) if standardize else None
-        has_gaps = source.map_reduce(_block_has_gaps, cost=row_cost(source.X, 1), merge=max)
+        has_gaps = source.map_reduce(_block_has_gaps, cost=row_cost(source, 1), merge=max)
         return Data(*source.with_unit_weights(), has_gaps, overall)
 
     @property
@@ -58,13 +58,13 @@ class GaussianSteps:
         is_scaled = covariance_type == "spherical" and self.units is not None
         self.stored_type = SCALED_SPHERICAL if is_scaled else covariance_type
         self.kind = COVARIANCE_TYPES[self.stored_type]
-        self.single = float_dtype(self.source.X) == FLOAT32
+        self.single = float_dtype(self.source) == FLOAT32
         self.total_weight, self.n_rows = self.source.total_weight, self.source.n_weighted_rows
 
     def step(self, model: Mixed) -> tuple[Mixed, float]:
         """The next parameters, and the mean log-likelihood of these."""
         may_be_narrow = self.single and not self.data.has_gaps
-        kernels = model.plan(self.source.X).kernels if may_be_narrow else float64
+        kernels = model.plan(self.source).kernels if may_be_narrow else float64
         better, total = self.maximise(partial(self._expect, model), kernels, model.family.means)
         return better, total / self.total_weight
 
@@ -112,7 +112,7 @@ class GaussianSteps:
             kernels is float32,
             centres,
             self.kind.has_products,
-            cost=2 * row_cost(source.X, k, operations),
+            cost=2 * row_cost(source, k, operations),
             result_size=k * d * (d if self.kind.has_products else 2),
             merge=Scatter.merge,
         )
@@ -179,12 +179,12 @@ class GaussianSteps:
         return Gaussians.regularised(self.stored_type, mean[None], covariances, self.floor * 1e-9)
 
 
-def _block_has_gaps(block: Source) -> bool:
+def _block_has_gaps(block: Block) -> bool:
     return block.X.dtype.kind == "f" and bool(np.isnan(np.min(np.asarray(block.X))))
 
 
 def _block_posteriors(
-    model: Mixed, block: Source, narrow: bool, centres: Array, has_products: bool
+    model: Mixed, block: Block, narrow: bool, centres: Array, has_products: bool
 ) -> Scatter:
     kernels = float32 if narrow else float64
     scorer = model.scorer(kernels, False)
@@ -192,7 +192,7 @@ def _block_posteriors(
 
 
 def _block_with_gaps(
-    model: Mixed, block: Source, narrow: bool, centres: Array, has_products: bool
+    model: Mixed, block: Block, narrow: bool, centres: Array, has_products: bool
 ) -> Scatter:
     if not has_products:
         return model.family.expect_gaps(model.log_prior, block, centres)

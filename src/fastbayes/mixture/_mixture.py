@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._arguments import NON_NEGATIVE, Rule, check_arguments, integer
-from .._data.batches import Batch
+from .._data.reader import Batch
 from .._data.schema import Kind
 from .._data.table_encoding import read_table
 from .._data.table_reader import COLUMN_KINDS, TableReader
@@ -14,7 +14,7 @@ from .._display import Display
 from .._em import Run, expectation_maximisation
 from .._estimator import FittedAttribute
 from .._families.column_groups import Smoothing
-from .._parallel import Source
+from .._parallel import Block
 from .._progress import progress_bar
 from .._random import generator_for
 from .._record import Record, saved
@@ -179,7 +179,7 @@ class Mixture(BaseMixture[MixtureState]):
         return tags
 
 
-def _block_log_base(block: Source, model: Mixed) -> float:
+def _block_log_base(block: Block, model: Mixed) -> float:
     """The part of the log-likelihood that EM leaves out."""
     weights = np.ones(block.n_rows) if block.weights is None else block.weights
     return float((weights * model.family.log_base(block.X)).sum())

@@ -8,11 +8,12 @@ from sklearn.utils.validation import check_array
 
 from .._arguments import Rule
 from .._data.arrays import ArrayReader, Columns, read_rows
-from .._data.batches import Batch, read_batch
+from .._data.batches import read_batch
 from .._data.labels import check_length
+from .._data.reader import Batch
 from .._estimator import Estimator, FittedAttribute
 from .._lazy import lazy_on_dask
-from .._parallel import Source
+from .._parallel import Block
 from .._record import Record, saved
 from .._types import Array, Seed
 from ._base import BaseMixture
@@ -121,7 +122,8 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
             out[:, 0], out[:, 1] = means[:, d:], np.sqrt(variances[:, d:])
 
         out = np.empty((n, 2, width - d))
-        Source(rows, n_threads=self.n_threads).fill(condition, out, 10 * model.cost(rows) + 20 * d)
+        cost = 10 * model.cost(rows) + 20 * d
+        Block(rows, n_threads=self.n_threads).fill(condition, out, cost=cost)
         return out.reshape(n, 2, *state.target_shape)
 
     def __sklearn_tags__(self) -> Any:
@@ -140,6 +142,6 @@ def _targets(y: Any, n_rows: int) -> tuple[None, Array]:
     return None, targets
 
 
-def _side_by_side(source: Source) -> Source:
+def _side_by_side(source: Block) -> Block:
     X = np.column_stack([np.asarray(source.X[:]), np.asarray(source.labels)])
     return replace(source, X=X.astype(np.float64, copy=False), labels=None)

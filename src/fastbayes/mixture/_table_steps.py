@@ -15,7 +15,7 @@ from .._families.moments import Moments, ratio
 from .._families.table import TableComponents
 from .._families.table_statistics import Part, TableStatistics, terms
 from .._kernels import float64
-from .._parallel import Source, row_cost
+from .._parallel import Block, Source, row_cost
 from .._types import Array
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class TableSteps:
         expected = self.source.map_reduce(
             partial(_block_expected, self.overall),
             model,
-            cost=2 * row_cost(self.source.X, max(k, 8), 2),
+            cost=2 * row_cost(self.source, max(k, 8), 2),
             result_size=k * sum(map(len, self.schema.levels)) + 500 * len(self.schema.groups),
             merge=Expected.merge,
         )
@@ -126,11 +126,11 @@ def _part(whole: Part, *sums: Array) -> Part:
     return Moments(weight, whole.mean + shift, np.maximum(second - shift * first, 0))
 
 
-def _block_expected(overall: TableStatistics, block: Source, model: Mixed) -> Expected:
+def _block_expected(overall: TableStatistics, block: Block, model: Mixed) -> Expected:
     return _expect(overall, block, model.scorer(float64, False), model.family.inputs(block.X))
 
 
-def _expect(overall: TableStatistics, block: Source, scorer: "Scorer", inputs: Any) -> Expected:
+def _expect(overall: TableStatistics, block: Block, scorer: "Scorer", inputs: Any) -> Expected:
     """Numbers are summed about their overall means."""
     assert isinstance(block.X, Parts)
     k = scorer.n_components

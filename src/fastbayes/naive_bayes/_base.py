@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, clone
 
 from .._arguments import finite_array
-from .._data.batches import Batch, Reader, read_batch
+from .._data.batches import read_batch
 from .._data.labels import read_classes, read_labels
+from .._data.reader import Batch, Reader
 from .._estimator import Estimator, FittedAttribute
 from .._lazy import lazy_on_dask, result_dtype
-from .._parallel import Source
-from .._types import Array, Rows
+from .._parallel import Block
+from .._types import Array
 from ._explanation import Explanation, Terms, explanation
 from ._state import Learned, NaiveBayesState
 
@@ -34,7 +35,7 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
         """Rows to predict, as the model's `evaluate` takes them."""
         raise NotImplementedError
 
-    def _statistics(self, source: Source, n_classes: int, layout: Any) -> Any:
+    def _statistics(self, source: Block, n_classes: int, layout: Any) -> Any:
         raise NotImplementedError
 
     def _model(self, learned: Learned) -> Any:
@@ -47,7 +48,7 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
     def _terms(self, state: NaiveBayesState[Any], row: Any) -> Terms:
         raise NotImplementedError
 
-    def _prepare(self, model: Any, rows: Rows) -> None:
+    def _prepare(self, model: Any, rows: Any) -> None:
         """Build the kernels' tables, which a stream of batches leaves to the next prediction."""
         model.plan(rows)
 
@@ -70,7 +71,7 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
                 reader, X, sample_weight, self.n_threads, y, read_labels, one_pass=True
             )
             state = self._state_of(self._learned(batch))
-            self._prepare(state.model, batch.source.X)
+            self._prepare(state.model, batch.source)
             self._state = state
         return self
 
@@ -118,10 +119,10 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
 
     def _learned(self, batch: Batch) -> Learned:
         source, layout, classes = batch
-        learner = self if source.is_local else clone(self)  # the old state need not travel
+        learner = self if source.if_whole(bool) else clone(self)  # the old state need not travel
         return source.apply(learner._gather, layout, classes)
 
-    def _gather(self, source: Source, layout: Any, classes: Array) -> Learned:
+    def _gather(self, source: Block, layout: Any, classes: Array) -> Learned:
         statistics = self._statistics(source, len(classes), layout)
         return Learned.of(layout, classes, source.label_weights(len(classes)), statistics)
 

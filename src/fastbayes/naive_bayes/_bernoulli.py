@@ -7,7 +7,7 @@ from .._estimator import FittedAttribute
 from .._families.bernoulli import Bernoulli
 from .._families.counts import Counts
 from .._families.model import Model
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array
 from ._discrete import DiscreteNB
 from ._state import Learned, NaiveBayesState
@@ -60,7 +60,7 @@ class BernoulliNB(DiscreteNB):
     def _threshold(self) -> float | None:
         return None if self.binarize is None else float(self.binarize)
 
-    def _statistics(self, source: Source, n_classes: int, layout: Any) -> Counts:
+    def _statistics(self, source: Block, n_classes: int, layout: Any) -> Counts:
         return Counts.of(source, n_classes, self._threshold, track_gaps=True)
 
     def _model(self, learned: Learned) -> Model[Bernoulli]:

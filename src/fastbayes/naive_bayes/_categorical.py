@@ -7,7 +7,7 @@ from .._arguments import ARRAY, NON_NEGATIVE, NONE, Rule, integer
 from .._estimator import FittedAttribute
 from .._families.categorical import Categorical, LevelCounts
 from .._families.model import Model
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array
 from ._discrete import DiscreteNB
 from ._state import Learned, NaiveBayesState
@@ -70,7 +70,7 @@ class CategoricalNB(DiscreteNB):
         )
         self.min_categories = min_categories
 
-    def _statistics(self, source: Source, n_classes: int, layout: Any) -> LevelCounts:
+    def _statistics(self, source: Block, n_classes: int, layout: Any) -> LevelCounts:
         least = np.asarray(0 if self.min_categories is None else self.min_categories)
         if least.dtype.kind not in "iu":
             raise ValueError(f"'min_categories' should have integral type, not {least.dtype}.")

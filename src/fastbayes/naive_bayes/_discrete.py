@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._arguments import ARRAY, BOOLEAN, NON_NEGATIVE, NONE, Rule, finite_array
 from .._estimator import FittedAttribute
 from .._families.counts import Counts
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array
 from ._base import read_prior
 from ._on_arrays import ArrayNB
@@ -44,7 +44,7 @@ class DiscreteNB(ArrayNB):
         self.class_prior = class_prior
         self.n_threads = n_threads
 
-    def _statistics(self, source: Source, n_classes: int, layout: Any) -> Any:
+    def _statistics(self, source: Block, n_classes: int, layout: Any) -> Any:
         return Counts.of(source, n_classes)
 
     def _smoothing(self, learned: Learned) -> Array:

@@ -8,7 +8,7 @@ from .._estimator import FittedAttribute
 from .._families.gaussian import IndependentGaussians
 from .._families.model import Model
 from .._families.moments import Moments
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array
 from ._base import read_prior
 from ._on_arrays import ArrayNB
@@ -64,7 +64,7 @@ class GaussianNB(ArrayNB):
         self.var_smoothing = var_smoothing
         self.n_threads = n_threads
 
-    def _statistics(self, source: Source, n_classes: int, layout: Any) -> Moments:
+    def _statistics(self, source: Block, n_classes: int, layout: Any) -> Moments:
         return Moments.of(source, n_classes, skip_gaps=True)
 
     def _model(self, learned: Learned) -> Model[IndependentGaussians]:

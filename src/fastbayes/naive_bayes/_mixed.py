@@ -15,7 +15,7 @@ from .._families.column_groups import Smoothing
 from .._families.model import Model
 from .._families.table import TableComponents
 from .._families.table_statistics import TableStatistics
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array, Rows
 from ._base import NaiveBayes, chosen_prior
 from ._explanation import Terms
@@ -103,7 +103,7 @@ class MixedNB(NaiveBayes):
     def _read(self, state: NaiveBayesState[Any], X: Any) -> Rows:
         return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)
 
-    def _statistics(self, source: Source, n_classes: int, layout: Schema) -> TableStatistics:
+    def _statistics(self, source: Block, n_classes: int, layout: Schema) -> TableStatistics:
         return TableStatistics.of(source, n_classes, layout)
 
     def _model(self, learned: Learned) -> Model[TableComponents]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._data.arrays import ArrayReader, read_rows
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array, Rows
 from ._base import NaiveBayes
 from ._explanation import ABSENT, Terms
@@ -37,7 +37,7 @@ class ArrayNB(NaiveBayes):
     def _terms(self, state: NaiveBayesState[Any], row: Rows) -> Terms:
         assert state.columns is not None
         names = state.columns.names
-        values = Source(row).take(np.zeros(1, np.intp))[0]
+        values = Block(row).take(np.zeros(1, np.intp))[0]
         return counted_terms(
             state.model.family, values, np.arange(len(values)) if names is None else names
         )

@@ -32,7 +32,7 @@ from .._estimator import FittedAttribute
 from .._families.text_model import TextModel
 from .._families.words import TermCounts
 from .._kernels.text import Vocabulary
-from .._parallel import Source
+from .._parallel import Block
 from .._types import Array, Rows
 from ._base import NaiveBayes, chosen_prior
 from ._explanation import Terms
@@ -194,7 +194,7 @@ class TextNB(NaiveBayes):
     def _read(self, state: NaiveBayesState[Any], X: Any) -> list[Any]:
         return X if type(X) is list and X else as_list(X)
 
-    def _statistics(self, source: Source, n_classes: int, layout: Dictionary) -> TermCounts:
+    def _statistics(self, source: Block, n_classes: int, layout: Dictionary) -> TermCounts:
         return TermCounts.of(source, n_classes, layout, presence=self.variant == "bernoulli")
 
     def _model(self, learned: Learned) -> TextModel:

@@ -1,0 +1,53 @@
+"""What turns one form of input into rows, in memory or on Dask's workers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._parallel import Source
+from .._types import Array, Rows
+from .weights import read_weights
+
+Labelling = Callable[[Any, int], tuple[Array | None, Array]]  # (y, n_rows) -> classes, codes
+
+
+class Reader:
+    """Reads one form of input, in steps that also serve data that comes in parts.
+
+    Each part is opened and surveyed. The surveys add up, and settle into one layout: the
+    columns, the levels or the vocabulary. Each part is then encoded by that layout.
+    """
+
+    def open(self, X: Any) -> Any:
+        """X, validated. The result has `n_rows`."""
+        raise NotImplementedError
+
+    def survey(self, opened: Any, weights: Array | None) -> Any:
+        raise NotImplementedError
+
+    def settle(self, survey: Any) -> Any:
+        return survey
+
+    def encode(self, opened: Any, layout: Any) -> Rows:
+        raise NotImplementedError
+
+
+class Batch(NamedTuple):
+    source: Source
+    layout: Any
+    classes: Array | None
+
+
+def read_annotations(
+    n_rows: int,
+    y: Any,
+    sample_weight: Any,
+    labelling: Labelling | None,
+    drops_unlabelled: bool,
+    may_be_weightless: bool = True,
+) -> tuple[Array | None, Array | None, Array | None]:
+    """The classes, the labels and the weights."""
+    classes, labels = labelling(y, n_rows) if labelling else (None, None)
+    weights = read_weights(sample_weight, n_rows, may_be_weightless)
+    if drops_unlabelled and labels is not None:
+        weights = (labels >= 0) * (1.0 if weights is None else weights)
+    return classes, labels, weights
