@@ -17,8 +17,8 @@ from harness import best_seconds, duration
 from synthetic import blobs, codes
 
 import fastbayes
+from fastbayes._expectation import expect, maximise
 from fastbayes._parallel import Block
-from fastbayes.mixture._gaussian_steps import Data, GaussianSteps
 
 HERE = Path(__file__).parent
 AVX2 = ["-mavx2", "-mfma"]
@@ -56,7 +56,7 @@ def machine_limits():
 def em_step(X, k, kind):
     model = fastbayes.GaussianMixture(k, covariance_type=kind, max_iter=2, tol=1e9, random_state=0)
     start = model.set_params(init_params="random").fit(X)._state.model
-    return partial(GaussianSteps(Data.of(Block(X), False), kind, 1e-6).step, start)
+    return lambda: maximise(expect(Block(X), start))
 
 
 def kernels():

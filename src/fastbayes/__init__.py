@@ -3,6 +3,7 @@
 from ._converters import from_sklearn, to_sklearn
 from ._info import __version__, build_info
 from ._storage import load, save
+from ._tables.summary import Summary
 from .anomaly import AnomalyDetector
 from .cluster import KMeans, MiniBatchKMeans, SoftKMeans, kmeans_plusplus
 from .ensemble import AdaBoostClassifier
@@ -42,6 +43,7 @@ __all__ = [
     "MultinomialNB",
     "SemiSupervisedNB",
     "SoftKMeans",
+    "Summary",
     "TextNB",
     "__version__",
     "bayes_theorem",

@@ -1,6 +1,6 @@
 """Fitted models to and from scikit-learn's classes of the same names."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -15,6 +15,7 @@ from ._families.counts import Counts
 from ._families.moments import Moments, ratio
 from ._types import FLOAT32
 from .ensemble._conversion import boosting_from_sklearn, weak_learners_for_sklearn
+from .naive_bayes._base import estimated
 from .naive_bayes._state import Learned
 
 _BAYES = ("BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "MultinomialNB")
@@ -97,7 +98,7 @@ def _bayes_state(twin: Any, model: Any, columns: Columns) -> Any:
         statistics = LevelCounts(sizes, np.hstack(model.category_count_, dtype=np.float64))
     else:
         statistics = Counts(np.array(model.feature_count_, np.float64))
-    state = twin._state_of(Learned(columns, model.classes_.copy(), class_count, statistics))
+    state = estimated(twin, Learned(columns, model.classes_.copy(), class_count, statistics))
     if not hasattr(model, "theta_"):
         return state
     # scikit-learn takes epsilon from unweighted rows, and from the last batch alone.
@@ -111,7 +112,7 @@ def to_sklearn(model: Any) -> Any:
 
     It takes the same classes as `from_sklearn`. The result takes no gaps.
     """
-    model = model._at(model._state) if hasattr(model, "_at") else model
+    model = copy(model)
     twin, name = _twin(model, is_ours=True), type(model).__name__
     if name == "GaussianMixture":
         is_scaled = model._state.covariance_type != model.covariance_type_

@@ -3,11 +3,12 @@
 import os
 import threading
 from collections.abc import Callable
+from copy import copy
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 from weakref import WeakKeyDictionary
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
 from ._arguments import THREADS, Rule, check_arguments
@@ -112,12 +113,6 @@ class Estimator(BaseEstimator, Generic[State]):
         twin.__dict__.update(vars(self))
         return twin
 
-    def _at(self, state: State) -> Self:
-        """A twin with this state, which no other thread can change."""
-        twin = self.__copy__()
-        twin._state = state
-        return twin
-
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(vars(self))
         state = attributes.get("_state")
@@ -132,3 +127,25 @@ class Estimator(BaseEstimator, Generic[State]):
         # An argument that was added after the model was saved takes its default.
         defaults = type(self).__init__.__kwdefaults__ or {}
         self.__dict__.update(defaults | attributes, _state=state)
+
+
+E = TypeVar("E", bound=Estimator[Any])
+
+
+def checked_clone(estimator: E, n_threads: int | None) -> E:
+    """For one estimator to take another's arguments as settings. `n_threads` may override."""
+    twin = clone(estimator)
+    twin.n_threads = n_threads or twin.n_threads
+    twin._check_arguments()
+    return twin
+
+
+def with_state(estimator: E, state: Any) -> E:
+    """A twin with this state, which no other thread can change."""
+    twin = copy(estimator)
+    twin._state = state
+    return twin
+
+
+def state_of(estimator: Estimator[State]) -> State:
+    return estimator._fitted()

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from ._estimator import with_state
 from ._types import FLOAT32, FLOAT64, Array, DType, is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -35,7 +36,7 @@ def lazy_answers(estimator: Any, name: str, X: Any) -> Any:
     from ._data.dask_batches import split
     from ._parallel.partitions import constant, task
 
-    model = estimator._at(estimator._fitted())  # a later fit does not change the answers
+    model = with_state(estimator, estimator._fitted())  # a later fit does not change the answers
     model.n_threads = model.n_threads or 1
     shape, dtype = model._answer_type(name, X)
     shared, empty = constant(model), np.empty((0, *shape), dtype)

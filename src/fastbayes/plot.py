@@ -50,12 +50,7 @@ def mixture(
     state, ax = model._fitted(), _axes(ax)
     rows, at = _points(model, X), _label_columns(model, columns, ax)
     family, weights = state.model.family, state.model.prior
-    k, d = family.means.shape
-    if family.kind.has_products:
-        spreads = np.broadcast_to(family.covariances, (k, d, d))[:, at][:, :, at]
-    else:
-        variances = np.broadcast_to(family.kind.variances(family.covariances), (k, d))
-        spreads = variances[:, at, None] * np.eye(len(at))
+    spreads = family.kind.as_matrices(family.covariances, *family.means.shape)[:, at][:, :, at]
     labels = [f"component {c}: {weight:.0%}" for c, weight in enumerate(weights)]
     parts = list(zip(family.means[:, at], spreads, labels, cycle(_COLOURS), strict=False))
     if len(at) == 1:
@@ -81,7 +76,7 @@ def mixture(
                 )
             )
             ax.plot(*mean, "+", color=colour, markersize=10)
-    if k <= len(_COLOURS):
+    if len(weights) <= len(_COLOURS):
         ax.legend(frameon=False)
     return ax
 

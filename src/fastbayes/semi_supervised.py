@@ -1,6 +1,5 @@
 """Learning from a few labelled rows and many unlabelled ones."""
 
-import warnings
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -8,8 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 
@@ -18,20 +16,17 @@ from ._data.batches import read_batch
 from ._data.labels import read_some_labels
 from ._data.reader import Batch
 from ._data.weights import read_weights
-from ._em import expectation_maximisation
-from ._estimator import Estimator, FittedAttribute
-from ._families.model import Given, Model
-from ._parallel import Block, row_cost
+from ._em import expectation_maximisation, warn_unless_converged
+from ._estimator import Estimator, FittedAttribute, checked_clone, with_state
+from ._parallel import Block
 from ._progress import progress_bar
 from ._record import Record, saved
 from ._types import Array
+from ._warnings import warn
 from .naive_bayes import Explanation
-from .naive_bayes._base import NaiveBayes
-from .naive_bayes._state import Learned
+from .naive_bayes._base import NaiveBayes, learn, reader_for
 
 __all__ = ["SemiSupervisedNB"]
-
-_NEGLIGIBLE = 1e-12  # a posterior
 
 
 class SemiSupervisedState(Record):
@@ -103,46 +98,33 @@ class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSuperv
         """Learn from all rows. A label of -1, None or NaN is unknown."""
         with self._write_lock():
             self._check_arguments()
-            bayes = self._with_threads(clone(self.estimator))
-            bayes._check_arguments()
+            bayes, share = checked_clone(self.estimator, self.n_threads), self.unlabelled_weight
             source, layout, classes = read_batch(
-                bayes._reader(None, more_to_come=False),
+                reader_for(bayes),
                 X,
                 sample_weight,
                 bayes.n_threads,
                 y,
                 read_some_labels,
-                drops_unlabelled=self.unlabelled_weight == 0,
+                drops_unlabelled=share == 0,
             )
             assert classes is not None
             if not len(classes):
                 raise ValueError("y has no label: every one is -1, None or NaN.")
-            k = len(classes)
-            if k == 1:
-                message = f"y has only the class {classes[0]}, because -1 means unknown."
-                warnings.warn(message, UserWarning, stacklevel=2)
-            gather = partial(_block_learned, bayes, layout, classes, self.unlabelled_weight)
-
-            def step(model: Any) -> tuple[Any, float]:
-                learned, log_likelihood = source.map_reduce(
-                    gather,
-                    model,
-                    cost=k * row_cost(source, 1),
-                    result_size=4 * k * source.n_columns + 10**4,
-                    merge=_merge,
-                )
-                if not learned.class_count.any():
-                    raise ValueError("sample_weight is zero for every labelled row.")
-                return bayes._state_of(learned), log_likelihood / source.total_weight
-
+            if len(classes) == 1:
+                warn(f"y has only the class {classes[0]}, because -1 means unknown.")
+            labelled = source.mapped(_labelled)
+            if not labelled.n_weighted_rows:
+                raise ValueError("sample_weight is zero for every labelled row.")
+            state = learn(bayes, Batch(labelled, layout, classes))
+            rows = source if share in (0, 1) else source.mapped(partial(_weighted, share))
+            start = replace(state.model, family=state.model.family.surveyed(rows))
+            tol = self.tol * source.total_weight / rows.total_weight
             with progress_bar(self.verbose, "EM", self.max_iter, "log-likelihood") as report:
-                run = expectation_maximisation(step, step(None)[0], self.max_iter, self.tol, report)
-            if self.max_iter and not run.converged:
-                message = (
-                    f"EM did not converge in {self.max_iter} iterations. Raise max_iter or tol."
-                )
-                warnings.warn(message, ConvergenceWarning, stacklevel=2)
-            bayes._state = run.parameters
+                run = expectation_maximisation(rows, start, self.max_iter, tol, report)
+            warn_unless_converged(run)
+            weight = state.class_count if run.weight is None else run.weight
+            bayes = with_state(bayes, replace(state, class_count=weight, model=run.model))
             self._state = SemiSupervisedState(bayes, len(run.lower_bounds), run.converged)
         return self
 
@@ -175,9 +157,7 @@ class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSuperv
         return self._bayes().explain(row, versus)
 
     def _bayes(self) -> NaiveBayes:
-        return self._with_threads(self._fitted().estimator)
-
-    def _with_threads(self, bayes: NaiveBayes) -> NaiveBayes:
+        bayes = self._fitted().estimator
         if self.n_threads in (None, bayes.n_threads):
             return bayes
         return copy(bayes).set_params(n_threads=self.n_threads)
@@ -190,40 +170,12 @@ class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSuperv
         return tags
 
 
-def _merge(first: tuple[Learned, float], second: tuple[Learned, float]) -> tuple[Learned, float]:
-    return first[0] + second[0], first[1] + second[1]
-
-
-def _block_learned(
-    bayes: NaiveBayes,
-    layout: Any,
-    classes: Array,
-    unlabelled_weight: float,
-    block: Block,
-    state: Any,
-) -> tuple[Learned, float]:
-    """An unlabelled row is a row of each class, weighted by its posterior. At first it is none."""
+def _weighted(unlabelled_weight: float, block: Block) -> Block:
     assert block.labels is not None
-    k, unknown = len(classes), block.labels < 0
-    shares = (block.labels[:, None] == np.arange(k)).astype(np.float64)
-    weights = np.where(unknown, unlabelled_weight, 1.0)
-    weights *= 1 if block.weights is None else block.weights
-    log_likelihood = 0.0
-    if state is not None:
-        joint = getattr(state.model, "on_counts", state.model).evaluate(
-            block.X, "joint", block.n_threads
-        )
-        normaliser = Model(Given(k), state.model.prior, add_prior=False)
-        shares[unknown] = normaliser.evaluate(joint, "probability", 1)[unknown]
-        own = joint[np.arange(len(joint)), block.labels]
-        scores = np.where(unknown, normaliser.evaluate(joint, "log_density", 1), own)
-        log_likelihood = float((weights * np.where(np.isfinite(scores), scores, 0)).sum())
-    rows, labels = np.nonzero(shares > _NEGLIGIBLE)
-    if not len(rows):
-        rows, labels = np.zeros((2, 1), np.intp)
-    expanded = replace(
-        block.subset(rows),
-        weights=shares[rows, labels] * weights[rows],
-        labels=labels.astype(np.int32),
-    )
-    return bayes._learned(Batch(expanded, layout, classes)), log_likelihood
+    weights = np.where(block.labels < 0, unlabelled_weight, 1.0)
+    return replace(block, weights=weights if block.weights is None else weights * block.weights)
+
+
+def _labelled(block: Block) -> Block:
+    assert block.labels is not None
+    return replace(_weighted(0, block), labels=block.labels.clip(0))

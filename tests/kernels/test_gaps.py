@@ -38,7 +38,7 @@ def test_sums_over_the_values_present(float64):
         X, centres = random.normal(size=(n, d)), random.normal(size=(k, d))
         X[random.random((n, d)) < 0.2] = np.nan
         shares = random.dirichlet(np.ones(k), n)
-        totals = expect(float64, float64.GappyScatter(centres), laid_out(random, X), shares)
+        totals = expect(float64, float64.Scatter(centres, False, True), laid_out(random, X), shares)
         gaps = X[:, None] - centres
         for total, terms in zip(totals, (gaps, gaps**2, gaps * 0 + 1), strict=True):
             assert_near(float64, total, np.nansum(shares[:, :, None] * terms, axis=0))

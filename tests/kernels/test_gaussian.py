@@ -67,7 +67,7 @@ def test_scatter(kernels, full):
         weights = random.integers(3, size=n).astype(np.float64)
         scatter = kernels.Scatter(centres, full)
         scorer = kernels.Scorer([kernels.GivenScores(k)], np.zeros(k))
-        log_likelihood, weight = scorer.expect(scores, weights, [scatter], [X])
+        log_likelihood, weight, _ = scorer.expect(scores, weights, [scatter], [X])
 
         shares = softmax(scores.astype(np.float64), axis=1) * weights[:, None]
         weighted = shares[:, :, None] * gaps

@@ -1,36 +1,51 @@
 """Columns that are present or absent."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from .._kernels import Kernels
 from .._record import derived, saved
 from .._types import Array
-from .counts import Counts, log_share
-from .model import Components
+from .counts import ByCounts, Counts, log_share
+from .distribution import PENDING
 
 if TYPE_CHECKING:
     from .._kernels.vector import Density
 
 
-class Bernoulli(Components):
-    statistics: Counts = saved()
-    totals: Array = saved("class_count", "k")  # each component's weight
+class Bernoulli(ByCounts):
     alpha: Array = saved("alpha", "?d")
     threshold: float | None = saved("threshold")
+    weight: Array = saved("class_count", "k", default=PENDING)
+    statistics: Counts = saved(default=PENDING)
+
+    tracks_gaps: ClassVar[bool] = True
+
+    @property
+    def presence_threshold(self) -> float | None:
+        return self.threshold
+
+    def estimate(self, weight: Array, statistics: Counts) -> Self:
+        new = type(self)(self.alpha, self.threshold, weight, statistics)
+        if (
+            new.threshold is None
+            and (statistics.sums > new.observed + 1e-9 * weight[:, None]).any()
+        ):
+            raise ValueError("With binarize=None, X must hold values from 0 to 1.")
+        return new
 
     @derived
     def observed(self) -> Array:
         """The weight of the rows that have a value, by component and column."""
-        totals = self.totals[:, None]
+        totals = self.weight[:, None]
         if self.statistics.gaps is None:
             return totals
         return self._less_rounding(totals - self.statistics.gaps)
 
     def _less_rounding(self, difference: Array) -> Array:
         """Weights that were summed in different orders do not quite cancel."""
-        return np.where(difference > 1e-13 * self.totals[:, None], difference, 0)
+        return np.where(difference > 1e-13 * self.weight[:, None], difference, 0)
 
     @derived
     def log_present(self) -> Array:

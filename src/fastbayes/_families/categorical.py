@@ -1,20 +1,21 @@
 """Columns of category codes."""
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .._kernels import Kernels, float64
-from .._parallel import Block, row_cost
+from .._parallel import Block, Source, row_cost
 from .._record import Record, derived, saved
-from .._types import Array
+from .._types import Array, Rows
 from .counts import log_share
-from .model import Components
+from .distribution import PENDING, Collected, Distribution, Totals
 from .tally import regrouped
 
 if TYPE_CHECKING:
-    from .._kernels.vector import Density
+    from .._kernels.vector import Accumulator, Density
 
 MOST_CELLS = 2**27  # components times levels: a table of 1 GiB
 
@@ -37,14 +38,6 @@ class LevelCounts(Record):
 
     def is_sound(self) -> Any:
         return self.sizes.min() >= 0 and sum(self.sizes.tolist()) == self.counts.shape[1]
-
-    @staticmethod
-    def of(source: Block, n_labels: int, least_sizes: Array) -> "LevelCounts":
-        cost = 2 * row_cost(source.X, 1)
-        sizes = source.map_reduce(_block_sizes, cost=cost, merge=lambda a, b: np.maximum(a, b))
-        sizes = np.maximum(sizes, least_sizes)
-        check_cells(range(len(sizes)), sizes, n_labels)
-        return LevelCounts.with_sizes(source, n_labels, sizes.astype(np.int64))
 
     @staticmethod
     def with_sizes(source: Block, n_labels: int, sizes: Array) -> "LevelCounts":
@@ -92,9 +85,32 @@ def _block_counts(block: Block, sizes: Array, n_labels: int) -> Array:
     return float64.count_codes(block.X, sizes, labels, block.weights, n_labels)
 
 
-class Categorical(Components):
-    statistics: LevelCounts = saved()
-    alpha: Array = saved("alpha", "?d")  # one number, or one for each column
+class ByLevels(Distribution):
+    """Its statistics are `LevelCounts`. A subclass has `alpha`, for all columns or for each."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def statistics(self) -> LevelCounts: ...
+        @property
+        def alpha(self) -> Array | float: ...
+
+    @property
+    def sizes(self) -> Array:
+        """The levels that are counted."""
+        raise NotImplementedError
+
+    @property
+    def modelled(self) -> LevelCounts:
+        return self.statistics
+
+    def accumulators(
+        self, kernels: Kernels, X: Rows, k: int, origins: None
+    ) -> "list[tuple[Accumulator, Rows]]":
+        return [(kernels.LevelSums(self.sizes, k), X)]
+
+    def collect(self, weight: Array, totals: Totals, origins: None) -> Collected:
+        return Collected(LevelCounts(self.sizes, totals[0][0]))
 
     @property
     def operations(self) -> float:
@@ -102,20 +118,46 @@ class Categorical(Components):
 
     @derived
     def log_probabilities(self) -> Array:
-        sizes = self.statistics.sizes
-        smoothed = self.statistics.counts + np.repeat(
-            np.broadcast_to(self.alpha, sizes.shape), sizes
-        )
+        levels, sizes = self.modelled, self.modelled.sizes
+        smoothed = levels.counts + np.repeat(np.broadcast_to(self.alpha, sizes.shape), sizes)
         used = sizes > 0
-        totals = np.add.reduceat(smoothed, self.statistics.starts[used], axis=1)
+        totals = np.add.reduceat(smoothed, levels.starts[used], axis=1)
         return log_share(smoothed, np.repeat(totals, sizes[used], axis=1), np.repeat(sizes, sizes))
 
     def log_terms(self, values: Array, columns: Array | slice) -> Array:
-        known = values < self.statistics.sizes[columns]
-        terms = np.full((len(self.statistics.counts), len(values)), np.nan)
-        lines = self.statistics.starts[columns][known] + values[known].astype(np.intp)
+        known = values < self.modelled.sizes[columns]
+        terms = np.full((len(self.modelled.counts), len(values)), np.nan)
+        lines = self.modelled.starts[columns][known] + values[known].astype(np.intp)
         terms[:, known] = self.log_probabilities[:, lines]
         return terms
 
     def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
-        return [kernels.Categorical(self.statistics.sizes, self.log_probabilities)]
+        return [kernels.Categorical(self.modelled.sizes, self.log_probabilities)]
+
+
+class Categorical(ByLevels):
+    """The codes show how many levels there are."""
+
+    alpha: Array = saved("alpha", "?d")
+    statistics: LevelCounts = saved(default=PENDING)
+    least_sizes: Array | int = 0
+
+    @property
+    def sizes(self) -> Array:
+        return np.asarray(self.least_sizes)
+
+    def tally(self, block: Block, k: int, layout: Any) -> LevelCounts:
+        return LevelCounts.with_sizes(block, k, self._sizes_in(block, k))
+
+    def surveyed(self, source: Source) -> Self:
+        return replace(self, least_sizes=self._sizes_in(source, len(self.statistics.counts)))
+
+    def _sizes_in(self, source: Source, k: int) -> Array:
+        sizes = source.map_reduce(_block_sizes, cost=2 * row_cost(source, 1), merge=_larger)
+        sizes = np.maximum(sizes, self.least_sizes)
+        check_cells(range(len(sizes)), sizes, k)
+        return sizes.astype(np.int64)
+
+
+def _larger(first: Array, second: Array) -> Array:
+    return np.maximum(first, second)

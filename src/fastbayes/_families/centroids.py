@@ -11,7 +11,8 @@ from .._parallel import Block, row_cost
 from .._parallel.costs import ONE_BLOCK_COST
 from .._record import derived, saved
 from .._types import FLOAT32, Array, DType, Rows, Shaped, is_sparse
-from .model import Components, Model, within_float32
+from .distribution import Distribution, within_float32
+from .model import Model
 from .rounding import can_round, frame_around, rounded, rounded_cost
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def _direct_cost(X: Shaped, k: int) -> float:
     return row_cost(X, k) * float_dtype(X).itemsize / 8
 
 
-class Centroids(Components):
+class Centroids(Distribution):
     centres: Array = saved("centres", "kd")  # float32 or float64
 
     sparse_differs: ClassVar[bool] = True
@@ -155,25 +156,3 @@ class Centroids(Components):
         """From each row of a block to the centre that its label names."""
         search = self._sparse_search() if is_sparse(X) else self.search(X)
         return search.squared_distances(X, labels)
-
-
-class SoftCentroids(Components):
-    """Gaussians that share the variance 1 / (2 · beta)."""
-
-    centres: Array
-    beta: float
-
-    sparse_differs: ClassVar[bool] = True
-
-    @property
-    def suits_float32(self) -> bool:
-        return within_float32(self.centres) and 1e-12 < self.beta < 1e12
-
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
-        beta = min(self.beta, 1e250 / max(float(np.abs(self.centres).max()) ** 2, 1e-50))
-        terms = (
-            np.full(self.centres.shape, term) for term in (beta**0.5, np.log(beta / np.pi) / 2)
-        )
-        if sparse:
-            return [kernels.SparseGaussian(self.centres, *terms)]
-        return [kernels.DiagonalGaussian(self.centres, *terms, False)]

@@ -1,11 +1,18 @@
 """The statistics of the multinomial and Bernoulli families."""
 
+from typing import TYPE_CHECKING, Any, ClassVar
+
 import numpy as np
 
+from .._kernels import Kernels
 from .._parallel import Block, row_cost
 from .._record import Record, saved
-from .._types import Array
+from .._types import Array, Rows, is_sparse
+from .distribution import Collected, Distribution, Totals
 from .tally import new_table, regrouped, tally
+
+if TYPE_CHECKING:
+    from .._kernels.vector import Accumulator
 
 
 class Counts(Record):
@@ -50,6 +57,29 @@ def _block_counts(block: Block, n_labels: int, threshold: float | None, track_ga
     gaps = new_table(n_labels, d)
     tally(block, labels, n_labels, lambda rows, at: rows.add_counts(gaps[at], gaps=True))
     return Counts(sums[:, :d], gaps[:, :d])
+
+
+class ByCounts(Distribution):
+    """Its statistics are `Counts`."""
+
+    tracks_gaps: ClassVar[bool] = False
+
+    @property
+    def presence_threshold(self) -> float | None:
+        return None
+
+    def tally(self, block: Block, k: int, layout: Any) -> Counts:
+        return Counts.of(block, k, self.presence_threshold, self.tracks_gaps)
+
+    def accumulators(
+        self, kernels: Kernels, X: Rows, k: int, origins: None
+    ) -> "list[tuple[Accumulator, Rows]]":
+        reading = self.presence_threshold, self.tracks_gaps
+        return [(kernels.CountSums(k, X.shape[1], is_sparse(X), *reading), X)]
+
+    def collect(self, weight: Array, totals: Totals, origins: None) -> Collected:
+        sums, *gaps = totals[0]
+        return Collected(Counts(sums, gaps[0] if gaps and gaps[0].any() else None))
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -1,13 +1,19 @@
-"""The statistics of independent Gaussians."""
+"""Means and centred squares, and the families that follow from those of single columns."""
+
+from math import isnan
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from .._kernels import Kernels, float64
 from .._parallel import Block, Source, row_cost
 from .._record import Record, saved
-from .._types import Array
+from .._types import Array, Rows, is_sparse
+from .distribution import TOO_LARGE, Collected, Distribution, Totals
 from .tally import new_table, regrouped, tally
 
-TOO_LARGE = "Input X has values so large that their squares overflow. Rescale it."
+if TYPE_CHECKING:
+    from .._kernels.vector import Accumulator
 
 
 def ratio(numerator: Array, denominator: Array) -> Array:
@@ -84,3 +90,50 @@ def _block_moments(block: Block, n_labels: int, skip_gaps: bool) -> Moments:
         lambda rows, lines: rows.add_moments(weight[lines], mean[lines], squares[lines], skip_gaps),
     )
     return Moments(*(table[:, : block.n_columns] for table in (weight, mean, squares)))
+
+
+def centred(
+    weight: Array, sums: Array, squares: Array, *, origins: Array, floor: Array | float
+) -> tuple[Array, Array, float]:
+    """From sums about some origins: the means, the squares about those, and the reach."""
+    shift, squares, reach = float64.centre_sums(weight, sums, squares, floor)
+    if isnan(reach):
+        raise ValueError(TOO_LARGE)
+    return origins + shift, squares, reach
+
+
+class ByMoments(Distribution):
+    """Its statistics are `Moments`. A subclass has `means`, by component and column."""
+
+    skips_gaps: ClassVar[bool] = True
+
+    if TYPE_CHECKING:
+
+        @property
+        def means(self) -> Array: ...
+
+    @property
+    def floor(self) -> Array | float:
+        """Squares under this variance need no digits."""
+        return np.inf
+
+    @property
+    def origins(self) -> Array:
+        return self.means
+
+    def tally(self, block: Block, k: int, layout: Any) -> Moments:
+        return Moments.of(block, k, self.skips_gaps)
+
+    def accumulators(
+        self, kernels: Kernels, X: Rows, k: int, origins: Array
+    ) -> "list[tuple[Accumulator, Rows]]":
+        origins = origins if len(origins) == k else origins.repeat(k, axis=0)
+        if is_sparse(X):
+            return [(kernels.SparseScatter(origins), X)]
+        return [(kernels.Scatter(origins, False, self.skips_gaps), X)]
+
+    def collect(self, weight: Array, totals: Totals, origins: Array) -> Collected:
+        sums, squares, *by_cell = totals[0]
+        observed = by_cell[0] if by_cell else np.broadcast_to(weight[:, None], sums.shape)
+        means, squares, reach = centred(observed, sums, squares, origins=origins, floor=self.floor)
+        return Collected(Moments(observed, means, squares), means, reach)

@@ -1,24 +1,24 @@
 """Counts of words: the multinomial family, and its complement."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from .._kernels import Kernels
 from .._record import derived, saved
 from .._types import Array
-from .counts import Counts, log_share
-from .model import Components
+from .counts import ByCounts, Counts, log_share
+from .distribution import PENDING
 
 if TYPE_CHECKING:
     from .._kernels.vector import Density
 
 
-class Counting(Components):
+class Counting(ByCounts):
     """A row's score is linear in its counts."""
 
-    statistics: Counts = saved()
     alpha: Array = saved("alpha", "?d")  # one number, or one for each column
+    statistics: Counts = saved(default=PENDING)
 
     @derived
     def weights(self) -> Array:
@@ -51,7 +51,9 @@ class Multinomial(Counting):
 class Complement(Counting):
     """Scores a row by how badly all other classes together explain it (Rennie et al., 2003)."""
 
-    norm: bool = saved("norm")
+    norm: bool = saved("norm", default=False)
+
+    adds_prior: ClassVar[bool] = False
 
     @derived
     def column_totals(self) -> Array:

@@ -1,139 +1,171 @@
 """Multivariate Gaussians: the components of a Gaussian mixture."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .._kernels import Kernels, float64
 from .._kernels.errors import GapError
-from .._parallel import Block
+from .._parallel import Block, row_cost
 from .._record import derived, saved
-from .._types import Array, Rows
-from .covariances import COVARIANCE_TYPES, CovarianceType, diagonal
-from .gaussian import scales_and_log_norms
-from .model import Components, within_float32
-from .scatter import Scatter
+from .._types import Array, Rows, Shaped
+from .covariances import COVARIANCE_MODELS, CovarianceModel
+from .distribution import PENDING, Collected, Distribution, Totals, within_float32
+from .model import CollapseError
+from .moments import centred, ratio
 
 if TYPE_CHECKING:
-    from .._kernels.vector import Density, Scorer
+    from .._kernels.vector import Accumulator, Density, Scorer
 
-# float32 sums give a covariance to about 1e-7 of its diagonal. That leaves three digits in a
-# Cholesky pivot that keeps this share of its variance.
-_LEAST_FLOAT32_PIVOT = 1e-4
 _RAISED_FLOORS = 10.0 ** np.arange(-12, 1)  # as shares of each variance, tried in turn
-
-
-class CollapseError(ValueError):
-    """A covariance is singular, and there is no floor under it."""
-
-    def __str__(self) -> str:
-        return (
-            "A component has an ill-defined empirical covariance, because its rows are too few, "
-            "repeated or collinear. Raise reg_covar, or use fewer components."
-        )
 
 
 def rows_with_gaps(X: Rows) -> Array:
     return np.einsum("ij->i", np.isnan(np.asarray(X)))
 
 
-class Gaussians(Components):
+class Gaussians(Distribution):
+    """Its statistics are the means and the centred squares."""
+
     covariance_type: str = saved("covariance_type")
-    means: Array = saved("means", "kd")
-    covariances: Array = saved("covariances")
-    roots: Array = saved("precisions_cholesky")
+    means: Array = saved("means", "kd", default=PENDING)
+    covariances: Array = saved("covariances", default=PENDING)
+    roots: Array = saved("precisions_cholesky", default=PENDING)
     raised_floor: bool = saved("raised_floor", default=False)
+    floor: Array | float = 0  # added to the variances
+    units: Array | None = None  # if the fit is in standard ones
+    has_gaps: bool = False  # whether the rows of the fit do
 
     def is_sound(self) -> Any:
         return self.covariances.shape == self.roots.shape == self.kind.shape(*self.means.shape)
 
-    @staticmethod
-    def regularised(
-        covariance_type: str, means: Array, covariances: Array, reg_covar: Array | float
-    ) -> "Gaussians":
-        """With `reg_covar` added to the variances, in place, and more if rounding swallows it."""
-        kind = COVARIANCE_TYPES[covariance_type]
-        variances = kind.variances(covariances)
-        variances += reg_covar
-        roots, sound = kind.roots(covariances)
-        if sound.all():
-            return Gaussians(covariance_type, means, covariances, roots)
-        for floor in _RAISED_FLOORS if np.any(reg_covar) else ():
-            variances *= np.where(sound, 1, 1 + floor)
-            roots, sound = kind.roots(covariances)
-            if sound.all():
-                return Gaussians(covariance_type, means, covariances, roots, raised_floor=True)
-        raise CollapseError
+    @property
+    def kind(self) -> CovarianceModel:
+        return COVARIANCE_MODELS[self.covariance_type]
 
     @property
-    def kind(self) -> CovarianceType:
-        return COVARIANCE_TYPES[self.covariance_type]
+    def squares(self) -> Array:
+        return self.kind.as_squares(self.covariances, *self.means.shape)
+
+    @derived
+    def marginal(self) -> Any:
+        return self.kind.marginal(self.means, self.covariances, self.roots)
+
+    @property
+    def origins(self) -> Array:
+        return self.means
+
+    def pieces(self, block: Block) -> list[tuple[Block, Distribution]]:
+        if not (self.has_gaps and self.kind.has_products):
+            return [(block, self.marginal if self.has_gaps else self)]
+        gappy = rows_with_gaps(block.X)
+        return [(block.subset(~gappy), self), (block.subset(gappy), self.marginal)]
+
+    def accumulators(
+        self, kernels: Kernels, X: Rows, k: int, origins: Array
+    ) -> "list[tuple[Accumulator, Rows]]":
+        return [(kernels.Scatter(origins, self.kind.has_products), X)]
+
+    def collect(self, weight: Array, totals: Totals, origins: Array) -> Collected:
+        means, squares, reach = centred(weight, *totals[0], origins=origins, floor=self.floor)
+        return Collected((means, squares), means, reach)
+
+    def accumulation_cost(self, X: Shaped, k: int) -> tuple[float, int]:
+        d = X.shape[1]
+        operations, size = (2 + d / 2, d) if self.kind.has_products else (2, 2)
+        return 2 * row_cost(X, k, operations * (4 if self.has_gaps else 1)), k * d * size
+
+    def estimate(self, weight: Array, statistics: tuple[Array, Array]) -> Self:
+        means, squares = statistics
+        return self.floored(means, self.kind.estimate(weight, squares, self.units), self.floor)
+
+    def floored(self, means: Array, covariances: Array, floor: Array | float) -> Self:
+        """With the floor added to the variances, in place, and more if rounding swallows it."""
+        variances = self.kind.variances(covariances)
+        variances += floor
+        roots, sound = self.kind.roots(covariances)
+        raises = [] if (is_sound := sound.all()) or not np.any(floor) else list(_RAISED_FLOORS)
+        while not sound.all():
+            if not raises:
+                raise CollapseError
+            variances *= np.where(sound, 1, 1 + raises.pop(0))
+            roots, sound = self.kind.roots(covariances)
+        settings = self.floor, self.units, self.has_gaps
+        return type(self)(self.covariance_type, means, covariances, roots, not is_sound, *settings)
+
+    def merged(self, past: Array, weight: Array, statistics: tuple[Array, Array]) -> Self:
+        """With a batch's statistics, where each component stands for rows of a `past` weight.
+
+        Its parameters are those rows' statistics, floor and all, so Chan's formula merges them.
+        """
+        kind, total, shift = self.kind, past + weight, statistics[0] - self.means
+        step = shift * ratio(weight, total)[:, None]
+        squares = statistics[1] + kind.products(past[:, None] * step, shift)
+        kept = past.sum() / total.sum() if kind.is_shared else 1 - ratio(weight, total)
+        before = self.covariances.copy()
+        kind.variances(before)[...] -= self.floor
+        covariances = kind.estimate(total, squares, self.units) + (before.T * kept).T
+        return self.floored(self.means + step, covariances, self.floor)
+
+    def is_collapsed(self, prior: Array, n_rows: float) -> bool:
+        """Or rests on the floor where the data does not."""
+        kind, d = self.kind, self.means.shape[1]
+        if prior.min() * n_rows < kind.fewest_rows(d):
+            return True
+        mean = np.einsum("c,cj->j", prior, self.means)
+        squares = self.squares + kind.products(self.means - mean, self.means - mean)
+        covariance = kind.estimate(np.ones(1), np.tensordot(prior, squares, 1)[None], self.units)
+        whole, floor = (
+            self.floored(mean[None], covariance, self.floor * 1e-9),
+            np.ones(d) * self.floor,
+        )
+        flat = (kind.floor_shares(self.roots, floor) > 0.5).sum(axis=-1).max()
+        is_raised = self.raised_floor and not whole.raised_floor
+        return is_raised or flat > (kind.floor_shares(whole.roots, floor) > 0.05).sum()
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        return [self.kind.density(kernels, self.means, self.roots)]
+
+    def write(self, scorer: "Scorer", output: str, X: Rows, out: Array) -> int:
+        try:
+            return scorer.evaluate(X, output, out)
+        except GapError:
+            pass
+        gappy, rows, n_impossible = rows_with_gaps(X), np.asarray(X), 0
+        for marks, each in (~gappy, scorer), (gappy, self._marginal_scorer(scorer.prior)):
+            answers = np.empty((np.count_nonzero(marks), *out.shape[1:]), out.dtype)
+            n_impossible += each.evaluate(rows[marks], output, answers)
+            out[marks] = answers
+        return n_impossible
+
+    def _marginal_scorer(self, log_prior: Array) -> "Scorer":
+        return float64.Scorer(self.marginal.shared_densities(float64, False), log_prior)
+
+    def conditionals(self, log_prior: Array, X: Array) -> tuple[Array, Array]:
+        """Under the mixture, the mean and variance of each gap given the rest of its row."""
+        posteriors = np.empty((len(X), len(log_prior)))
+        self._marginal_scorer(log_prior).evaluate(X, "probability", posteriors)
+        return self.marginal.conditionals(X, posteriors)
 
     @property
     def operations(self) -> float:
-        return 2 + (self.means.shape[1] / 2 if self.covariance_type == "full" else 0)
+        return self.kind.operations(self.means.shape[1])
 
     @derived
     def suits_float32(self) -> bool:
-        if self.kind.has_products:
-            kept = 1 / (diagonal(self.roots) ** 2 * diagonal(self.covariances))
-            if kept.min() < _LEAST_FLOAT32_PIVOT:
-                return False
-        return within_float32(self.means) and within_float32(self.roots)
+        if self.has_gaps or not within_float32(self.means):
+            return False
+        return self.roots is PENDING or (
+            within_float32(self.roots) and self.kind.suits_float32(self.covariances, self.roots)
+        )
 
     @property
     def n_parameters(self) -> int:
         return self.means.size + self.kind.n_parameters(*self.means.shape)
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
-        return [self.kind.density(kernels, self.means, self.roots)]
-
-    def write(self, scorer: "Scorer", output: str, rows: Rows, out: Array) -> int:
-        try:
-            return scorer.evaluate(rows, output, out)
-        except GapError:
-            pass
-        gappy, X, n_impossible = rows_with_gaps(rows), np.asarray(rows), 0
-        for marks, each in (~gappy, scorer), (gappy, self._gap_scorer(scorer.prior)):
-            answers = np.empty((np.count_nonzero(marks), *out.shape[1:]), out.dtype)
-            n_impossible += each.evaluate(X[marks], output, answers)
-            out[marks] = answers
-        return n_impossible
-
-    @derived
-    def _marginal(self) -> Any:
-        """The density of the values that a row has."""
-        k, d = self.means.shape
-        if self.kind.has_products:
-            return float64.MarginalGaussian(self.means, np.broadcast_to(self.roots, (k, d, d)))
-        variances = np.broadcast_to(self.kind.variances(self.covariances), (k, d))
-        terms = scales_and_log_norms(variances, np.array(True))
-        return float64.DiagonalGaussian(self.means, *terms, skip_gaps=True)
-
-    def _gap_scorer(self, log_prior: Array) -> "Scorer":
-        return float64.Scorer([self._marginal], log_prior)
-
-    def expect_gaps(self, log_prior: Array, block: Block, centres: Array) -> Scatter:
-        """The E-step's sums, in which a gap adds its conditional mean and covariance."""
-        scorer, shifts = self._gap_scorer(log_prior), self.means - centres
-        if self.kind.has_products:
-            completed = float64.CompletedScatter(self._marginal, shifts)
-            total, weight = scorer.expect(block.X, block.weights, [completed], [block.X])
-            return Scatter(weight, *completed.totals(), total)
-        observed = float64.GappyScatter(centres)
-        total, weight = scorer.expect(block.X, block.weights, [observed], [block.X])
-        sums, squares, present = observed.totals()
-        missing = np.maximum(weight[:, None] - present, 0)
-        squares += missing * (self.kind.variances(self.covariances) + shifts**2)
-        return Scatter(weight, sums + missing * shifts, squares, total)
-
-    def conditionals(self, log_prior: Array, X: Array) -> tuple[Array, Array]:
-        """Under the mixture, the mean and variance of each gap given the rest of its row."""
-        posteriors = np.empty((len(X), len(log_prior)))
-        self._gap_scorer(log_prior).evaluate(X, "probability", posteriors)
-        if self.kind.has_products:
-            return self._marginal.impute(X, posteriors)
-        means = np.einsum("nc,cj->nj", posteriors, self.means)
-        parts = zip(posteriors.T, self.means, self.kind.variances(self.covariances), strict=True)
-        spread = (share[:, None] * (own + (mean - means) ** 2) for share, mean, own in parts)
-        return means, sum(spread, np.zeros_like(means))
+    def draw(self, components: Array, random: np.random.RandomState) -> Array:
+        rows = np.empty((len(components), self.means.shape[1]))
+        for component, parameters in enumerate(zip(self.means, self.squares, strict=True)):
+            marks = components == component
+            rows[marks] = self.kind.draw(*parameters, int(marks.sum()), random)
+        return rows

@@ -1,56 +1,83 @@
 """Naive Bayes over raw texts: the counting families, behind a tokeniser."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._data.texts import count_all_terms, in_blocks
+from .._data.texts import Dictionary, count_all_terms, in_blocks
+from .._kernels import Kernels
 from .._kernels.text import TextScorer
-from .._parallel import for_each, thread_count
-from .._record import Record, derived, saved
+from .._parallel import Block, for_each, thread_count
+from .._record import derived, saved
 from .._types import Array, Rows
 from .bernoulli import Bernoulli
 from .counts import Counts
-from .model import Components, Given, Model
+from .distribution import PENDING, Collected, Distribution, Given, Totals
+from .model import Model
 from .multinomial import Complement, Multinomial
 from .words import Layer, TermCounts
+
+if TYPE_CHECKING:
+    from .._kernels.vector import Accumulator, Density
 
 _CELLS_IN_CACHE = 2**16
 
 
-class TextModel(Record):
-    statistics: TermCounts = saved()
-    class_count: Array = saved("class_count", "k")
-    prior: Array = saved("prior", "k")
+class Words(Distribution):
+    """Its rows are texts that the statistics' dictionary has encoded."""
+
     variant: str = saved("variant")
     alpha: float = saved("alpha")
-    add_prior: bool = saved("adds_prior")
+    class_count: Array = saved("class_count", "k", default=PENDING)
+    statistics: TermCounts = saved(default=PENDING)
 
-    def is_sound(self) -> Any:
-        self.prepare(1)
-        return True
-
-    @derived
-    def log_prior(self) -> Array:
-        return self._normaliser.log_prior
+    @property
+    def adds_prior(self) -> bool:  # type: ignore[override]
+        return self.variant != "complement"
 
     @derived
-    def on_counts(self) -> Model[Any]:
-        """The same model, over rows that the statistics' dictionary has encoded."""
+    def on_counts(self) -> Any:
         counts, alpha = Counts(self.statistics.flat.counts), np.array(self.alpha)
-        family: Components = Multinomial(counts, alpha)
-        if self.variant == "complement":
-            family = Complement(counts, alpha, False)
-        elif self.variant == "bernoulli":
-            family = Bernoulli(counts, self.class_count, alpha, 0.0)
-        return Model(family, self.prior, add_prior=self.add_prior)
+        if self.variant == "bernoulli":
+            return Bernoulli(alpha, 0.0, self.class_count, counts)
+        return (Multinomial if self.adds_prior else Complement)(alpha, counts)
 
     @property
     def log_probabilities(self) -> Array:
         if not self.statistics.n_terms:
             return self.statistics.flat.counts
-        family = self.on_counts.family
-        return family.log_present if self.variant == "bernoulli" else family.weights
+        return self.on_counts.log_present if self.variant == "bernoulli" else self.on_counts.weights
+
+    def tally(self, block: Block, k: int, layout: Dictionary) -> TermCounts:
+        return TermCounts.of(block, k, layout, presence=self.variant == "bernoulli")
+
+    def accumulators(
+        self, kernels: Kernels, X: Rows, k: int, origins: None
+    ) -> "list[tuple[Accumulator, Rows]]":
+        threshold = 0.0 if self.statistics.presence else None
+        return [(kernels.CountSums(k, X.shape[1], True, threshold, False), X)]
+
+    def collect(self, weight: Array, totals: Totals, origins: None) -> Collected:
+        layer = Layer(self.statistics.flat.vocabulary, totals[0][0])
+        sums = layer.counts.sum(axis=1)
+        return Collected(replace(self.statistics, newest=layer, older=(), totals=sums))
+
+    def estimate(self, weight: Array, statistics: TermCounts) -> Self:
+        return type(self)(self.variant, self.alpha, weight, statistics)
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        return self.on_counts.densities(kernels, sparse)
+
+
+class TextModel(Model[Words]):
+    """It evaluates lists of texts."""
+
+    family: Words = saved()
+
+    def is_sound(self) -> Any:
+        self.prepare([], 1)
+        return True
 
     @derived
     def _normaliser(self) -> Model[Given]:
@@ -59,20 +86,22 @@ class TextModel(Record):
     @derived
     def _scorer(self) -> TextScorer | None:
         """None without smoothing: only the counting families keep 0 · log 0 at 0."""
-        terms, k = self.statistics, len(self.prior)
+        terms, k = self.family.statistics, len(self.prior)
         offsets = self.log_prior if self.add_prior else np.zeros(k)
         weighting, normalisers = terms.weighting.name, np.zeros(k)
         if not terms.n_terms:
             layers, weighting = [], "count"
-        elif not self.alpha:
+        elif not self.family.alpha:
             return None
-        elif self.variant == "bernoulli":
-            family, weighting = self.on_counts.family, "presence"
+        elif self.family.variant == "bernoulli":
+            family, weighting = self.family.on_counts, "presence"
             layers = [(terms.flat.vocabulary, (family.log_present - family.log_absent).T)]
             offsets = offsets + family.log_absent.sum(axis=1)
         else:
             layers = [(layer.vocabulary, self._table(layer)) for layer in terms.layers]
-            normalisers = self._log_counts(terms.totals[None], self.alpha * terms.n_terms)[0] * -1
+            normalisers = (
+                self._log_counts(terms.totals[None], self.family.alpha * terms.n_terms)[0] * -1
+            )
             if not np.isfinite(normalisers).all():
                 raise ValueError("The counts are so large that their sum overflows.")
         scale = terms.weighting.scale if weighting in ("tfidf", "length") else 1.0
@@ -82,20 +111,20 @@ class TextModel(Record):
 
     def _log_counts(self, counts: Array, smoothing: float, out: Array | None = None) -> Array:
         """A term's share of each class's score, from its counts by class along the last axis."""
-        if self.variant == "complement":
+        if self.family.variant == "complement":
             counts = counts.sum(axis=1, keepdims=True) - counts
         out = np.add(counts, smoothing, out=out, order="C")
         np.log(out, out=out)
-        return np.negative(out, out=out) if self.variant == "complement" else out
+        return np.negative(out, out=out) if self.family.variant == "complement" else out
 
     def _table(self, layer: Layer, n_threads: int | None = 1) -> Array:
-        key = self.variant, self.alpha
+        key = self.family.variant, self.family.alpha
         if key not in layer.tables:
             counts = layer.counts.T
             table, step = np.empty(counts.shape), 1 + _CELLS_IN_CACHE // counts.shape[1]
             for_each(
                 lambda at: self._log_counts(
-                    counts[at : at + step], self.alpha, table[at : at + step]
+                    counts[at : at + step], self.family.alpha, table[at : at + step]
                 ),
                 range(0, max(len(table), 1), step),
                 thread_count(n_threads),
@@ -103,20 +132,19 @@ class TextModel(Record):
             layer.tables[key] = table
         return layer.tables[key]
 
-    def prepare(self, n_threads: int | None) -> TextScorer | None:
-        """Build the scorer's tables now, on threads."""
-        if self.alpha and self.variant != "bernoulli":
-            self._table(self.statistics.layers[-1], n_threads)
-        return self._scorer
+    def prepare(self, X: Any, n_threads: int | None) -> None:
+        if self.family.alpha and self.family.variant != "bernoulli":
+            self._table(self.family.statistics.layers[-1], n_threads)
+        _ = self._scorer
 
-    def encode(self, texts: list[Any], n_threads: int | None) -> Rows:
-        bags = count_all_terms(self.statistics.tokenising, texts, n_threads)
-        return self.statistics.dictionary.encode(bags)
+    def _encode(self, texts: list[Any], n_threads: int | None) -> Rows:
+        bags = count_all_terms(self.family.statistics.tokenising, texts, n_threads)
+        return self.family.statistics.dictionary.encode(bags)
 
-    def evaluate(self, texts: list[Any], output: str, n_threads: int | None) -> Array:
-        scorer = self._scorer
+    def evaluate(self, X: Any, output: str, n_threads: int | None) -> Array:
+        texts, scorer = X, self._scorer
         if scorer is None:
-            return self.on_counts.evaluate(self.encode(texts, n_threads), output, n_threads)
+            return super().evaluate(self._encode(texts, n_threads), output, n_threads)
         if len(texts) == 1:
             return self._answers(scorer, output, texts)
         # A block's joint scores are made and used at once, so that they stay small.

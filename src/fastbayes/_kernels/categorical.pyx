@@ -62,11 +62,14 @@ cdef class Categorical(Density):
 
     cdef Levels levels
     cdef Lines table
+    cdef Py_ssize_t strip_at, lines_at
 
     def __init__(self, sizes, log_probabilities):
         self.levels = Levels(sizes)
         k = len(log_probabilities)
-        self.describe((k, len(sizes)), 0, row_scores_size(k) + 2 * LANES * self.levels.stride)
+        self.describe((k, len(sizes)), 0, row_scores_size(k))
+        self.strip_at = self.reserve(LANES * self.levels.stride)
+        self.lines_at = self.reserve(LANES * self.levels.stride)
         self.tolerated = GAP
         lines = np.concatenate([log_probabilities, np.zeros((k, 1))], axis=1)
         self.table = Lines(lines, (k, self.levels.skipped + 1))
@@ -75,8 +78,8 @@ cdef class Categorical(Density):
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* sums
     ) noexcept nogil:
         cdef Py_ssize_t start, height, i, k = self.n_components, stride = self.levels.stride
-        cdef real* strip = sums + row_scores_size(k)
-        cdef int32_t* lines = <int32_t*>(strip + LANES * stride)
+        cdef real* strip = sums + self.strip_at
+        cdef int32_t* lines = <int32_t*>(sums + self.lines_at)
         clear(sums, count * round_up(k, LANES))
         for start in steps(0, count, LANES):
             height = min(<Py_ssize_t>LANES, count - start)
@@ -94,11 +97,14 @@ cdef class LevelSums(Accumulator):
 
     cdef Levels levels
     cdef Buffer table
+    cdef Py_ssize_t strip_at, lines_at
 
     def __init__(self, sizes, Py_ssize_t k):
         self.levels = Levels(sizes)
         self.n_components, self.n_columns, self.tolerated = k, len(sizes), GAP
-        self.scratch_size = row_scores_size(k) + 2 * LANES * self.levels.stride
+        self.reserve(row_scores_size(k))
+        self.strip_at = self.reserve(LANES * self.levels.stride)
+        self.lines_at = self.reserve(LANES * self.levels.stride)
         shape = self.levels.skipped + 1, round_up(k, LANES)
         self.table = new_table(np.broadcast_to(0.0, shape), shape)
 
@@ -113,8 +119,8 @@ cdef class LevelSums(Accumulator):
     ) noexcept nogil:
         cdef Py_ssize_t start, i, c, j, k = self.n_components, d = self.n_columns
         cdef Py_ssize_t stride = self.levels.stride, width = round_up(k, LANES)
-        cdef real* strip = shares + row_scores_size(k)
-        cdef int32_t* lines = <int32_t*>(strip + LANES * stride)
+        cdef real* strip = shares + self.strip_at
+        cdef int32_t* lines = <int32_t*>(shares + self.lines_at)
         cdef real* table = self.table.data
         cdef real* target
         cdef Vec share

@@ -5,15 +5,17 @@ cimport numpy as cnp
 import numpy as np
 
 
-def centre_sums(cnp.ndarray weight not None, about_centres, squares, floor):
+def centre_sums(weight, about_centres, squares, floor):
     """Each mean less its centre; the squares about the mean; and the largest squared shift, in
     units of the variance plus the floor. That is NaN if the squares are not finite.
 
-    Of matrices of products it reads the lower triangle, and returns the whole.
+    There is a weight for each component, or for each of its columns. Of matrices of products it
+    reads the lower triangle, and returns the whole.
     """
     cdef Py_ssize_t k, d, c, i, j
     k, d = about_centres.shape
-    cdef const double* weights = weights_of(weight, k)
+    cdef bint is_by_cell = weight.ndim == 2
+    cdef Buffer weights = new_table(weight, (k, d)[:1 + is_by_cell])
     cdef Buffer table = new_table(about_centres, (k, d))
     cdef const double* sums = table.data
     cdef bint full = squares.ndim == 3
@@ -25,10 +27,11 @@ def centre_sums(cnp.ndarray weight not None, about_centres, squares, floor):
     cdef double* shift = <double*>cnp.PyArray_DATA(shifts)
     cdef double* out = <double*>cnp.PyArray_DATA(centred)
     cdef double* own
-    cdef double variance, probe = 0, reach = 0
+    cdef double total, variance, probe = 0, reach = 0
     for c in range(k):
         for i in range(d):
-            shift[i] = sums[c * d + i] / weights[c] if weights[c] > 0 else 0
+            total = weights.data[c * d + i if is_by_cell else c]
+            shift[i] = sums[c * d + i] / total if total > 0 else 0
             for j in range(i if full else 0):
                 out[j * d + i] = out[i * d + j] = out[i * d + j] - shift[i] * sums[c * d + j]
                 probe += out[i * d + j] * 0
@@ -36,7 +39,7 @@ def centre_sums(cnp.ndarray weight not None, about_centres, squares, floor):
             own[0] -= shift[i] * sums[c * d + i]
             probe, own[0] = probe + own[0] * 0, max(own[0], 0)
             if shift[i]:
-                variance = own[0] / weights[c] + least[i if floors.ndim else 0]
+                variance = own[0] / total + least[i if floors.ndim else 0]
                 reach = max(reach, shift[i] * shift[i] / variance if variance else INFINITE)
         shift, out = shift + d, out + (d * d if full else d)
     return shifts, centred, reach + probe

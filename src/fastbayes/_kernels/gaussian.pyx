@@ -141,10 +141,12 @@ cdef class FullGaussian(Density):
     """offset - ‖factor · (x - mean)‖², with a lower-triangular factor for each component."""
 
     cdef Buffer means, factors
+    cdef Py_ssize_t centred_at
 
     def __init__(self, means, factors, offset):
         k, d = means.shape
-        self.describe((k, d), offset, 2 * d * ROWS)
+        self.describe((k, d), offset, d * ROWS)
+        self.centred_at = self.reserve(d * ROWS)
         self.means = new_table(means, (k, d))
         self.factors = new_table(factors, (k, d, d))
 
@@ -152,7 +154,7 @@ cdef class FullGaussian(Density):
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* tile
     ) noexcept nogil:
         cdef Py_ssize_t c, j, d = self.n_columns, spare = d % GROUP
-        cdef real* centred = tile + d * ROWS
+        cdef real* centred = tile + self.centred_at
         cdef const real* factor
         cdef Vec score[UNROLL]
         X.read_tile(first, count, 0, d, tile)
@@ -171,10 +173,12 @@ cdef class TiedGaussian(Density):
     """offset - ‖factor · (x - mean)‖², with one factor. So a row is whitened only once."""
 
     cdef Buffer origin, factor, whitened_means
+    cdef Py_ssize_t centred_at
 
     def __init__(self, means, factor, offset):
         k, d = means.shape
-        self.describe((k, d), offset, 2 * d * ROWS)
+        self.describe((k, d), offset, d * ROWS)
+        self.centred_at = self.reserve(d * ROWS)
         origin = middle_of(means)
         self.origin = new_table(origin, (d,))
         self.factor = new_table(factor, (d, d))
@@ -185,7 +189,7 @@ cdef class TiedGaussian(Density):
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* tile
     ) noexcept nogil:
         cdef Py_ssize_t j, d = self.n_columns, spare = d % GROUP
-        cdef real* centred = tile + d * ROWS
+        cdef real* centred = tile + self.centred_at
         cdef Vec z[GROUP * UNROLL]
         X.read_tile(first, count, 0, d, tile)
         centre_tile(centred, tile, d, self.origin.data)

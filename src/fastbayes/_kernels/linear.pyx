@@ -50,10 +50,12 @@ cdef class Linear(Density):
     cdef Lines weights, gap_weights
     cdef Reading reading
     cdef real threshold
+    cdef Py_ssize_t values_at
 
     def __init__(self, weights, offset, threshold=None, gap_weights=None):
         k, d = weights.shape
-        self.describe((k, d), offset, row_scores_size(k) + PANEL * ROWS)
+        self.describe((k, d), offset, row_scores_size(k))
+        self.values_at = self.reserve(PANEL * ROWS)
         self.takes_sparse, self.tolerated = True, GAP
         self.weights = Lines(weights, (k, d))
         self.gap_weights = None if gap_weights is None else Lines(gap_weights, (k, d))
@@ -73,7 +75,7 @@ cdef class Linear(Density):
     ) noexcept nogil:
         # Each way sums a row from zero in column order, so all three give the same bits.
         cdef Py_ssize_t i, k = self.n_components, stride = round_up(k, LANES)
-        cdef real* scratch = sums + row_scores_size(k)
+        cdef real* scratch = sums + self.values_at
         if X.sparse or count < LANES:
             clear(sums, count * stride)
             for i in range(count):
@@ -138,10 +140,12 @@ cdef class Veto(Density):
 
     cdef Density objections
     cdef Buffer standing
+    cdef Py_ssize_t inner_at
 
     def __init__(self, Density objections not None):
         k, d = objections.n_components, objections.n_columns
-        self.describe((k, d), 0, k * ROWS + objections.scratch_size)
+        self.describe((k, d), 0, k * ROWS)
+        self.inner_at = self.reserve(objections.scratch_size)
         self.takes_sparse, self.tolerated = objections.takes_sparse, objections.tolerated
         self.objections = objections
         self.standing = new_table(objections.offset, (k,))
@@ -152,7 +156,7 @@ cdef class Veto(Density):
         cdef Py_ssize_t i, size = self.n_components * ROWS
         cdef Mask vetoed
         clear(scratch, size)
-        self.objections.add_log_density(X, first, count, scratch, scratch + size)
+        self.objections.add_log_density(X, first, count, scratch, scratch + self.inner_at)
         for i in steps(0, size, LANES):
             vetoed = less(splat(-self.standing.data[i // ROWS]), load(scratch + i))
             store(scores + i, select(vetoed, splat(-INFINITE), load(scores + i)))

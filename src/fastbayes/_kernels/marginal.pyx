@@ -38,17 +38,25 @@ cdef struct Completion:
     real* vector  # one value for each gap
 
 
-cdef inline Py_ssize_t completion_size(Py_ssize_t d) noexcept nogil:
-    return (d + 4) * d * LANES
+cdef struct Layout:
+    Py_ssize_t gaps, x, z, factor, vector  # a completion's places in the scratch
+
+
+cdef Layout lay_out_completion(TileKernel owner) noexcept:
+    cdef Py_ssize_t d = owner.n_columns, line = d * LANES
+    return Layout(
+        owner.reserve(line), owner.reserve(line), owner.reserve(line), owner.reserve(d * line),
+        owner.reserve(line),
+    )
 
 
 cdef inline Completion start_completion(
-    Matrix X, Py_ssize_t row, real* scratch
+    Matrix X, Py_ssize_t row, real* scratch, Layout at
 ) noexcept nogil:
-    cdef Py_ssize_t j, d = X.n_columns, line = d * LANES
+    cdef Py_ssize_t j, d = X.n_columns
     cdef Completion it = Completion(
-        0, <Py_ssize_t*>scratch, scratch + line, scratch + 2 * line, scratch + 4 * line,
-        scratch + 3 * line,
+        0, <Py_ssize_t*>(scratch + at.gaps), scratch + at.x, scratch + at.z, scratch + at.factor,
+        scratch + at.vector,
     )
     X.read_span(row, 0, d, it.x)
     for j in range(d):
@@ -109,14 +117,15 @@ cdef class MarginalGaussian(Density):
     """The log-density of the values that a row has. A root U is upper-triangular, with Λ = U Uᵀ."""
 
     cdef Buffer means, whiteners, precisions
+    cdef Layout layout
 
     def __init__(self, means, roots):
         k, d = means.shape
         if roots.shape != (k, d, d):
             raise ValueError(f"Expected roots of shape {(k, d, d)}, got {roots.shape}.")
         offset = (np.log(np.einsum("cii->ci", roots)) - np.log(2 * np.pi) / 2).sum(axis=1)
-        self.describe((k, d), offset, row_scores_size(k) + completion_size(d))
-        self.tolerated = GAP
+        self.describe((k, d), offset, row_scores_size(k))
+        self.layout, self.tolerated = lay_out_completion(self), GAP
         self.means, self.whiteners = in_lanes(means), in_lanes(roots.mT)
         self.precisions = in_lanes(np.einsum("cim,cjm->cij", roots, roots))
 
@@ -142,7 +151,7 @@ cdef class MarginalGaussian(Density):
         cdef Completion it
         cdef Vec twice, white
         for i in range(count):
-            it = start_completion(X, first + i, sums + row_scores_size(k))
+            it = start_completion(X, first + i, sums, self.layout)
             for c in steps(0, k, LANES):
                 self.complete(it, c)
                 twice = splat(it.n_gaps * log(2 * M_PI))
@@ -163,13 +172,13 @@ cdef class MarginalGaussian(Density):
         cdef Py_ssize_t size = X.n_rows * d
         cdef double* first = <double*>cnp.PyArray_DATA(moments)
         cdef Cells cells = Cells(first, first + size, first + 2 * size)
-        cdef Buffer work = new_buffer(completion_size(d))
+        cdef Buffer work = new_buffer(self.scratch_size)
         cdef Completion it
         cdef Py_ssize_t j
         cdef double share, mean
         with nogil:
             for row in range(X.n_rows):
-                it = start_completion(X, row, work.data)
+                it = start_completion(X, row, work.data, self.layout)
                 for c in steps(0, k, LANES):
                     self.complete(it, c)
                     for a in range(it.n_gaps):
@@ -190,12 +199,14 @@ cdef class CompletedScatter(Accumulator):
 
     cdef MarginalGaussian gaussian
     cdef Buffer shifts
+    cdef Layout layout
     cdef cnp.ndarray sums, squares
 
     def __init__(self, MarginalGaussian gaussian not None, shifts):
         """`shifts` are the means less the centres about which the sums are taken."""
         k, d = self.n_components, self.n_columns = gaussian.n_components, gaussian.n_columns
-        self.scratch_size, self.tolerated = row_scores_size(k) + completion_size(d), GAP
+        self.reserve(row_scores_size(k))
+        self.layout, self.tolerated = lay_out_completion(self), GAP
         self.gaussian, self.shifts = gaussian, in_lanes(np.broadcast_to(shifts, (k, d)))
         groups = round_up(k, LANES) // LANES
         self.sums, self.squares = np.zeros((groups, d, LANES)), np.zeros((groups, d * d, LANES))
@@ -213,7 +224,7 @@ cdef class CompletedScatter(Accumulator):
         for i in range(count):
             if i % ROWS == 0:
                 by_row(weights + i * k, k, shares)
-            it = start_completion(X, first + i, shares + row_scores_size(k))
+            it = start_completion(X, first + i, shares, self.layout)
             for c in steps(0, k, LANES):
                 share = load(shares + i % ROWS * round_up(k, LANES) + c)
                 if any_lane(less(splat(0), share)):

@@ -41,6 +41,21 @@ cdef void fall_back_on_prior(
             store(scores + c * ROWS + u * LANES, score)
 
 
+cdef void fall_back_on_labels(
+    real* scores, const real* labels, uint64_t rows, Py_ssize_t k, Vec* peak
+) noexcept nogil:
+    """Of the marked rows, those that have a label get that component alone."""
+    cdef real peaks[ROWS]
+    cdef Py_ssize_t i, c
+    store_sums(peaks, peak, 1)
+    for i in range(ROWS):
+        if rows >> i & 1 and 0 <= labels[i] < k:
+            peaks[i] = 0
+            for c in range(k):
+                scores[c * ROWS + i] = 0 if c == labels[i] else -INFINITE
+    load_sums(peak, peaks, 1)
+
+
 cdef inline void find_labels(
     const real* scores, Py_ssize_t k, const Vec* peak, real* labels
 ) noexcept nogil:
@@ -101,14 +116,14 @@ cdef inline void to_log_probabilities(
 
 
 cdef inline double to_responsibilities(
-    real* scores, Py_ssize_t k, const Vec* peak, const real* weights
+    real* scores, Py_ssize_t k, const Vec* peak, const real* weights, real least
 ) noexcept nogil:
     """Scores become weight · posterior. Returns Σ weight · log-density.
 
-    A posterior too small to change any sum becomes 0, so that accumulators can skip the row.
+    A posterior under `least` of the highest becomes 0, so that accumulators can skip the row.
     """
     cdef Vec share[UNROLL]
-    cdef Vec term, weight, log_likelihood = splat(0), negligible = splat(EPSILON / 1024)
+    cdef Vec term, weight, log_likelihood = splat(0), negligible = splat(least)
     cdef Py_ssize_t c
     cdef int u
     exponentiate(scores, k, peak, share, False)

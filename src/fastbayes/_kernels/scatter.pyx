@@ -18,9 +18,9 @@ cdef enum:
 
 
 cdef inline void add_dots(
-    const real* weighted, const real* gaps, Py_ssize_t size, double* squares, int n
+    const real* weighted, const real* centred, Py_ssize_t size, double* squares, int n
 ) noexcept nogil:
-    """squares[j] += weighted · gaps[j], for n columns of a chunk."""
+    """squares[j] += weighted · centred[j], for n columns of a chunk."""
     cdef Vec sums[GROUP * UNROLL]
     cdef Py_ssize_t first
     cdef int j
@@ -29,7 +29,7 @@ cdef inline void add_dots(
         for j in range(n * UNROLL):
             sums[j] = mul_add(
                 load(weighted + first + j % UNROLL * LANES),
-                load(gaps + j // UNROLL * CHUNK + first + j % UNROLL * LANES),
+                load(centred + j // UNROLL * CHUNK + first + j % UNROLL * LANES),
                 sums[j],
             )
     for j in range(n):
@@ -67,26 +67,43 @@ cdef inline Py_ssize_t list_weighted_rows(
     return found
 
 
+cdef struct Totals:
+    # One component's, from some column on.
+    double* sums
+    double* squares
+    double* observed  # the weight of the values that are there, in chunks with gaps
+
+
 cdef inline void add_column_squares(
     const real* strip, Py_ssize_t stride, const int* rows, const real* weights, Py_ssize_t count,
-    const real* centre, double* sums, double* squares, int vectors,
+    const real* centre, Totals totals, Py_ssize_t column, int vectors, bint gaps,
 ) noexcept nogil:
-    cdef Vec first[UNROLL]
-    cdef Vec second[UNROLL]
-    cdef Vec gap, weighted
+    cdef Vec sums[3 * UNROLL]
+    cdef Vec z, weight
     cdef Py_ssize_t i
     cdef int u
-    fill_sums(first, splat(0), 1)
-    fill_sums(second, splat(0), 1)
+    strip, centre = strip + column, centre + column
+    fill_sums(sums, splat(0), 3)
     for i in range(count):
         for u in range(vectors):
-            gap = load(strip + rows[i] * stride + u * LANES) - load(centre + u * LANES)
-            weighted = gap * splat(weights[i])
-            first[u] = first[u] + weighted
-            second[u] = mul_add(weighted, gap, second[u])
+            z = load(strip + rows[i] * stride + u * LANES) - load(centre + u * LANES)
+            weight = splat(weights[i])
+            add_square_terms(sums + u, &z, &weight, gaps)
     for u in range(vectors):
-        add_to(sums + u * LANES, first[u])
-        add_to(squares + u * LANES, second[u])
+        add_to(totals.sums + column + u * LANES, sums[u])
+        add_to(totals.squares + column + u * LANES, sums[UNROLL + u])
+        if gaps:
+            add_to(totals.observed + column + u * LANES, sums[2 * UNROLL + u])
+
+
+cdef inline void add_square_terms(Vec* sums, Vec* z, Vec* weight, bint gaps) noexcept nogil:
+    """To Σ w z, Σ w z² and Σ w, which are UNROLL apart. The weight becomes w z."""
+    if gaps:
+        sums[2 * UNROLL] = sums[2 * UNROLL] + select(is_nan(z[0]), splat(0), weight[0])
+        z[0] = select(is_nan(z[0]), splat(0), z[0])
+    weight[0] = z[0] * weight[0]
+    sums[0] = sums[0] + weight[0]
+    sums[UNROLL] = mul_add(weight[0], z[0], sums[UNROLL])
 
 
 cdef inline void add_outer_block(
@@ -135,21 +152,27 @@ cdef void add_outer_products(
 
 @cython.final
 cdef class Scatter(Accumulator):
-    """Weighted sums about a centre for each component: all products, or only the squares."""
+    """Weighted sums about a centre for each component: all products, or only the squares.
+
+    The squares may skip gaps. They then come with each cell's weight.
+    """
 
     cdef bint full
-    cdef Py_ssize_t stride, height, tiles_start
+    cdef Py_ssize_t stride, height, z_at, tiles_at, centred_at, weighted_at
     cdef real break_even  # with more than this share of the rows, rows go in lanes
     cdef Buffer centres
-    cdef cnp.ndarray sums, squares
+    cdef cnp.ndarray sums, squares, observed
 
-    def __init__(self, centres, bint full):
+    def __init__(self, centres, bint full, bint skips_gaps=False):
         k, d = self.n_components, self.n_columns = centres.shape
-        self.full = full
+        self.full, self.tolerated = full, GAP if skips_gaps and not full else 0
         self.stride = round_up(d, LANES)
         self.height = round_up(d, BLOCK_HEIGHT) if full else 1
-        self.tiles_start = (CHUNK + BATCH + 1) * self.stride
-        self.scratch_size = self.tiles_start + (2 * min(d, WIDEST_TILES) + 1) * CHUNK
+        self.reserve(CHUNK * self.stride)
+        self.z_at = self.reserve((BATCH + 1) * self.stride * full)
+        self.tiles_at = self.reserve(CHUNK * min(d, WIDEST_TILES))
+        self.centred_at = self.reserve(CHUNK * min(d, WIDEST_TILES))
+        self.weighted_at = self.reserve(CHUNK)
         # Both costs are in vector operations for a row.
         tile_cost = (4 * d + full * d * (d + 1) * 0.75) / LANES
         row_cost = 8 + self.stride // LANES * (6 + full * self.height * 0.75)
@@ -157,107 +180,123 @@ cdef class Scatter(Accumulator):
         padded = np.zeros((k, self.stride))
         padded[:, :d] = centres
         self.centres = new_table(padded, padded.shape)
-        self.sums = np.zeros((k, self.stride))
+        self.sums, self.observed = np.zeros((k, self.stride)), np.zeros((k, self.stride))
         self.squares = np.zeros((k, self.height, self.stride))
 
     def totals(self):
-        """The two sums. Of full products, only the lower triangle means anything."""
+        """Of full products, only the lower triangle means anything."""
         d = self.n_columns
-        squares = self.squares[:, :d, :d] if self.full else self.squares[:, 0, :d]
-        return self.sums[:, :d], squares
+        both = self.sums[:, :d], self.squares[:, :d, :d] if self.full else self.squares[:, 0, :d]
+        return (*both, self.observed[:, :d]) if self.tolerated else both
 
-    cdef inline double* sums_of(self, Py_ssize_t c) noexcept nogil:
-        return <double*>cnp.PyArray_DATA(self.sums) + c * self.stride
-
-    cdef inline double* squares_of(self, Py_ssize_t c) noexcept nogil:
-        return <double*>cnp.PyArray_DATA(self.squares) + c * self.height * self.stride
+    cdef inline Totals totals_of(self, Py_ssize_t c) noexcept nogil:
+        return Totals(
+            <double*>cnp.PyArray_DATA(self.sums) + c * self.stride,
+            <double*>cnp.PyArray_DATA(self.squares) + c * self.height * self.stride,
+            <double*>cnp.PyArray_DATA(self.observed) + c * self.stride,
+        )
 
     cdef void accumulate(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t c, i, found, k = self.n_components, d = self.n_columns
-        cdef int rows[CHUNK]
-        cdef real row_weights[CHUNK + LANES]
-        cdef real* tiles = scratch + self.tiles_start
-        cdef bint has_tiles = False, has_strip = False
+        cdef Py_ssize_t c, i, k = self.n_components, d = self.n_columns
+        cdef real* tiles = scratch + self.tiles_at
+        cdef bint has_tiles = False, has_strip = False, is_complete = True
+        cdef double weight
         for c in range(k):
             if share_weighted(weights + c * ROWS, k, count) > self.break_even:
                 for i in steps(0, 0 if has_tiles else count, ROWS):
-                    X.read_tile(first + i, min(<Py_ssize_t>ROWS, count - i), 0, d, tiles + i * d)
+                    is_complete &= X.read_tile(
+                        first + i, min(<Py_ssize_t>ROWS, count - i), 0, d, tiles + i * d
+                    )
                 has_tiles = True
                 if self.full:
-                    self.add_tiles(c, tiles, round_up(count, ROWS), weights + c * ROWS, True)
+                    self.add_tiles(c, scratch, count, weights + c * ROWS, True, False)
+                elif is_complete:
+                    self.add_tiles(c, scratch, count, weights + c * ROWS, False, False)
                 else:
-                    self.add_tiles(c, tiles, round_up(count, ROWS), weights + c * ROWS, False)
-                continue
-            if not has_strip:
-                X.read_strip(first, count, scratch)
-            has_strip = True
-            found = list_weighted_rows(weights + c * ROWS, k, count, rows, row_weights)
-            if self.full:
-                for i in steps(0, found, BATCH):
-                    self.add_row_products(
-                        c, scratch, rows + i, row_weights + i, min(<Py_ssize_t>BATCH, found - i)
-                    )
-            elif found:
-                self.add_row_squares(c, scratch, rows, row_weights, found)
+                    self.add_tiles(c, scratch, count, weights + c * ROWS, False, True)
+            else:
+                if not has_strip:
+                    is_complete &= X.read_strip(first, count, scratch)
+                has_strip = True
+                self.add_rows(c, scratch, count, weights + c * ROWS, is_complete)
+            if is_complete and self.tolerated:
+                weight = total_weight(weights + c * ROWS, k, count)
+                for i in range(d):
+                    self.totals_of(c).observed[i] += weight
 
     cdef inline void add_tiles(
-        self, Py_ssize_t c, real* tiles, Py_ssize_t size, const real* weights, bint full
+        self, Py_ssize_t c, real* scratch, Py_ssize_t count, const real* weights, bint full,
+        bint gaps,
     ) noexcept nogil:
         cdef Py_ssize_t i, j, first, k = self.n_components, d = self.n_columns
-        cdef real* gaps = tiles + CHUNK * d
-        cdef real* weighted = gaps + CHUNK * d
-        cdef double* squares = self.squares_of(c)
-        cdef Vec sums[UNROLL]
-        cdef Vec own[UNROLL]
-        cdef Vec centre, gap, product
+        cdef Py_ssize_t size = round_up(count, ROWS)
+        cdef const real* tiles = scratch + self.tiles_at
+        cdef real* centred = scratch + self.centred_at
+        cdef real* weighted = scratch + self.weighted_at
+        cdef Totals totals = self.totals_of(c)
+        cdef Vec sums[3 * UNROLL]
+        cdef Vec centre, z, weight
         cdef int u
         for i in range(d):
             centre = splat(self.centres.data[c * self.stride + i])
-            fill_sums(sums, splat(0), 1)
-            fill_sums(own, splat(0), 1)
+            fill_sums(sums, splat(0), 3)
             for first in steps(0, size, ROWS):
                 for u in range(UNROLL):
-                    gap = load(tiles + first * d + i * ROWS + u * LANES) - centre
-                    product = gap * load(weights + first * k + u * LANES)
-                    sums[u] = sums[u] + product
-                    own[u] = mul_add(product, gap, own[u])
+                    z = load(tiles + first * d + i * ROWS + u * LANES) - centre
+                    weight = load(weights + first * k + u * LANES)
+                    add_square_terms(sums + u, &z, &weight, gaps)
                     if full:
-                        store(gaps + i * CHUNK + first + u * LANES, gap)
-                        store(weighted + first + u * LANES, product)
-            self.sums_of(c)[i] += sum_tile(sums)
-            squares[i] += sum_tile(own)
+                        store(centred + i * CHUNK + first + u * LANES, z)
+                        store(weighted + first + u * LANES, weight)
+            totals.sums[i] += sum_tile(sums)
+            totals.squares[i] += sum_tile(sums + UNROLL)
+            if gaps:
+                totals.observed[i] += sum_tile(sums + 2 * UNROLL)
             if full:
                 for j in steps(0, i - GROUP + 1, GROUP):
-                    add_dots(weighted, gaps + j * CHUNK, size, squares + j, GROUP)
+                    add_dots(weighted, centred + j * CHUNK, size, totals.squares + j, GROUP)
                 for j in range(i - i % GROUP, i):
-                    add_dots(weighted, gaps + j * CHUNK, size, squares + j, 1)
-                squares += self.stride
+                    add_dots(weighted, centred + j * CHUNK, size, totals.squares + j, 1)
+                totals.squares += self.stride
 
-    cdef void add_row_squares(
+    cdef void add_rows(
+        self, Py_ssize_t c, real* strip, Py_ssize_t count, const real* shares, bint is_complete
+    ) noexcept nogil:
+        cdef int rows[CHUNK]
+        cdef real weights[CHUNK + LANES]
+        cdef Py_ssize_t i, found = list_weighted_rows(
+            shares, self.n_components, count, rows, weights
+        )
+        if self.full:
+            for i in steps(0, found, BATCH):
+                self.add_row_products(
+                    c, strip, rows + i, weights + i, min(<Py_ssize_t>BATCH, found - i)
+                )
+        elif found and is_complete:
+            self.add_row_squares(c, strip, rows, weights, found, False)
+        elif found:
+            self.add_row_squares(c, strip, rows, weights, found, True)
+
+    cdef inline void add_row_squares(
         self, Py_ssize_t c, const real* strip, const int* rows, const real* weights,
-        Py_ssize_t count,
+        Py_ssize_t count, bint gaps,
     ) noexcept nogil:
         cdef Py_ssize_t j, stride = self.stride, grouped = stride // (GROUP * LANES) * GROUP * LANES
         cdef const real* centre = self.centres.data + c * stride
-        cdef double* sums = self.sums_of(c)
-        cdef double* squares = self.squares_of(c)
+        cdef Totals totals = self.totals_of(c)
         for j in steps(0, grouped, GROUP * LANES):
-            add_column_squares(
-                strip + j, stride, rows, weights, count, centre + j, sums + j, squares + j, GROUP
-            )
+            add_column_squares(strip, stride, rows, weights, count, centre, totals, j, GROUP, gaps)
         for j in steps(grouped, stride, LANES):
-            add_column_squares(
-                strip + j, stride, rows, weights, count, centre + j, sums + j, squares + j, 1
-            )
+            add_column_squares(strip, stride, rows, weights, count, centre, totals, j, 1, gaps)
 
     cdef void add_row_products(
         self, Py_ssize_t c, real* strip, const int* rows, real* weights, Py_ssize_t count
     ) noexcept nogil:
         # With z = √w (x - centre), the products are zᵀz.
         cdef Py_ssize_t i, j, stride = self.stride
-        cdef real* z = strip + CHUNK * stride
+        cdef real* z = strip + self.z_at
         cdef Vec centre, root, scaled, total
         for i in range(count, round_up(count, LANES)):
             weights[i] = 0
@@ -271,6 +310,6 @@ cdef class Scatter(Accumulator):
                 scaled = (load(strip + rows[i] * stride + j) - centre) * root
                 total = total + scaled * root
                 store(z + i * stride + j, scaled)
-            add_to(self.sums_of(c) + j, total)
+            add_to(self.totals_of(c).sums + j, total)
         clear(z + count * stride, stride)  # the last block reads past the end of a row
-        add_outer_products(z, self.n_columns, stride, count, self.squares_of(c))
+        add_outer_products(z, self.n_columns, stride, count, self.totals_of(c).squares)

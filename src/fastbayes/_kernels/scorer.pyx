@@ -84,6 +84,7 @@ cdef class Scorer:
     """
 
     cdef tuple densities
+    cdef bint ends_in_labels
     cdef Buffer log_prior, offsets
     cdef readonly Py_ssize_t n_components
     cdef readonly object prior  # as given: its logarithms
@@ -96,6 +97,7 @@ cdef class Scorer:
         self.n_components, self.prior = len(log_prior), log_prior
         if not self.densities:
             raise ValueError("A scorer needs a density.")
+        self.ends_in_labels = isinstance(self.densities[self.n_densities - 1], KnownLabels)
         offsets = np.zeros(self.n_components)
         for density in self.densities:
             if density is None or density.n_components != self.n_components:
@@ -139,13 +141,18 @@ cdef class Scorer:
         cdef uint64_t impossible = rows_without_peak(peak, count)
         if fall_back and rows_without_peak(peak, ROWS):
             fall_back_on_prior(scores, self.log_prior.data, self.n_components, peak)
+        if fall_back and impossible and self.ends_in_labels:
+            (<Matrix>item_of(<PyObject*>matrices, self.n_densities - 1)).read_tile(
+                first, count, 0, 1, scratch
+            )
+            fall_back_on_labels(scores, scratch, impossible, self.n_components, peak)
         return impossible
 
     cdef Py_ssize_t evaluate_rows(
-        self, tuple matrices, Py_ssize_t n_rows, Output output, cnp.ndarray out, real* scores
+        self, tuple matrices, Py_ssize_t n_rows, Output output, cnp.ndarray out, real* scores,
+        real* scratch,
     ) noexcept nogil:
         cdef Py_ssize_t k = self.n_components, first, count, i, n_impossible = 0
-        cdef real* scratch = scores + k * ROWS
         cdef Vec peak[UNROLL]
         cdef uint64_t impossible
         cdef bint fall_back = output not in (PEAK, JOINT, DISTANCE)
@@ -183,21 +190,22 @@ cdef class Scorer:
         """
         cdef Output output = OUTPUTS[name]
         cdef tuple matrices = tuple(self.open(inputs))
-        cdef Py_ssize_t k = self.n_components, n_rows = (<Matrix>matrices[0]).n_rows, n_impossible
+        cdef Py_ssize_t k = self.n_components, n_rows = (<Matrix>matrices[0]).n_rows, count
         check_output(out, n_rows if output <= LOG_DENSITY else n_rows * k)
-        cdef Buffer work = new_buffer(k * ROWS + max(k * ROWS, self.scratch_size))
+        cdef Buffer tile = new_buffer(k * ROWS), work = new_buffer(max(k * ROWS, self.scratch_size))
         if n_rows * k * self.n_columns < BRIEF:
-            n_impossible = self.evaluate_rows(matrices, n_rows, output, out, work.data)
+            count = self.evaluate_rows(matrices, n_rows, output, out, tile.data, work.data)
         else:
             with nogil:
-                n_impossible = self.evaluate_rows(matrices, n_rows, output, out, work.data)
+                count = self.evaluate_rows(matrices, n_rows, output, out, tile.data, work.data)
         self.check(matrices)
-        return n_impossible
+        return count
 
     def expect(self, inputs, cnp.ndarray weights, accumulators, values):
         """Add each matrix of `values` to its accumulator, under the posteriors.
 
-        Returns Σ weight · log-density, and each component's weight.
+        Returns Σ weight · log-density, each component's weight, and the number of impossible rows
+        that have weight. Those fall back on their label, or else on the prior.
         """
         cdef tuple matrices = tuple(self.open(inputs)), sums = tuple(accumulators), summed = ()
         cdef Py_ssize_t k = self.n_components, n_rows = (<Matrix>matrices[0]).n_rows
@@ -205,34 +213,41 @@ cdef class Scorer:
         cdef Accumulator accumulator
         cdef Matrix X
         for accumulator, part in zip(sums, values, strict=True):
-            X = new_matrix(part, accumulator.n_columns if accumulator is not None else 0, False)
-            if X.n_rows != n_rows or accumulator.n_components != k:
+            if accumulator is None:
+                raise ValueError("An accumulator is missing.")
+            X = new_matrix(part, accumulator.n_columns, accumulator.takes_sparse)
+            is_alike = X.n_rows == n_rows and accumulator.n_components == k
+            if not is_alike or X.sparse != accumulator.takes_sparse:
                 raise ValueError("An accumulator does not match the scorer and its input.")
             summed += (X,)
             scratch_size = max(scratch_size, accumulator.scratch_size)
         cdef const double* row_weights = weights_of(weights, n_rows)
-        cdef Buffer work = new_buffer(k * CHUNK + scratch_size)
+        cdef Buffer chunk = new_buffer(k * CHUNK), scratch = new_buffer(scratch_size)
         cdef cnp.ndarray totals = np.zeros(k)
-        cdef Py_ssize_t start, count, i
+        cdef double* weight = <double*>cnp.PyArray_DATA(totals)
+        cdef Py_ssize_t start, count, i, n_impossible = 0
         cdef double log_likelihood = 0
         with nogil:
             for start in steps(0, n_rows, CHUNK):
                 count = min(<Py_ssize_t>CHUNK, n_rows - start)
-                log_likelihood += self.weigh_chunk(matrices, start, count, row_weights, work.data)
-                add_total_weights(work.data, k, count, <double*>cnp.PyArray_DATA(totals))
+                log_likelihood += self.weigh_chunk(
+                    matrices, start, count, row_weights, chunk.data, scratch.data, &n_impossible
+                )
+                for i in range(k):
+                    weight[i] += total_weight(chunk.data + i * ROWS, k, count)
                 for i in range(n_sums):
                     (<Accumulator>item_of(<PyObject*>sums, i)).accumulate(
-                        <Matrix>item_of(<PyObject*>summed, i), start, count, work.data,
-                        work.data + k * CHUNK,
+                        <Matrix>item_of(<PyObject*>summed, i), start, count, chunk.data,
+                        scratch.data,
                     )
         self.check(matrices)
         for accumulator, X in zip(sums, summed):
             X.check(accumulator.tolerated)
-        return log_likelihood, totals
+        return log_likelihood, totals, n_impossible
 
     cdef double weigh_chunk(
         self, tuple matrices, Py_ssize_t start, Py_ssize_t size, const double* row_weights,
-        real* chunk,
+        real* chunk, real* scratch, Py_ssize_t* n_impossible,
     ) noexcept nogil:
         """Fill in weight · posterior, tile after tile. Returns Σ weight · log-density."""
         cdef Py_ssize_t first, count, k = self.n_components
@@ -240,29 +255,16 @@ cdef class Scorer:
         cdef Vec peak[UNROLL]
         cdef uint64_t impossible
         cdef double log_likelihood = 0
+        # The first changes no sum. Unsmoothed classes take any weight for a sighting, so need more.
+        cdef real least = max(EPSILON / 1024, 1e-12 * self.ends_in_labels)
         for first in steps(0, size, ROWS):
             count = min(<Py_ssize_t>ROWS, size - first)
             impossible = self.score_tile(
-                matrices, start + first, count, True, chunk + first * k, peak, chunk + CHUNK * k
+                matrices, start + first, count, True, chunk + first * k, peak, scratch
             )
             read_weights(tile_weights, row_weights, start + first, count)
-            log_likelihood += to_responsibilities(chunk + first * k, k, peak, tile_weights)
+            log_likelihood += to_responsibilities(chunk + first * k, k, peak, tile_weights, least)
             while impossible:
-                if tile_weights[lowest_bit(impossible)] > 0:
-                    log_likelihood = -INFINITE
+                n_impossible[0] += tile_weights[lowest_bit(impossible)] > 0
                 impossible &= impossible - 1
         return log_likelihood
-
-
-cdef inline void add_total_weights(
-    const real* chunk, Py_ssize_t k, Py_ssize_t count, double* totals
-) noexcept nogil:
-    cdef Vec sums[UNROLL]
-    cdef Py_ssize_t c, first
-    cdef int u
-    for c in range(k):
-        fill_sums(sums, splat(0), 1)
-        for first in steps(0, count, ROWS):
-            for u in range(UNROLL):
-                sums[u] = sums[u] + load(chunk + first * k + c * ROWS + u * LANES)
-        totals[c] += sum_tile(sums)

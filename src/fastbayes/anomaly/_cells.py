@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data.schema import Schema
-from .._data.table_encoding import Parts
+from .._tables.encoding import Parts
+from .._tables.schema import Schema
 from .._types import Array, Rows
 
 
@@ -19,13 +19,13 @@ def keys_of(schema: Schema) -> list[Hashable]:
 
 
 def is_categorical(schema: Schema) -> Array:
-    return np.array([schema.kind_of[key] == "categorical" for key in keys_of(schema)], bool)
+    return np.array([group.has_levels for group in schema.groups for _ in group.keys], bool)
 
 
 def to_cells(rows: Rows, schema: Schema) -> Array:
     assert isinstance(rows, Parts)
     matrices = (
-        np.where(x > schema.sizes(group), np.nan, x) if group.kind == "categorical" else x
+        np.where(x > [len(it.values) for it in group.columns], np.nan, x) if group.has_levels else x
         for group, x in zip(schema.groups, rows.matrices, strict=True)
     )
     cells = np.concatenate(list(matrices), axis=1, dtype=np.float64)
@@ -39,13 +39,10 @@ def to_parts(cells: Array, schema: Schema) -> Parts:
     return Parts(tuple(np.split(cells, ends[:-1], axis=1)), cells.shape)
 
 
-def value_of(cell: float, key: Hashable, schema: Schema) -> Any:
+def value_of(cell: float, column: int, schema: Schema) -> Any:
     """A cell as the user would write it. It must not be an unseen level."""
-    if np.isnan(cell):
-        return None
-    if schema.kind_of[key] == "categorical":
-        return list(schema.codes_of[key])[int(cell)]
-    return float(np.exp(cell) if schema.kind_of[key] == "lognormal" else cell)
+    group, at = [(it, at) for it in schema.groups for at in range(len(it.keys))][column]
+    return None if np.isnan(cell) else group.decode(at, cell)
 
 
 def completed(cells: Array, schema: Schema) -> Array:

@@ -9,18 +9,18 @@ from math import log
 
 import numpy as np
 
-from .._data.schema import Schema
 from .._em import expectation_maximisation
-from .._families.column_groups import Smoothing
 from .._families.model import Model
 from .._families.moments import Moments
 from .._families.multivariate import Gaussians
-from .._families.table import TableComponents
 from .._parallel import Block
+from .._tables.distribution import TableDistribution
+from .._tables.kinds import Smoothing
+from .._tables.schema import Schema
 from .._types import Array
 from ..mixture._gaussian_starts import Starts
-from ..mixture._gaussian_steps import Data, GaussianSteps
-from ..mixture._table_steps import TableSteps, least_steps
+from ..mixture._gaussian_training import Training
+from ..mixture._table_fit import TableStarts, resolution
 from ._cells import is_categorical, to_parts
 from ._density import Ensemble, with_unseen_as_evidence
 
@@ -57,35 +57,35 @@ def _gaussians(
     numbers: Array, rate: float, random: np.random.RandomState, n_threads: int | None
 ) -> list[Model[Gaussians]]:
     n, d = numbers.shape
-    data = Data.of(Block(numbers, n_threads=n_threads), standardize=True)
+    data = Training.of(Block(numbers, n_threads=n_threads), standardize=True)
     kind = "full" if d <= WIDEST_FULL_COVARIANCE else "diag"
     largest = min(n // ROWS_PER_GAUSSIAN, MOST_COVARIANCE_CELLS // d ** (1 + (kind == "full")))
     members = [member for member in GAUSSIAN_MEMBERS if member[0] <= largest] or [(1, 0.05)]
     starts = Starts(data, members[-1][0], True, random)
-    rounding = least_steps(numbers[:: 1 + n // 2000]) ** 2 / 12  # a uniform error's variance
+    rounding = resolution(numbers[:: 1 + n // 2000]) ** 2 / 12  # a uniform error's variance
     models = []
     for size, floor in members:
-        steps = GaussianSteps(data, kind, floor)
-        model = starts.from_clusters(starts.clusters(size, max_iter=20), steps)
-        for _ in range(STEPS_WITH_GAPS if data.has_gaps else 0):
-            model, _ = steps.step(model)
+        start = starts.from_clusters(starts.clusters(size, max_iter=20), kind, floor)
+        model = expectation_maximisation(
+            data.source, start, STEPS_WITH_GAPS * data.has_gaps, 0
+        ).model
         kept, own = _kept(model.prior, rate), model.family.covariances
         pooled = np.einsum("c,c...->...", model.prior, own)
         shrunk = pooled + ((own - pooled).T * (model.prior / (model.prior + POOLED_ROWS / n))).T
-        family = Gaussians.regularised(kind, model.family.means[kept], shrunk[kept], rounding)
+        family = Gaussians(kind).floored(model.family.means[kept], shrunk[kept], rounding)
         models.append(Model(family, model.prior[kept]))
     return models
 
 
 def _tables(
     cells: Array, schema: Schema, rate: float, random: np.random.RandomState, n_threads: int | None
-) -> list[Model[TableComponents]]:
+) -> list[Model[TableDistribution]]:
     source = Block(to_parts(cells, schema), n_threads=n_threads)
-    steps = TableSteps(source, schema, Smoothing(ALPHA, None, 0.01), random)
+    starts = TableStarts(source, schema, Smoothing(ALPHA, None, 0.01), random)
     models = []
     for size in TABLE_SIZES:
         if size == 1 or size * ROWS_PER_TABLE_COMPONENT <= len(cells):
-            model = expectation_maximisation(steps.step, steps.start(size), 50, 1e-3).parameters
+            model = expectation_maximisation(source, starts.draw(size), 50, 1e-3).model
             prior = model.prior * _kept(model.prior, rate)
             models.append(with_unseen_as_evidence(replace(model, prior=prior)))
     return models

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .._data.schema import Schema
 from .._families.model import Model
 from .._families.multivariate import Gaussians
-from .._families.table import TableComponents
 from .._record import Record, saved
+from .._tables.distribution import TableDistribution
+from .._tables.schema import Schema
 from .._types import Array
 from ._cells import is_categorical, to_parts
 
 
-def with_unseen_as_evidence(model: Model[TableComponents]) -> Model[TableComponents]:
+def with_unseen_as_evidence(model: Model[TableDistribution]) -> Model[TableDistribution]:
     smoothing = model.family.smoothing
     smoothing = replace(smoothing, alpha=smoothing.alpha or 1e-10, unseen_is_evidence=True)
     return Model(replace(model.family, smoothing=smoothing), model.prior)
@@ -29,7 +29,7 @@ class Ensemble(Record):
     schema: Schema = saved()
     gaussians: tuple[Model[Gaussians], ...] = saved("gaussian_mixtures", own="kd")
     columns: Array = saved("gaussian_columns", "c", "i")  # those that the Gaussians cover
-    tables: tuple[Model[TableComponents], ...] = saved("table_mixtures", own="k")
+    tables: tuple[Model[TableDistribution], ...] = saved("table_mixtures", own="k")
     constants: Array = saved("constants", "d")  # each column's only value, or NaN
     log_change: float = saved("log_change")  # what another value in such a column costs
 

@@ -1,24 +1,25 @@
-import warnings
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import OutlierMixin, clone
+from sklearn.base import OutlierMixin
 
 from .._arguments import BOOLEAN, NONE, SEED, Rule
 from .._data.arrays import Columns
 from .._data.batches import read_batch
-from .._data.reader import Batch
-from .._data.schema import Schema
-from .._data.table_encoding import Parts, encode_table, matched, read_table
-from .._data.table_reader import TableReader
 from .._data.tables import as_batch, open_table
-from .._estimator import Estimator, FittedAttribute
+from .._estimator import Estimator, FittedAttribute, checked_clone
 from .._lazy import lazy_on_dask
 from .._parallel import Block, Source
 from .._random import generator_for
+from .._tables.encoding import Parts, encode_table, matched, read_table
+from .._tables.reader import TableReader
+from .._tables.schema import Schema
 from .._types import Array, Seed
+from .._warnings import warn
 from ..mixture import GaussianMixture, Mixture
+from ..mixture._gaussian_fit import fit_gaussians
+from ..mixture._table_fit import fit_table
 from ._calibration import Calibration, rows_to_hold_out, threshold
 from ._cells import is_categorical, keys_of, to_cells, to_parts, value_of
 from ._default import default_ensemble
@@ -100,9 +101,7 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
             if not schema.groups:
                 raise ValueError("X has only gaps, in the columns that are not ignored.")
             if empty := [key for key, kind in schema.kind_of.items() if kind is None]:
-                warnings.warn(
-                    f"The column(s) {empty} have only gaps, and are ignored.", stacklevel=2
-                )
+                warn(f"The column(s) {empty} have only gaps, and are ignored.")
             random, rate = generator_for(self.random_state), float(self.false_alarm_rate)
             training, held_out = (to_cells(part.X, schema) for part in self._split(source, random))
             if self.estimator is None:
@@ -146,12 +145,12 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
         found = []
         for at, expected, surprise in oddities(state, cells):
             key = keys[at]
-            if schema.kind_of[key] == "categorical":
+            if is_categorical(schema)[at]:
                 codes, levels = table[key].levels()
                 value = levels[codes[0]]
             else:
                 value = float(table[key].numbers()[0])
-            found.append(Oddity(key, value, value_of(expected, key, schema), surprise))
+            found.append(Oddity(key, value, value_of(expected, at, schema), surprise))
         return found
 
     def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
@@ -165,7 +164,7 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
             given, known = set(table.keys), set(schema.keys)
             if given - known and known - given and given & known:
                 message = f"X lacks {known - given}, which count as gaps, but has {given - known}."
-                warnings.warn(message, stacklevel=4)
+                warn(message)
         rows = read_table(table, schema, type(self).__name__, self.n_threads)
         parts = Block(rows, n_threads=self.n_threads).map_reduce(
             lambda block: [state.judge(to_cells(block.X, schema), output, block.n_threads)],
@@ -183,10 +182,9 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
         alarms = max(round((wanted + 1) * self.false_alarm_rate), 1)
         n_held_out = min(max(rows_to_hold_out(self.false_alarm_rate / alarms), 1), n // 2)
         if n_held_out < needed:
-            warnings.warn(
+            warn(
                 f"A false-alarm rate of {self.false_alarm_rate} needs at least {2 * needed} rows. "
-                f"With {n}, the rate is {1 / (n_held_out + 1):.3g}.",
-                stacklevel=3,
+                f"With {n}, the rate is {1 / (n_held_out + 1):.3g}."
             )
         n_training = n - n_held_out
         is_in_memory = source.if_whole(lambda it: isinstance(it.X, Parts))
@@ -207,23 +205,24 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
     def _fit_estimator(
         self, cells: Array, schema: Schema, random: np.random.RandomState
     ) -> Ensemble:
-        estimator, d = clone(self.estimator), cells.shape[1]
-        if estimator.random_state is None:
-            estimator.random_state = random
-        estimator.n_threads = estimator.n_threads or self.n_threads
-        estimator._check_arguments()
+        assert self.estimator is not None
+        settings = checked_clone(self.estimator, self.estimator.n_threads or self.n_threads)
+        if settings.random_state is None:
+            settings.random_state = random
+        d = cells.shape[1]
         no_constants = np.full(d, np.nan)
-        if isinstance(estimator, Mixture):
-            source = Block(to_parts(cells, schema), n_threads=estimator.n_threads)
-            model = with_unseen_as_evidence(estimator._fitted_to(Batch(source, schema, None)).model)
-            return Ensemble(schema, (), np.arange(0), (model,), no_constants, 0.0)
+        if isinstance(settings, Mixture):
+            source = Block(to_parts(cells, schema), n_threads=settings.n_threads)
+            table = with_unseen_as_evidence(fit_table(settings, source, schema).model)
+            return Ensemble(schema, (), np.arange(0), (table,), no_constants, 0.0)
         if (words := is_categorical(schema)).any():
             raise ValueError(
                 f"Column {keys_of(schema)[words.argmax()]!r} is categorical, but GaussianMixture "
                 "takes only numbers. Use Mixture, or the default."
             )
-        source = Block(cells, n_threads=estimator.n_threads)
-        model = estimator._fitted_to(Batch(source, Columns(d), None)).model
+        model = fit_gaussians(
+            settings, Block(cells, n_threads=settings.n_threads), Columns(d)
+        ).model
         return Ensemble(schema, (model,), np.arange(d), (), no_constants, 0.0)
 
     def __sklearn_tags__(self) -> Any:

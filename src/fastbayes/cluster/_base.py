@@ -1,6 +1,5 @@
 """What the k-means family shares: its state, its starts, and all that follows from centres."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -27,13 +26,15 @@ from .._data.batches import read_batch
 from .._data.chunked import is_resident
 from .._data.sparse import SparseRows
 from .._data.views import stored
-from .._estimator import Estimator, FittedAttribute
-from .._families.centroids import Centroids, SoftCentroids
+from .._estimator import Estimator, FittedAttribute, with_state
+from .._families.centroids import Centroids
 from .._families.model import Model
+from .._families.soft import SoftCentroids, soft_model
 from .._lazy import lazy_on_dask, result_dtype
 from .._parallel import Block, Source
 from .._record import Record, derived, saved
 from .._types import FLOAT32, Array, Rows, Seed
+from .._warnings import warn
 from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
 from ._course import Clustering
 from ._lloyd import clustering
@@ -51,18 +52,14 @@ class KMeansState(Record):
     inertia: float | None = saved("inertia", default=None)
     n_iter: int | None = saved("n_iter", default=None)
     beta: float | None = saved("beta", default=None)  # of SoftKMeans
-    counts: Array | None = saved(
-        "counts", "k", default=None
-    )  # of MiniBatchKMeans: the weight that each centre has taken in
+    counts: Array | None = saved("counts", "k", default=None)  # the weight that batches gave
     n_steps: int | None = saved("n_steps", default=None)
 
     @derived
     def soft_model(self) -> Model[SoftCentroids]:
-        centres = self.centroids.centres
         if self.beta is None:
             raise ValueError("Centres that were assigned need a number for beta, not 'auto'.")
-        prior = np.full(len(centres), 1 / len(centres))
-        return Model(SoftCentroids(centres, self.beta), prior, centres.dtype == FLOAT32)
+        return soft_model(SoftCentroids(self.centroids.centres, self.beta))
 
 
 def _with_centres(model: "BaseKMeans", value: Any) -> KMeansState:
@@ -126,13 +123,13 @@ class BaseKMeans(
     def fit_predict(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Array:
         """Fit, and return each row's cluster."""
         state = self._fit(X, sample_weight)
-        return self._at(state).predict(X) if state.labels is None else state.labels.copy()
+        return with_state(self, state).predict(X) if state.labels is None else state.labels.copy()
 
     def fit_transform(
         self, X: Any, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Array:
         """Fit, and return the distance from each row to each centre."""
-        return self._at(self._fit(X, sample_weight))._transform(X)
+        return with_state(self, self._fit(X, sample_weight))._transform(X)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
@@ -196,16 +193,15 @@ class BaseKMeans(
             source = source.if_whole(with_repeats_noted) or source
             (run, more), cosine = self._cluster(source), self.metric == "cosine"
             if (found := np.count_nonzero(run.weights)) < self.n_clusters and "beta" not in more:
-                warnings.warn(
+                warn(
                     f"Only {found} of the {self.n_clusters} clusters have rows. X may have too "
                     "few distinct rows.",
                     ConvergenceWarning,
-                    stacklevel=3,
                 )
             inertia = self._inertia(run, cosine, idle)
             state = KMeansState(columns, run.centroids, cosine, run.labels, inertia, run.n_iter)
             if run.labels is None:
-                state = replace(state, labels=self._at(state).predict(X))
+                state = replace(state, labels=with_state(self, state).predict(X))
             self._state = state = replace(state, **more) if more else state
         return state
 
@@ -218,7 +214,7 @@ class BaseKMeans(
             return self.n_init
         if self.n_init != 1:
             message = f"init gives the centres, so there is one start, not n_init={self.n_init}."
-            warnings.warn(message, RuntimeWarning, stacklevel=6)
+            warn(message, RuntimeWarning)
         return 1
 
     def _starts(

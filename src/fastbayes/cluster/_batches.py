@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.views import ListedRows, stored
-from .._families.model import within_float32
+from .._families.distribution import within_float32
 from .._kernels import Kernels, float32, float64
 from .._parallel import Block, Source, for_each, row_cost, thread_count
 from .._parallel.costs import DISPATCH_COST, LONGEST_BLOCK_COST

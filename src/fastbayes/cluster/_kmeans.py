@@ -1,14 +1,16 @@
-import warnings
 from functools import partial
+from itertools import starmap
 from typing import Any, ClassVar
 
 import numpy as np
 
 from .._arguments import BOOLEAN, POSITIVE, Rule, one_of
+from .._em import best_of
 from .._parallel import Source
 from .._progress import progress_bar
 from .._random import generator_for
-from .._types import Seed
+from .._types import Array, Seed
+from .._warnings import warn
 from ._approximate import approximate, is_worthwhile
 from ._base import BaseKMeans, Init
 from ._breathing import breathe
@@ -102,27 +104,31 @@ class KMeans(BaseKMeans):
     def _cluster(self, source: Source) -> tuple[Clustering, dict[str, Any]]:
         if self.algorithm == "elkan" and self.n_clusters == 1:
             message = "algorithm='elkan' has nothing to skip with a single cluster."
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            warn(message, RuntimeWarning)
         random, unit = generator_for(self.random_state), self.metric == "cosine"
         is_rough = self.algorithm == "approximate" and is_worthwhile(source, self.n_clusters)
-        needs_tolerance, best = self.tol and (self.refine or not is_rough), None
+        needs_tolerance = self.tol and (self.refine or not is_rough)
         tolerance = self.tol * mean_variance(source) if needs_tolerance else 0
-        for title, centres in self._starts(source, random, spread=not is_rough):
+
+        def run(title: str, centres: Array) -> Clustering:
             if is_rough:
-                bar = self.verbose, title
-                run = approximate(source, centres, self.n_passes, unit, random, bar)
-            elif self.verbose:
-                with progress_bar(self.verbose, title, self.max_iter, "shift") as report:
-                    run = lloyd(source, centres, self.max_iter, tolerance, report, unit)
-            else:
-                run = lloyd(source, centres, self.max_iter, tolerance, None, unit)
-            if best is None or (run.inertia < best.inertia and not _same_groups(run, best)):
-                best = run
-        assert best is not None
+                return approximate(
+                    source, centres, self.n_passes, unit, random, (self.verbose, title)
+                )
+            if not self.verbose:
+                return lloyd(source, centres, self.max_iter, tolerance, None, unit)
+            with progress_bar(self.verbose, title, self.max_iter, "shift") as report:
+                return lloyd(source, centres, self.max_iter, tolerance, report, unit)
+
+        best = best_of(starmap(run, self._starts(source, random, not is_rough)), _beats)
         if self.refine:
-            settle = partial(lloyd, source, tolerance=tolerance, unit=unit)
-            best = breathe(source, best, settle, self.max_iter, random)
+            converge = partial(lloyd, source, tolerance=tolerance, unit=unit)
+            best = breathe(source, best, converge, self.max_iter, random)
         return best, {}
+
+
+def _beats(run: Clustering, other: Clustering) -> bool:
+    return run.inertia < other.inertia and not _same_groups(run, other)
 
 
 def _same_groups(run: Clustering, other: Clustering) -> bool:

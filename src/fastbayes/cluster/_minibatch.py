@@ -1,4 +1,3 @@
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count, islice
@@ -11,12 +10,14 @@ from numpy.typing import ArrayLike
 from .._arguments import BOOLEAN, NON_NEGATIVE, NONE, Rule, integer
 from .._data.arrays import float_dtype
 from .._data.views import stored
+from .._em import best_of
 from .._estimator import FittedAttribute
 from .._families.centroids import Centroids, search_cost
 from .._parallel import Block, Source
 from .._progress import progress_bar
 from .._random import generator_for
 from .._types import Array, Seed
+from .._warnings import warn
 from ._base import BaseKMeans, Init, KMeansState, report
 from ._batches import BatchSums, Strata, batch_sums, working_dtype
 from ._course import Clustering
@@ -201,14 +202,14 @@ class MiniBatchKMeans(BaseKMeans):
         size = self.init_size or 3 * self.batch_size
         if size < self.n_clusters and self.init_size:
             message = f"init_size={size} is under n_clusters, so 3 * n_clusters rows are used."
-            warnings.warn(message, RuntimeWarning, stacklevel=5)
+            warn(message, RuntimeWarning)
         return source.sample(3 * self.n_clusters if size < self.n_clusters else size, random)
 
     def _best_start(self, sample: Block, random: np.random.RandomState) -> Clustering:
         starts = (
             clustering(sample, Centroids(start), 0) for _, start in self._starts(sample, random)
         )
-        return min(starts, key=lambda run: run.inertia)
+        return best_of(starts, lambda run, other: run.inertia < other.inertia)
 
 
 def _running(source: Source, centres: Array, counts: Array | None, unit: bool) -> RunningCentres:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._families.centroids import Centroids
-from .._families.moments import TOO_LARGE
+from .._families.distribution import TOO_LARGE
 from .._families.rounding import frame_around, rounded, rounded_cost
 from .._kernels import Kernels, float32
 from .._parallel import Block, for_each, row_cost, thread_count

@@ -4,7 +4,8 @@ from math import pi
 
 import numpy as np
 
-from .._families.moments import TOO_LARGE, ratio
+from .._families.distribution import TOO_LARGE
+from .._families.moments import ratio
 from .._types import Array, DType
 from ._batches import Axes, BatchSums, kernels_of
 from ._breathing import least_useful

@@ -11,7 +11,8 @@ from .._arguments import NONE, SEED, THREADS, check_arguments, integer, one_of
 from .._data.arrays import float_dtype, read_new_rows
 from .._data.labels import read_labels
 from .._families.centroids import Centroids
-from .._families.moments import TOO_LARGE, ratio
+from .._families.distribution import TOO_LARGE
+from .._families.moments import ratio
 from .._parallel import Block, for_each, row_cost, thread_count
 from .._parallel.costs import BLOCK_MULTIPLE, EXACT_BLOCK_COST, LONGEST_BLOCK_COST
 from .._random import generator_for

@@ -1,22 +1,21 @@
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from itertools import starmap
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._arguments import BOOLEAN, POSITIVE, Rule, one_of
-from .._data.arrays import Columns
 from .._data.sparse import SparseRows
-from .._em import expectation_maximisation
+from .._em import Run, best_of, expectation_maximisation
 from .._estimator import FittedAttribute
 from .._families.centroids import Centroids
-from .._families.moments import TOO_LARGE, ratio
-from .._families.scatter import Scatter
+from .._families.soft import SoftCentroids, soft_model
 from .._lazy import lazy_on_dask
-from .._parallel import Block, Source
+from .._parallel import Source
 from .._progress import progress_bar
 from .._random import generator_for
 from .._types import Array, Seed
-from ._base import BaseKMeans, Init, KMeansState
+from ._base import BaseKMeans, Init
 from ._breathing import breathe
 from ._cosine import unit_centres
 from ._course import Clustering
@@ -102,82 +101,39 @@ class SoftKMeans(BaseKMeans):
         random, unit = generator_for(self.random_state), self.metric == "cosine"
         variance, (source, weight_unit) = mean_variance(source), source.with_unit_weights()
         tolerance, least = self.tol * variance, _LEAST_VARIANCE * variance or 1
-        step, runs = partial(self._step, source, least), []
-        settle = partial(lloyd, source, tolerance=tolerance, unit=unit)
+        converge = partial(lloyd, source, tolerance=tolerance, unit=unit)
 
-        def settled(before: KMeansState, after: KMeansState) -> bool:
-            assert before.beta and after.beta
-            shift = squared_shift(before.centroids.centres, after.centroids.centres)
+        def has_converged(before: SoftCentroids, after: SoftCentroids) -> bool:
+            shift = squared_shift(before.means, after.means)
             return shift <= tolerance and (1 - before.beta / after.beta) ** 2 <= self.tol
 
-        for title, centres in self._starts(source, random):
+        def run(title: str, centres: Array) -> Run[SoftCentroids]:
             if self.refine:
-                hard = settle(centres, self.max_iter)
-                centres = breathe(source, hard, settle, self.max_iter, random).centroids.centres
-            start = Centroids(centres)
-            squares = clustering(source, start, 0).inertia if self.beta == "auto" else 0
-            beta = self._beta(source, squares, least)
-            state = KMeansState(Columns(source.n_columns), start, beta=beta)
-            with progress_bar(self.verbose, title, self.max_iter, "log-likelihood") as report:
-                runs.append(
-                    expectation_maximisation(step, state, self.max_iter, 0, report, settled=settled)
+                hard = converge(centres, self.max_iter)
+                centres = breathe(source, hard, converge, self.max_iter, random).centroids.centres
+            kind = _SoftDirections if unit else SoftCentroids
+            if isinstance(self.beta, str):
+                mean_square = (
+                    clustering(source, Centroids(centres), 0).inertia / source.total_weight
                 )
-        best = max(runs, key=lambda run: run.lower_bound)
-        hard = clustering(source, best.parameters.centroids, len(best.lower_bounds))
-        return hard._replace(errors=hard.errors * weight_unit), {"beta": best.parameters.beta}
+                start = soft_model(kind(centres, 1, least).at(centres, mean_square))
+            else:
+                start = soft_model(kind(centres, float(self.beta)))
+            with progress_bar(self.verbose, title, self.max_iter, "log-likelihood") as report:
+                return expectation_maximisation(
+                    source, start, self.max_iter, 0, report, has_converged=has_converged
+                )
 
-    def _beta(self, source: Source, squares: float, least_variance: float) -> float:
-        if not isinstance(self.beta, str):
-            return float(self.beta)
-        freedom = max(source.n_columns - (self.metric == "cosine"), 1)
-        return 0.5 / max(squares / source.total_weight / freedom, least_variance)
-
-    def _step(
-        self, source: Source, least_variance: float, state: KMeansState
-    ) -> tuple[KMeansState, float]:
-        centres = state.centroids.centres
-        state.soft_model.plan(source)  # built before threads race to
-        pull = source.map_reduce(
-            _block_pull,
-            state,
-            cost=3 * state.soft_model.cost(source),
-            result_size=2 * centres.size,
-            merge=Pull.merge,
-        )
-        if not np.isfinite(pull.log_likelihood + pull.squares):
-            raise ValueError(TOO_LARGE)
-        means = (centres + ratio(pull.sums, pull.weight[:, None])).astype(centres.dtype)
-        means = unit_centres(means, centres) if self.metric == "cosine" else means
-        # Σ w ‖x - c - s‖² = Σ w ‖x - c‖² - s · (2 Σ w (x - c) - s Σ w)
-        shift = np.subtract(means, centres, dtype=np.float64)
-        squares = pull.squares - (shift * (2 * pull.sums - shift * pull.weight[:, None])).sum()
-        beta = self._beta(source, float(squares), least_variance)
-        after = KMeansState(state.columns, Centroids(means), beta=beta)
-        return after, pull.log_likelihood / source.total_weight
+        best = best_of(starmap(run, self._starts(source, random)), Run.beats)
+        hard = clustering(source, Centroids(best.model.family.means), len(best.lower_bounds))
+        return hard._replace(errors=hard.errors * weight_unit), {"beta": best.model.family.beta}
 
 
-class Pull(NamedTuple):
-    """For each centre Σ w and Σ w (x - centre); and for them all, Σ w ‖x - centre‖²."""
+class _SoftDirections(SoftCentroids):
+    """On the unit sphere."""
 
-    weight: Array
-    sums: Array
-    squares: float
-    log_likelihood: float
+    def _constrained(self, means: Array) -> Array:
+        return unit_centres(means, self.means)
 
-    def merge(self, other: "Pull") -> "Pull":
-        pairs: Any = zip(self, other, strict=True)
-        return Pull(*(mine + theirs for mine, theirs in pairs))
-
-
-def _block_pull(block: Block, state: KMeansState) -> Pull:
-    model, centres, X = state.soft_model, state.centroids.centres, block.X
-    if not isinstance(X, SparseRows):
-        kernels, scorer, _, _ = model.plan(X)
-        scatter = Scatter.of(kernels, scorer, X, X, block.weights, centres, False)
-        return Pull(scatter.weight, scatter.sums, scatter.squares.sum(), scatter.log_likelihood)
-    weights = np.ones(block.n_rows) if block.weights is None else block.weights
-    shares = model.evaluate(X, "probability", block.n_threads) * weights[:, None]
-    squares = np.square(state.centroids.distances(X, block.n_threads), dtype=np.float64)
-    weight, scores = shares.sum(axis=0), model.evaluate(X, "log_density", block.n_threads)
-    sums = (X.to_scipy().T @ shares).T - weight[:, None] * centres
-    return Pull(weight, sums, (shares * squares).sum(), (weights * scores).sum())
+    def _freedom(self, d: int) -> int:
+        return max(d - 1, 1)

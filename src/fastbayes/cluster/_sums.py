@@ -6,7 +6,7 @@ from math import isnan
 import numpy as np
 
 from .._families.centroids import Centroids
-from .._families.moments import TOO_LARGE
+from .._families.distribution import TOO_LARGE
 from .._families.tally import new_table, tally
 from .._parallel import Block
 from .._types import Array

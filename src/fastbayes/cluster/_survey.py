@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import float_dtype
-from .._families.model import within_float32
+from .._families.distribution import within_float32
 from .._families.moments import Moments
 from .._kernels import Kernels, float32, float64
 from .._parallel import Block, Source, row_cost

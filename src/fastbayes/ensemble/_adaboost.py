@@ -14,7 +14,8 @@ from .._data.arrays import Columns, read_new_rows, read_rows
 from .._data.labels import read_labels
 from .._data.weights import read_weights
 from .._estimator import Estimator, FittedAttribute
-from .._families.model import Given, Model
+from .._families.distribution import Given
+from .._families.model import Model
 from .._parallel import Block
 from .._random import generator_for
 from .._record import Record, saved

@@ -1,6 +1,5 @@
 """Stumps to and from scikit-learn's trees of depth 1, which compare values as float32."""
 
-import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from importlib import import_module
@@ -12,6 +11,7 @@ import numpy as np
 from .._data.arrays import Columns
 from .._estimator import Estimator
 from .._types import Array
+from .._warnings import warn
 from ._adaboost import AdaBoostState
 from ._stumps import Stump, Stumps
 
@@ -50,7 +50,7 @@ def weak_learners_for_sklearn(state: AdaBoostState, convert: Callable[[Any], Any
     (k, d), sizes = state.stumps.family.shape, np.abs(state.stumps.family.thresholds)
     if ((sizes > 2**20) & (sizes < inf)).any():
         message = "scikit-learn's trees round X to float32, which at these thresholds is coarse."
-        warnings.warn(f"{message} Compare the predictions, or centre X.", UserWarning, stacklevel=3)
+        warn(f"{message} Compare the predictions, or centre X.")
     return [_tree_of(stump, state.classes, d) for stump in state.stumps.family.each(np.arange(k))]
 
 

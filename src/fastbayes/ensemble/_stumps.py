@@ -8,7 +8,8 @@ import numpy as np
 
 from .._data.chunked import ConvertedRows
 from .._data.sparse import SparseRows
-from .._families.model import Components, Model
+from .._families.distribution import Distribution
+from .._families.model import Model
 from .._kernels import Kernels, float64
 from .._parallel import for_each, thread_count
 from .._record import saved
@@ -38,7 +39,7 @@ class Stump(NamedTuple):
         return np.where(self.goes_left(values), self.left, self.right)
 
 
-class Stumps(Components):
+class Stumps(Distribution):
     """Their "log-density" is each class's votes."""
 
     shape: tuple[int, int] = saved("shape", "2")  # classes and columns

@@ -1,32 +1,24 @@
 """What the two mixtures share: their arguments for EM, and all that follows from a density."""
 
-import warnings
 from math import log
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
-from sklearn.exceptions import ConvergenceWarning
 
 from .._arguments import NON_NEGATIVE, SEED, VERBOSITY, Rule, integer, one_of
 from .._data.arrays import ArrayReader
 from .._data.batches import read_batch
 from .._data.reader import Batch, Reader
-from .._em import Run
-from .._estimator import Estimator, FittedAttribute, State
+from .._estimator import Estimator, FittedAttribute, State, with_state
 from .._lazy import lazy_on_dask, result_dtype
-from .._parallel import Block, Source
+from .._parallel import Block
 from .._types import Array, Rows
-from ..cluster._seeding import check_enough_rows
 
 
 class BaseMixture(DensityMixin, Estimator[State]):
     """The state has a `model`."""
-
-    n_components: int | str
-    max_components: int
-    max_iter: int
 
     _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
         "n_components": integer(1) | one_of("auto"),
@@ -56,7 +48,7 @@ class BaseMixture(DensityMixin, Estimator[State]):
 
     def fit_predict(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Array:
         """Fit, and return each row's most probable component."""
-        return self._at(self._fit(X, sample_weight)).predict(X)
+        return with_state(self, self._fit(X, sample_weight)).predict(X)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
@@ -97,12 +89,6 @@ class BaseMixture(DensityMixin, Estimator[State]):
             self._state = state = self._fitted_to(batch)
         return state
 
-    def _sizes(self, source: Source) -> range:
-        if isinstance(self.n_components, str):
-            return range(1, 1 + min(self.max_components, source.n_weighted_rows))
-        check_enough_rows(source, self.n_components, "n_components")
-        return range(self.n_components, self.n_components + 1)
-
     def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
         state: Any = self._fitted()
         shapes = {"predict_proba": state.model.prior.shape, "impute": (self.n_features_in_,)}
@@ -115,19 +101,13 @@ class BaseMixture(DensityMixin, Estimator[State]):
     def _evidence(self, X: Any, sample_weight: Any) -> tuple[float, float, int]:
         """The log-likelihood, the rows' weight and the number of free parameters."""
         state: Any = self._fitted()
-        scores, reader = self._at(state).score_samples(X)[:, None], ArrayReader("score", False)
+        scores, reader = (
+            with_state(self, state).score_samples(X)[:, None],
+            ArrayReader("score", False),
+        )
         source = read_batch(reader, scores, sample_weight, self.n_threads).source
-        n_parameters = state.model.family.n_parameters + len(state.model.prior) - 1
-        return source.map_reduce(_block_total, cost=0), source.total_weight, n_parameters
-
-    def _warn_unless_converged(self, run: Run[Any]) -> None:
-        if run.lower_bounds and not run.converged:
-            warnings.warn(
-                f"EM did not converge in {len(run.lower_bounds)} iterations. Raise max_iter or "
-                "tol, or try another start.",
-                ConvergenceWarning,
-                stacklevel=5,
-            )
+        total = source.map_reduce(_block_total, cost=0)
+        return total, source.total_weight, state.model.n_parameters
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,12 +1,10 @@
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from math import inf
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
 from .._arguments import (
     ARRAY,
@@ -19,10 +17,9 @@ from .._arguments import (
     integer,
     one_of,
 )
-from .._data.arrays import ArrayReader, Columns, float_dtype, read_rows
+from .._data.arrays import ArrayReader, float_dtype, read_rows
 from .._data.batches import read_batch
 from .._data.reader import Batch
-from .._em import Run
 from .._estimator import FittedAttribute
 from .._families.covariances import COVARIANCE_NAMES
 from .._families.multivariate import rows_with_gaps
@@ -31,9 +28,8 @@ from .._parallel import Block
 from .._random import generator_for
 from .._types import Array, Rows, Seed
 from ._base import BaseMixture
-from ._gaussian_search import Search
+from ._gaussian_fit import fit_batch, fit_gaussians
 from ._gaussian_state import GaussianMixtureState
-from ._gaussian_steps import Data, GaussianSteps, Mixed
 
 
 def _parameter(name: str, field: str) -> FittedAttribute[Array]:
@@ -126,7 +122,7 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
     }
 
     n_components_ = FittedAttribute[int](lambda s: None if s.weights is None else len(s.weights))
-    covariance_type_ = FittedAttribute[str]("type_name")
+    covariance_type_ = FittedAttribute[str]("kind.argument")
     weights_ = _parameter("weights_", "weights")
     means_ = _parameter("means_", "means")
     covariances_ = _parameter("covariances_", "covariances")
@@ -197,7 +193,7 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
             reader = replace(self._reader(), expected=state.columns)
             batch = read_batch(reader, X, sample_weight, self.n_threads, may_be_weightless=True)
             if batch.source.n_weighted_rows:
-                self._state = self._merged(state, batch)
+                self._state = fit_batch(self, batch.source, state)
         return self
 
     @lazy_on_dask
@@ -221,13 +217,10 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         """Draw rows from the mixture. Returns them, by component, and their components."""
         model = self._fitted().model
         check_arguments("sample", {"n_samples": integer(1)}, {"n_samples": n_samples})
-        random, family = generator_for(self.random_state), model.family
+        random = generator_for(self.random_state)
         counts = random.multinomial(n_samples, model.prior / model.prior.sum())
-        rows = [
-            family.kind.draw(mean, family.covariances, component, counts[component], random)
-            for component, mean in enumerate(family.means)
-        ]
-        return np.concatenate(rows), np.repeat(np.arange(len(counts)), counts)
+        components = np.repeat(np.arange(len(counts)), counts)
+        return model.family.draw(components, random), components
 
     def __sklearn_is_fitted__(self) -> bool:
         state = self._state
@@ -253,65 +246,6 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         return read_rows(X, state.columns, type(self).__name__, False)
 
     def _fitted_to(self, batch: Batch) -> GaussianMixtureState:
-        sizes, data = self._sizes(batch.source), Data.of(batch.source, self.standardize)
-        search, state, selection = Search(self, data, sizes), self._state, None
-        if "auto" in (self.n_components, self.covariance_type):
-            best, selection = search.best_model()
-        elif self.warm_start and state is not None and not state.missing:
-            steps = search.all_steps[0]
-            had = state.covariance_type, state.model.family.means.shape
-            if had != (steps.stored_type, (sizes[0], data.source.n_columns)):
-                raise ValueError(
-                    "warm_start needs the same covariance_type, n_components and number of "
-                    f"features as the present parameters, which have {had}."
-                )
-            bound = -inf if state.lower_bound is None else state.lower_bound
-            best = search.run(replace(state.model, single=steps.single), "EM", bound)
-        else:
-            best = search.best_start()
-        if not best.lower_bounds:  # nothing else has read every value
-            search.all_steps[0].step(best.parameters)
-        self._warn_unless_converged(best)
-        return replace(self._state_of(best, batch.layout, data.weight, data), selection=selection)
-
-    def _merged(self, state: GaussianMixtureState, batch: Batch) -> GaussianMixtureState:
-        data = Data.of(batch.source, state.overall is not None)
-        kept = 1 if self.half_life is None else 0.5 ** (data.weight / self.half_life)
-        if state.overall is not None and data.overall is not None:
-            data = data._replace(overall=state.overall.faded(kept) + data.overall)
-        steps = GaussianSteps(data, state.type_name, self.reg_covar)
-        if steps.stored_type != state.covariance_type:
-            raise ValueError(
-                "A standardized model's spherical covariances have a row for each component."
-            )
-        model, bound = steps.merged_step(state.model, state.weight * kept)
-        run = Run(model, (bound,), bool(state.converged))
-        merged = self._state_of(run, batch.layout, state.weight * kept + data.weight, data)
-        return replace(merged, selection=state.selection)
-
-    def _state_of(
-        self, run: Run[Mixed], columns: Columns, weight: float, data: Data
-    ) -> GaussianMixtureState:
-        model, family = run.parameters, run.parameters.family
-        if family.raised_floor:
-            warnings.warn(
-                f"reg_covar={self.reg_covar} is too small for the scale of X, whose columns are "
-                "collinear. The floor under some variances was raised.",
-                ConvergenceWarning,
-                stacklevel=5,
-            )
-        return GaussianMixtureState(
-            family.covariance_type,
-            columns,
-            model.single,
-            model.prior,
-            family.means,
-            family.covariances,
-            family.roots,
-            run.converged,
-            len(run.lower_bounds),
-            run.lower_bound,
-            run.lower_bounds,
-            weight=weight,
-            overall=data.overall,
-        )
+        state = self._state
+        warm = state if self.warm_start and state is not None and not state.missing else None
+        return fit_gaussians(self, batch.source, batch.layout, warm)

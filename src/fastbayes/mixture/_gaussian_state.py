@@ -7,7 +7,7 @@ import numpy as np
 
 from .._arguments import finite_array
 from .._data.arrays import Columns, float_dtype
-from .._families.covariances import COVARIANCE_TYPES, CovarianceType, inverse
+from .._families.covariances import COVARIANCE_MODELS, CovarianceModel
 from .._families.model import Model
 from .._families.moments import Moments
 from .._families.multivariate import Gaussians
@@ -31,20 +31,19 @@ class GaussianMixtureState(Record):
     lower_bounds: tuple[float, ...] | None = saved("lower_bounds", default=None)
     selection: Array | None = saved("selection", "", "", default=None)
     weight: float = saved("total_weight", default=0.0)  # of the rows that the parameters stand for
-    overall: Moments | None = saved(
-        "column_moments", own="k", default=None
-    )  # their moments, which give the standard units
+    overall: Moments | None = saved("column_moments", own="k", default=None)  # for standard units
 
     def is_sound(self) -> Any:
         return self.missing or (self.model.family.is_sound() and self.model.is_sound())
 
     @property
-    def kind(self) -> CovarianceType:
-        return COVARIANCE_TYPES[self.covariance_type]
+    def kind(self) -> CovarianceModel:
+        return COVARIANCE_MODELS[self.covariance_type]
 
     @property
-    def type_name(self) -> str:
-        return self.covariance_type.removeprefix("scaled ")
+    def parameters(self) -> tuple[Array, ...]:
+        model = self.model
+        return model.prior, model.family.means, model.family.covariances, model.family.roots
 
     @derived
     def precisions(self) -> Array | None:
@@ -75,10 +74,10 @@ class GaussianMixtureState(Record):
     def with_parameter(self, name: str, value: Any, covariance_type: str) -> "GaussianMixtureState":
         """With one attribute assigned. Covariances, precisions and roots follow one another."""
         values = finite_array(value, name)
-        keeps_scale = covariance_type == self.type_name and values.ndim == 2
+        keeps_scale = covariance_type == self.kind.argument and values.ndim == 2
         if covariance_type == "auto" or keeps_scale:
             covariance_type = self.covariance_type
-        kind = COVARIANCE_TYPES[covariance_type]
+        kind = COVARIANCE_MODELS[covariance_type]
         ndim = {"weights_": 1, "means_": 2}.get(name, len(kind.shape(1, 1)))
         if values.ndim != ndim:
             raise ValueError(f"{name} must have {ndim} dimensions, but has shape {values.shape}.")
@@ -92,31 +91,15 @@ class GaussianMixtureState(Record):
                 columns = Columns(values.shape[1])
             single = float_dtype(np.asarray(value)) == FLOAT32
             return replace(self, means=values, columns=columns, single=single)
-        if kind.has_products and values.shape[-1] != values.shape[-2]:
-            raise ValueError(f"{name} must hold square matrices, but has shape {values.shape}.")
         covariances, roots = spread_from(kind, name, values)
         return replace(self, covariance_type=covariance_type, covariances=covariances, roots=roots)
 
 
-def spread_from(kind: CovarianceType, name: str, values: Array) -> tuple[Array, Array]:
+def spread_from(kind: CovarianceModel, name: str, values: Array) -> tuple[Array, Array]:
     """Covariances and roots, from whichever of the three forms the name says."""
     if name == "covariances_":
-        inverse(kind, values, name)
+        kind.inverse(values, name)
         return values, kind.roots(values)[0]
-    if name != "precisions_cholesky_":
-        covariances = inverse(kind, values, name)
-        return covariances, _roots_of_precisions(kind, values)
-    precisions = kind.precisions(values)
-    covariances = inverse(kind, precisions, name)
-    # Any P with P Pᵀ = precision will do, such as a lower-triangular one. The kernels need ours.
-    is_ours = kind.variances(values).min() > 0 and not (
-        kind.has_products and np.tril(values, -1).any()
-    )
-    return covariances, values if is_ours else _roots_of_precisions(kind, precisions)
-
-
-def _roots_of_precisions(kind: CovarianceType, precisions: Array) -> Array:
-    if not kind.has_products:
-        return np.sqrt(precisions)
-    # Reversing rows and columns turns Cholesky's lower factor into the upper one.
-    return np.linalg.cholesky(precisions[..., ::-1, ::-1])[..., ::-1, ::-1].copy()
+    roots = values if name == "precisions_cholesky_" else None
+    precisions = values if roots is None else kind.precisions(roots)
+    return kind.inverse(precisions, name), kind.roots_of(precisions, roots)

@@ -1,35 +1,18 @@
 from collections.abc import Hashable, Mapping
-from functools import partial
 from typing import Any, ClassVar
-
-import numpy as np
 
 from .._arguments import NON_NEGATIVE, Rule, check_arguments, integer
 from .._data.reader import Batch
-from .._data.schema import Kind
-from .._data.table_encoding import read_table
-from .._data.table_reader import COLUMN_KINDS, TableReader
 from .._data.tables import rebuilt
-from .._display import Display
-from .._em import Run, expectation_maximisation
 from .._estimator import FittedAttribute
-from .._families.column_groups import Smoothing
-from .._parallel import Block
-from .._progress import progress_bar
 from .._random import generator_for
-from .._record import Record, saved
+from .._tables.encoding import read_table
+from .._tables.reader import COLUMN_KINDS, TableReader
+from .._tables.schema import Kind
+from .._tables.summary import Summary, summary
 from .._types import Array, Rows, Seed
 from ._base import BaseMixture
-from ._selection import Candidate, select
-from ._table_steps import Mixed, TableSteps
-
-
-class MixtureState(Record):
-    model: Mixed = saved()
-    converged: bool = saved("converged")
-    n_iter: int = saved("n_iter")
-    lower_bound: float = saved("lower_bound")
-    selection: Array | None = saved("selection", "", "")
+from ._table_fit import MixtureState, fit_table
 
 
 class Mixture(BaseMixture[MixtureState]):
@@ -66,7 +49,8 @@ class Mixture(BaseMixture[MixtureState]):
     ----------
     weights_ : ndarray of shape (n_components_,)
     n_components_, n_iter_ : int
-    column_kinds_ : dict
+    column_kinds_, parameters_ : dict
+        As for `MixedNB`, with a line for each component.
     converged_ : bool
     lower_bound_ : float
         The mean log-likelihood before the last M-step.
@@ -83,6 +67,7 @@ class Mixture(BaseMixture[MixtureState]):
 
     n_features_in_ = FittedAttribute[int]("model.family.schema.count")
     feature_names_in_ = FittedAttribute[Array]("model.family.schema.names")
+    parameters_ = FittedAttribute[dict[Hashable, dict[str, Array]]]("model.family.parameters")
     column_kinds_ = FittedAttribute[dict[Hashable, Kind | None]](
         lambda state: dict(state.model.family.schema.kind_of)
     )
@@ -128,16 +113,13 @@ class Mixture(BaseMixture[MixtureState]):
         check_arguments("sample", {"n_samples": integer(1)}, {"n_samples": n_samples})
         random, schema = generator_for(self.random_state), model.family.schema
         components = random.choice(len(model.prior), n_samples, p=model.prior / model.prior.sum())
-        columns = dict.fromkeys(schema.keys, np.full(n_samples, np.nan))
-        for group in model.family.groups:
-            columns |= zip(group.keys, group.draw(components, random), strict=True)
-        return rebuilt(columns, schema.form), components
+        return rebuilt(model.family.draw(components, random), schema.form), components
 
-    def summary(self) -> Display:
+    def summary(self) -> Summary:
         """The components' parameters, as a string that a notebook shows as a table."""
         model = self._fitted().model
         names = [f"component {at}" for at in range(len(model.prior))]
-        return model.family.summary("Mixture", names, "weight", model.prior)
+        return summary(model, "Mixture", names, "weight")
 
     def _reader(self) -> TableReader:
         return TableReader(type(self).__name__, self.column_kinds, self.n_threads)
@@ -146,40 +128,9 @@ class Mixture(BaseMixture[MixtureState]):
         return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)
 
     def _fitted_to(self, batch: Batch) -> MixtureState:
-        source, sizes = batch.source, self._sizes(batch.source)
-        smoothing = Smoothing(float(self.alpha), None, float(self.var_smoothing))
-        steps = TableSteps(source, batch.layout, smoothing, generator_for(self.random_state))
-        starts = [k for k in sizes for _ in range(self.n_init if k > 1 else 1)]
-        selection = None
-        with progress_bar(self.verbose, "EM, starts", len(starts), "best") as report:
-            if isinstance(self.n_components, str):
-                candidates = [Candidate.started(steps, k, partial(steps.start, k)) for k in starts]
-                best, selection = select(candidates, steps.total_weight, 1, report)
-            else:
-                best = Run(steps.start(sizes[0]), (), False)
-                for k in starts:
-                    run = expectation_maximisation(
-                        steps.step, steps.start(k), self.max_iter, self.tol
-                    )
-                    best = max(best, run, key=lambda run: run.lower_bound)
-                    report(best.lower_bound)
-        self._warn_unless_converged(best)
-        log_base = source.map_reduce(_block_log_base, best.parameters, cost=20 * source.n_columns)
-        if selection is not None:
-            selection["log_likelihood"] += log_base
-            selection["bic"] -= 2 * log_base
-        bound = best.lower_bound + log_base / steps.total_weight
-        return MixtureState(
-            best.parameters, best.converged, len(best.lower_bounds), bound, selection
-        )
+        return fit_table(self, batch.source, batch.layout)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.dict = True
         return tags
-
-
-def _block_log_base(block: Block, model: Mixed) -> float:
-    """The part of the log-likelihood that EM leaves out."""
-    weights = np.ones(block.n_rows) if block.weights is None else block.weights
-    return float((weights * model.family.log_base(block.X)).sum())

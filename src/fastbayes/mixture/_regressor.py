@@ -10,14 +10,14 @@ from .._arguments import Rule
 from .._data.arrays import ArrayReader, Columns, read_rows
 from .._data.batches import read_batch
 from .._data.labels import check_length
-from .._data.reader import Batch
-from .._estimator import Estimator, FittedAttribute
+from .._estimator import Estimator, FittedAttribute, state_of, with_state
 from .._lazy import lazy_on_dask
 from .._parallel import Block
 from .._record import Record, saved
 from .._types import Array, Seed
 from ._base import BaseMixture
 from ._gaussian import GaussianMixture
+from ._gaussian_fit import fit_gaussians
 
 
 class MixtureRegressorState(Record):
@@ -94,7 +94,7 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
             if joint.n_rows < 2:
                 raise ValueError("X has 1 sample, but a mixture needs at least 2.")
             mixture = GaussianMixture(standardize=True, **self.get_params())
-            mixture._state = mixture._fitted_to(Batch(joint, Columns(joint.n_columns), None))
+            mixture = with_state(mixture, fit_gaussians(mixture, joint, Columns(joint.n_columns)))
             ndim = y.ndim if hasattr(y, "ndim") else np.asarray(y).ndim
             target_shape = (joint.n_columns - columns.count,)[: ndim - 1]
             self._state = MixtureRegressorState(columns, mixture, target_shape)
@@ -102,7 +102,7 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The mean of y given the values that each row has, and optionally its deviation."""
-        both = self._at(self._fitted())._conditionals(X)
+        both = with_state(self, self._fitted())._conditionals(X)
         return (both[:, 0].copy(), both[:, 1].copy()) if return_std else both[:, 0].copy()
 
     def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
@@ -112,7 +112,7 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
     def _conditionals(self, X: Any) -> Array:
         state = self._fitted()
         rows = read_rows(X, state.columns, type(self).__name__, False)
-        model, (n, d) = state.mixture._fitted().model, rows.shape
+        model, (n, d) = state_of(state.mixture).model, rows.shape
         width = model.family.means.shape[1]
 
         def condition(block: Any, out: Array) -> None:

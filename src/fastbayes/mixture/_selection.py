@@ -1,16 +1,19 @@
 """Choose among mixtures by BIC."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf, log
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from .._em import Run, expectation_maximisation
-from .._families.multivariate import CollapseError
+from .._families.model import CollapseError
+from .._parallel import Source
 from .._progress import Report
 from .._types import Array
+from ..cluster._seeding import check_enough_rows
 
 # Every start is first run loosely. It then goes on until, at its present pace, it would need
 # this many iterations to catch the leader; within these limits on the gain of an iteration.
@@ -30,43 +33,44 @@ SELECTION = np.dtype(
 )
 
 
-class Steps(Protocol):
-    """EM for one family of mixtures on one set of rows."""
-
-    covariance_type: str
-
-    def step(self, model: Any) -> tuple[Any, float]: ...
-    def collapsed(self, model: Any) -> bool: ...
+def sizes_to_try(settings: Any, source: Source) -> range:
+    if isinstance(settings.n_components, str):
+        return range(1, 1 + min(settings.max_components, source.n_weighted_rows))
+    check_enough_rows(source, settings.n_components, "n_components")
+    return range(settings.n_components, settings.n_components + 1)
 
 
 @dataclass
 class Candidate:
-    steps: Steps
+    source: Source
+    kind: str
     size: int
-    run: Run[Any] | None  # None once it has failed
+    run: Run[Any] | None = None  # once it has failed
 
     @staticmethod
-    def started(steps: Steps, size: int, start: Callable[[], Any]) -> "Candidate":
-        try:
-            return Candidate(steps, size, expectation_maximisation(steps.step, start(), 100, 1e-3))
-        except CollapseError:
-            return Candidate(steps, size, None)
+    def started(source: Source, kind: str, size: int, start: Callable[[], Any]) -> "Candidate":
+        candidate = Candidate(source, kind, size)
+        with suppress(CollapseError):
+            candidate.run = expectation_maximisation(source, start(), 100, 1e-3)
+        return candidate
 
     def advance(self, tol: float) -> None:
-        try:
-            self.run = self.run and self.run.continued(self.steps.step, _MOST_ITERATIONS, tol)
-        except CollapseError:
-            self.run = None
+        assert self.run is not None
+        (model, bounds, _, _), self.run = self.run, None
+        with suppress(CollapseError):
+            run = expectation_maximisation(
+                self.source, model, _MOST_ITERATIONS, tol, None, bounds[-1]
+            )
+            self.run = run._replace(lower_bounds=bounds + run.lower_bounds)
 
     def entry(self, n: float) -> tuple[int, str, float, float, int, bool]:
-        kind = self.steps.covariance_type
         if self.run is None:
-            return self.size, kind, np.nan, np.nan, 0, True
-        model, log_likelihood = self.run.parameters, self.run.lower_bound * n
-        n_parameters = model.family.n_parameters + self.size - 1
-        collapsed = self.size > 1 and self.steps.collapsed(model)
+            return self.size, self.kind, np.nan, np.nan, 0, True
+        model, log_likelihood = self.run.model, self.run.lower_bound * n
+        n_parameters, n_rows = model.n_parameters, max(n, self.source.n_weighted_rows)
+        collapsed = self.size > 1 and model.family.is_collapsed(model.prior, n_rows)
         bic = n_parameters * log(n) - 2 * log_likelihood
-        return self.size, kind, bic, log_likelihood, n_parameters, collapsed
+        return self.size, self.kind, bic, log_likelihood, n_parameters, collapsed
 
     def rank(self, n: float) -> tuple[bool, float]:
         _, _, bic, _, _, collapsed = self.entry(n)
@@ -94,5 +98,5 @@ def select(
     ranked = sorted(candidates, key=lambda candidate: ranks[id(candidate)])
     if ranked[0].run is None:
         raise CollapseError
-    best = {(each.steps.covariance_type, each.size): each for each in reversed(ranked)}
+    best = {(each.kind, each.size): each for each in reversed(ranked)}
     return ranked[0].run, np.array([best[key].entry(n) for key in sorted(best)], SELECTION)

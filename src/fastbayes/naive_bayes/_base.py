@@ -6,24 +6,28 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 
 from .._arguments import finite_array
+from .._data.arrays import Columns
 from .._data.batches import read_batch
 from .._data.labels import read_classes, read_labels
 from .._data.reader import Batch, Reader
 from .._estimator import Estimator, FittedAttribute
+from .._families.distribution import Distribution
+from .._families.model import Model
 from .._lazy import lazy_on_dask, result_dtype
-from .._parallel import Block
 from .._types import Array
 from ._explanation import Explanation, Terms, explanation
 from ._state import Learned, NaiveBayesState
 
 
 class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
-    """A subclass says how it reads input, gathers statistics, and makes a model of them."""
+    """A subclass says how it reads input, and what its family and its prior are."""
 
     _classes_may_grow: ClassVar[bool] = False
+    _keeps_float32: ClassVar[bool] = False
+    _model_type: ClassVar[type[Model[Any]]] = Model
 
     classes_ = FittedAttribute[Array]("classes")
 
@@ -35,10 +39,12 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
         """Rows to predict, as the model's `evaluate` takes them."""
         raise NotImplementedError
 
-    def _statistics(self, source: Block, n_classes: int, layout: Any) -> Any:
+    def _family(self, columns: Columns | None) -> Distribution:
+        """With only its settings."""
         raise NotImplementedError
 
-    def _model(self, learned: Learned) -> Any:
+    def _prior(self, classes: Array) -> Array | None:
+        """None for the classes' frequencies."""
         raise NotImplementedError
 
     def _as_batch(self, row: Any) -> Any:
@@ -47,10 +53,6 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
 
     def _terms(self, state: NaiveBayesState[Any], row: Any) -> Terms:
         raise NotImplementedError
-
-    def _prepare(self, model: Any, rows: Any) -> None:
-        """Build the kernels' tables, which a stream of batches leaves to the next prediction."""
-        model.plan(rows)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from labelled rows, and forget what was learned before.
@@ -66,12 +68,12 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
         """
         with self._write_lock():
             self._check_arguments()
-            reader = self._reader(None, more_to_come=False)
+            reader = reader_for(self)
             batch = read_batch(
                 reader, X, sample_weight, self.n_threads, y, read_labels, one_pass=True
             )
-            state = self._state_of(self._learned(batch))
-            self._prepare(state.model, batch.source)
+            state = learn(self, batch)
+            state.model.prepare(batch.source, self.n_threads)  # batches leave that to `predict`
             self._state = state
         return self
 
@@ -99,42 +101,16 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
             allowed = None if self._classes_may_grow else _allowed_classes(state, declared)
             labelling = partial(read_labels, classes=allowed)
             reader = self._reader(state, more_to_come=True)
-            batch = read_batch(
-                reader,
-                X,
-                sample_weight,
-                self.n_threads,
-                y,
-                labelling,
-                state is not None,
-                one_pass=True,
-            )
-            learned = self._learned(batch)
-            if state is not None:
-                learned = state.learned + learned
-            if declared is not None:
-                learned = learned.including(declared)
-            self._state = self._state_of(learned)
+            options = {"may_be_weightless": state is not None, "one_pass": True}
+            batch = read_batch(reader, X, sample_weight, self.n_threads, y, labelling, **options)
+            self._state = learn(self, batch, state, declared)
         return self
-
-    def _learned(self, batch: Batch) -> Learned:
-        source, layout, classes = batch
-        learner = self if source.if_whole(bool) else clone(self)  # the old state need not travel
-        return source.apply(learner._gather, layout, classes)
-
-    def _gather(self, source: Block, layout: Any, classes: Array) -> Learned:
-        statistics = self._statistics(source, len(classes), layout)
-        return Learned.of(layout, classes, source.label_weights(len(classes)), statistics)
-
-    def _state_of(self, learned: Learned) -> NaiveBayesState[Any]:
-        model = self._model(learned)
-        return NaiveBayesState(learned.columns, learned.classes, learned.class_count, model)
 
     def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
         state = self._fitted()
         if method == "predict":
             return (), state.classes.dtype
-        return state.classes.shape, result_dtype(X, getattr(state.model, "single", False))
+        return state.classes.shape, result_dtype(X, state.model.single)
 
     def _evaluate(self, state: NaiveBayesState[Any], X: Any, output: str) -> Array:
         return state.model.evaluate(self._read(state, X), output, self.n_threads)
@@ -174,6 +150,35 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
         return explanation(terms, model.log_prior, model.add_prior, state.classes, best[0], versus)
 
 
+def reader_for(bayes: NaiveBayes) -> Reader:
+    return bayes._reader(None, more_to_come=False)
+
+
+def learn(
+    bayes: NaiveBayes,
+    batch: Batch,
+    past: NaiveBayesState[Any] | None = None,
+    declared: Array | None = None,
+) -> NaiveBayesState[Any]:
+    """From labelled rows, and any that came before."""
+    source, layout, classes = batch
+    family = bayes._family(layout if type(layout) is Columns else None)
+    learned = source.apply(Learned.of, family, layout, classes)
+    learned = learned if past is None else past.learned + learned
+    return estimated(bayes, learned if declared is None else learned.including(declared), family)
+
+
+def estimated(
+    bayes: NaiveBayes, learned: Learned, family: Distribution | None = None
+) -> NaiveBayesState[Any]:
+    columns, classes, weight = learned.columns, learned.classes, learned.class_count
+    family = (family or bayes._family(columns)).estimate(weight, learned.statistics)
+    prior, single = bayes._prior(classes), bool(bayes._keeps_float32 and columns and columns.single)
+    prior, least = (weight / weight.sum(), 0) if prior is None else (prior, None)
+    model = bayes._model_type(family, prior, single, family.adds_prior or len(classes) == 1, least)
+    return NaiveBayesState(columns, classes, weight, model)
+
+
 def _allowed_classes(state: NaiveBayesState[Any] | None, declared: Array | None) -> Array:
     if state is None:
         if declared is None:
@@ -199,16 +204,16 @@ def read_prior(prior: ArrayLike, name: str, n_classes: int) -> Array:
     return values
 
 
-def chosen_prior(class_prior: Any, learned: Learned) -> Array:
+def chosen_prior(class_prior: Any, classes: Array) -> Array | None:
     """The prior of `MixedNB` and `TextNB`."""
-    weights = learned.class_count
+    if class_prior is None:
+        return None
     if isinstance(class_prior, str):
-        weights = np.ones_like(weights)
-    elif class_prior is not None:
-        if hasattr(class_prior, "items"):  # a Series has its labels in any order, too
-            by_label: Mapping[Any, float] = dict(class_prior.items())
-            if missing := [label for label in learned.classes.tolist() if label not in by_label]:
-                raise ValueError(f"class_prior lacks the class(es) {missing}.")
-            class_prior = [by_label[label] for label in learned.classes.tolist()]
-        weights = read_prior(class_prior, "class_prior", len(weights))
+        class_prior = np.ones(len(classes))
+    elif hasattr(class_prior, "items"):  # a Series has its labels in any order, too
+        by_label: Mapping[Any, float] = dict(class_prior.items())
+        if missing := [label for label in classes.tolist() if label not in by_label]:
+            raise ValueError(f"class_prior lacks the class(es) {missing}.")
+        class_prior = [by_label[label] for label in classes.tolist()]
+    weights = read_prior(class_prior, "class_prior", len(classes))
     return weights / weights.sum()

@@ -3,14 +3,13 @@ from typing import Any, ClassVar
 from numpy.typing import ArrayLike
 
 from .._arguments import NON_NEGATIVE, NONE, Rule
+from .._data.arrays import Columns
 from .._estimator import FittedAttribute
 from .._families.bernoulli import Bernoulli
-from .._families.counts import Counts
 from .._families.model import Model
-from .._parallel import Block
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import Learned, NaiveBayesState
+from ._state import NaiveBayesState
 
 
 class BernoulliNB(DiscreteNB):
@@ -56,19 +55,9 @@ class BernoulliNB(DiscreteNB):
         )
         self.binarize = binarize
 
-    @property
-    def _threshold(self) -> float | None:
-        return None if self.binarize is None else float(self.binarize)
-
-    def _statistics(self, source: Block, n_classes: int, layout: Any) -> Counts:
-        return Counts.of(source, n_classes, self._threshold, track_gaps=True)
-
-    def _model(self, learned: Learned) -> Model[Bernoulli]:
-        counts, totals = learned.statistics, learned.class_count
-        family = Bernoulli(counts, totals, self._smoothing(learned), self._threshold)
-        if self.binarize is None and (counts.sums > family.observed + 1e-9 * totals[:, None]).any():
-            raise ValueError("With binarize=None, X must hold values from 0 to 1.")
-        return Model(family, self._prior(totals))
+    def _family(self, columns: Columns | None) -> Bernoulli:
+        threshold = None if self.binarize is None else float(self.binarize)
+        return Bernoulli(self._smoothing(columns), threshold)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import ARRAY, NON_NEGATIVE, NONE, Rule, integer
+from .._data.arrays import Columns
 from .._estimator import FittedAttribute
-from .._families.categorical import Categorical, LevelCounts
+from .._families.categorical import Categorical
 from .._families.model import Model
-from .._parallel import Block
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import Learned, NaiveBayesState
+from ._state import NaiveBayesState
 
 
 class CategoricalNB(DiscreteNB):
@@ -70,19 +70,16 @@ class CategoricalNB(DiscreteNB):
         )
         self.min_categories = min_categories
 
-    def _statistics(self, source: Block, n_classes: int, layout: Any) -> LevelCounts:
+    def _family(self, columns: Columns | None) -> Categorical:
+        assert columns is not None
         least = np.asarray(0 if self.min_categories is None else self.min_categories)
         if least.dtype.kind not in "iu":
             raise ValueError(f"'min_categories' should have integral type, not {least.dtype}.")
-        if least.shape not in ((), (1,), (source.n_columns,)):
+        if least.shape not in ((), (1,), (columns.count,)):
             raise ValueError(
-                f"'min_categories' should have shape ({source.n_columns},), not {least.shape}."
+                f"'min_categories' should have shape ({columns.count},), not {least.shape}."
             )
-        return LevelCounts.of(source, n_classes, least)
-
-    def _model(self, learned: Learned) -> Model[Categorical]:
-        family = Categorical(learned.statistics, self._smoothing(learned))
-        return Model(family, self._prior(learned.class_count))
+        return Categorical(self._smoothing(columns), least_sizes=least.copy())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -3,12 +3,13 @@ from typing import ClassVar
 from numpy.typing import ArrayLike
 
 from .._arguments import BOOLEAN, Rule
+from .._data.arrays import Columns
 from .._estimator import FittedAttribute
 from .._families.model import Model
 from .._families.multinomial import Complement
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import Learned, NaiveBayesState
+from ._state import NaiveBayesState
 
 
 class ComplementNB(DiscreteNB):
@@ -59,6 +60,5 @@ class ComplementNB(DiscreteNB):
         )
         self.norm = norm
 
-    def _model(self, learned: Learned) -> Model[Complement]:
-        family = Complement(learned.statistics, self._smoothing(learned), bool(self.norm))
-        return Model(family, self._prior(learned.class_count), add_prior=len(learned.classes) == 1)
+    def _family(self, columns: Columns | None) -> Complement:
+        return Complement(self._smoothing(columns), norm=bool(self.norm))

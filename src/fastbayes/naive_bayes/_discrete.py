@@ -1,19 +1,17 @@
 """The smoothing and the prior that the four counting classifiers share."""
 
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import ARRAY, BOOLEAN, NON_NEGATIVE, NONE, Rule, finite_array
+from .._data.arrays import Columns
 from .._estimator import FittedAttribute
-from .._families.counts import Counts
-from .._parallel import Block
 from .._types import Array
+from .._warnings import warn
 from ._base import read_prior
 from ._on_arrays import ArrayNB
-from ._state import Learned
 
 LEAST_ALPHA = 1e-10
 
@@ -44,12 +42,9 @@ class DiscreteNB(ArrayNB):
         self.class_prior = class_prior
         self.n_threads = n_threads
 
-    def _statistics(self, source: Block, n_classes: int, layout: Any) -> Any:
-        return Counts.of(source, n_classes)
-
-    def _smoothing(self, learned: Learned) -> Array:
-        assert learned.columns is not None
-        n_columns = learned.columns.count
+    def _smoothing(self, columns: Columns | None) -> Array:
+        assert columns is not None
+        n_columns = columns.count
         alpha = finite_array(self.alpha, "alpha")
         if alpha.shape not in ((), (n_columns,)):
             raise ValueError(
@@ -59,18 +54,14 @@ class DiscreteNB(ArrayNB):
         if alpha.min() < 0:
             raise ValueError("All values in alpha must be at least 0.")
         if alpha.min() < LEAST_ALPHA and not self.force_alpha:
-            warnings.warn(
-                f"alpha was raised to {LEAST_ALPHA}. Pass force_alpha=True to keep it as it is.",
-                stacklevel=5,
-            )
+            warn(f"alpha was raised to {LEAST_ALPHA}. Pass force_alpha=True to keep it as it is.")
             np.maximum(alpha, LEAST_ALPHA, out=alpha)
         return alpha
 
-    def _prior(self, class_count: Array) -> Array:
+    def _prior(self, classes: Array) -> Array | None:
         if self.class_prior is not None:
-            return read_prior(self.class_prior, "class_prior", len(class_count))
-        weights = class_count if self.fit_prior else np.ones_like(class_count)
-        return weights / weights.sum()
+            return read_prior(self.class_prior, "class_prior", len(classes))
+        return None if self.fit_prior else np.full(len(classes), 1 / len(classes))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

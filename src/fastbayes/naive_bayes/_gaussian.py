@@ -4,15 +4,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import ARRAY, NON_NEGATIVE, NONE, Rule
+from .._data.arrays import Columns
 from .._estimator import FittedAttribute
-from .._families.gaussian import IndependentGaussians
+from .._families.gaussian import SmoothedNormals
 from .._families.model import Model
-from .._families.moments import Moments
-from .._parallel import Block
 from .._types import Array
 from ._base import read_prior
 from ._on_arrays import ArrayNB
-from ._state import Learned, NaiveBayesState
+from ._state import NaiveBayesState
 
 
 def _as_fitted(state: Any, values: Array) -> Array:
@@ -41,7 +40,8 @@ class GaussianNB(ArrayNB):
         What was added to each variance.
     """
 
-    _state_type = NaiveBayesState[Model[IndependentGaussians]]
+    _keeps_float32 = True
+    _state_type = NaiveBayesState[Model[SmoothedNormals]]
     _rules: ClassVar[dict[str, Rule]] = ArrayNB._rules | {
         "priors": NONE | ARRAY,
         "var_smoothing": NON_NEGATIVE,
@@ -51,7 +51,7 @@ class GaussianNB(ArrayNB):
     class_prior_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.prior))
     theta_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.family.means))
     var_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.family.variances))
-    epsilon_ = FittedAttribute[float]("model.family.epsilon")
+    epsilon_ = FittedAttribute[float]("model.family.floor")
 
     def __init__(
         self,
@@ -64,16 +64,11 @@ class GaussianNB(ArrayNB):
         self.var_smoothing = var_smoothing
         self.n_threads = n_threads
 
-    def _statistics(self, source: Block, n_classes: int, layout: Any) -> Moments:
-        return Moments.of(source, n_classes, skip_gaps=True)
+    def _family(self, columns: Columns | None) -> SmoothedNormals:
+        return SmoothedNormals(float(self.var_smoothing))
 
-    def _model(self, learned: Learned) -> Model[IndependentGaussians]:
-        assert learned.columns is not None
-        class_count = learned.class_count
-        prior = class_count / class_count.sum()
-        if self.priors is not None:
-            prior = read_prior(self.priors, "priors", len(class_count))
-            if not np.isclose(prior.sum(), 1):
-                raise ValueError(f"The sum of the priors should be 1, but is {prior.sum()}.")
-        family = IndependentGaussians(learned.statistics, float(self.var_smoothing))
-        return Model(family, prior, learned.columns.single)
+    def _prior(self, classes: Array) -> Array | None:
+        prior = None if self.priors is None else read_prior(self.priors, "priors", len(classes))
+        if prior is not None and not np.isclose(prior.sum(), 1):
+            raise ValueError(f"The sum of the priors should be 1, but is {prior.sum()}.")
+        return prior

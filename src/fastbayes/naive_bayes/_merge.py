@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._base import NaiveBayes
+from ._base import NaiveBayes, estimated
 from ._state import NaiveBayesState
 
 Bayes = TypeVar("Bayes", bound=NaiveBayes)
@@ -39,7 +39,7 @@ def merge(models: Iterable[Bayes]) -> Bayes:
     if learned.columns is not None:
         single = all(state.columns and state.columns.single for state in states)
         learned.columns = replace(learned.columns, single=single)
-    merged._state = merged._state_of(learned)
+    merged._state = estimated(merged, learned)
     return merged
 
 

@@ -5,21 +5,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import CLASS_PRIOR, NON_NEGATIVE, NONE, Rule
-from .._data.schema import Kind, Schema
-from .._data.table_encoding import Parts, read_table
-from .._data.table_reader import COLUMN_KINDS, TableReader
+from .._data.arrays import Columns
 from .._data.tables import as_batch
-from .._display import Display
 from .._estimator import FittedAttribute
-from .._families.column_groups import Smoothing
 from .._families.model import Model
-from .._families.table import TableComponents
-from .._families.table_statistics import TableStatistics
-from .._parallel import Block
+from .._tables.distribution import TableDistribution
+from .._tables.encoding import Parts, read_table
+from .._tables.kinds import Smoothing
+from .._tables.reader import COLUMN_KINDS, TableReader
+from .._tables.schema import Kind
+from .._tables.summary import Summary, summary
 from .._types import Array, Rows
 from ._base import NaiveBayes, chosen_prior
 from ._explanation import Terms
-from ._state import Learned, NaiveBayesState
+from ._state import NaiveBayesState
 
 
 class MixedNB(NaiveBayes):
@@ -51,10 +50,14 @@ class MixedNB(NaiveBayes):
         The sorted labels, their weights and their probabilities.
     column_kinds_ : dict
         Each column's kind, or None while it has had no value.
+    parameters_ : dict
+        From each modelled column to its parameters by name, with a line for each class:
+        "mean" and "sd"; "mean_of_log" and "sd_of_log"; "rate"; "probabilities" of the "levels";
+        or a `Family`'s own.
     """
 
     _classes_may_grow = True
-    _state_type = NaiveBayesState[Model[TableComponents]]
+    _state_type = NaiveBayesState[Model[TableDistribution]]
     _rules: ClassVar[dict[str, Rule]] = NaiveBayes._rules | {
         "alpha": NON_NEGATIVE,
         "m": NONE | NON_NEGATIVE,
@@ -67,6 +70,7 @@ class MixedNB(NaiveBayes):
     feature_names_in_ = FittedAttribute[Array]("model.family.schema.names")
     class_count_ = FittedAttribute[Array]("class_count")
     class_prior_ = FittedAttribute[Array]("model.prior")
+    parameters_ = FittedAttribute[dict[Hashable, dict[str, Array]]]("model.family.parameters")
     column_kinds_ = FittedAttribute[dict[Hashable, Kind | None]](
         lambda state: dict(state.model.family.schema.kind_of)
     )
@@ -88,11 +92,11 @@ class MixedNB(NaiveBayes):
         self.var_smoothing = var_smoothing
         self.n_threads = n_threads
 
-    def summary(self) -> Display:
+    def summary(self) -> Summary:
         """The learned tables, as a string that a notebook shows as a table."""
         state = self._fitted()
         title = f"MixedNB, fitted on {state.class_count.sum():.10g} rows"
-        return state.model.family.summary(title, state.classes.tolist(), "prior", state.model.prior)
+        return summary(state.model, title, state.classes.tolist(), "prior")
 
     def _reader(self, state: NaiveBayesState[Any] | None, more_to_come: bool) -> TableReader:
         known = None if state is None else state.model.family.schema
@@ -103,14 +107,12 @@ class MixedNB(NaiveBayes):
     def _read(self, state: NaiveBayesState[Any], X: Any) -> Rows:
         return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)
 
-    def _statistics(self, source: Block, n_classes: int, layout: Schema) -> TableStatistics:
-        return TableStatistics.of(source, n_classes, layout)
-
-    def _model(self, learned: Learned) -> Model[TableComponents]:
+    def _family(self, columns: Columns | None) -> TableDistribution:
         m = None if self.m is None else float(self.m)
-        smoothing = Smoothing(float(self.alpha), m, float(self.var_smoothing))
-        prior = chosen_prior(self.class_prior, learned)
-        return Model(TableComponents(learned.statistics, smoothing), prior)
+        return TableDistribution(Smoothing(float(self.alpha), m, float(self.var_smoothing)))
+
+    def _prior(self, classes: Array) -> Array | None:
+        return chosen_prior(self.class_prior, classes)
 
     def _as_batch(self, row: Any) -> Any:
         return as_batch(row)

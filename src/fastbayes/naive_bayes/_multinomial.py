@@ -1,9 +1,10 @@
+from .._data.arrays import Columns
 from .._estimator import FittedAttribute
 from .._families.model import Model
 from .._families.multinomial import Multinomial
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import Learned, NaiveBayesState
+from ._state import NaiveBayesState
 
 
 class MultinomialNB(DiscreteNB):
@@ -35,6 +36,5 @@ class MultinomialNB(DiscreteNB):
     feature_count_ = FittedAttribute[Array]("model.statistics.sums")
     feature_log_prob_ = FittedAttribute[Array]("model.family.weights")
 
-    def _model(self, learned: Learned) -> Model[Multinomial]:
-        family = Multinomial(learned.statistics, self._smoothing(learned))
-        return Model(family, self._prior(learned.class_count))
+    def _family(self, columns: Columns | None) -> Multinomial:
+        return Multinomial(self._smoothing(columns))

@@ -7,7 +7,9 @@ import numpy as np
 
 from .._data.arrays import Columns
 from .._data.labels import find_positions, united_classes
+from .._families.distribution import Distribution
 from .._families.tally import regrouped
+from .._parallel import Block
 from .._record import Record, saved
 from .._types import Array
 
@@ -22,10 +24,9 @@ class Learned:
     statistics: Any
 
     @staticmethod
-    def of(layout: Any, classes: Array, class_count: Array, statistics: Any) -> "Learned":
-        return Learned(
-            layout if type(layout) is Columns else None, classes, class_count, statistics
-        )
+    def of(block: Block, family: Distribution, layout: Any, classes: Array) -> "Learned":
+        k, columns = len(classes), layout if type(layout) is Columns else None
+        return Learned(columns, classes, block.label_weights(k), family.tally(block, k, layout))
 
     def including(self, classes: Array) -> "Learned":
         """With empty statistics for any of these classes that it lacks."""

@@ -18,10 +18,10 @@ from .._arguments import (
     integer,
     one_of,
 )
+from .._data.arrays import Columns
 from .._data.columns import is_gap
 from .._data.texts import (
     MOST_WORDS_IN_A_TERM,
-    Dictionary,
     TextReader,
     Tokenising,
     as_list,
@@ -29,15 +29,13 @@ from .._data.texts import (
     terms_of,
 )
 from .._estimator import FittedAttribute
-from .._families.text_model import TextModel
-from .._families.words import TermCounts
+from .._families.text_model import TextModel, Words
 from .._kernels.text import Vocabulary
-from .._parallel import Block
-from .._types import Array, Rows
+from .._types import Array
 from ._base import NaiveBayes, chosen_prior
 from ._explanation import Terms
 from ._on_arrays import counted_terms
-from ._state import Learned, NaiveBayesState
+from ._state import NaiveBayesState
 
 _NGRAM_RANGE = Rule(
     f"a pair of integers with 1 <= first <= second <= {MOST_WORDS_IN_A_TERM}",
@@ -112,6 +110,7 @@ class TextNB(NaiveBayes):
     """
 
     _classes_may_grow = True
+    _model_type = TextModel
     _state_type = NaiveBayesState[TextModel]
     _rules: ClassVar[dict[str, Rule]] = NaiveBayes._rules | {
         "variant": one_of("multinomial", "complement", "bernoulli"),
@@ -131,7 +130,7 @@ class TextNB(NaiveBayes):
         lambda state: _alphabetical(state, state.model.statistics.flat.counts)
     )
     feature_log_prob_ = FittedAttribute[Array](
-        lambda state: _alphabetical(state, state.model.log_probabilities)
+        lambda state: _alphabetical(state, state.model.family.log_probabilities)
     )
 
     def __init__(
@@ -165,7 +164,7 @@ class TextNB(NaiveBayes):
         counts = _alphabetical(state, statistics.flat.counts)
         overall, alpha, terms = (
             counts.sum(axis=0),
-            state.model.alpha or 1e-10,
+            state.model.family.alpha or 1e-10,
             sorted(statistics.terms),
         )
         top = {}
@@ -194,16 +193,11 @@ class TextNB(NaiveBayes):
     def _read(self, state: NaiveBayesState[Any], X: Any) -> list[Any]:
         return X if type(X) is list and X else as_list(X)
 
-    def _statistics(self, source: Block, n_classes: int, layout: Dictionary) -> TermCounts:
-        return TermCounts.of(source, n_classes, layout, presence=self.variant == "bernoulli")
+    def _family(self, columns: Columns | None) -> Words:
+        return Words(self.variant, float(self.alpha))
 
-    def _model(self, learned: Learned) -> TextModel:
-        prior = chosen_prior(self.class_prior, learned)
-        alpha, adds = float(self.alpha), self.variant != "complement" or len(prior) == 1
-        return TextModel(learned.statistics, learned.class_count, prior, self.variant, alpha, adds)
-
-    def _prepare(self, model: TextModel, rows: Rows) -> None:
-        model.prepare(self.n_threads)
+    def _prior(self, classes: Array) -> Array | None:
+        return chosen_prior(self.class_prior, classes)
 
     def _as_batch(self, row: Any) -> Any:
         return [row] if isinstance(row, str) or is_gap(row) else row
@@ -216,7 +210,7 @@ class TextNB(NaiveBayes):
         names, shares = Terms([], np.empty((len(state.classes), 0)))
         if statistics.n_terms:
             values = statistics.dictionary.encode(bags).take_dense(np.zeros(1, np.intp))[0]
-            names, shares = counted_terms(state.model.on_counts.family, values, statistics.terms)
+            names, shares = counted_terms(state.model.family.on_counts, values, statistics.terms)
         skipped = np.full((len(shares), len(unknown)), np.nan)
         return Terms([*names, *unknown], np.hstack([shares, skipped]))
 

@@ -1,6 +1,5 @@
 """Find a table's schema: the kinds of its columns, and their levels."""
 
-import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
@@ -9,29 +8,34 @@ from typing import Any
 import numpy as np
 
 from .._arguments import Rule
+from .._data.columns import Column, Level, is_gap
+from .._data.reader import Reader
+from .._data.tables import Table, open_table
 from .._kernels.encoding import count_codes
 from .._parallel import Block
 from .._types import Array, Rows
+from .._warnings import warn
 from ..family import Family
-from .columns import Column, Level, is_gap
-from .reader import Reader
-from .schema import KINDS, Kind, Schema, in_order
-from .table_encoding import each_column, encode_table, matched
-from .tables import Table, open_table
+from .encoding import each_column, encode_table, matched
+from .kinds import KINDS
+from .levels import in_order
+from .schema import IGNORED, Kind, Schema
 
 # A string column is doubtful if over this share of at least so many values are distinct, or are
 # numbers.
 _DOUBTFUL_SHARE, _LEAST_VALUES = 0.9, 20
+_NAMES = (*KINDS, IGNORED)
+_WITH_LEVELS = [name for name, kind in KINDS.items() if kind.has_levels]
 
 
 def _is_kind(kind: Any) -> bool:
     if isinstance(kind, type):
         return issubclass(kind, Family)
-    return kind is None or isinstance(kind, Family) or (isinstance(kind, str) and kind in KINDS)
+    return kind is None or isinstance(kind, Family) or (isinstance(kind, str) and kind in _NAMES)
 
 
 COLUMN_KINDS = Rule(
-    f"None, or a dict from column to a Family or one of {', '.join(map(repr, KINDS))}",
+    f"None, or a dict from column to a Family or one of {', '.join(map(repr, _NAMES))}",
     lambda value: (
         value is None or (isinstance(value, Mapping) and all(map(_is_kind, value.values())))
     ),
@@ -75,7 +79,7 @@ class TableReader(Reader):
 
         def describe(key: Hashable) -> tuple[Kind | None, tuple[Level, ...]]:
             kind = fixed.get(key)
-            if kind not in (None, "categorical"):
+            if kind not in (None, *_WITH_LEVELS):
                 return kind, ()
             column = opened[key]
             if kind is None and column.natural_kind() == "gaussian":
@@ -83,7 +87,7 @@ class TableReader(Reader):
             counts = _level_counts(column, weights)
             if kind is None and not column.is_declared_categorical and (doubt := _doubt(counts)):
                 doubts[key] = doubt
-            return "categorical" if counts else kind, in_order(counts)
+            return kind or ("categorical" if counts else None), in_order(counts)
 
         found = each_column(describe, opened.keys, opened, self.n_threads)
         kinds, levels = tuple(kind for kind, _ in found), tuple(levels for _, levels in found)
@@ -100,7 +104,7 @@ class TableReader(Reader):
 
     def settle(self, survey: Survey) -> Schema:
         for key, doubt in survey.doubts.items():
-            warnings.warn(f"Column {key!r} {doubt}", UserWarning, stacklevel=5)
+            warn(f"Column {key!r} {doubt}")
         if not survey.schema.keys and not self.more_to_come:
             raise ValueError("Found a table with 0 feature(s): every dict in X is empty.")
         return survey.schema if self.known is None else self.known + survey.schema

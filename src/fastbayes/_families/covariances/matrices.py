@@ -1,0 +1,129 @@
+"""Covariances that are whole matrices."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._kernels import Kernels, float64
+from ..._types import Array, Rows
+from ..distribution import Distribution
+from ..moments import ratio
+from .model import CovarianceModel
+
+if TYPE_CHECKING:
+    from ..._kernels.vector import Accumulator, Density, MarginalGaussian
+
+# A Cholesky pivot that keeps less of its variance than this is mostly rounding error. float32 sums
+# give a covariance to about 1e-7 of its diagonal, which leaves three digits in the second.
+_LEAST_PIVOT, _LEAST_FLOAT32_PIVOT = 1e-13, 1e-4
+
+
+class _Marginal(Distribution):
+    means: Array
+    density: "MarginalGaussian"
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        return [self.density]
+
+    def accumulators(
+        self, kernels: Kernels, X: Rows, k: int, origins: Array
+    ) -> "list[tuple[Accumulator, Rows]]":
+        return [(float64.CompletedScatter(self.density, self.means - origins), X)]
+
+    def conditionals(self, X: Array, posteriors: Array) -> tuple[Array, Array]:
+        return self.density.impute(X, posteriors)
+
+
+class Full(CovarianceModel):
+    """A matrix for each component."""
+
+    name, has_products = "full", True
+
+    def shape(self, k: int, d: int) -> tuple[int, ...]:
+        return (k, d, d)
+
+    def n_parameters(self, k: int, d: int) -> int:
+        return super().n_parameters(k, d) * (d + 1) // (2 * d)
+
+    def fewest_rows(self, d: int) -> int:
+        return 2 if self.is_shared else d + 2
+
+    def operations(self, d: int) -> float:
+        return 2 if self.is_shared else 2 + d / 2
+
+    def estimate(self, weight: Array, squares: Array, units: Array | None) -> Array:
+        return ratio(squares, weight[:, None, None])
+
+    def products(self, first: Array, second: Array) -> Array:
+        return first[:, :, None] * second[:, None]
+
+    def as_squares(self, covariances: Array, k: int, d: int) -> Array:
+        return np.broadcast_to(covariances, (k, d, d))
+
+    as_matrices = as_squares
+
+    def variances(self, covariances: Array) -> Array:
+        view = covariances.diagonal(0, -2, -1)
+        view.setflags(write=covariances.flags.writeable)
+        return view
+
+    def roots(self, covariances: Array) -> tuple[Array, Array]:
+        stack = covariances.reshape(-1, *covariances.shape[-2:])
+        count = 1 + 10**8 // stack.shape[-1] ** 3  # at a time, so that Ctrl-C is prompt
+        roots, sound = float64.inverse_roots(stack[:count], _LEAST_PIVOT)
+        if count < len(stack):
+            starts = range(count, len(stack), count)
+            more = (float64.inverse_roots(stack[at : at + count], _LEAST_PIVOT) for at in starts)
+            roots, sound = map(np.concatenate, zip((roots, sound), *more, strict=True))
+        return roots.reshape(covariances.shape), sound.reshape(*covariances.shape[:-2], 1)
+
+    def precisions(self, roots: Array) -> Array:
+        if roots.shape[-1] != roots.shape[-2]:
+            raise ValueError(f"Expected square matrices, but got the shape {roots.shape}.")
+        return roots @ roots.mT
+
+    def inverse(self, values: Array, name: str) -> Array:
+        if values.shape[-1] != values.shape[-2]:
+            raise ValueError(f"{name} must hold square matrices, but has shape {values.shape}.")
+        scale = np.sqrt(np.abs(self.variances(values)))
+        symmetric = np.abs(values - values.mT) <= 1e-4 * scale[..., None] * scale[..., None, :]
+        roots, sound = self.roots((values + values.mT) / 2)
+        if not (symmetric.all() and sound.all()):
+            raise ValueError(f"{name!r} should be symmetric, positive-definite.")
+        return self.precisions(roots)
+
+    def roots_of(self, precisions: Array, given: Array | None = None) -> Array:
+        if given is not None and self.variances(given).min() > 0 and not np.tril(given, -1).any():
+            return given
+        # Reversing rows and columns turns Cholesky's lower factor into the upper one.
+        return np.linalg.cholesky(precisions[..., ::-1, ::-1])[..., ::-1, ::-1].copy()
+
+    def floor_shares(self, roots: Array, floor: Array) -> Array:
+        return np.linalg.eigvalsh(self.precisions(roots) * np.outer(np.sqrt(floor), np.sqrt(floor)))
+
+    def suits_float32(self, covariances: Array, roots: Array) -> bool:
+        kept = 1 / (self.variances(roots) ** 2 * self.variances(covariances))
+        return bool(kept.min() >= _LEAST_FLOAT32_PIVOT)
+
+    def density(self, kernels: Kernels, means: Array, roots: Array) -> "Density":
+        gaussian = kernels.TiedGaussian if self.is_shared else kernels.FullGaussian
+        return gaussian(means, *float64.whitening(roots))
+
+    def marginal(self, means: Array, covariances: Array, roots: Array) -> Any:
+        roots = self.as_squares(roots, *means.shape)
+        return _Marginal(means, float64.MarginalGaussian(means, roots))
+
+    def draw(self, mean: Array, square: Array, n: int, random: np.random.RandomState) -> Array:
+        return random.multivariate_normal(mean, square, n, check_valid="ignore")
+
+
+class Tied(Full):
+    """One matrix for all components."""
+
+    name, is_shared = "tied", True
+
+    def shape(self, k: int, d: int) -> tuple[int, ...]:
+        return (d, d)
+
+    def estimate(self, weight: Array, squares: Array, units: Array | None) -> Array:
+        return squares.sum(axis=0) / weight.sum()

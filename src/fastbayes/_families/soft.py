@@ -1,0 +1,58 @@
+"""Soft k-means' components: Gaussians that share the variance 1 / (2 · beta)."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+
+from .._record import derived
+from .._types import FLOAT32, Array
+from .distribution import TOO_LARGE, within_float32
+from .model import Model
+from .moments import Moments
+from .normal import Normals
+
+
+class SoftCentroids(Normals):
+    means: Array  # float32 or float64
+    beta: float
+    least_variance: float | None = None  # None keeps beta as it is
+
+    skips_gaps: ClassVar[bool] = False
+
+    @derived
+    def variances(self) -> Array:
+        most = 1e250 / max(float(np.abs(self.means).max()) ** 2, 1e-50)
+        return np.full(self.means.shape, 0.5 / min(max(self.beta, 1e-300), most))
+
+    @property
+    def floor(self) -> float:
+        return np.inf if self.least_variance is None else 0.5 / self.beta
+
+    @property
+    def suits_float32(self) -> bool:
+        return within_float32(self.means) and 1e-12 < self.beta < 1e12
+
+    def estimate(self, weight: Array, statistics: Moments) -> Self:
+        means = self._constrained(statistics.mean.astype(self.means.dtype))
+        squares = statistics.squares.sum() + weight @ np.square(means - statistics.mean).sum(axis=1)
+        if not np.isfinite(squares):
+            raise ValueError(TOO_LARGE)
+        return self.at(means, float(squares / weight.sum()))
+
+    def at(self, means: Array, mean_square: float) -> Self:
+        """With any beta that is learned from the rows' mean squared distance."""
+        if self.least_variance is None:
+            return type(self)(means, self.beta)
+        variance = max(mean_square / self._freedom(means.shape[1]), self.least_variance)
+        return type(self)(means, 0.5 / variance, self.least_variance)
+
+    def _constrained(self, means: Array) -> Array:
+        return means
+
+    def _freedom(self, d: int) -> int:
+        return d
+
+
+def soft_model(family: SoftCentroids) -> Model[SoftCentroids]:
+    k = len(family.means)
+    return Model(family, np.full(k, 1 / k), family.means.dtype == FLOAT32)

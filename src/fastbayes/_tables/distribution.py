@@ -1,0 +1,132 @@
+"""A table's groups of columns, which are independent given the component."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from .._families.distribution import PENDING, Collected, Distribution, Totals
+from .._kernels import Kernels
+from .._parallel import Block, row_cost
+from .._record import derived, read_only, saved
+from .._types import Array, Rows, Shaped
+from .encoding import Parts
+from .kinds import ColumnKind, Smoothing
+from .schema import IGNORED, Schema
+from .statistics import TableStatistics
+
+if TYPE_CHECKING:
+    from .._kernels.vector import Accumulator, Density, Scorer
+
+
+class TableDistribution(Distribution):
+    smoothing: Smoothing = saved()
+    statistics: TableStatistics = saved(default=PENDING)
+
+    when_impossible: ClassVar[str] = (
+        "A row of X has density 0 in every component. Check its family."
+    )
+
+    @property
+    def schema(self) -> Schema:
+        return self.statistics.schema
+
+    @derived
+    def groups(self) -> list[ColumnKind]:
+        blanks, smoothing = self.schema.groups, self.smoothing
+        resolutions = smoothing.resolutions or [None] * len(blanks)
+        return [
+            replace(blank, smoothing=smoothing, resolution=resolution, statistics=part)
+            for blank, resolution, part in zip(
+                blanks, resolutions, self.statistics.parts, strict=True
+            )
+        ]
+
+    def with_matrices(self, X: Rows) -> Iterable[tuple[ColumnKind, Array]]:
+        assert isinstance(X, Parts)
+        return zip(self.groups, X.matrices, strict=True)
+
+    def tally(self, block: Block, k: int, layout: Schema) -> TableStatistics:
+        return TableStatistics.of(block, k, layout)
+
+    @property
+    def origins(self) -> list[Any]:
+        return [group.origins for group in self.groups]
+
+    def accumulators(
+        self, kernels: Kernels, X: Rows, k: int, origins: list[Any]
+    ) -> "list[tuple[Accumulator, Rows]]":
+        pairs = zip(self.with_matrices(X), origins, strict=True)
+        return [group.accumulators(kernels, x, k, own)[0] for (group, x), own in pairs]
+
+    def collect(self, weight: Array, totals: Totals, origins: list[Any]) -> Collected:
+        triples = zip(self.groups, totals, origins, strict=True)
+        found = [group.collect(weight, [own], about) for group, own, about in triples]
+        statistics = TableStatistics(self.schema, len(weight), tuple(it[0] for it in found))
+        reach = max((it.reach for it in found), default=0)
+        return Collected(statistics, [it.means for it in found], reach)
+
+    def accumulation_cost(self, X: Shaped, k: int) -> tuple[float, int]:
+        size = k * sum(map(len, self.schema.levels)) + 500 * len(self.groups)
+        return 2 * row_cost(X, max(k, 8), 2), size
+
+    def is_collapsed(self, prior: Array, n_rows: float) -> bool:
+        return prior.min() * n_rows < 2 or any(it.is_collapsed(prior, n_rows) for it in self.groups)
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        densities = [group.densities(kernels, False)[0] for group in self.groups]
+        return densities or [kernels.GivenScores(self.statistics.n_components)]
+
+    def inputs(self, X: Rows) -> tuple[Any, ...]:
+        inputs = tuple(group.inputs(x) for group, x in self.with_matrices(X))
+        return inputs or (np.zeros((X.shape[0], self.statistics.n_components)),)
+
+    def write(self, scorer: "Scorer", output: str, X: Rows, out: Array) -> int:
+        n_impossible = scorer.evaluate(self.inputs(X), output, out)
+        if output in ("joint", "log_density"):
+            out.T[...] += self.log_base(X)
+        return n_impossible
+
+    def log_base(self, X: Rows) -> Array | float:
+        """The part of each row's log-density that the densities leave out."""
+        bases = (group.log_base(x) for group, x in self.with_matrices(X))
+        return sum((np.nansum(base, axis=1) for base in bases if base is not None), 0.0)
+
+    @property
+    def operations(self) -> float:
+        return 4
+
+    def terms_by_column(self, row: Rows) -> dict[Hashable, Array]:
+        """Each modelled column's share of every component's density, in the table's order."""
+        terms = {
+            key: column
+            for group, x in self.with_matrices(row)
+            for key, column in zip(group.keys, group.log_terms(x[0], slice(None)).T, strict=True)
+        }
+        gap = np.full(self.statistics.n_components, np.nan)
+        kinds = self.schema.kind_of.items()
+        return {key: terms.get(key, gap) for key, kind in kinds if kind != IGNORED}
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(group.n_parameters for group in self.groups)
+
+    def draw(self, components: Array, random: np.random.RandomState) -> dict[Hashable, Array]:
+        columns = dict.fromkeys(self.schema.keys, np.full(len(components), np.nan))
+        for group in self.groups:
+            columns |= zip(group.keys, group.draw(components, random).T, strict=True)
+        return columns
+
+    @property
+    def places(self) -> dict[Hashable, tuple[ColumnKind, int]]:
+        """Each modelled column's group and its place there, in the table's order."""
+        found = {key: (group, at) for group in self.groups for at, key in enumerate(group.keys)}
+        return {key: found[key] for key in self.schema.keys if key in found}
+
+    @property
+    def parameters(self) -> dict[Hashable, dict[str, Array]]:
+        return {
+            key: {name: read_only(values) for name, values in group.parameters(at).items()}
+            for key, (group, at) in self.places.items()
+        }

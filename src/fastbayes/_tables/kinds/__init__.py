@@ -1,0 +1,15 @@
+"""The kinds of column, by name."""
+
+from .categorical import CategoricalColumns
+from .custom import CustomColumn
+from .gaussian import GaussianColumns, LogNormalColumns
+from .kind import ColumnKind, Smoothing
+from .poisson import PoissonColumns
+
+# Saved statistics are in this order, so a new kind goes last.
+KINDS: dict[str, type[ColumnKind]] = {
+    kind.name: kind
+    for kind in (GaussianColumns, LogNormalColumns, PoissonColumns, CategoricalColumns)
+}
+
+__all__ = ["KINDS", "ColumnKind", "CustomColumn", "Smoothing"]

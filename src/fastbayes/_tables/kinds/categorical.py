@@ -1,0 +1,93 @@
+"""Levels. Codes count a column's levels, then "unseen", then a gap."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..._data.columns import Column
+from ..._families.categorical import ByLevels, LevelCounts, check_cells
+from ..._kernels.encoding import recode
+from ..._parallel import Block
+from ..._record import derived
+from ..._types import Array
+from .kind import ColumnKind
+
+
+class CategoricalColumns(ColumnKind, ByLevels):
+    name: ClassVar[str] = "categorical"
+    has_levels: ClassVar[bool] = True
+
+    @property
+    def sizes(self) -> Array:
+        return np.array([len(column.values) for column in self.columns], np.int64)
+
+    @derived
+    def dtype(self) -> type:
+        return np.uint8 if self.sizes.max() < 255 else np.int32
+
+    def encode(self, at: int, column: Column, out: Array, is_learning: bool) -> str | None:
+        known, (codes, levels) = self.columns[at], column.levels()
+        code_of, unseen, gap = known.codes.get, len(known.values), len(known.values) + 1
+        table = [gap if level is None else code_of(level, unseen) for level in levels]
+        recode(codes, table, gap, out)
+        if is_learning or unseen not in table:
+            return None
+        strangers = (level for level, code in zip(levels, table, strict=True) if code == unseen)
+        slips = [(level, known.twin_of(level)) for level in islice(strangers, 1000)]
+        message = "Column {!r} holds the unseen level {!r}. Did you mean {!r}?"
+        return next((message.format(known.key, *it) for it in slips if it[1] is not None), None)
+
+    def decode(self, at: int, cell: float) -> Any:
+        return self.columns[at].values[int(cell)]
+
+    def tally(self, block: Block, k: int, layout: Any) -> LevelCounts:
+        return LevelCounts.with_sizes(block, k, self.sizes)
+
+    def relaid(self, old: Self | None, statistics: Any, k: int) -> LevelCounts:
+        sizes = self.sizes
+        check_cells(self.keys, sizes, k)
+        counts, starts = np.zeros((k, sizes.sum())), (np.cumsum(sizes) - sizes).tolist()
+        new = {it.key: (start, it.codes) for it, start in zip(self.columns, starts, strict=True)}
+        if old is not None:
+            lines = [new[it.key][0] + new[it.key][1][v] for it in old.columns for v in it.values]
+            counts[:, lines] = statistics.counts
+        return LevelCounts(sizes, counts)
+
+    def matches(self, statistics: Any) -> bool:
+        return isinstance(statistics, LevelCounts) and np.array_equal(statistics.sizes, self.sizes)
+
+    @derived
+    def modelled(self) -> LevelCounts:
+        own, sizes = self.statistics, self.statistics.sizes + self.smoothing.unseen_is_evidence
+        return LevelCounts(sizes, own.widened(sizes)) if self.smoothing.unseen_is_evidence else own
+
+    @property
+    def alpha(self) -> Array | float:
+        m = self.smoothing.m
+        return self.smoothing.alpha if m is None else m / np.maximum(self.statistics.sizes, 1)
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.statistics.counts) * int(np.maximum(self.sizes - 1, 0).sum())
+
+    def draw(self, components: Array, random: np.random.RandomState) -> Array:
+        rows = np.full((len(components), len(self.columns)), None)
+        for at, out in enumerate(rows.T):
+            levels, table = self.parameters(at).values()
+            for component, shares in enumerate(table if len(levels) else ()):
+                marks = components == component
+                out[marks] = levels[
+                    random.choice(len(levels), marks.sum(), p=shares / shares.sum())
+                ]
+        return rows
+
+    def parameters(self, at: int) -> dict[str, Array]:
+        levels, start = self.columns[at].values, self.modelled.starts[at]
+        table = np.exp(self.log_probabilities[:, start : start + len(levels)])
+        return {"levels": np.fromiter(levels, object, len(levels)), "probabilities": table}
+
+    def figures(self, at: int) -> Iterator[tuple[str, Array]]:
+        levels, table = self.parameters(at).values()
+        return ((f"P({level})", shares) for level, shares in zip(levels, table.T, strict=True))

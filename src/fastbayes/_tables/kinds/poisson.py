@@ -1,0 +1,55 @@
+"""Counts of events."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from scipy.special import gammaln
+
+from ..._families.moments import ratio
+from ..._kernels import Kernels
+from ..._record import derived
+from ..._types import Array
+from .kind import NumberKind
+
+if TYPE_CHECKING:
+    from ..._kernels.vector import Density
+
+
+class PoissonColumns(NumberKind):
+    name: ClassVar[str] = "poisson"
+    demand: ClassVar[str] = "counts: whole numbers from 0"
+
+    def refuses(self, values: Array) -> Array:
+        return np.isinf(values) | (values < 0) | (np.floor(values) < values)
+
+    @derived
+    def rates(self) -> Array:
+        """Where a class has had only zeros, it is given half a count, so that 1 is possible."""
+        if self.resolution is not None:
+            return np.maximum(self.means, self.smoothing.var_smoothing * self.overall.mean)
+        half_a_count = ratio(np.array(0.5), self.statistics.weight)
+        return np.where(self.means > 0, self.means, np.minimum(half_a_count, self.overall.mean))
+
+    @derived
+    def log_rates(self) -> Array:
+        return np.log(np.where(self.used, np.maximum(self.rates, 1e-300), 1))
+
+    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        rates = self.rates * self.used
+        return [kernels.Linear(self.log_rates, -rates.sum(axis=1), gap_weights=rates)]
+
+    def log_base(self, x: Array) -> Array:
+        return -gammaln(x + 1) * self.used
+
+    def log_terms(self, values: Array, columns: Array | slice) -> Array:
+        return (values * self.log_rates - self.rates * self.used)[:, columns]
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.rates) * int(self.used.sum())
+
+    def draw(self, components: Array, random: np.random.RandomState) -> Array:
+        return random.poisson(self.rates[components])
+
+    def parameters(self, at: int) -> dict[str, Array]:
+        return {"rate": self.rates[:, at]}

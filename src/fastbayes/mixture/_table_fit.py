@@ -1,0 +1,106 @@
+"""Fit a mixture over a table. `settings` has the arguments of `Mixture` as its attributes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from .._em import Run, best_of, expectation_maximisation, warn_unless_converged
+from .._expectation import expect, maximise
+from .._families.model import Model
+from .._parallel import Block, Source
+from .._progress import Report, progress_bar
+from .._random import generator_for
+from .._record import Record, saved
+from .._tables.distribution import TableDistribution
+from .._tables.encoding import Parts
+from .._tables.kinds import Smoothing
+from .._tables.schema import Schema
+from .._tables.statistics import TableStatistics
+from .._types import Array
+from ._selection import Candidate, select, sizes_to_try
+
+_SAMPLED_ROWS, _ROWS_IN_A_START = 2000, 256
+
+
+class MixtureState(Record):
+    model: Model[TableDistribution] = saved()
+    converged: bool = saved("converged")
+    n_iter: int = saved("n_iter")
+    lower_bound: float = saved("lower_bound")
+    selection: Array | None = saved("selection", kinds="")
+
+
+def fit_table(settings: Any, source: Source, schema: Schema) -> MixtureState:
+    sizes, random = sizes_to_try(settings, source), generator_for(settings.random_state)
+    smoothing = Smoothing(float(settings.alpha), None, float(settings.var_smoothing))
+    starts, selection = TableStarts(source, schema, smoothing, random), None
+    tries = [k for k in sizes for _ in range(settings.n_init if k > 1 else 1)]
+
+    def runs(report: Report) -> Iterator[Run[TableDistribution]]:
+        leader = -inf
+        yield Run(starts.draw(sizes[0]), (), False)  # never chosen, but seeds count on its draws
+        for k in tries:
+            run = expectation_maximisation(source, starts.draw(k), settings.max_iter, settings.tol)
+            report(leader := max(leader, run.lower_bound))
+            yield run
+
+    with progress_bar(settings.verbose, "EM, starts", len(tries), "best") as report:
+        if isinstance(settings.n_components, str):
+            field = [Candidate.started(source, "diag", k, partial(starts.draw, k)) for k in tries]
+            best, selection = select(field, source.total_weight, 1, report)
+        else:
+            best = best_of(runs(report), Run.beats)
+    warn_unless_converged(best)
+    log_base = source.map_reduce(_log_base, best.model.family, cost=20 * source.n_columns)
+    if selection is not None:
+        selection["log_likelihood"] += log_base
+        selection["bic"] -= 2 * log_base
+    bound = best.lower_bound + log_base / source.total_weight
+    return MixtureState(best.model, best.converged, len(best.lower_bounds), bound, selection)
+
+
+def _log_base(block: Block, family: TableDistribution) -> float:
+    """The part of the log-likelihood that EM leaves out."""
+    weights = np.ones(block.n_rows) if block.weights is None else block.weights
+    return float((weights * family.log_base(block.X)).sum())
+
+
+class TableStarts:
+    def __init__(
+        self, source: Source, schema: Schema, smoothing: Smoothing, random: np.random.RandomState
+    ) -> None:
+        self.total_weight, self.random = source.total_weight, random
+        overall, self.sample = (
+            TableStatistics.of(source, 1, schema),
+            source.sample(_SAMPLED_ROWS, random),
+        )
+        assert isinstance(self.sample.X, Parts)
+        smoothing = replace(smoothing, resolutions=tuple(map(resolution, self.sample.X.matrices)))
+        self.overall = TableDistribution(smoothing, overall)
+
+    def draw(self, k: int) -> Model[TableDistribution]:
+        """From random responsibilities, in which one random row is half of each component.
+
+        If all rows weighed alike, the components would be equal to within 1 / √n, and EM would
+        stall there.
+        """
+        rows = self.sample.sample(_ROWS_IN_A_START, self.random)
+        n = rows.n_rows
+        shares = self.random.dirichlet(np.ones(k), n) * k / n
+        shares[self.random.choice(n, k, replace=k > n), np.arange(k)] += 1
+        weights = shares.sum(axis=1)
+        weights *= self.total_weight / weights.sum()
+        rows = replace(rows, weights=weights, labels=np.log(shares + 1e-300))
+        blank = Model(self.overall, np.ones(k), least_prior=1e-300)
+        return maximise(expect(rows, blank, labels_alone=True))
+
+
+def resolution(x: Array) -> Array:
+    """The least difference between two values of each column, or 0."""
+    differences = np.diff(np.sort(x.astype(np.float64), axis=0), axis=0)
+    least = np.min(differences, axis=0, where=differences > 0, initial=np.inf)
+    return np.where(np.isfinite(least), least, 0)
