@@ -1,15 +1,17 @@
 """Fast naive Bayes, Gaussian mixtures and k-means, with scikit-learn's API."""
 
+from . import exceptions
 from ._converters import from_sklearn, to_sklearn
 from ._info import __version__, build_info
 from ._storage import load, save
 from ._tables.summary import Summary
-from .anomaly import AnomalyDetector
+from .anomaly import AnomalyDetector, Oddity
 from .cluster import KMeans, MiniBatchKMeans, SoftKMeans, kmeans_plusplus
-from .ensemble import AdaBoostClassifier
+from .cluster._silhouette import silhouette_samples, silhouette_score
+from .ensemble import AdaBoostClassifier, Stump
 from .family import Family
 from .hypotheses import HypothesisSpace, bayes_theorem, learn_in_the_limit
-from .metrics import mallows_cp, prediction_error, silhouette_samples, silhouette_score
+from .metrics import PredictionError, mallows_cp, prediction_error
 from .mixture import GaussianMixture, Mixture, MixtureRegressor
 from .naive_bayes import (
     BernoulliNB,
@@ -41,13 +43,17 @@ __all__ = [
     "Mixture",
     "MixtureRegressor",
     "MultinomialNB",
+    "Oddity",
+    "PredictionError",
     "SemiSupervisedNB",
     "SoftKMeans",
+    "Stump",
     "Summary",
     "TextNB",
     "__version__",
     "bayes_theorem",
     "build_info",
+    "exceptions",
     "from_sklearn",
     "kmeans_plusplus",
     "learn_in_the_limit",

@@ -25,16 +25,8 @@ _MODULES = dict.fromkeys(_BAYES, "naive_bayes") | {
     "KMeans": "cluster",
     "MiniBatchKMeans": "cluster",
 }
-_PARAMETERS = ("weights_", "means_", "precisions_cholesky_", "cluster_centers_")
-_REPORTS = (
-    "converged_",
-    "n_iter_",
-    "lower_bound_",
-    "lower_bounds_",
-    "labels_",
-    "inertia_",
-    "n_steps_",
-)
+_ASSIGNED = ["weights_", "means_", "precisions_cholesky_", "cluster_centers_", "converged_"]
+_ASSIGNED += ["n_iter_", "lower_bound_", "lower_bounds_", "labels_", "inertia_", "n_steps_"]
 _OURS_ALONE = ("n_components_", "covariance_type_", "selection_")
 
 
@@ -70,10 +62,10 @@ def from_sklearn(model: Any) -> Any:
         twin._state = boosting_from_sklearn(model, names)
         twin.estimator = twin.estimator if twin._state.stumps is None else None
     elif name in _BAYES:
-        single = name == "GaussianNB" and model.theta_.dtype == FLOAT32
-        twin._state = _bayes_state(twin, model, Columns(model.n_features_in_, names, single))
+        is_float32 = name == "GaussianNB" and model.theta_.dtype == FLOAT32
+        twin._state = _bayes_state(twin, model, Columns(model.n_features_in_, names, is_float32))
     else:
-        for attribute in (*_PARAMETERS, *_REPORTS):
+        for attribute in _ASSIGNED:
             if hasattr(model, attribute):
                 setattr(twin, attribute, getattr(model, attribute))
         twin._state = replace(twin._state, columns=replace(twin._state.columns, names=names))

@@ -9,10 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ._expectation import expect, maximise
 from ._families.model import F, Model
+from ._feedback import Report, warn
 from ._parallel import Source
-from ._progress import Report
 from ._types import Array
-from ._warnings import warn
 
 Outcome = TypeVar("Outcome")
 

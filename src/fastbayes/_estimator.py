@@ -4,14 +4,15 @@ import os
 import threading
 from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Any, ClassVar, Generic, Self, TypeVar, overload
+from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform, overload
 from weakref import WeakKeyDictionary
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
-from ._arguments import THREADS, Rule, check_arguments
+from ._arguments import check_arguments
 from ._format import FORMAT_VERSION, fields_of, migrated, state_from
 from ._record import Record, read_only
 from ._types import Array
@@ -75,15 +76,16 @@ class Estimator(BaseEstimator, Generic[State]):
     n_threads: int | None
     _state: State | None = None
     _state_type: ClassVar[Any]  # whose records declare the saved fields
-    _rules: ClassVar[dict[str, Rule]] = {"n_threads": THREADS}
+    _constructor: ClassVar[Any]  # ours, even in a subclass of the user's
+    _input_tags: ClassVar[dict[str, bool]] = {}  # scikit-learn's
 
     n_features_in_ = FittedAttribute[int]("columns.count", _confirm_width)
     feature_names_in_ = FittedAttribute[Array]("columns.names")
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.__module__.startswith("fastbayes."):
-            ESTIMATOR_TYPES[cls.__name__] = cls
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = replace(tags.input_tags, **self._input_tags)
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
@@ -104,8 +106,13 @@ class Estimator(BaseEstimator, Generic[State]):
     def _write_lock(self) -> threading.RLock:
         return _WRITE_LOCKS.setdefault(self, threading.RLock())
 
+    def _learning(self) -> threading.RLock:
+        """The lock for a fit, whose arguments are checked first."""
+        self._check_arguments()
+        return self._write_lock()
+
     def _check_arguments(self) -> None:
-        check_arguments(type(self).__name__, self._rules, vars(self))
+        check_arguments(type(self)._constructor, vars(self))
 
     def __copy__(self) -> Self:
         """The twin shares the state, and so the kernels' tables."""
@@ -125,27 +132,36 @@ class Estimator(BaseEstimator, Generic[State]):
             raise ValueError("This model was saved by a newer fastbayes. Upgrade to open it.")
         state = fields and state_from(self._state_type, migrated(fields, version), None)
         # An argument that was added after the model was saved takes its default.
-        defaults = type(self).__init__.__kwdefaults__ or {}
+        defaults = type(self)._constructor.__kwdefaults__ or {}
         self.__dict__.update(defaults | attributes, _state=state)
 
 
 E = TypeVar("E", bound=Estimator[Any])
 
 
-def checked_clone(estimator: E, n_threads: int | None) -> E:
+@dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
+def estimator(cls: type[E]) -> type[E]:
+    """Makes a constructor of the annotated arguments, and lets files name the class."""
+    made: Any = dataclass(eq=False, repr=False, match_args=False, kw_only=True)(cls)
+    del made.__dataclass_fields__  # or Dask would take the arguments for the whole model
+    made._constructor, ESTIMATOR_TYPES[cls.__name__] = made.__init__, cls
+    return cls
+
+
+def checked_clone(model: E, n_threads: int | None) -> E:
     """For one estimator to take another's arguments as settings. `n_threads` may override."""
-    twin = clone(estimator)
+    twin = clone(model)
     twin.n_threads = n_threads or twin.n_threads
     twin._check_arguments()
     return twin
 
 
-def with_state(estimator: E, state: Any) -> E:
+def with_state(model: E, state: Any) -> E:
     """A twin with this state, which no other thread can change."""
-    twin = copy(estimator)
+    twin = copy(model)
     twin._state = state
     return twin
 
 
-def state_of(estimator: Estimator[State]) -> State:
-    return estimator._fitted()
+def state_of(model: Estimator[State]) -> State:
+    return model._fitted()

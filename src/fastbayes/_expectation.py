@@ -1,17 +1,18 @@
 """The E-step and the M-step, of every model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import isfinite
 from typing import Any, Generic
 
 import numpy as np
 
 from ._families.distribution import TOO_LARGE, Distribution, Totals
-from ._families.model import CollapseError, F, Model
+from ._families.model import F, Model
 from ._kernels import Kernels, float32, float64
 from ._parallel import Block, Source
 from ._record import derived
 from ._types import Array, Rows
+from .exceptions import CollapseError
 
 # Moving squares from an origin to the mean cancels if the two are further apart, in variances.
 _LONGEST_REACH = {it: float(np.finfo(it.dtype).eps) ** (-1 / 3) for it in (float32, float64)}
@@ -64,7 +65,8 @@ def expect(source: Source, model: Model[F], labels_alone: bool = False) -> Expec
 def maximise(expectation: Expectation[F]) -> Model[F]:
     model, weight = expectation.model, expectation.weight
     prior = model.prior if model.least_prior is None else weight / weight.sum() + model.least_prior
-    return replace(model, family=expectation.estimate, prior=prior)
+    settings = model.is_float32, model.add_prior, model.least_prior
+    return type(model)(expectation.estimate, prior, *settings)
 
 
 @dataclass(slots=True)

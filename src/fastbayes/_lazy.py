@@ -24,10 +24,10 @@ def lazy_on_dask(method: Method) -> Method:
     return cast(Method, either)
 
 
-def result_dtype(X: Any, single: bool) -> DType:
+def result_dtype(X: Any, is_float32: bool) -> DType:
     is_array = hasattr(X, "chunks")
     dtypes = {X.dtype} if is_array else set(X.dtypes) if getattr(X, "ndim", 1) == 2 else set()
-    return FLOAT32 if single and dtypes == {FLOAT32} else FLOAT64
+    return FLOAT32 if is_float32 and dtypes == {FLOAT32} else FLOAT64
 
 
 def lazy_answers(estimator: Any, name: str, X: Any) -> Any:

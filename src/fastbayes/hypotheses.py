@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cache
 from itertools import islice
 from math import inf
@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from ._arguments import CALLABLE, NONE, check_arguments, finite_array, integer
+from ._arguments import Count, Function, check_arguments, finite_array
 from ._types import Array
 
 __all__ = ["HypothesisSpace", "bayes_theorem", "learn_in_the_limit"]
 
 Hypothesis = TypeVar("Hypothesis")
-Likelihood = Callable[[Any, Any], Any]
 
 _TIE = 1e-13  # logarithms that differ by this share of their size differ only by rounding
 _HELD_VALUES = 2**16
@@ -75,14 +74,14 @@ class HypothesisSpace:
     def __init__(
         self,
         hypotheses: Iterable[Hashable],
-        likelihood: Likelihood | None = None,
+        likelihood: Function | None = None,
         *,
-        log_likelihood: Likelihood | None = None,
+        log_likelihood: Function | None = None,
         prior: ArrayLike | Mapping[Any, float] | None = None,
         vectorized: bool = False,
     ) -> None:
-        rules = dict.fromkeys(["likelihood", "log_likelihood"], NONE | CALLABLE)
-        check_arguments("HypothesisSpace", rules, locals())
+        vectorized = bool(vectorized)
+        check_arguments(HypothesisSpace.__init__, locals())
         if (likelihood is None) == (log_likelihood is None):
             raise ValueError("Give one of likelihood and log_likelihood.")
         self._function: Any = log_likelihood if likelihood is None else likelihood
@@ -218,9 +217,9 @@ def _keys(hypotheses: Array | list[Hashable]) -> list[Hashable]:
 def learn_in_the_limit(
     hypotheses: Iterable[Hypothesis],
     examples: Iterable[Any],
-    consistent: Callable[[Hypothesis, Any], Any],
+    consistent: Function,
     *,
-    max_hypotheses: int = 1_000_000,
+    max_hypotheses: Count = 1_000_000,
 ) -> Iterator[tuple[Hypothesis, int]]:
     """Gold's learning by enumeration. Both iterables may be endless.
 
@@ -232,8 +231,7 @@ def learn_in_the_limit(
     ValueError
         If the hypotheses run out, or none of the first `max_hypotheses` agrees.
     """
-    rules = {"consistent": CALLABLE, "max_hypotheses": integer(1)}
-    check_arguments("learn_in_the_limit", rules, locals())
+    check_arguments(learn_in_the_limit, locals())
     seen: list[Any] = []
 
     def survivors() -> Iterator[Hypothesis]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arguments import NON_NEGATIVE, POSITIVE, check_arguments, finite_array
+from ._arguments import NonNegative, Positive, check_arguments, finite_array
 from ._types import Array
 from .cluster._silhouette import silhouette_samples, silhouette_score
 
@@ -37,12 +37,10 @@ def prediction_error(y_true: ArrayLike, y_pred: ArrayLike) -> PredictionError:
 
 
 def mallows_cp(
-    y_true: ArrayLike, y_pred: ArrayLike, n_parameters: float, noise_variance: float
+    y_true: ArrayLike, y_pred: ArrayLike, n_parameters: NonNegative, noise_variance: Positive
 ) -> float:
     """SSE / noise_variance - n + 2 · n_parameters. An adequate model's is near n_parameters."""
-    check_arguments(
-        "mallows_cp", {"n_parameters": NON_NEGATIVE, "noise_variance": POSITIVE}, locals()
-    )
+    check_arguments(mallows_cp, locals())
     errors = _errors(y_true, y_pred)
     return float(np.square(errors).sum() / noise_variance - errors.size + 2 * n_parameters)
 

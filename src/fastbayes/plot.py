@@ -70,11 +70,8 @@ def mixture(
             variances, directions = np.linalg.eigh(spread)
             width, height = 2 * np.sqrt(-2 * np.log(0.05) * np.maximum(variances, 0))
             angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-            ax.add_patch(
-                Ellipse(
-                    mean, width, height, angle=angle, fill=False, color=colour, lw=2, label=label
-                )
-            )
+            style: Any = {"fill": False, "color": colour, "lw": 2, "label": label}
+            ax.add_patch(Ellipse(mean, width, height, angle=angle, **style))
             ax.plot(*mean, "+", color=colour, markersize=10)
     if len(weights) <= len(_COLOURS):
         ax.legend(frameon=False)
@@ -114,11 +111,8 @@ def clusters(
     """
     _expect(model, BaseKMeans)
     state, ax = model._fitted(), _axes(ax)
-    rows, at, centres = (
-        _points(model, X),
-        _label_columns(model, columns, ax),
-        state.centroids.centres,
-    )
+    rows, at = _points(model, X), _label_columns(model, columns, ax)
+    centres = state.centroids.centres
     rows = unit_length(rows) if state.cosine else rows
     labels = state.centroids.nearest(rows, model.n_threads)
     colours = to_rgba_array(_COLOURS)[labels % len(_COLOURS)]

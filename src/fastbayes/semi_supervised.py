@@ -1,9 +1,9 @@
 """Learning from a few labelled rows and many unlabelled ones."""
 
 from copy import copy
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,22 +11,23 @@ from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 
-from ._arguments import NON_NEGATIVE, VERBOSITY, Rule, integer
+from ._arguments import Count, Natural, NonNegative, instance
 from ._data.batches import read_batch
 from ._data.labels import read_some_labels
 from ._data.reader import Batch
 from ._data.weights import read_weights
 from ._em import expectation_maximisation, warn_unless_converged
-from ._estimator import Estimator, FittedAttribute, checked_clone, with_state
+from ._estimator import Estimator, FittedAttribute, checked_clone, estimator, with_state
+from ._feedback import progress_bar, warn
 from ._parallel import Block
-from ._progress import progress_bar
 from ._record import Record, saved
 from ._types import Array
-from ._warnings import warn
 from .naive_bayes import Explanation
 from .naive_bayes._base import NaiveBayes, learn, reader_for
 
 __all__ = ["SemiSupervisedNB"]
+
+_BAYES = instance("a naive Bayes of fastbayes", NaiveBayes)
 
 
 class SemiSupervisedState(Record):
@@ -35,6 +36,7 @@ class SemiSupervisedState(Record):
     converged: bool = saved("converged")
 
 
+@estimator
 class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSupervisedState]):
     """Naive Bayes that also learns from unlabelled rows, by EM (Nigam et al., 2000).
 
@@ -61,14 +63,14 @@ class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSuperv
     converged_ : bool
     """
 
+    estimator: Annotated[NaiveBayes, _BAYES] = field(kw_only=False)
+    unlabelled_weight: NonNegative = 1.0
+    max_iter: Natural = 100
+    tol: NonNegative = 1e-3
+    verbose: Natural | bool = 0
+    n_threads: Count | None = None
+
     _state_type = SemiSupervisedState
-    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
-        "estimator": Rule("a naive Bayes of fastbayes", lambda it: isinstance(it, NaiveBayes)),
-        "unlabelled_weight": NON_NEGATIVE,
-        "max_iter": integer(0),
-        "tol": NON_NEGATIVE,
-        "verbose": VERBOSITY,
-    }
 
     estimator_ = FittedAttribute[NaiveBayes]("estimator")
     classes_ = FittedAttribute[Array]("estimator.classes_")
@@ -77,37 +79,13 @@ class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSuperv
     n_iter_ = FittedAttribute[int]("n_iter")
     converged_ = FittedAttribute[bool]("converged")
 
-    def __init__(
-        self,
-        estimator: NaiveBayes,
-        *,
-        unlabelled_weight: float = 1.0,
-        max_iter: int = 100,
-        tol: float = 1e-3,
-        verbose: int = 0,
-        n_threads: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.unlabelled_weight = unlabelled_weight
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.n_threads = n_threads
-
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from all rows. A label of -1, None or NaN is unknown."""
-        with self._write_lock():
-            self._check_arguments()
+        with self._learning():
             bayes, share = checked_clone(self.estimator, self.n_threads), self.unlabelled_weight
-            source, layout, classes = read_batch(
-                reader_for(bayes),
-                X,
-                sample_weight,
-                bayes.n_threads,
-                y,
-                read_some_labels,
-                drops_unlabelled=share == 0,
-            )
+            how = {"labelling": read_some_labels, "drops_unlabelled": share == 0}
+            batch = read_batch(reader_for(bayes), X, sample_weight, bayes.n_threads, y, **how)
+            source, layout, classes = batch
             assert classes is not None
             if not len(classes):
                 raise ValueError("y has no label: every one is -1, None or NaN.")

@@ -9,7 +9,7 @@ from sklearn import cluster
 from subjects import blobs, peak_bytes
 
 from fastbayes import KMeans, kmeans_plusplus
-from fastbayes._random import generator_for
+from fastbayes._arguments import generator_for
 from fastbayes.cluster import _bounds, _boxes, _compact, _held, _lloyd, _passes, _seeding
 from fastbayes.cluster._potentials import Potentials, SparsePotentials
 from fastbayes.cluster._sparse import SparseProducts

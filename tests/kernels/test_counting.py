@@ -43,7 +43,7 @@ def test_every_stored_type_is_read(float64, dtype):
 def test_veto(float64):
     for random, n, d, k in shapes():
         X, banned = random.poisson(1 / d, (n, d)), random.random((k, d)) < 0.5
-        actual = log_density(float64, float64.Veto(float64.Linear(banned, 0)), X)
+        actual = log_density(float64, float64.ZeroProbability(float64.Linear(banned, 0)), X)
         assert_near(float64, actual, np.where(X @ banned.T, -np.inf, 0))
 
 

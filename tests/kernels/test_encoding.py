@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastbayes._kernels.encoding import count_codes, encode_items, encode_objects, recode
+from fastbayes._kernels.encoding import code_frequencies, encode_items, encode_objects, recode
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8", "f8", "U3", "U7", "S5", "O"])
@@ -19,4 +19,4 @@ def test_codes_out_of_range_are_set_apart(dtype, out_dtype):
     codes, out = np.array([0, 2, 2, 3, -1], dtype), np.empty(5, out_dtype)
     recode(codes, [7, 8, 9], 5, out)
     assert out.tolist() == [7, 9, 9, 5, 5]
-    assert count_codes(codes, 3).tolist() == [1, 0, 2]
+    assert code_frequencies(codes, 3).tolist() == [1, 0, 2]

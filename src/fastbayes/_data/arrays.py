@@ -26,7 +26,7 @@ class Columns(Record):
 
     count: int = saved("n_features", "d")
     names: Array | None = saved("feature_names", "d", "", default=None)
-    single: bool = saved("fitted_on_float32", default=False)  # whether it was float32
+    is_float32: bool = saved("fitted_on_float32", default=False)
 
     def __add__(self, other: "Columns") -> "Columns":
         """The parts of one array have the same columns."""
@@ -51,9 +51,8 @@ class ArrayReader(Reader):
     def open(self, X: Any) -> OpenedArray:
         if self.expected is None:
             return OpenedArray(*read_new_rows(X, self.model, self.takes_sparse))
-        return OpenedArray(
-            read_rows(X, self.expected, self.model, self.takes_sparse), self.expected
-        )
+        rows = read_rows(X, self.expected, self.model, self.takes_sparse)
+        return OpenedArray(rows, self.expected)
 
     def survey(self, opened: OpenedArray, weights: Array | None) -> Columns:
         return opened.columns
@@ -103,9 +102,8 @@ def read_new_rows(X: Any, model: str, takes_sparse: bool) -> tuple[Rows, Columns
         validate_data(stand_in, X, skip_check_array=True)
         names = getattr(stand_in, "feature_names_in_", None)
     rows = _convert(X, model, takes_sparse)
-    return rows, Columns(
-        rows.shape[1], None if names is None else names.copy(), float_dtype(rows) == FLOAT32
-    )
+    names = None if names is None else names.copy()
+    return rows, Columns(rows.shape[1], names, float_dtype(rows) == FLOAT32)
 
 
 def float_dtype(values: Shaped) -> DType:

@@ -101,6 +101,4 @@ class ChunkedRows:
 
 def _with_gaps(values: Any) -> Array:
     """netCDF's variables give masked arrays."""
-    return (
-        values.astype(np.float64).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
-    )
+    return values.astype(float).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)

@@ -12,13 +12,10 @@ from .._kernels.encoding import encode_items, encode_objects
 from .._kernels.text import GAP_TYPES
 from .._record import derived
 from .._types import Array
+from ..exceptions import InvalidInputError
 
 Level = Hashable
 _NUMBERS: tuple[type[Any], ...] = (Real, Decimal)
-
-
-class UnsupportedColumnError(ValueError, TypeError):
-    """A column holds values of a type that no kind of column takes."""
 
 
 def is_gap(value: Any) -> bool:
@@ -96,7 +93,7 @@ class Column:
             ) from None
 
     def refuse(self, what: str) -> NoReturn:
-        raise UnsupportedColumnError(
+        raise InvalidInputError(
             f"Column {self.name!r} holds {what}, but each argument must be a string, a boolean or "
             "a number. Convert it (a date to its weekday, say, or to a number of days), or drop "
             f"it. MixedNB and Mixture also take column_kinds={{{self.name!r}: 'ignore'}}."

@@ -15,7 +15,7 @@ from .._parallel.partitions import Partitions, Weights, constant, has_cluster, t
 from .._types import Array, is_dask
 from .arrays import ArrayReader
 from .labels import check_length, find_positions, united_classes, with_nulls
-from .reader import Batch, Labelling, Reader, read_annotations
+from .reader import Batch, Reader, Reading
 from .weights import check_some_weight, check_weight_count
 
 Split = tuple[list[Any], list[Any]]
@@ -43,14 +43,11 @@ def _split_together(*inputs: Any) -> list[Split | None]:
     frames = [at for at, it in enumerate(inputs) if is_dask(it) and hasattr(it, "divisions")]
     if len(frames) > 1 and len({inputs[at].npartitions for at in frames}) == 1:
         first, *others = (inputs[at] for at in frames)
-        options = {
-            "align_dataframes": False,
-            "enforce_metadata": False,
-            "transform_divisions": False,
-        }
-        together = first.map_partitions(
-            _as_list, *others, meta=(None, object), **options
-        ).to_delayed()
+        options = dict.fromkeys(
+            ["align_dataframes", "enforce_metadata", "transform_divisions"], False
+        )
+        joint = first.map_partitions(_as_list, *others, meta=(None, object), **options)
+        together = joint.to_delayed()
         for place, at in enumerate(frames):
             splits[at] = [task(getitem, it, place) for it in together], [np.nan] * len(together)
     return splits
@@ -108,8 +105,7 @@ def _cut(start: int, stop: int, *parts: Any) -> Array:
 
 class Job(NamedTuple):
     reader: Reader
-    labelling: Labelling | None
-    drops_unlabelled: bool
+    reading: Reading
     n_threads: int
 
 
@@ -128,47 +124,32 @@ class Findings(NamedTuple):
 
 def _survey(job: Job, X: Any, n_rows: int, y: Any, sample_weight: Any) -> Findings:
     opened = None if X is None else job.reader.open(X)
-    classes, _, weights = read_annotations(
-        n_rows, y, sample_weight, job.labelling, job.drops_unlabelled
-    )
+    classes, _, weights = job.reading.annotations(n_rows, y, sample_weight)
     survey = None if opened is None else job.reader.survey(opened, weights)
     return Findings(survey, classes, [Weights.of(n_rows, weights)])
 
 
 def _encode(
-    job: Job, settled: tuple[Any, Any], position: int, X: Any, y: Any, sample_weight: Any
+    job: Job, agreed: tuple[Any, Any], position: int, X: Any, y: Any, sample_weight: Any
 ) -> Block:
-    reader, (layout, classes) = job.reader, settled
-    opened = (replace(reader, expected=layout) if isinstance(reader, ArrayReader) else reader).open(
-        X
-    )
-    own, labels, weights = read_annotations(
-        opened.n_rows, y, sample_weight, job.labelling, job.drops_unlabelled
-    )
+    reader, (layout, classes) = job.reader, agreed
+    reader = replace(reader, expected=layout) if isinstance(reader, ArrayReader) else reader
+    opened = reader.open(X)
+    own, labels, weights = job.reading.annotations(opened.n_rows, y, sample_weight)
     if own is not None and labels is not None:
         recode(labels, find_positions(own, classes), -1, labels)
-    return Block(
-        job.reader.encode(opened, layout), weights, labels, job.n_threads, position=position
-    )
+    return Block(reader.encode(opened, layout), weights, labels, job.n_threads, position=position)
 
 
 def read_dask_batch(
-    reader: Any,
-    X: Any,
-    sample_weight: Any,
-    n_threads: int | None,
-    y: Any,
-    labelling: Labelling | None,
-    may_be_weightless: bool,
-    drops_unlabelled: bool,
-    one_pass: bool,
+    reader: Any, X: Any, sample_weight: Any, n_threads: int | None, y: Any, how: Reading
 ) -> Batch:
     """A cluster keeps the rows between passes. One machine keeps only encoded tables and texts,
     because it may have been given an array for being too large to hold."""
     is_array = isinstance(reader, ArrayReader)
-    y = y if labelling else None
+    y = y if how.labelling else None
     splits = _split_together(X, y, sample_weight)
-    of_X, of_y, of_weights = _measured(splits, keep=has_cluster() and not one_pass)
+    of_X, of_y, of_weights = _measured(splits, keep=has_cluster() and not how.one_pass)
     assert of_X is not None
     parts, lengths = of_X
     if not parts:
@@ -176,18 +157,16 @@ def read_dask_batch(
     ys = _aligned(y, of_y, lengths, check_length)
     weights = _aligned(sample_weight, of_weights, lengths, check_weight_count)
     reader = reader if is_array else replace(reader, n_threads=n_threads or 1)
-    job = constant(Job(reader, labelling, drops_unlabelled, n_threads or 1))
+    job = constant(Job(reader, how._replace(may_be_weightless=True), n_threads or 1))
     rows = list(zip(parts, lengths, ys, weights, strict=True))
     # An array's first part shows its columns.
-    surveys = [
-        task(_survey, job, None if is_array and at else row[0], *row[1:])
-        for at, row in enumerate(rows)
-    ]
+    shown = [None if is_array and at else part for at, part in enumerate(parts)]
+    surveys = [task(_survey, job, X, *row[1:]) for X, row in zip(shown, rows, strict=True)]
     found = tree_reduce(Findings.merge, surveys)
-    if not may_be_weightless and not drops_unlabelled:
+    if not (how.may_be_weightless or how.drops_unlabelled):
         check_some_weight(sum(each.total for each in found.weights))
-    layout = reader.settle(found.survey)
-    settled = constant((layout, found.classes))
-    sources = [task(_encode, job, settled, at, row[0], *row[2:]) for at, row in enumerate(rows)]
-    keep = not one_pass and (has_cluster() or not is_array)
+    layout = reader.layout_from(found.survey)
+    agreed = constant((layout, found.classes))
+    sources = [task(_encode, job, agreed, at, row[0], *row[2:]) for at, row in enumerate(rows)]
+    keep = not how.one_pass and (has_cluster() or not is_array)
     return Batch(Partitions.of(sources, found.weights, n_threads, keep), layout, found.classes)

@@ -24,7 +24,7 @@ class Reader:
     def survey(self, opened: Any, weights: Array | None) -> Any:
         raise NotImplementedError
 
-    def settle(self, survey: Any) -> Any:
+    def layout_from(self, survey: Any) -> Any:
         return survey
 
     def encode(self, opened: Any, layout: Any) -> Rows:
@@ -37,17 +37,18 @@ class Batch(NamedTuple):
     classes: Array | None
 
 
-def read_annotations(
-    n_rows: int,
-    y: Any,
-    sample_weight: Any,
-    labelling: Labelling | None,
-    drops_unlabelled: bool,
-    may_be_weightless: bool = True,
-) -> tuple[Array | None, Array | None, Array | None]:
-    """The classes, the labels and the weights."""
-    classes, labels = labelling(y, n_rows) if labelling else (None, None)
-    weights = read_weights(sample_weight, n_rows, may_be_weightless)
-    if drops_unlabelled and labels is not None:
-        weights = (labels >= 0) * (1.0 if weights is None else weights)
-    return classes, labels, weights
+class Reading(NamedTuple):
+    """How a fit takes its labels and weights, and how often it reads its rows."""
+
+    labelling: Labelling | None = None
+    may_be_weightless: bool = False
+    drops_unlabelled: bool = False
+    one_pass: bool = False
+
+    def annotations(self, n_rows: int, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        """The classes, the labels and the weights."""
+        classes, labels = self.labelling(y, n_rows) if self.labelling else (None, None)
+        weights = read_weights(sample_weight, n_rows, self.may_be_weightless)
+        if self.drops_unlabelled and labels is not None:
+            weights = (labels >= 0) * (1.0 if weights is None else weights)
+        return classes, labels, weights

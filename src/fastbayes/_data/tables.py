@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import chain
+from operator import getitem
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -14,26 +15,18 @@ from .columns import Column, ObjectColumn, array_column, series_column
 
 UNNAMED = ("array", "rows")  # the keys of these forms are positions
 _FORMS = "a data frame, a 2D array, a list of rows, a list of dicts, or one dict"
+Fetch = Callable[[Any], Column]
 
 
 class Table:
     """`form` is a frame's library, "dicts", "records", or one of UNNAMED."""
 
-    def __init__(
-        self,
-        keys: Iterable[Hashable],
-        n_rows: int,
-        fetch: Callable[[Any], Column],
-        *,
-        form: str,
-        array: Array | None = None,
-        outsized: Rows | None = None,
-    ) -> None:
+    def __init__(self, keys: Iterable[Hashable], n_rows: int, form: str, fetch: Fetch) -> None:
         self.keys = tuple(key.item() if isinstance(key, np.generic) else key for key in keys)
         self.n_rows, self.form = n_rows, form
         self.named, self.from_dicts = form not in UNNAMED, form == "dicts"
-        self.array = array  # the whole table, if it is one numeric array
-        self.outsized = outsized  # in place of columns: numbers that must be read in blocks
+        self.array: Array | None = None  # the whole table, if it is one numeric array
+        self.outsized: Rows | None = None  # in place of columns: numbers that are read in blocks
         self._fetch = fetch
         self._columns: dict[Hashable, Column] = {}
         if not n_rows:
@@ -58,9 +51,9 @@ class Table:
             column.name = key
             return column
 
-        return Table(
-            keys, self.n_rows, fetch, form="records", array=self.array, outsized=self.outsized
-        )
+        table = Table(keys, self.n_rows, "records", fetch)
+        table.array, table.outsized = self.array, self.outsized
+        return table
 
 
 def open_table(X: Any) -> Table:
@@ -74,7 +67,9 @@ def open_table(X: Any) -> Table:
         return _from_dicts([X])
     X = read_chunked(X)
     if is_outsized(X):
-        return Table(range(X.shape[1]), X.shape[0], {}.__getitem__, form="array", outsized=X)
+        table = Table(range(X.shape[1]), X.shape[0], "array", {}.__getitem__)
+        table.outsized = X
+        return table
     if type(X).__name__ == "RecordBatch":  # narwhals takes only whole Arrow tables
         X = nw.dependencies.get_pyarrow().table(X)
     if not isinstance(X, np.ndarray):
@@ -109,21 +104,17 @@ def as_batch(row: Any) -> Any:
 
 
 def _from_frame(frame: "nw.DataFrame[Any]") -> Table:
-    native, array = frame.to_native(), None
+    native, form = frame.to_native(), frame.implementation.value
+    keys, n = frame.columns, len(frame)
+    table = Table(keys, n, form, lambda it: series_column(it, frame.get_column(it)))
     if frame.implementation.is_pandas() and set(native.dtypes) in ({FLOAT32}, {FLOAT64}):
-        array = native.to_numpy()  # a view, if pandas holds the columns together
-    return Table(
-        frame.columns,
-        len(frame),
-        lambda key: series_column(key, frame.get_column(key)),
-        form=frame.implementation.value,
-        array=array,
-    )
+        table.array = native.to_numpy()  # a view, if pandas holds the columns together
+    return table
 
 
 def _from_array(X: Array) -> Table:
     if X.dtype.names and X.ndim == 1:
-        return Table(X.dtype.names, len(X), lambda key: array_column(key, X[key]), form="records")
+        return Table(X.dtype.names, len(X), "records", lambda key: array_column(key, X[key]))
     if X.ndim == 1 and len(X) and isinstance(X[0], Mapping):
         return _from_rows(X.tolist())
     if X.ndim != 2:
@@ -133,24 +124,18 @@ def _from_array(X: Array) -> Table:
         )
     if X.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
-    numeric = X.dtype.kind in "fiu" and not np.ma.is_masked(X)
-    return Table(
-        range(X.shape[1]),
-        len(X),
-        lambda key: array_column(key, X[:, key]),
-        form="array",
-        array=np.asarray(X) if numeric else None,
-    )
+    table = Table(range(X.shape[1]), len(X), "array", lambda key: array_column(key, X[:, key]))
+    table.array = np.asarray(X) if X.dtype.kind in "fiu" and not np.ma.is_masked(X) else None
+    return table
+
+
+def _of_objects(keys: Iterable[Hashable], rows: Sequence[Any], form: str, get: Any) -> Table:
+    return Table(keys, len(rows), form, lambda at: ObjectColumn(at, [get(it, at) for it in rows]))
 
 
 def _from_dicts(rows: Sequence[Mapping[Any, Any]]) -> Table:
-    keys = dict.fromkeys(chain.from_iterable(rows))
-    return Table(
-        keys,
-        len(rows),
-        lambda key: ObjectColumn(key, [row.get(key) for row in rows]),
-        form="dicts",
-    )
+    keys, n = dict.fromkeys(chain.from_iterable(rows)), len(rows)
+    return Table(keys, n, "dicts", lambda key: ObjectColumn(key, [row.get(key) for row in rows]))
 
 
 def _from_rows(rows: Sequence[Any]) -> Table:
@@ -168,15 +153,5 @@ def _from_rows(rows: Sequence[Any]) -> Table:
     if all(hasattr(kind, "_fields") for kind in types):
         if len({frozenset(kind._fields) for kind in types}) > 1:
             raise ValueError("The named tuples in X differ in their fields.")
-        return Table(
-            rows[0]._fields,
-            len(rows),
-            lambda key: ObjectColumn(key, [getattr(row, key) for row in rows]),
-            form="records",
-        )
-    return Table(
-        range(widths.pop()),
-        len(rows),
-        lambda key: ObjectColumn(key, [row[key] for row in rows]),
-        form="rows",
-    )
+        return _of_objects(rows[0]._fields, rows, "records", getattr)
+    return _of_objects(range(widths.pop()), rows, "rows", getitem)

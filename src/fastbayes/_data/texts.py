@@ -2,22 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
 from .._kernels.encoding import recode
-from .._kernels.text import (
-    InvalidTextError,
-    Tokeniser,
-    Vocabulary,
-    count_terms,
-    running_lengths,
-)
+from .._kernels.text import Tokeniser, Vocabulary, count_terms, running_lengths
 from .._parallel import ordered_reduce, thread_count
 from .._record import Record, derived, saved
 from .._types import Array
+from ..exceptions import InvalidInputError
 from .reader import Reader
 from .sparse import SparseRows
 
@@ -30,7 +27,7 @@ def as_list(texts: Any) -> list[Any]:
     if isinstance(texts, str | bytes | bytearray | Mapping | Set) or not isinstance(
         texts, Iterable
     ):
-        raise InvalidTextError(
+        raise InvalidInputError(
             f"Pass a list or a Series of strings, not a bare {type(texts).__name__}. For one "
             "text, pass [text], decoded to str."
         )
@@ -40,7 +37,9 @@ def as_list(texts: Any) -> list[Any]:
         texts = np.asarray(texts, dtype=object)
     if isinstance(texts, np.ndarray):
         if texts.shape[1:] not in ((), (1,)):
-            raise InvalidTextError(f"Pass one column of texts, not a table of shape {texts.shape}.")
+            raise InvalidInputError(
+                f"Pass one column of texts, not a table of shape {texts.shape}."
+            )
         texts = texts.ravel().tolist()
     items = list(texts)
     if not items:
@@ -86,6 +85,16 @@ class Tokenising(Record):
         return Tokeniser(self.lowercase, *self.ngram_range, self.stop_words)
 
 
+@lru_cache(maxsize=16)
+def tokenising_for(
+    lowercase: bool, shortest: int, longest: int, stop_words: frozenset[str]
+) -> Tokenising:
+    words = {normalize("NFC", word) for word in stop_words}
+    words = {word.lower() if lowercase else word for word in words}
+    spelling = "".join(f"{word}\n" for word in sorted(words) if word and word.isprintable())
+    return Tokenising(lowercase, (shortest, longest), Vocabulary(spelling.encode()))
+
+
 class Bags(NamedTuple):
     """Texts as counts, over a vocabulary of their own."""
 
@@ -112,9 +121,8 @@ def count_all_terms(tokenising: Tokenising, texts: list[Any], n_threads: int | N
 
     # Blocks are few, because each must find the common terms anew.
     vocabulary, blocks = ordered_reduce(count, in_blocks(texts, 4), merge, thread_count(n_threads))
-    numbers, counts, sizes = (
-        blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks, strict=True))
-    )
+    joined = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks, strict=True))
+    numbers, counts, sizes = joined
     indptr = np.zeros(len(texts) + 1, np.int64)
     np.add.accumulate(sizes, dtype=np.int64, out=indptr[1:])
     return Bags(vocabulary, SparseRows(counts, numbers, indptr, (len(texts), len(vocabulary))))
@@ -157,20 +165,20 @@ class Dictionary(NamedTuple):
 
 
 @dataclass
-class Census:
+class TermSurvey:
     """The weight of all texts, and for each term that of its texts and of its occurrences."""
 
     vocabulary: Vocabulary
     weight: float
     tallies: Array | None  # None where nothing depends on them
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: "TermSurvey") -> "TermSurvey":
         vocabulary, tallies = self.vocabulary.copy(), None
         numbers = vocabulary.extend(other.vocabulary)
         if self.tallies is not None and other.tallies is not None:
             tallies = np.pad(self.tallies, [(0, 0), (0, len(vocabulary) - len(self.vocabulary))])
             tallies[:, numbers] += other.tallies
-        return Census(vocabulary, self.weight + other.weight, tallies)
+        return TermSurvey(vocabulary, self.weight + other.weight, tallies)
 
 
 @dataclass(frozen=True)
@@ -188,19 +196,19 @@ class TextReader(Reader):
     def open(self, X: Any) -> Bags:
         return count_all_terms(self.tokenising, as_list(X), self.n_threads)
 
-    def survey(self, opened: Bags, weights: Array | None) -> Census:
+    def survey(self, opened: Bags, weights: Array | None) -> TermSurvey:
         vocabulary, counts = opened
         if weights is None and self.weighting == "count" and not self.prunes:
-            return Census(vocabulary, opened.n_rows, None)
+            return TermSurvey(vocabulary, opened.n_rows, None)
         shares = None if weights is None else np.repeat(weights, np.diff(counts.indptr))
         tallies = np.zeros((2, len(vocabulary)))
         tallies[0] = np.bincount(counts.indices, shares, len(vocabulary))
         if self.weighting == "length":
             occurrences = counts.data if shares is None else shares * counts.data
             tallies[1] = np.bincount(counts.indices, occurrences, len(vocabulary))
-        return Census(vocabulary, opened.n_rows if weights is None else weights.sum(), tallies)
+        return TermSurvey(vocabulary, opened.n_rows if weights is None else weights.sum(), tallies)
 
-    def settle(self, survey: Census) -> Dictionary:
+    def layout_from(self, survey: TermSurvey) -> Dictionary:
         vocabulary, scale = survey.vocabulary, 1.0
         if survey.tallies is not None:
             least = self.min_df * (1 if isinstance(self.min_df, int) else survey.weight)

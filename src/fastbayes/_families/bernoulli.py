@@ -1,17 +1,14 @@
 """Columns that are present or absent."""
 
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from .._kernels import Kernels
+from .._kernels import Density, Kernels
 from .._record import derived, saved
 from .._types import Array
 from .counts import ByCounts, Counts, log_share
 from .distribution import PENDING
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Density
 
 
 class Bernoulli(ByCounts):
@@ -68,8 +65,8 @@ class Bernoulli(ByCounts):
         absent = np.delete(self.log_absent, listed, axis=1)
         return absent.sum(axis=1) if absent.size else None
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
-        def term(present: Array, absent: Array) -> "Density":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
+        def term(present: Array, absent: Array) -> Density:
             # Every column starts as absent. A value changes that, and a gap takes it back.
             return kernels.Linear(present - absent, absent.sum(axis=1), self.threshold, -absent)
 
@@ -78,5 +75,5 @@ class Bernoulli(ByCounts):
         never, always = np.isneginf(self.log_present), np.isneginf(self.log_absent)
         return [
             term(np.where(never, 0, self.log_present), np.where(always, 0, self.log_absent)),
-            kernels.Veto(term(never.astype(np.float64), always.astype(np.float64))),
+            kernels.ZeroProbability(term(never.astype(np.float64), always.astype(np.float64))),
         ]

@@ -2,20 +2,17 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from .._kernels import Kernels, float64
+from .._kernels import Density, Kernels, float64
 from .._parallel import Block, Source, row_cost
 from .._record import Record, derived, saved
 from .._types import Array, Rows
 from .counts import log_share
-from .distribution import PENDING, Collected, Distribution, Totals
+from .distribution import PENDING, Accumulators, Collected, Distribution, Totals
 from .tally import regrouped
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Accumulator, Density
 
 MOST_CELLS = 2**27  # components times levels: a table of 1 GiB
 
@@ -42,13 +39,8 @@ class LevelCounts(Record):
     @staticmethod
     def with_sizes(source: Block, n_labels: int, sizes: Array) -> "LevelCounts":
         """Codes from a column's size on are skipped."""
-        counts = source.map_reduce(
-            _block_counts,
-            sizes,
-            n_labels,
-            cost=2 * row_cost(source.X, 1),
-            result_size=n_labels * int(sizes.sum()),
-        )
+        cost, size = 2 * row_cost(source, 1), n_labels * int(sizes.sum())
+        counts = source.map_reduce(_block_counts, sizes, n_labels, cost=cost, result_size=size)
         return LevelCounts(sizes, counts[:, :-1])
 
     def regrouped(self, positions: Array, n_labels: int) -> "LevelCounts":
@@ -88,12 +80,7 @@ def _block_counts(block: Block, sizes: Array, n_labels: int) -> Array:
 class ByLevels(Distribution):
     """Its statistics are `LevelCounts`. A subclass has `alpha`, for all columns or for each."""
 
-    if TYPE_CHECKING:
-
-        @property
-        def statistics(self) -> LevelCounts: ...
-        @property
-        def alpha(self) -> Array | float: ...
+    statistics = alpha = PENDING
 
     @property
     def sizes(self) -> Array:
@@ -104,17 +91,13 @@ class ByLevels(Distribution):
     def modelled(self) -> LevelCounts:
         return self.statistics
 
-    def accumulators(
-        self, kernels: Kernels, X: Rows, k: int, origins: None
-    ) -> "list[tuple[Accumulator, Rows]]":
+    def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:
         return [(kernels.LevelSums(self.sizes, k), X)]
 
     def collect(self, weight: Array, totals: Totals, origins: None) -> Collected:
         return Collected(LevelCounts(self.sizes, totals[0][0]))
 
-    @property
-    def operations(self) -> float:
-        return 2
+    operations = 2
 
     @derived
     def log_probabilities(self) -> Array:
@@ -131,7 +114,7 @@ class ByLevels(Distribution):
         terms[:, known] = self.log_probabilities[:, lines]
         return terms
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return [kernels.Categorical(self.modelled.sizes, self.log_probabilities)]
 
 
@@ -153,11 +136,8 @@ class Categorical(ByLevels):
         return replace(self, least_sizes=self._sizes_in(source, len(self.statistics.counts)))
 
     def _sizes_in(self, source: Source, k: int) -> Array:
-        sizes = source.map_reduce(_block_sizes, cost=2 * row_cost(source, 1), merge=_larger)
+        larger: Any = np.maximum
+        sizes = source.map_reduce(_block_sizes, cost=2 * row_cost(source, 1), merge=larger)
         sizes = np.maximum(sizes, self.least_sizes)
         check_cells(range(len(sizes)), sizes, k)
         return sizes.astype(np.int64)
-
-
-def _larger(first: Array, second: Array) -> Array:
-    return np.maximum(first, second)

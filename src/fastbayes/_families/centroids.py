@@ -55,7 +55,7 @@ class Centroids(Distribution):
         # Of a twin, because a cycle would keep the tables alive until a garbage collection.
         twin = Centroids(self.centres)
         vars(twin)["_searches"] = self._searches
-        return Model(twin, np.ones(len(self.centres)), single=self.centres.dtype == FLOAT32)
+        return Model(twin, np.ones(len(self.centres)), is_float32=self.centres.dtype == FLOAT32)
 
     @derived
     def _searches(self) -> dict[DType | None, Any]:

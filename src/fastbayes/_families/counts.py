@@ -1,6 +1,6 @@
 """The statistics of the multinomial and Bernoulli families."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -8,11 +8,8 @@ from .._kernels import Kernels
 from .._parallel import Block, row_cost
 from .._record import Record, saved
 from .._types import Array, Rows, is_sparse
-from .distribution import Collected, Distribution, Totals
+from .distribution import Accumulators, Collected, Distribution, Totals
 from .tally import new_table, regrouped, tally
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Accumulator
 
 
 class Counts(Record):
@@ -22,18 +19,10 @@ class Counts(Record):
     gaps: Array | None = saved("gap_weight", "kd", default=None)
 
     @staticmethod
-    def of(
-        source: Block, n_labels: int, threshold: float | None = None, track_gaps: bool = False
-    ) -> "Counts":
+    def of(rows: Block, k: int, threshold: float | None, track_gaps: bool = False) -> "Counts":
         """With a threshold, x is 1 above it and 0 otherwise."""
-        return source.map_reduce(
-            _block_counts,
-            n_labels,
-            threshold,
-            track_gaps,
-            cost=row_cost(source.X, 1),
-            result_size=n_labels * source.n_columns,
-        )
+        cost, size = row_cost(rows, 1), k * rows.n_columns
+        return rows.map_reduce(_block_counts, k, threshold, track_gaps, cost=cost, result_size=size)
 
     def regrouped(self, positions: Array, n_labels: int) -> "Counts":
         gaps = None if self.gaps is None else regrouped(self.gaps, positions, n_labels)
@@ -71,9 +60,7 @@ class ByCounts(Distribution):
     def tally(self, block: Block, k: int, layout: Any) -> Counts:
         return Counts.of(block, k, self.presence_threshold, self.tracks_gaps)
 
-    def accumulators(
-        self, kernels: Kernels, X: Rows, k: int, origins: None
-    ) -> "list[tuple[Accumulator, Rows]]":
+    def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:
         reading = self.presence_threshold, self.tracks_gaps
         return [(kernels.CountSums(k, X.shape[1], is_sparse(X), *reading), X)]
 

@@ -1,21 +1,19 @@
 """The one protocol of a family: accumulate, estimate, density, count parameters, and draw."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from .._kernels import Kernels
+from .._kernels import Accumulator, Density, Kernels, Scorer
 from .._parallel import Block, Source, row_cost
 from .._record import Record, derived
-from .._types import Array, Rows, Shaped
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Accumulator, Density, Scorer
+from .._types import Array, Rows, Shaped, is_sparse
 
 PENDING: Any = None  # in the fields that an estimate has yet to fill
 TOO_LARGE = "Input X has values so large that their squares overflow. Rescale it."
 
+Accumulators = list[tuple[Accumulator, Rows]]  # each with the values that it sums
 Totals = list[tuple[Array, ...]]  # those of each accumulator. They add up over blocks.
 
 
@@ -51,13 +49,10 @@ class Distribution(Record):
         """The rows, and what stands for this distribution on them."""
         return [(block, self)]
 
-    def accumulators(
-        self, kernels: Kernels, X: Rows, k: int, origins: Any
-    ) -> "list[tuple[Accumulator, Rows]]":
-        """Each with the values that it sums."""
+    def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: Any) -> Accumulators:
         raise NotImplementedError
 
-    def totals(self, accumulators: "list[Accumulator]", weight: Array, origins: Any) -> Totals:
+    def totals(self, accumulators: list[Accumulator], weight: Array, origins: Any) -> Totals:
         return [accumulator.totals() for accumulator in accumulators]
 
     def collect(self, weight: Array, totals: Totals, origins: Any) -> Collected:
@@ -65,7 +60,8 @@ class Distribution(Record):
 
     def accumulation_cost(self, X: Shaped, k: int) -> tuple[float, int]:
         """That of a row, and the size of a block's totals."""
-        return 2 * row_cost(X, k, self.operations), 2 * k * X.shape[1]
+        factor = 20 if is_sparse(X) else 1  # each entry misses the cache, and merges do not
+        return 2 * factor * row_cost(X, k, self.operations), 2 * k * X.shape[1]
 
     # Estimate.
 
@@ -79,15 +75,15 @@ class Distribution(Record):
 
     # The density.
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         """The terms of the log-density, as the given kernels compute them."""
         raise NotImplementedError
 
     @derived
-    def _densities(self) -> "dict[tuple[Kernels, bool], list[Density]]":
+    def _densities(self) -> dict[tuple[Kernels, bool], list[Density]]:
         return {}
 
-    def shared_densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def shared_densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         key = kernels, sparse and self.sparse_differs
         if key not in self._densities:
             self._densities[key] = self.densities(kernels, sparse)
@@ -97,7 +93,7 @@ class Distribution(Record):
         """What the densities read: one matrix for all, or one for each."""
         return X
 
-    def write(self, scorer: "Scorer", output: str, X: Rows, out: Array) -> int:
+    def write(self, scorer: Scorer, output: str, X: Rows, out: Array) -> int:
         """Have the scorer fill `out`. Returns the number of impossible rows."""
         return scorer.evaluate(X, output, out)
 
@@ -140,7 +136,7 @@ class Given(Distribution):
 
     n_components: int
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return [kernels.GivenScores(self.n_components)]
 
     @property

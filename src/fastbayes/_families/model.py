@@ -1,40 +1,29 @@
 """A prior over components times a family's density: what classifiers and mixtures evaluate."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from .._data.arrays import float_dtype
-from .._kernels import Kernels, float32, float64
+from .._feedback import warn
+from .._kernels import Kernels, Scorer, float32, float64
 from .._parallel import Block, row_cost
 from .._parallel.costs import ONE_BLOCK_COST
 from .._record import Record, derived, saved
 from .._types import FLOAT32, FLOAT64, Array, DType, Shaped, is_sparse
-from .._warnings import warn
 from .distribution import Distribution
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Scorer
-
 
 F = TypeVar("F", bound=Distribution, covariant=True)
 
 
-class CollapseError(ValueError):
-    """A covariance is singular, and there is no floor under it."""
-
-    def __str__(self) -> str:
-        return (
-            "A component has an ill-defined empirical covariance, because its rows are too few, "
-            "repeated or collinear. Raise reg_covar, or use fewer components."
-        )
+_logarithm = np.errstate(divide="ignore")(np.log)
 
 
 class Plan(NamedTuple):
     """How one kind of input is evaluated."""
 
-    scorer: "Scorer"
+    scorer: Scorer
     dtype: DType
     brief_size: float  # dense input with fewer values than this is one block
 
@@ -42,7 +31,7 @@ class Plan(NamedTuple):
 class Model(Record, Generic[F]):
     family: F = saved()
     prior: Array = saved("prior", "k")
-    single: bool = saved("answers_in_float32", default=False)  # if its input is
+    is_float32: bool = saved("answers_in_float32", default=False)  # if its input is
     add_prior: bool = saved("adds_prior", default=True)
     least_prior: float | None = None  # EM adds it to each share. None keeps the prior as it is.
 
@@ -58,22 +47,21 @@ class Model(Record, Generic[F]):
 
     @derived
     def log_prior(self) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(self.prior)
+        return np.log(self.prior) if self.least_prior else _logarithm(self.prior)
 
     @derived
     def _plans(self) -> dict[tuple[DType, bool], Plan]:
         return {}
 
     def kernels(self, X: Shaped) -> Kernels:
-        is_narrow = self.single and float_dtype(X) == FLOAT32 and not is_sparse(X)
+        is_narrow = self.is_float32 and float_dtype(X) == FLOAT32 and not is_sparse(X)
         return float32 if is_narrow and self.family.suits_float32 else float64
 
     def plan(self, X: Shaped) -> Plan:
         key = X.dtype, is_sparse(X)
         plan = self._plans.get(key)
         if plan is None:
-            dtype, sparse = float_dtype(X) if self.single else FLOAT64, key[1]
+            dtype, sparse = float_dtype(X) if self.is_float32 else FLOAT64, key[1]
             brief_size = 0 if sparse else ONE_BLOCK_COST / self.cost(X) * max(X.shape[1], 1)
             plan = self._plans[key] = Plan(self.scorer(self.kernels(X), sparse), dtype, brief_size)
         return plan
@@ -82,7 +70,7 @@ class Model(Record, Generic[F]):
         """Build the kernels' tables for such rows now."""
         self.plan(X)
 
-    def scorer(self, kernels: Kernels, sparse: bool) -> "Scorer":
+    def scorer(self, kernels: Kernels, sparse: bool) -> Scorer:
         densities = self.family.shared_densities(kernels, sparse)
         return kernels.Scorer(densities, self.log_prior, self.add_prior)
 

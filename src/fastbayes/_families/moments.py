@@ -1,7 +1,7 @@
 """Means and centred squares, and the families that follow from those of single columns."""
 
 from math import isnan
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,11 +9,8 @@ from .._kernels import Kernels, float64
 from .._parallel import Block, Source, row_cost
 from .._record import Record, saved
 from .._types import Array, Rows, is_sparse
-from .distribution import TOO_LARGE, Collected, Distribution, Totals
+from .distribution import PENDING, TOO_LARGE, Accumulators, Collected, Distribution, Totals
 from .tally import new_table, regrouped, tally
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Accumulator
 
 
 def ratio(numerator: Array, denominator: Array) -> Array:
@@ -31,13 +28,8 @@ class Moments(Record):
     @staticmethod
     def of(source: Source, n_labels: int, skip_gaps: bool) -> "Moments":
         """By label; or of all rows together, if the source has no labels."""
-        return source.map_reduce(
-            _block_moments,
-            n_labels,
-            skip_gaps,
-            cost=2 * row_cost(source, 1),
-            result_size=3 * n_labels * source.n_columns,
-        )
+        cost, size = 2 * row_cost(source, 1), 3 * n_labels * source.n_columns
+        return source.map_reduce(_block_moments, n_labels, skip_gaps, cost=cost, result_size=size)
 
     @staticmethod
     def empty(n_labels: int, n_columns: int) -> "Moments":
@@ -56,9 +48,9 @@ class Moments(Record):
     def __add__(self, other: "Moments") -> "Moments":
         """Chan's formula."""
         weight = self.weight + other.weight
-        gap = other.mean - self.mean
-        step = gap * ratio(other.weight, weight)
-        squares = self.squares + other.squares + self.weight * step * gap
+        shift = other.mean - self.mean
+        step = shift * ratio(other.weight, weight)
+        squares = self.squares + other.squares + self.weight * step * shift
         return Moments(weight, self.mean + step, squares)
 
     def faded(self, share: float) -> "Moments":
@@ -74,22 +66,18 @@ class Moments(Record):
         # Measured from one of the means, a column that is constant comes out exactly so.
         origin = np.take_along_axis(self.mean, self.weight.argmax(axis=0)[None], axis=0)[0]
         weight = self.weight.sum(axis=0)
-        gaps = self.mean - origin
-        shift = ratio((self.weight * gaps).sum(axis=0), weight)
-        gaps -= shift
-        squares = (self.squares + self.weight * gaps * gaps).sum(axis=0)
+        offsets = self.mean - origin
+        shift = ratio((self.weight * offsets).sum(axis=0), weight)
+        offsets -= shift
+        squares = (self.squares + self.weight * offsets * offsets).sum(axis=0)
         return Moments(weight, origin + shift, squares)
 
 
-def _block_moments(block: Block, n_labels: int, skip_gaps: bool) -> Moments:
-    weight, mean, squares = (new_table(n_labels, block.n_columns) for _ in range(3))
-    tally(
-        block,
-        np.zeros(block.n_rows, np.int32) if block.labels is None else block.labels,
-        n_labels,
-        lambda rows, lines: rows.add_moments(weight[lines], mean[lines], squares[lines], skip_gaps),
-    )
-    return Moments(*(table[:, : block.n_columns] for table in (weight, mean, squares)))
+def _block_moments(block: Block, k: int, skip_gaps: bool) -> Moments:
+    w, mean, squares = tables = [new_table(k, block.n_columns) for _ in range(3)]
+    labels = np.zeros(block.n_rows, np.int32) if block.labels is None else block.labels
+    tally(block, labels, k, lambda it, at: it.add_moments(w[at], mean[at], squares[at], skip_gaps))
+    return Moments(*(table[:, : block.n_columns] for table in tables))
 
 
 def centred(
@@ -107,10 +95,7 @@ class ByMoments(Distribution):
 
     skips_gaps: ClassVar[bool] = True
 
-    if TYPE_CHECKING:
-
-        @property
-        def means(self) -> Array: ...
+    means = PENDING
 
     @property
     def floor(self) -> Array | float:
@@ -124,9 +109,7 @@ class ByMoments(Distribution):
     def tally(self, block: Block, k: int, layout: Any) -> Moments:
         return Moments.of(block, k, self.skips_gaps)
 
-    def accumulators(
-        self, kernels: Kernels, X: Rows, k: int, origins: Array
-    ) -> "list[tuple[Accumulator, Rows]]":
+    def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: Array) -> Accumulators:
         origins = origins if len(origins) == k else origins.repeat(k, axis=0)
         if is_sparse(X):
             return [(kernels.SparseScatter(origins), X)]
@@ -134,6 +117,6 @@ class ByMoments(Distribution):
 
     def collect(self, weight: Array, totals: Totals, origins: Array) -> Collected:
         sums, squares, *by_cell = totals[0]
-        observed = by_cell[0] if by_cell else np.broadcast_to(weight[:, None], sums.shape)
+        observed = by_cell[0] if by_cell else weight[:, None].repeat(sums.shape[1], axis=1)
         means, squares, reach = centred(observed, sums, squares, origins=origins, floor=self.floor)
         return Collected(Moments(observed, means, squares), means, reach)

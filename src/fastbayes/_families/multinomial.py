@@ -1,17 +1,14 @@
 """Counts of words: the multinomial family, and its complement."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from .._kernels import Kernels
+from .._kernels import Density, Kernels
 from .._record import derived, saved
 from .._types import Array
 from .counts import ByCounts, Counts, log_share
 from .distribution import PENDING
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Density
 
 
 class Counting(ByCounts):
@@ -38,14 +35,12 @@ class Multinomial(Counting):
         smoothed = self.statistics.sums + self.alpha
         return log_share(smoothed, smoothed.sum(axis=1, keepdims=True), smoothed.shape[1])
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         if self.alpha.all():
             return [kernels.Linear(self.weights, 0)]
         never = np.isneginf(self.weights)
-        return [
-            kernels.Linear(np.where(never, 0, self.weights), 0),
-            kernels.Veto(kernels.Linear(never, 0)),
-        ]
+        finite = kernels.Linear(np.where(never, 0, self.weights), 0)
+        return [finite, kernels.ZeroProbability(kernels.Linear(never, 0))]
 
 
 class Complement(Counting):
@@ -72,5 +67,5 @@ class Complement(Counting):
         weights /= np.where(scale == 0, 1, scale)
         return weights
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return [kernels.Linear(self.weights, 0)]

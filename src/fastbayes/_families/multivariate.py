@@ -1,23 +1,23 @@
 """Multivariate Gaussians: the components of a Gaussian mixture."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from .._kernels import Kernels, float64
-from .._kernels.errors import GapError
+from .._kernels import Density, Kernels, Scorer, float64
 from .._parallel import Block, row_cost
 from .._record import derived, saved
 from .._types import Array, Rows, Shaped
+from ..exceptions import CollapseError, GapError
 from .covariances import COVARIANCE_MODELS, CovarianceModel
-from .distribution import PENDING, Collected, Distribution, Totals, within_float32
-from .model import CollapseError
+from .distribution import PENDING, Accumulators, Collected, Distribution, Totals, within_float32
 from .moments import centred, ratio
 
-if TYPE_CHECKING:
-    from .._kernels.vector import Accumulator, Density, Scorer
-
-_RAISED_FLOORS = 10.0 ** np.arange(-12, 1)  # as shares of each variance, tried in turn
+COLLAPSED = (
+    "A component has an ill-defined empirical covariance, because its rows are too few, repeated "
+    "or collinear. Raise reg_covar, or use fewer components."
+)
+_RAISED_FLOORS = [10.0**power for power in range(-12, 2)]  # shares of each variance, tried in turn
 
 
 def rows_with_gaps(X: Rows) -> Array:
@@ -61,9 +61,7 @@ class Gaussians(Distribution):
         gappy = rows_with_gaps(block.X)
         return [(block.subset(~gappy), self), (block.subset(gappy), self.marginal)]
 
-    def accumulators(
-        self, kernels: Kernels, X: Rows, k: int, origins: Array
-    ) -> "list[tuple[Accumulator, Rows]]":
+    def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: Array) -> Accumulators:
         return [(kernels.Scatter(origins, self.kind.has_products), X)]
 
     def collect(self, weight: Array, totals: Totals, origins: Array) -> Collected:
@@ -81,17 +79,18 @@ class Gaussians(Distribution):
 
     def floored(self, means: Array, covariances: Array, floor: Array | float) -> Self:
         """With the floor added to the variances, in place, and more if rounding swallows it."""
-        variances = self.kind.variances(covariances)
+        kind = self.kind
+        variances = kind.variances(covariances)
         variances += floor
-        roots, sound = self.kind.roots(covariances)
-        raises = [] if (is_sound := sound.all()) or not np.any(floor) else list(_RAISED_FLOORS)
-        while not sound.all():
-            if not raises:
-                raise CollapseError
-            variances *= np.where(sound, 1, 1 + raises.pop(0))
-            roots, sound = self.kind.roots(covariances)
+        for share in _RAISED_FLOORS:
+            roots, sound = kind.roots(covariances)
+            if sound.all():
+                break
+            if share > 1 or not np.any(floor):
+                raise CollapseError(COLLAPSED)
+            variances *= np.where(sound, 1, 1 + share)
         settings = self.floor, self.units, self.has_gaps
-        return type(self)(self.covariance_type, means, covariances, roots, not is_sound, *settings)
+        return type(self)(kind.name, means, covariances, roots, share > 1e-12, *settings)
 
     def merged(self, past: Array, weight: Array, statistics: tuple[Array, Array]) -> Self:
         """With a batch's statistics, where each component stands for rows of a `past` weight.
@@ -115,18 +114,16 @@ class Gaussians(Distribution):
         mean = np.einsum("c,cj->j", prior, self.means)
         squares = self.squares + kind.products(self.means - mean, self.means - mean)
         covariance = kind.estimate(np.ones(1), np.tensordot(prior, squares, 1)[None], self.units)
-        whole, floor = (
-            self.floored(mean[None], covariance, self.floor * 1e-9),
-            np.ones(d) * self.floor,
-        )
+        whole = self.floored(mean[None], covariance, self.floor * 1e-9)
+        floor = np.ones(d) * self.floor
         flat = (kind.floor_shares(self.roots, floor) > 0.5).sum(axis=-1).max()
         is_raised = self.raised_floor and not whole.raised_floor
         return is_raised or flat > (kind.floor_shares(whole.roots, floor) > 0.05).sum()
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return [self.kind.density(kernels, self.means, self.roots)]
 
-    def write(self, scorer: "Scorer", output: str, X: Rows, out: Array) -> int:
+    def write(self, scorer: Scorer, output: str, X: Rows, out: Array) -> int:
         try:
             return scorer.evaluate(X, output, out)
         except GapError:
@@ -138,7 +135,7 @@ class Gaussians(Distribution):
             out[marks] = answers
         return n_impossible
 
-    def _marginal_scorer(self, log_prior: Array) -> "Scorer":
+    def _marginal_scorer(self, log_prior: Array) -> Scorer:
         return float64.Scorer(self.marginal.shared_densities(float64, False), log_prior)
 
     def conditionals(self, log_prior: Array, X: Array) -> tuple[Array, Array]:

@@ -1,16 +1,14 @@
 """Gaussians whose columns are independent. Subclasses differ in how they floor the variances."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from .._kernels import Kernels
-from .._record import derived
+from .._kernels import Density, Kernels
+from .._record import derived, saved
 from .._types import Array
-from .moments import ByMoments
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Density
+from .distribution import PENDING
+from .moments import ByMoments, Moments
 
 
 class Normals(ByMoments):
@@ -18,14 +16,9 @@ class Normals(ByMoments):
 
     sparse_differs: ClassVar[bool] = True
 
-    if TYPE_CHECKING:
+    variances = PENDING
 
-        @property
-        def variances(self) -> Array: ...
-
-    @property
-    def operations(self) -> float:
-        return 2
+    operations = 2
 
     @property
     def used_variances(self) -> Array:
@@ -40,10 +33,12 @@ class Normals(ByMoments):
         log_norms = -0.5 * (np.log(2 * np.pi) + np.log(variances))
         return used * np.sqrt(0.5) / np.sqrt(variances), used * log_norms
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
+        shape, both = self.means.shape, self.scales_and_log_norms
+        terms = (it if it.shape == shape else np.full(shape, it) for it in both)
         if sparse:
-            return [kernels.SparseGaussian(self.means, *self.scales_and_log_norms)]
-        return [kernels.DiagonalGaussian(self.means, *self.scales_and_log_norms, self.skips_gaps)]
+            return [kernels.SparseGaussian(self.means, *terms)]
+        return [kernels.DiagonalGaussian(self.means, *terms, self.skips_gaps)]
 
     def log_terms(self, values: Array, columns: Array | slice) -> Array:
         scales, log_norms = self.scales_and_log_norms
@@ -51,3 +46,40 @@ class Normals(ByMoments):
 
     def draw(self, components: Array, random: np.random.RandomState) -> Array:
         return random.normal(self.means[components], np.sqrt(self.variances[components]))
+
+
+class SmoothedNormals(Normals):
+    """Every variance is raised by `var_smoothing` times the largest variance of any column."""
+
+    var_smoothing: float = saved("var_smoothing")
+    statistics: Moments = saved(default=PENDING)
+
+    @derived
+    def overall(self) -> Moments:
+        return self.statistics.pooled()
+
+    @derived
+    def floor(self) -> float:
+        return self.var_smoothing * self.overall.variance.max()
+
+    @derived
+    def unobserved(self) -> Array:
+        """Where a class has rows, but no value in the column. It takes the overall moments."""
+        empty = self.statistics.weight == 0
+        return empty & ~empty.all(axis=1, keepdims=True)
+
+    @derived
+    def means(self) -> Array:
+        return np.where(self.unobserved, self.overall.mean, self.statistics.mean)
+
+    @derived
+    def variances(self) -> Array:
+        own = np.where(self.unobserved, self.overall.variance, self.statistics.variance)
+        return own + self.floor
+
+    @derived
+    def used_variances(self) -> Array:
+        # Unsmoothed, a class with one value is a spike, as narrow as rounding allows. A column
+        # with no variance at all, or with no values, is skipped.
+        spike = self.overall.variance * np.finfo(np.float64).eps ** 2
+        return np.where(self.variances > 0, self.variances, spike) * (self.overall.weight > 0)

@@ -14,7 +14,7 @@ from .normal import Normals
 
 class SoftCentroids(Normals):
     means: Array  # float32 or float64
-    beta: float
+    beta: float = 1
     least_variance: float | None = None  # None keeps beta as it is
 
     skips_gaps: ClassVar[bool] = False
@@ -22,7 +22,7 @@ class SoftCentroids(Normals):
     @derived
     def variances(self) -> Array:
         most = 1e250 / max(float(np.abs(self.means).max()) ** 2, 1e-50)
-        return np.full(self.means.shape, 0.5 / min(max(self.beta, 1e-300), most))
+        return np.full((1, 1), 0.5 / min(max(self.beta, 1e-300), most))
 
     @property
     def floor(self) -> float:

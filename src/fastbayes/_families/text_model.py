@@ -1,25 +1,22 @@
 """Naive Bayes over raw texts: the counting families, behind a tokeniser."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._data.texts import Dictionary, count_all_terms, in_blocks
-from .._kernels import Kernels
+from .._kernels import Density, Kernels
 from .._kernels.text import TextScorer
 from .._parallel import Block, for_each, thread_count
 from .._record import derived, saved
 from .._types import Array, Rows
 from .bernoulli import Bernoulli
 from .counts import Counts
-from .distribution import PENDING, Collected, Distribution, Given, Totals
+from .distribution import PENDING, Accumulators, Collected, Distribution, Given, Totals
 from .model import Model
 from .multinomial import Complement, Multinomial
 from .words import Layer, TermCounts
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Accumulator, Density
 
 _CELLS_IN_CACHE = 2**16
 
@@ -52,9 +49,7 @@ class Words(Distribution):
     def tally(self, block: Block, k: int, layout: Dictionary) -> TermCounts:
         return TermCounts.of(block, k, layout, presence=self.variant == "bernoulli")
 
-    def accumulators(
-        self, kernels: Kernels, X: Rows, k: int, origins: None
-    ) -> "list[tuple[Accumulator, Rows]]":
+    def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:
         threshold = 0.0 if self.statistics.presence else None
         return [(kernels.CountSums(k, X.shape[1], True, threshold, False), X)]
 
@@ -66,7 +61,7 @@ class Words(Distribution):
     def estimate(self, weight: Array, statistics: TermCounts) -> Self:
         return type(self)(self.variant, self.alpha, weight, statistics)
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return self.on_counts.densities(kernels, sparse)
 
 
@@ -99,15 +94,13 @@ class TextModel(Model[Words]):
             offsets = offsets + family.log_absent.sum(axis=1)
         else:
             layers = [(layer.vocabulary, self._table(layer)) for layer in terms.layers]
-            normalisers = (
-                self._log_counts(terms.totals[None], self.family.alpha * terms.n_terms)[0] * -1
-            )
+            smoothing = self.family.alpha * terms.n_terms
+            normalisers = -self._log_counts(terms.totals[None], smoothing)[0]
             if not np.isfinite(normalisers).all():
                 raise ValueError("The counts are so large that their sum overflows.")
         scale = terms.weighting.scale if weighting in ("tfidf", "length") else 1.0
-        return TextScorer(
-            terms.tokenising.tokeniser, layers, offsets, normalisers, weighting, scale
-        )
+        tokeniser = terms.tokenising.tokeniser
+        return TextScorer(tokeniser, layers, offsets, normalisers, weighting, scale)
 
     def _log_counts(self, counts: Array, smoothing: float, out: Array | None = None) -> Array:
         """A term's share of each class's score, from its counts by class along the last axis."""
@@ -151,11 +144,8 @@ class TextModel(Model[Words]):
         blocks = in_blocks(texts, 16, 1 + _CELLS_IN_CACHE // len(self.prior))
         if len(blocks) == 1:
             return self._answers(scorer, output, texts)
-        out = (
-            np.empty(len(texts), np.intp)
-            if output == "label"
-            else np.empty((len(texts), len(self.prior)))
-        )
+        n, k = len(texts), len(self.prior)
+        out = np.empty(n, np.intp) if output == "label" else np.empty((n, k))
 
         def fill(rows: slice) -> None:
             out[rows] = self._answers(scorer, output, texts[rows])

@@ -61,9 +61,7 @@ class TermCounts(Record):
         if len(vocabulary):
             counts = Counts.of(source, n_labels, 0.0 if presence else None).sums
         layer = Layer(vocabulary, counts)
-        return TermCounts(
-            tokenising, weighting, presence, layer, counts.sum(axis=1), len(vocabulary)
-        )
+        return TermCounts(tokenising, weighting, presence, layer, counts.sum(1), len(vocabulary))
 
     @derived
     def flat(self) -> Layer:
@@ -117,6 +115,4 @@ class TermCounts(Record):
         while older and len(older[0].vocabulary) <= _LAYER_RATIO * len(top.vocabulary) + 64:
             top = older.pop(0).under(top)
         n_terms = self.n_terms + int(np.count_nonzero(new))
-        return TermCounts(
-            self.tokenising, self.weighting, self.presence, top, totals, n_terms, tuple(older)
-        )
+        return replace(self, newest=top, totals=totals, n_terms=n_terms, older=tuple(older))

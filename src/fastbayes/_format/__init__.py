@@ -2,5 +2,3 @@
 
 from .fields import fields_of, state_from
 from .migrations import FORMAT_VERSION, migrated
-
-__all__ = ["FORMAT_VERSION", "fields_of", "migrated", "state_from"]

@@ -23,10 +23,10 @@ LEVEL, FUSED_DOTS = _choose_level()
 if TYPE_CHECKING:
     from . import vector as float32
     from . import vector as float64
+    from .vector import Accumulator, Density, Scorer
 else:
     float32 = import_module(f"{__name__}.{LEVEL}_float32")
     float64 = import_module(f"{__name__}.{LEVEL}_float64")
+    Accumulator = Density = Scorer = Any  # each precision has its own
 
 Kernels = Any  # float32 or float64; a module cannot be named as a type
-
-__all__ = ["FUSED_DOTS", "LEVEL", "Kernels", "float32", "float64"]

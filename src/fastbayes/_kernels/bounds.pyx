@@ -145,7 +145,7 @@ cdef class Neighbourhoods:
         cdef real around[4 * ROWS]
         cdef real columns[4 * ROWS]
         cdef Vec drift, near_drift, gap, reach, own, other
-        cdef uint64_t settled = 0
+        cdef uint64_t layout_and_classes = 0
         cdef Py_ssize_t i
         for i in range(ROWS):
             memcpy(&around[4 * i], self.table.data + 4 * labels[i], 4 * sizeof(real))
@@ -161,5 +161,5 @@ cdef class Neighbourhoods:
             other = maximum(other, gap - own) * splat(1 - 2 * EPSILON)
             store(upper + i, own)
             store(lower + i, other)
-            settled |= lane_bits(less(own, other)) << i
-        return ~settled & (~<uint64_t>0 >> (64 - ROWS))
+            layout_and_classes |= lane_bits(less(own, other)) << i
+        return ~layout_and_classes & (~<uint64_t>0 >> (64 - ROWS))

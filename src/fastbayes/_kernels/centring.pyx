@@ -15,7 +15,8 @@ def centre_sums(weight, about_centres, squares, floor):
     cdef Py_ssize_t k, d, c, i, j
     k, d = about_centres.shape
     cdef bint is_by_cell = weight.ndim == 2
-    cdef Buffer weights = new_table(weight, (k, d)[:1 + is_by_cell])
+    cdef cnp.ndarray weights = cnp.PyArray_FROM_OTF(weight, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
+    cdef const double* totals = weights_of(weights, k * d if is_by_cell else k)
     cdef Buffer table = new_table(about_centres, (k, d))
     cdef const double* sums = table.data
     cdef bint full = squares.ndim == 3
@@ -30,7 +31,7 @@ def centre_sums(weight, about_centres, squares, floor):
     cdef double total, variance, probe = 0, reach = 0
     for c in range(k):
         for i in range(d):
-            total = weights.data[c * d + i if is_by_cell else c]
+            total = totals[c * d + i if is_by_cell else c]
             shift[i] = sums[c * d + i] / total if total > 0 else 0
             for j in range(i if full else 0):
                 out[j * d + i] = out[i * d + j] = out[i * d + j] - shift[i] * sums[c * d + j]

@@ -164,7 +164,7 @@ cdef void tally(const wide* codes, Py_ssize_t n, size_t size, int64_t* counts) n
         counts[4 * min(<size_t>codes[i], size) + (i & 3)] += 1
 
 
-def count_codes(codes, Py_ssize_t size):
+def code_frequencies(codes, Py_ssize_t size):
     """How often each code from 0 to size - 1 occurs. Others are passed over."""
     if size < 0:
         raise ValueError("The number of codes is negative.")

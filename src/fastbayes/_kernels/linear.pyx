@@ -132,7 +132,7 @@ cdef class Linear(Density):
                 add_weighted_columns(sums + c * ROWS, tile, width, weights + c, stride, 1)
 
 
-cdef class Veto(Density):
+cdef class ZeroProbability(Density):
     """-inf where `objections` is positive, else 0.
 
     Probabilities of 0 are counted here, apart from the finite terms, so that 0 · log 0 is 0.

@@ -9,7 +9,7 @@ from libc.string cimport memset
 
 import numpy as np
 
-from fastbayes._kernels.errors import GapError
+from fastbayes.exceptions import GapError
 
 cdef enum Fault:
     GAP = 1

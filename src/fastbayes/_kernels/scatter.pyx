@@ -180,7 +180,8 @@ cdef class Scatter(Accumulator):
         padded = np.zeros((k, self.stride))
         padded[:, :d] = centres
         self.centres = new_table(padded, padded.shape)
-        self.sums, self.observed = np.zeros((k, self.stride)), np.zeros((k, self.stride))
+        self.sums = np.zeros((k, self.stride))
+        self.observed = np.zeros((k, self.stride)) if self.tolerated else self.sums
         self.squares = np.zeros((k, self.height, self.stride))
 
     def totals(self):

@@ -8,44 +8,43 @@ cimport numpy as cnp
 import numpy as np
 
 cdef enum:
-    SUMS, SQUARES, STORED, MISSING  # the tables. The last two hold weights.
+    SUMS, SQUARES, STORED, PARTS  # a column's lines lie together. The last holds weights.
 
 
 @cython.final
 cdef class SparseScatter(Accumulator):
-    cdef Buffer centres, weight
-    cdef cnp.ndarray tables
+    cdef Buffer centres, weight, lines, missing
 
     def __init__(self, centres):
         k, d = self.n_components, self.n_columns = centres.shape
         self.takes_sparse, self.tolerated = True, GAP
         self.centres, self.weight = new_table(centres.T, (d, k)), new_zeros(round_up(k, LANES))
-        self.tables = np.zeros((4, d * k + LANES))
+        self.lines, self.missing = new_zeros(PARTS * d * k), new_zeros(d * k)
         self.reserve(row_scores_size(k))
 
-    cdef inline real* table(self, int which) noexcept nogil:
-        return <real*>cnp.PyArray_DATA(self.tables) + which * cnp.PyArray_DIM(self.tables, 1)
-
     def totals(self):
-        """Σ w z, Σ w z² and Σ w over the values that are there, with z = x - centre. Call it once.
+        """Σ w z, Σ w z² and Σ w over the values that are there, with z = x - centre.
 
         The zeros join as one heavy row. All weights were summed in the same order, so a column
         that every row stores is left with exactly none.
         """
-        cdef Py_ssize_t at, j, c, k = self.n_components, d = self.n_columns
-        cdef real zeros, centre
-        cdef real* sums = self.table(SUMS)
-        cdef real* squares = self.table(SQUARES)
-        cdef real* stored = self.table(STORED)
+        cdef Py_ssize_t j, c, k = self.n_components, d = self.n_columns
+        cdef cnp.ndarray tables = np.empty((3, k, d))
+        cdef real* out = <real*>cnp.PyArray_DATA(tables)
+        cdef const real* cell
+        cdef real weight, zeros, centre
+        cdef Py_ssize_t start
         with nogil:
-            for j in range(d):
+            for start in steps(0, d, CHUNK):
                 for c in range(k):
-                    at = j * k + c
-                    zeros, centre = max(self.weight.data[c] - stored[at], 0), self.centres.data[at]
-                    sums[at] -= zeros * centre
-                    squares[at] += zeros * centre * centre
-                    stored[at] = max(self.weight.data[c] - self.table(MISSING)[at], 0)
-        return tuple(self.tables[:3, :d * k].reshape(3, d, k).mT)
+                    weight = self.weight.data[c]
+                    for j in range(start, min(start + CHUNK, d)):
+                        cell = self.lines.data + j * PARTS * k + c
+                        zeros, centre = weight - cell[STORED * k], self.centres.data[j * k + c]
+                        out[c * d + j] = cell[SUMS * k] - zeros * centre
+                        out[(k + c) * d + j] = cell[SQUARES * k] + zeros * centre * centre
+                        out[(2 * k + c) * d + j] = weight - self.missing.data[j * k + c]
+        return tuple(tables)
 
     cdef void accumulate(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* shares
@@ -65,15 +64,16 @@ cdef class SparseScatter(Accumulator):
     cdef inline void add_entries(
         self, Matrix X, Py_ssize_t size, Py_ssize_t c, Vec share
     ) noexcept nogil:
-        cdef Py_ssize_t i, at
+        cdef Py_ssize_t i, k = self.n_components
+        cdef real* cell
         cdef real x
         cdef Vec z
         for i in range(size):
-            x, at = X.entries.data[i], X.columns[i] * self.n_components + c
-            add_to(self.table(STORED) + at, share)
+            x, cell = X.entries.data[i], self.lines.data + X.columns[i] * PARTS * k + c
             if x != x:
-                add_to(self.table(MISSING) + at, share)
-                continue
-            z = splat(x) - load(self.centres.data + at)
-            add_to(self.table(SUMS) + at, share * z)
-            add_to(self.table(SQUARES) + at, share * z * z)
+                add_to(self.missing.data + X.columns[i] * k + c, share)
+            else:
+                z = splat(x) - load(self.centres.data + X.columns[i] * k + c)
+                add_to(cell + SUMS * k, share * z)
+                add_to(cell + SQUARES * k, share * z * z)
+            add_to(cell + STORED * k, share)

@@ -13,6 +13,8 @@ from unicodedata import category, normalize
 
 import numpy as np
 
+from fastbayes.exceptions import InvalidInputError
+
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object)
     int PyUnicode_KIND(object)
@@ -151,7 +153,7 @@ cdef class Scanner:
                 isinstance(value, (float, np.floating)) and value != value
             ):
                 hint = "Decode it" if isinstance(value, (bytes, bytearray)) else "Pass strings"
-                raise InvalidTextError(
+                raise InvalidInputError(
                     f"A text must be a str, or missing, but one is {type(value).__name__}: "
                     f"{value!r:.60}. {hint}, one for each text."
                 )
@@ -256,10 +258,6 @@ cdef class Scanner:
                 set_term(terms + i, text + start, edges[2 * (i + span) + 1] - start)
             n_terms += n_words - span
         return n_terms
-
-
-class InvalidTextError(ValueError, TypeError):
-    """Something other than a text was given as one."""
 
 
 cdef Scanner new_scanner(Tokeniser settings, list texts):

@@ -208,7 +208,7 @@ class Linear(Density):
         gap_weights: Array | None = None,
     ) -> None: ...
 
-class Veto(Density):
+class ZeroProbability(Density):
     def __init__(self, objections: Density) -> None: ...
 
 class Categorical(Density):

@@ -3,20 +3,13 @@
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from math import ceil, sqrt
+from math import ceil
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .._types import Array, DType, Rows, is_sparse
-from .costs import (
-    BLOCK_MULTIPLE,
-    DISPATCH_COST,
-    EXACT_BLOCK_COST,
-    LARGEST_BLOCK,
-    LONGEST_BLOCK_COST,
-    ONE_BLOCK_COST,
-)
+from .costs import LARGEST_BLOCK, LONGEST_BLOCK_COST, ONE_BLOCK_COST, block_length
 from .threads import ordered_reduce, thread_count
 
 Result = TypeVar("Result")
@@ -182,13 +175,7 @@ class Block:
         if total < ONE_BLOCK_COST and size <= LARGEST_BLOCK:
             return function(self, *beside, *parameters)
         n_threads = thread_count(self.n_threads)
-        # The geometric mean balances the cost of dispatching against that of a ragged end.
-        target = max(min(sqrt(total * DISPATCH_COST), LONGEST_BLOCK_COST), 32 * result_size)
-        multiple = min(n_threads, ceil(total / DISPATCH_COST)) if exact else 2
-        n_blocks = total / (EXACT_BLOCK_COST if exact else target)
-        n_blocks = max(n_blocks, size / max(LARGEST_BLOCK, 16 * result_size))
-        n_blocks = ceil(n_blocks / multiple) * multiple if exact or n_blocks > 1 else 1
-        length = ceil(self.n_rows / n_blocks / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
+        length = block_length(self.n_rows, total, size, result_size, n_threads if exact else None)
         runs = [slice(start, start + length) for start in range(0, self.n_rows, length)]
         share = ceil(n_threads / len(runs))
         return ordered_reduce(

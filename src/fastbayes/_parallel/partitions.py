@@ -99,9 +99,8 @@ class Partitions:
         parts = [task(function, part) for part in self.parts]
         parts = parts if self.memos else list(dask.persist(*parts))
         summaries = dask.compute(*(task(_summary, part) for part in parts))
-        return Partitions.of(
-            parts, [Weights(*it) for it in summaries], self.n_threads, not self.memos
-        )
+        weights = [Weights(*it) for it in summaries]
+        return Partitions.of(parts, weights, self.n_threads, not self.memos)
 
     def subset(self, rows: Array) -> Block:
         return self._gather(Block.subset, rows, [it.n_rows for it in self.summaries])
@@ -119,16 +118,11 @@ class Partitions:
         order, starts = np.argsort(rows, kind="stable"), np.cumsum([0, *sizes[:-1]])
         runs = np.split(rows[order], np.searchsorted(rows[order], starts[1:]))
         asked = zip(self.parts, runs, starts, strict=True)
-        pieces = dask.compute(
-            *(task(method, part, run - at) for part, run, at in asked if len(run))
-        )
+        pieces = dask.compute(*(task(method, it, run - at) for it, run, at in asked if len(run)))
         return joined(list(pieces), self.n_threads).subset(np.argsort(order))
 
     def apply(
-        self,
-        function: Callable[..., Result],
-        *parameters: Any,
-        merge: Merge[Result] = operator.add,
+        self, function: Callable[..., Result], *parameters: Any, merge: Merge[Result] = operator.add
     ) -> Result:
         call, memos = constant((function, parameters)), self.memos or [None] * len(self.parts)
         pairs = zip(self.parts, memos, strict=True)
@@ -155,6 +149,5 @@ def _summary(part: Block) -> Weights:
 
 
 def _divided(unit: float, part: Block) -> Block:
-    return replace(
-        part, weights=(np.ones(part.n_rows) if part.weights is None else part.weights) / unit
-    )
+    weights = np.ones(part.n_rows) if part.weights is None else part.weights
+    return replace(part, weights=weights / unit)

@@ -1,5 +1,3 @@
 """Model files."""
 
 from .files import load, save
-
-__all__ = ["load", "save"]

@@ -14,18 +14,15 @@ from numpy.lib import format as npy
 
 from .._format import FORMAT_VERSION
 from .._types import Array
+from ..exceptions import ModelFileError
 
 FORMAT = "fastbayes"
 _ZIP_START, _HEADER, _DIGEST = b"PK\x03\x04", "header.npy", "digest.npy"
 _ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError
 
 
-class ModelFileError(ValueError):
-    def __init__(self, fault: str, cause: object) -> None:
-        super().__init__(fault, cause)
-
-    def __str__(self) -> str:
-        return "The model file is {}: {}".format(*self.args)
+def refusal(fault: str, cause: object) -> ModelFileError:
+    return ModelFileError(f"The model file is {fault}: {cause}")
 
 
 def write_archive(file: BinaryIO, header: dict[str, Any], arrays: list[Array]) -> None:
@@ -40,19 +37,17 @@ def read_archive(file: BinaryIO) -> tuple[dict[str, Any], list[Array]]:
     """It allocates no more than a few times the file's size."""
     size = os.fstat(file.fileno()).st_size
     if not _ZIP_START.startswith(file.read(len(_ZIP_START))):
-        raise ModelFileError("foreign", "it is not an .npz file. A pickle needs pickle.load.")
+        raise refusal("foreign", "it is not an .npz file. A pickle needs pickle.load.")
     try:
         archive = zipfile.ZipFile(file)
     except (*_ZIP_ERRORS, ValueError) as error:
-        raise ModelFileError("truncated or altered", "its table of contents is lost.") from error
+        raise refusal("truncated or altered", "its table of contents is lost.") from error
     with archive:
         names = archive.namelist()
         if _HEADER not in names and _DIGEST not in names:
-            raise ModelFileError("foreign", "fastbayes.save did not write it.")
+            raise refusal("foreign", "fastbayes.save did not write it.")
         if sum(max(member.file_size, member.compress_size) for member in archive.infolist()) > size:
-            raise ModelFileError(
-                "oversized", f"it declares more than the {size} bytes that it has."
-            )
+            raise refusal("oversized", f"it declares more than the {size} bytes that it has.")
         try:
             text = _read_array(archive, _HEADER, size)
             header = _parsed(text)
@@ -61,19 +56,19 @@ def read_archive(file: BinaryIO) -> tuple[dict[str, Any], list[Array]]:
         except ModelFileError:
             raise
         except Exception as error:  # zipfile, NumPy and json each fail in ways of their own
-            raise ModelFileError("altered", error) from error
+            raise refusal("altered", error) from error
     if digest.tobytes() != _digest([text, *arrays]).tobytes():
-        raise ModelFileError("altered", "its contents do not match its digest.")
+        raise refusal("altered", "its contents do not match its digest.")
     return header, arrays
 
 
 def _parsed(text: Array) -> dict[str, Any]:
     header = json.loads(text.tobytes())
     if not isinstance(header, dict) or header.get("format") != FORMAT:
-        raise ModelFileError("foreign", "fastbayes.save did not write it.")
+        raise refusal("foreign", "fastbayes.save did not write it.")
     if header["version"] > FORMAT_VERSION:
         cause = f"it has format {header['version']}, and this reads {FORMAT_VERSION}. Upgrade."
-        raise ModelFileError("from a newer fastbayes", cause)
+        raise refusal("from a newer fastbayes", cause)
     return header
 
 
@@ -84,13 +79,12 @@ def _read_array(archive: zipfile.ZipFile, name: str, file_size: int) -> Array:
     with archive.open(member) as stream:
         data = io.BytesIO(stream.read(member.file_size))
     is_first_version = npy.read_magic(data) == (1, 0)
-    shape, _, dtype = (
-        npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    )(data)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read_header(data)
     if prod(abs(size) or 1 for size in shape) > file_size or (
         prod(shape) * dtype.itemsize > member.file_size
     ):
-        raise ModelFileError("oversized", f"{name} declares the shape {shape}, but is small.")
+        raise refusal("oversized", f"{name} declares the shape {shape}, but is small.")
     data.seek(0)
     return npy.read_array(data, allow_pickle=False)
 

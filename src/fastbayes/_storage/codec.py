@@ -12,14 +12,11 @@ import numpy as np
 from .._estimator import ESTIMATOR_TYPES, Estimator
 from .._format import fields_of, migrated, state_from
 from .._types import Array
+from ..exceptions import ModelFileError
 from ..family import Family
 
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (tuple, set, frozenset)}
 _MOMENTS: dict[str, Any] = {kind.__name__: kind for kind in (datetime, date, time)}
-
-
-class MissingFamilyError(ValueError):
-    """The file names a distribution of the user's own."""
 
 
 class Encoder:
@@ -130,7 +127,7 @@ class Decoder:
 
     def _family(self, name: str) -> Any:
         if name not in self.families:
-            raise MissingFamilyError(
+            raise ModelFileError(
                 f"The model uses the Family {name!r:.100}. Pass that class to load, in families."
             )
         return self.families[name]

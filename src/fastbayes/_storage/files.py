@@ -8,9 +8,10 @@ from typing import Any
 
 from .._estimator import Estimator
 from .._info import __version__
+from ..exceptions import ModelFileError
 from ..family import Family
-from .archive import ModelFileError, read_archive, write_archive
-from .codec import Decoder, Encoder, MissingFamilyError
+from .archive import read_archive, refusal, write_archive
+from .codec import Decoder, Encoder
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -61,10 +62,10 @@ def load(path: str | os.PathLike[str], *, families: Iterable[type[Family] | Fami
     decoder = Decoder(arrays, header["version"], families)
     try:
         model = decoder.decode(header["model"])
-    except (MissingFamilyError, MemoryError):
+    except (ModelFileError, MemoryError):
         raise
     except Exception as error:  # a forged file can fail in any way
-        raise ModelFileError("altered", error) from error
+        raise refusal("altered", error) from error
     if not isinstance(model, Estimator):
-        raise ModelFileError("altered", "it holds no estimator.")
+        raise refusal("altered", "it holds no estimator.")
     return model

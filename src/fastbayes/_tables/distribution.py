@@ -1,13 +1,12 @@
 """A table's groups of columns, which are independent given the component."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from .._families.distribution import PENDING, Collected, Distribution, Totals
-from .._kernels import Kernels
+from .._families.distribution import PENDING, Accumulators, Collected, Distribution, Totals
+from .._kernels import Density, Kernels, Scorer
 from .._parallel import Block, row_cost
 from .._record import derived, read_only, saved
 from .._types import Array, Rows, Shaped
@@ -16,17 +15,12 @@ from .kinds import ColumnKind, Smoothing
 from .schema import IGNORED, Schema
 from .statistics import TableStatistics
 
-if TYPE_CHECKING:
-    from .._kernels.vector import Accumulator, Density, Scorer
-
 
 class TableDistribution(Distribution):
     smoothing: Smoothing = saved()
     statistics: TableStatistics = saved(default=PENDING)
 
-    when_impossible: ClassVar[str] = (
-        "A row of X has density 0 in every component. Check its family."
-    )
+    when_impossible = "A row of X has density 0 in every component. Check its family."
 
     @property
     def schema(self) -> Schema:
@@ -37,7 +31,7 @@ class TableDistribution(Distribution):
         blanks, smoothing = self.schema.groups, self.smoothing
         resolutions = smoothing.resolutions or [None] * len(blanks)
         return [
-            replace(blank, smoothing=smoothing, resolution=resolution, statistics=part)
+            blank.fitted(smoothing, resolution, part)
             for blank, resolution, part in zip(
                 blanks, resolutions, self.statistics.parts, strict=True
             )
@@ -54,9 +48,7 @@ class TableDistribution(Distribution):
     def origins(self) -> list[Any]:
         return [group.origins for group in self.groups]
 
-    def accumulators(
-        self, kernels: Kernels, X: Rows, k: int, origins: list[Any]
-    ) -> "list[tuple[Accumulator, Rows]]":
+    def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: list[Any]) -> Accumulators:
         pairs = zip(self.with_matrices(X), origins, strict=True)
         return [group.accumulators(kernels, x, k, own)[0] for (group, x), own in pairs]
 
@@ -74,7 +66,7 @@ class TableDistribution(Distribution):
     def is_collapsed(self, prior: Array, n_rows: float) -> bool:
         return prior.min() * n_rows < 2 or any(it.is_collapsed(prior, n_rows) for it in self.groups)
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         densities = [group.densities(kernels, False)[0] for group in self.groups]
         return densities or [kernels.GivenScores(self.statistics.n_components)]
 
@@ -82,7 +74,7 @@ class TableDistribution(Distribution):
         inputs = tuple(group.inputs(x) for group, x in self.with_matrices(X))
         return inputs or (np.zeros((X.shape[0], self.statistics.n_components)),)
 
-    def write(self, scorer: "Scorer", output: str, X: Rows, out: Array) -> int:
+    def write(self, scorer: Scorer, output: str, X: Rows, out: Array) -> int:
         n_impossible = scorer.evaluate(self.inputs(X), output, out)
         if output in ("joint", "log_density"):
             out.T[...] += self.log_base(X)
@@ -93,9 +85,7 @@ class TableDistribution(Distribution):
         bases = (group.log_base(x) for group, x in self.with_matrices(X))
         return sum((np.nansum(base, axis=1) for base in bases if base is not None), 0.0)
 
-    @property
-    def operations(self) -> float:
-        return 4
+    operations = 4
 
     def terms_by_column(self, row: Rows) -> dict[Hashable, Array]:
         """Each modelled column's share of every component's density, in the table's order."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from .._data.chunked import ConvertedRows
 from .._data.tables import UNNAMED, Table, open_table
+from .._feedback import warn
 from .._parallel import for_each, thread_count
 from .._types import FLOAT64, Array, DType, Rows
-from .._warnings import warn
 from .kinds import ColumnKind
 from .kinds.gaussian import GaussianColumns
 from .levels import loosely

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Annotated, Any, get_args
 
 import numpy as np
 
@@ -11,35 +11,33 @@ from .._arguments import Rule
 from .._data.columns import Column, Level, is_gap
 from .._data.reader import Reader
 from .._data.tables import Table, open_table
-from .._kernels.encoding import count_codes
+from .._feedback import warn
+from .._kernels.encoding import code_frequencies
 from .._parallel import Block
 from .._types import Array, Rows
-from .._warnings import warn
 from ..family import Family
 from .encoding import each_column, encode_table, matched
-from .kinds import KINDS
+from .kinds import KINDS, KindName
 from .levels import in_order
-from .schema import IGNORED, Kind, Schema
+from .schema import Kind, Schema
 
 # A string column is doubtful if over this share of at least so many values are distinct, or are
 # numbers.
 _DOUBTFUL_SHARE, _LEAST_VALUES = 0.9, 20
-_NAMES = (*KINDS, IGNORED)
 _WITH_LEVELS = [name for name, kind in KINDS.items() if kind.has_levels]
 
 
 def _is_kind(kind: Any) -> bool:
     if isinstance(kind, type):
         return issubclass(kind, Family)
-    return kind is None or isinstance(kind, Family) or (isinstance(kind, str) and kind in _NAMES)
+    return isinstance(kind, Family | None) or (isinstance(kind, str) and kind in get_args(KindName))
 
 
-COLUMN_KINDS = Rule(
-    f"None, or a dict from column to a Family or one of {', '.join(map(repr, _NAMES))}",
-    lambda value: (
-        value is None or (isinstance(value, Mapping) and all(map(_is_kind, value.values())))
-    ),
+_RULE = Rule(
+    f"a dict from column to a Family or one of {get_args(KindName)}",
+    lambda value: isinstance(value, Mapping) and all(map(_is_kind, value.values())),
 )
+ColumnKinds = Annotated[Mapping[Any, KindName | Family | type[Family] | None], _RULE]
 
 
 @dataclass
@@ -71,9 +69,8 @@ class TableReader(Reader):
 
     def survey(self, opened: Table, weights: Array | None) -> Survey:
         if opened.outsized is not None:
-            return self._survey_in_blocks(
-                Block(opened.outsized, weights, None, self.n_threads), opened
-            )
+            rows = Block(opened.outsized, weights, None, self.n_threads)
+            return self._survey_in_blocks(rows, opened)
         fixed = self._fixed_kinds(opened)
         doubts: dict[Hashable, str] = {}
 
@@ -102,7 +99,7 @@ class TableReader(Reader):
 
         return source.map_reduce(survey, cost=source.n_columns)
 
-    def settle(self, survey: Survey) -> Schema:
+    def layout_from(self, survey: Survey) -> Schema:
         for key, doubt in survey.doubts.items():
             warn(f"Column {key!r} {doubt}")
         if not survey.schema.keys and not self.more_to_come:
@@ -139,7 +136,7 @@ def _has_a_number(column: Column, weights: Array | None) -> bool:
 def _level_counts(column: Column, weights: Array | None) -> dict[Level, int]:
     """How many rows of positive weight have each level."""
     codes, levels = column.levels()
-    n_rows = count_codes(codes if weights is None else codes[weights > 0], len(levels))
+    n_rows = code_frequencies(codes if weights is None else codes[weights > 0], len(levels))
     counts: dict[Level, int] = {}
     for level, count in zip(levels, n_rows.tolist(), strict=True):
         if count and level is not None:

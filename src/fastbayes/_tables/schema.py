@@ -48,9 +48,7 @@ class Schema(Record):
             group(tuple(column for column, kind in pairs if kind == name))
             for name, group in KINDS.items()
         )
-        custom = (
-            CustomColumn((it,), family=kind) for it, kind in pairs if isinstance(kind, Family)
-        )
+        custom = (CustomColumn((it,), family=own) for it, own in pairs if isinstance(own, Family))
         return (*(group for group in built_in if group.columns), *custom)
 
     def covers(self, other: "Schema") -> bool:

@@ -19,9 +19,8 @@ class TableStatistics(Record):
     parts: tuple[Moments | LevelCounts, ...] = saved("statistics", own="dl")
 
     def is_sound(self) -> Any:
-        return all(
-            it.matches(part) for it, part in zip(self.schema.groups, self.parts, strict=True)
-        )
+        pairs = zip(self.schema.groups, self.parts, strict=True)
+        return all(group.matches(part) for group, part in pairs)
 
     @staticmethod
     def of(source: Source, k: int, schema: Schema) -> "TableStatistics":

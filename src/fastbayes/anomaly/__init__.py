@@ -1,5 +1,6 @@
 """Anomaly detection with a stated false-alarm rate."""
 
 from ._detector import AnomalyDetector
+from ._explanation import Oddity
 
-__all__ = ["AnomalyDetector"]
+__all__ = ["AnomalyDetector", "Oddity"]

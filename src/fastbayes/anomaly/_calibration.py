@@ -67,9 +67,8 @@ class Calibration(Record):
             if gaps.all():  # there is nothing to judge, only rounding
                 scores[rows] = 1 if output == "p_value" else 0
             elif output == "p_value":
-                scores[rows] = (1 + np.searchsorted(others, scores[rows], "right")) / (
-                    len(others) + 1
-                )
+                ranks = 1 + np.searchsorted(others, scores[rows], "right")
+                scores[rows] = ranks / (len(others) + 1)
             else:
                 scores[rows] -= threshold(others, self.rate)
 

@@ -63,12 +63,10 @@ def _gaussians(
     members = [member for member in GAUSSIAN_MEMBERS if member[0] <= largest] or [(1, 0.05)]
     starts = Starts(data, members[-1][0], True, random)
     rounding = resolution(numbers[:: 1 + n // 2000]) ** 2 / 12  # a uniform error's variance
-    models = []
+    models, n_iter = [], STEPS_WITH_GAPS * data.has_gaps
     for size, floor in members:
         start = starts.from_clusters(starts.clusters(size, max_iter=20), kind, floor)
-        model = expectation_maximisation(
-            data.source, start, STEPS_WITH_GAPS * data.has_gaps, 0
-        ).model
+        model = expectation_maximisation(data.source, start, n_iter, 0).model
         kept, own = _kept(model.prior, rate), model.family.covariances
         pooled = np.einsum("c,c...->...", model.prior, own)
         shrunk = pooled + ((own - pooled).T * (model.prior / (model.prior + POOLED_ROWS / n))).T

@@ -65,7 +65,7 @@ class Ensemble(Record):
             values[covered] = np.asarray(means)[at] / len(self.gaussians)
         words = is_categorical(self.schema)
         rest = np.flatnonzero(np.isnan(values))
-        for at_row, weights in zip(rest, self._kinship(rows[rest], reference), strict=True):
+        for at_row, weights in zip(rest, self._co_membership(rows[rest], reference), strict=True):
             seen = reference[:, columns[at_row]]
             seen, weights = seen[~np.isnan(seen)], weights[~np.isnan(seen)] + 1e-300
             if len(seen) and words[columns[at_row]]:
@@ -74,16 +74,16 @@ class Ensemble(Record):
                 values[at_row] = np.average(seen, weights=weights)
         return values
 
-    def _kinship(self, rows: Array, reference: Array) -> Array:
+    def _co_membership(self, rows: Array, reference: Array) -> Array:
         """How much likelier than chance it is that a row and a reference row share a component."""
-        kinship = np.zeros((len(rows), len(reference)))
+        shared = np.zeros((len(rows), len(reference)))
         for model in self.tables if len(rows) else ():
             own, other = (
                 model.evaluate(to_parts(cells, self.schema), "probability", 1)
                 for cells in (rows, reference)
             )
-            kinship += np.einsum("ic,jc->ij", own / np.maximum(model.prior, 1e-9), other)
-        return kinship
+            shared += np.einsum("ic,jc->ij", own / np.maximum(model.prior, 1e-9), other)
+        return shared
 
 
 def _mean_log_density(models: tuple[Model[Any], ...], rows: Any) -> Array:

@@ -1,22 +1,21 @@
-from numbers import Real
-from typing import Any, ClassVar, Self
+from dataclasses import field
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from .._arguments import BOOLEAN, NONE, SEED, Rule
+from .._arguments import Count, Seed, generator_for, instance, number
 from .._data.arrays import Columns
 from .._data.batches import read_batch
 from .._data.tables import as_batch, open_table
-from .._estimator import Estimator, FittedAttribute, checked_clone
+from .._estimator import Estimator, FittedAttribute, checked_clone, estimator
+from .._feedback import warn
 from .._lazy import lazy_on_dask
 from .._parallel import Block, Source
-from .._random import generator_for
 from .._tables.encoding import Parts, encode_table, matched, read_table
 from .._tables.reader import TableReader
 from .._tables.schema import Schema
-from .._types import Array, Seed
-from .._warnings import warn
+from .._types import Array
 from ..mixture import GaussianMixture, Mixture
 from ..mixture._gaussian_fit import fit_gaussians
 from ..mixture._table_fit import fit_table
@@ -31,8 +30,11 @@ _HELD_OUT_SHARE = 0.2
 # More rows than these improve little: held-out ones beyond so many false alarms, and training
 # ones beyond so many values.
 _HELD_OUT_ALARMS, _TRAINING_VALUES, _LEAST_TRAINING_ROWS = 500, 2**20, 20_000
+_RATE = number("a number from 1e-9 to under 1", lambda it: 1e-9 <= it < 1)
+_DENSITY = instance("a GaussianMixture or Mixture of fastbayes", GaussianMixture, Mixture)
 
 
+@estimator
 class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
     """Flags rows whose density is low, at a stated rate of false alarms. Fit it on normal rows.
 
@@ -57,44 +59,22 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
         A row without gaps is flagged if its log-density is under this.
     """
 
+    false_alarm_rate: Annotated[float, _RATE] = field(default=0.01, kw_only=False)
+    estimator: Annotated[GaussianMixture | Mixture, _DENSITY] | None = None
+    shuffle: bool = True
+    random_state: Seed = None
+    n_threads: Count | None = None
+
+    _input_tags: ClassVar = {"allow_nan": True, "string": True, "dict": True}
     _state_type = Calibration
-    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
-        "false_alarm_rate": Rule(
-            "a number from 1e-9 to under 1",
-            lambda it: isinstance(it, Real) and 1e-9 <= float(it) < 1,
-        ),
-        "estimator": NONE
-        | Rule(
-            "a GaussianMixture or Mixture of fastbayes",
-            lambda it: isinstance(it, GaussianMixture | Mixture),
-        ),
-        "shuffle": BOOLEAN,
-        "random_state": SEED,
-    }
 
     n_features_in_ = FittedAttribute[int]("ensemble.schema.count")
     feature_names_in_ = FittedAttribute[Array]("ensemble.schema.names")
     offset_ = FittedAttribute[float](lambda state: threshold(state.scores, state.rate))
 
-    def __init__(
-        self,
-        false_alarm_rate: float = 0.01,
-        *,
-        estimator: GaussianMixture | Mixture | None = None,
-        shuffle: bool = True,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-    ) -> None:
-        self.false_alarm_rate = false_alarm_rate
-        self.estimator = estimator
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_threads = n_threads
-
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn the density from most rows, and the threshold from the rest. `y` is ignored."""
-        with self._write_lock():
-            self._check_arguments()
+        with self._learning():
             kinds = getattr(self.estimator, "column_kinds", None)
             reader = TableReader(type(self).__name__, kinds, self.n_threads)
             source, schema, _ = read_batch(reader, X, None, self.n_threads)
@@ -105,9 +85,8 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
             random, rate = generator_for(self.random_state), float(self.false_alarm_rate)
             training, held_out = (to_cells(part.X, schema) for part in self._split(source, random))
             if self.estimator is None:
-                training, held_out = without_faults(
-                    training, held_out, is_categorical(schema), rate
-                )
+                words = is_categorical(schema)
+                training, held_out = without_faults(training, held_out, words, rate)
                 ensemble = default_ensemble(training, schema, rate, random, self.n_threads)
             else:
                 ensemble = self._fit_estimator(training, schema, random)
@@ -189,13 +168,11 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
         n_training = n - n_held_out
         is_in_memory = source.if_whole(lambda it: isinstance(it.X, Parts))
         if self.estimator is None or not is_in_memory:
-            n_training = min(
-                n_training, max(_TRAINING_VALUES // source.n_columns, _LEAST_TRAINING_ROWS)
-            )
+            enough = max(_TRAINING_VALUES // source.n_columns, _LEAST_TRAINING_ROWS)
+            n_training = min(n_training, enough)
         if self.shuffle:
-            rows = np.random.default_rng(random.randint(2**31)).choice(
-                n, n_training + n_held_out, False
-            )
+            generator = np.random.default_rng(random.randint(2**31))
+            rows = generator.choice(n, n_training + n_held_out, False)
             training, held_out = rows[:n_training], rows[n_training:]
         else:
             training = np.linspace(0, n - n_held_out - 1, n_training).round().astype(np.intp)
@@ -220,12 +197,6 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
                 f"Column {keys_of(schema)[words.argmax()]!r} is categorical, but GaussianMixture "
                 "takes only numbers. Use Mixture, or the default."
             )
-        model = fit_gaussians(
-            settings, Block(cells, n_threads=settings.n_threads), Columns(d)
-        ).model
+        source = Block(cells, n_threads=settings.n_threads)
+        model = fit_gaussians(settings, source, Columns(d)).model
         return Ensemble(schema, (model,), np.arange(d), (), no_constants, 0.0)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.dict = True
-        return tags

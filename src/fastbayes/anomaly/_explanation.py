@@ -49,7 +49,6 @@ def _ranked(calibration: Calibration, row: Array) -> list[tuple[int, float, floa
     rows[changed] = np.nan
     rows[changed] = expected = ensemble.expected(rows[:-1], columns, calibration.reference)
     scores = np.maximum(ensemble.log_density(rows), -1e300)
-    entries = zip(
-        columns.tolist(), expected.tolist(), (scores[:-1] - scores[-1]).tolist(), strict=True
-    )
+    surprises = (scores[:-1] - scores[-1]).tolist()
+    entries = zip(columns.tolist(), expected.tolist(), surprises, strict=True)
     return sorted(entries, key=lambda entry: -entry[2])

@@ -7,15 +7,17 @@ mean of the rows that it was given in the last pass.
 
 from dataclasses import dataclass, replace
 from math import ceil, cos, pi, sqrt
+from typing import Any
 
 import numpy as np
+from numpy.random import RandomState
 
 from .._families.centroids import search_cost, suits_rounding
 from .._families.moments import ratio
 from .._families.rounding import frame_around
+from .._feedback import progress_bar
 from .._parallel import Block, Source
 from .._parallel.costs import ONE_BLOCK_COST
-from .._progress import progress_bar
 from .._types import FLOAT32, Array, DType
 from ._batches import Axes, BatchSums, Strata, batch_sums, in_place, kernels_of, working_dtype
 from ._course import Clustering, new_run
@@ -29,6 +31,8 @@ _REVIVING = 0.55  # the share of the steps after which no centre is revived
 # Rows for each centre: between two revivals, and in the memory of what a centre is worth.
 _REVIVAL_ROWS, _LOSS_ROWS = 22, 160
 _REGROUPING = 3  # steps
+
+Bar = tuple[int, str]  # the verbosity, and the title
 
 
 def is_worthwhile(source: Source, k: int) -> bool:
@@ -80,18 +84,11 @@ class Schedule:
 
 
 def approximate(
-    source: Source,
-    centres: Array,
-    n_passes: float,
-    unit: bool,
-    random: np.random.RandomState,
-    progress: tuple[int, str],
+    source: Source, centres: Array, n_passes: float, unit: bool, random: RandomState, bar: Bar
 ) -> Clustering:
-    """`progress` is the verbosity and the title of the bar."""
     schedule = Schedule.of(source, len(centres), n_passes)
-    search, loss = _descend(
-        source.with_unit_weights()[0], centres, schedule, unit, random, progress
-    )
+    scaled = source.with_unit_weights()[0]
+    search, loss = _descend(scaled, centres, schedule, unit, random, bar)
     search, run = replace(search, centres=search.centres.astype(centres.dtype)), new_run()
     centroids = with_strays_served(source, search, loss * source.total_weight, unit, run)
     final = without_empty_clusters(source, centroids, run)
@@ -99,12 +96,7 @@ def approximate(
 
 
 def _descend(
-    source: Source,
-    centres: Array,
-    schedule: Schedule,
-    unit: bool,
-    random: np.random.RandomState,
-    progress: tuple[int, str],
+    source: Source, centres: Array, schedule: Schedule, unit: bool, random: RandomState, bar: Bar
 ) -> tuple[RoughSearch, float]:
     """The last centres, and what a typical one is worth for each unit of all rows' weight."""
     k, run, seed = len(centres), new_run(), random.randint(2**31)
@@ -113,7 +105,7 @@ def _descend(
     frame = frame_around(centres) if suits_rounding(source, k, 0.8) else None
     districts, revival = Districts.among(centres) if frame else None, Revival(running)
     last_pulls, last_weights = np.zeros(running.means.shape, running.means.dtype), np.zeros(k)
-    with progress_bar(*progress, schedule.n_steps, "cost") as report:
+    with progress_bar(*bar, schedule.n_steps, "cost") as report:
         for step in range(schedule.n_steps):
             if districts and (step < 2 or step % _REGROUPING == 0):
                 districts = districts.regrouped(running.centres, source.n_threads)
@@ -145,11 +137,7 @@ def _precision(source: Source, centres: Array) -> DType:
 
 
 def _step_sums(
-    part: Block,
-    draw: tuple[bytes, int, int, int],
-    search: RoughSearch,
-    means: Array,
-    axes: Axes | None,
+    part: Block, draw: tuple[Any, ...], search: RoughSearch, means: Array, axes: Axes | None
 ) -> BatchSums:
     """Each partition gives the same share of its rows."""
     run, seed, steps_per_pass, step = draw

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,38 +10,29 @@ from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from .._arguments import (
-    ARRAY,
-    CALLABLE,
-    NON_NEGATIVE,
-    SEED,
-    VERBOSITY,
-    Rule,
-    finite_array,
-    integer,
-    one_of,
-)
+from .._arguments import Auto, Function, Numbers, Seed, finite_array
 from .._data.arrays import ArrayReader, Columns, float_dtype, read_rows
 from .._data.batches import read_batch
 from .._data.chunked import is_resident
 from .._data.sparse import SparseRows
 from .._data.views import stored
-from .._estimator import Estimator, FittedAttribute, with_state
+from .._estimator import Estimator, FittedAttribute, T, with_state
 from .._families.centroids import Centroids
 from .._families.model import Model
 from .._families.soft import SoftCentroids, soft_model
+from .._feedback import warn
 from .._lazy import lazy_on_dask, result_dtype
 from .._parallel import Block, Source
 from .._record import Record, derived, saved
-from .._types import FLOAT32, Array, Rows, Seed
-from .._warnings import warn
+from .._types import FLOAT32, Array, Rows
 from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
 from ._course import Clustering
 from ._lloyd import clustering
 from ._seeding import check_enough_rows, random_centres, spread_centres
 from ._survey import with_repeats_noted
 
-Init = str | ArrayLike | Callable[..., ArrayLike]
+Init = Literal["k-means++", "random"] | Function | Numbers
+Metric = Literal["euclidean", "cosine"]
 
 
 class KMeansState(Record):
@@ -76,11 +67,9 @@ def _with_centres(model: "BaseKMeans", value: Any) -> KMeansState:
     return replace(state, centroids=Centroids(centres))
 
 
-def report(name: str, convert: Callable[[Any], Any]) -> FittedAttribute[Any]:
+def report(name: str, convert: Callable[[Any], T]) -> FittedAttribute[T]:
     """An attribute that describes the fit. No prediction depends on it."""
-    return FittedAttribute(
-        name, lambda model, new: replace(model._fitted(), **{name: convert(new)})
-    )
+    return FittedAttribute(name, lambda it, new: replace(it._fitted(), **{name: convert(new)}))
 
 
 class BaseKMeans(
@@ -88,22 +77,13 @@ class BaseKMeans(
 ):
     n_clusters: int
     init: Init
-    n_init: int | str
-    metric: str
+    n_init: int | Auto
+    metric: Metric
     random_state: Seed
 
     _random_starts: ClassVar[int] = 10  # what n_init="auto" means without k-means++
+    _input_tags: ClassVar = {"sparse": True}
     _state_type = KMeansState
-    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
-        "n_clusters": integer(1),
-        "init": one_of("k-means++", "random") | CALLABLE | ARRAY,
-        "n_init": one_of("auto") | integer(1),
-        "max_iter": integer(1),
-        "tol": NON_NEGATIVE,
-        "verbose": VERBOSITY,
-        "random_state": SEED,
-        "metric": one_of("euclidean", "cosine"),
-    }
 
     cluster_centers_ = FittedAttribute[Array]("centroids.centres", _with_centres)
     labels_: FittedAttribute[Array] = report("labels", np.array)
@@ -186,8 +166,7 @@ class BaseKMeans(
         return run.inertia / 2 + idle_weight if cosine else run.inertia
 
     def _fit(self, X: Any, sample_weight: Any) -> KMeansState:
-        with self._write_lock():
-            self._check_arguments()
+        with self._learning():
             source, columns, idle = self._source(X, sample_weight, None)
             check_enough_rows(source, self.n_clusters, "n_clusters", bool(idle))
             source = source.if_whole(with_repeats_noted) or source
@@ -231,9 +210,8 @@ class BaseKMeans(
     ) -> Array:
         centres: Any = self.init
         if isinstance(centres, str) and not spread:
-            centres = random_centres(
-                source.sample(2 * self.n_clusters, random), self.n_clusters, random
-            )
+            rows = source.sample(2 * self.n_clusters, random)
+            centres = random_centres(rows, self.n_clusters, random)
         elif isinstance(centres, str):
             draw = spread_centres if centres == "k-means++" else random_centres
             centres = draw(source, self.n_clusters, random)
@@ -252,7 +230,6 @@ class BaseKMeans(
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -28,9 +28,8 @@ def breathe(
         depth = min(depth, k, source.n_weighted_rows - k)
         while depth and k > 1 and best.inertia:
             larger = lloyd(_breathe_in(best, depth, random), min(_ITERATIONS_IN, max_iter))
-            trial = lloyd(
-                _breathe_out(source, larger.centroids, depth), min(_ITERATIONS_OUT, max_iter)
-            )
+            smaller = _breathe_out(source, larger.centroids, depth)
+            trial = lloyd(smaller, min(_ITERATIONS_OUT, max_iter))
             gained = trial.inertia < best.inertia * (1 - _LEAST_GAIN)
             best = min(best, trial, key=lambda run: run.inertia)
             if not gained:
@@ -61,10 +60,8 @@ def least_useful(
     if not len(listed):
         return listed
     points, others = centres[listed], np.delete(centres, listed, axis=0)
-    distances, outside = (
-        Centroids(points).distances(points, n_threads),
-        np.full(len(listed), np.inf),
-    )
+    distances = Centroids(points).distances(points, n_threads)
+    outside = np.full(len(listed), np.inf)
     if len(others):
         rest = Centroids(others)
         outside = np.sqrt(rest.squared_errors(points, rest.nearest(points, n_threads)))

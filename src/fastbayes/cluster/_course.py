@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .._families.centroids import Centroids
-from .._progress import Report
+from .._feedback import Report
 from .._types import Array
 
 

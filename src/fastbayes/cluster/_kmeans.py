@@ -1,24 +1,25 @@
+from dataclasses import field
 from functools import partial
 from itertools import starmap
-from typing import Any, ClassVar
+from typing import Any, Literal
 
 import numpy as np
 
-from .._arguments import BOOLEAN, POSITIVE, Rule, one_of
+from .._arguments import Auto, Count, Natural, NonNegative, Positive, Seed, generator_for
 from .._em import best_of
+from .._estimator import estimator
+from .._feedback import progress_bar, warn
 from .._parallel import Source
-from .._progress import progress_bar
-from .._random import generator_for
-from .._types import Array, Seed
-from .._warnings import warn
+from .._types import Array
 from ._approximate import approximate, is_worthwhile
-from ._base import BaseKMeans, Init
+from ._base import BaseKMeans, Init, Metric
 from ._breathing import breathe
 from ._course import Clustering
 from ._lloyd import lloyd
 from ._survey import mean_variance
 
 
+@estimator
 class KMeans(BaseKMeans):
     """Find the centres that make the rows' squared distances to their nearest one least.
 
@@ -63,43 +64,19 @@ class KMeans(BaseKMeans):
     n_iter_ : int
     """
 
-    _rules: ClassVar[dict[str, Rule]] = BaseKMeans._rules | {
-        "copy_x": BOOLEAN,
-        "algorithm": one_of("lloyd", "elkan", "approximate"),
-        "n_passes": POSITIVE,
-        "refine": BOOLEAN,
-    }
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Init = "k-means++",
-        n_init: int | str = "auto",
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        verbose: int = 0,
-        random_state: Seed = None,
-        copy_x: bool = True,
-        algorithm: str = "lloyd",
-        n_passes: float = 3,
-        refine: bool = False,
-        metric: str = "euclidean",
-        n_threads: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
-        self.copy_x = copy_x
-        self.algorithm = algorithm
-        self.n_passes = n_passes
-        self.refine = refine
-        self.metric = metric
-        self.n_threads = n_threads
+    n_clusters: Count = field(default=8, kw_only=False)
+    init: Init = "k-means++"
+    n_init: Count | Auto = "auto"
+    max_iter: Count = 300
+    tol: NonNegative = 1e-4
+    verbose: Natural | bool = 0
+    random_state: Seed = None
+    copy_x: bool = True
+    algorithm: Literal["lloyd", "elkan", "approximate"] = "lloyd"
+    n_passes: Positive = 3
+    refine: bool = False
+    metric: Metric = "euclidean"
+    n_threads: Count | None = None
 
     def _cluster(self, source: Source) -> tuple[Clustering, dict[str, Any]]:
         if self.algorithm == "elkan" and self.n_clusters == 1:
@@ -112,9 +89,8 @@ class KMeans(BaseKMeans):
 
         def run(title: str, centres: Array) -> Clustering:
             if is_rough:
-                return approximate(
-                    source, centres, self.n_passes, unit, random, (self.verbose, title)
-                )
+                bar = self.verbose, title
+                return approximate(source, centres, self.n_passes, unit, random, bar)
             if not self.verbose:
                 return lloyd(source, centres, self.max_iter, tolerance, None, unit)
             with progress_bar(self.verbose, title, self.max_iter, "shift") as report:

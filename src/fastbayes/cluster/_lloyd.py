@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from .._families.centroids import Centroids
+from .._feedback import Report
 from .._parallel import Block, Source
-from .._progress import Report
 from .._types import Array
 from ._course import Clustering, Course, new_run
-from ._passes import Labelling, Misfits, errors_of, last_labels, misfits_of, sums_of
+from ._passes import FarthestRows, Labelling, errors_of, farthest_rows_of, last_labels, sums_of
 from ._sums import Sums
 
 
@@ -45,11 +45,11 @@ def clustering(source: Source, centroids: Centroids, n_iter: int, run: bytes = b
     return Clustering(centroids, source.if_whole(last_labels, run), errors, weights, n_iter)
 
 
-def misfits(
+def farthest_rows(
     source: Source, centroids: Centroids, count: int, run: bytes = b"", weighted: bool = False
-) -> Misfits:
-    merge = partial(Misfits.merge, count=count)
-    return source.apply(misfits_of, run or new_run(), centroids, count, weighted, merge=merge)
+) -> FarthestRows:
+    merge = partial(FarthestRows.merge, count=count)
+    return source.apply(farthest_rows_of, run or new_run(), centroids, count, weighted, merge=merge)
 
 
 def _refilled(source: Source, centroids: Centroids, sums: Sums, run: bytes) -> Sums:
@@ -57,7 +57,7 @@ def _refilled(source: Source, centroids: Centroids, sums: Sums, run: bytes) -> S
     if sums.counts.all():
         return sums
     empty = np.flatnonzero(sums.counts == 0).astype(np.int32)
-    worst = misfits(source, centroids, len(empty), run)
+    worst = farthest_rows(source, centroids, len(empty), run)
     if not worst.errors.any():  # there are fewer distinct rows than clusters
         return sums
     return sums + Sums.of(Block(worst.rows, worst.weights), empty, worst.labels, len(sums.counts))

@@ -1,24 +1,22 @@
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import field, replace
 from itertools import count, islice
 from math import ceil, inf
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import BOOLEAN, NON_NEGATIVE, NONE, Rule, integer
+from .._arguments import Auto, Count, Natural, NonNegative, Seed, generator_for
 from .._data.arrays import float_dtype
 from .._data.views import stored
 from .._em import best_of
-from .._estimator import FittedAttribute
+from .._estimator import estimator
 from .._families.centroids import Centroids, search_cost
+from .._feedback import progress_bar, warn
 from .._parallel import Block, Source
-from .._progress import progress_bar
-from .._random import generator_for
-from .._types import Array, Seed
-from .._warnings import warn
-from ._base import BaseKMeans, Init, KMeansState, report
+from .._types import Array
+from ._base import BaseKMeans, Init, KMeansState, Metric, report
 from ._batches import BatchSums, Strata, batch_sums, working_dtype
 from ._course import Clustering
 from ._lloyd import clustering
@@ -35,6 +33,7 @@ _LEAST_GAIN = 0.03  # a record needs batches that cost this share less than the 
 _MEMORY = 3  # in `fit`, step t keeps t / (t + this) of the past, whose labels are outdated
 
 
+@estimator
 class MiniBatchKMeans(BaseKMeans):
     """k-means from small random batches, each of which moves the centres toward its rows.
 
@@ -69,54 +68,28 @@ class MiniBatchKMeans(BaseKMeans):
         The number of batches.
     """
 
+    n_clusters: Count = field(default=8, kw_only=False)
+    init: Init = "k-means++"
+    max_iter: Count = 100
+    batch_size: Count = 1024
+    verbose: Natural | bool = 0
+    compute_labels: bool = True
+    random_state: Seed = None
+    tol: NonNegative = 0.0
+    max_no_improvement: Natural | None = 10
+    init_size: Count | None = None
+    n_init: Count | Auto = "auto"
+    reassignment_ratio: NonNegative = 0.01
+    metric: Metric = "euclidean"
+    n_threads: Count | None = None
+
     _random_starts = 3
-    _rules: ClassVar[dict[str, Rule]] = BaseKMeans._rules | {
-        "batch_size": integer(1),
-        "compute_labels": BOOLEAN,
-        "max_no_improvement": NONE | integer(0),
-        "init_size": NONE | integer(1),
-        "reassignment_ratio": NON_NEGATIVE,
-    }
 
-    n_steps_: FittedAttribute[int] = report("n_steps", int)
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Init = "k-means++",
-        max_iter: int = 100,
-        batch_size: int = 1024,
-        verbose: int = 0,
-        compute_labels: bool = True,
-        random_state: Seed = None,
-        tol: float = 0.0,
-        max_no_improvement: int | None = 10,
-        init_size: int | None = None,
-        n_init: int | str = "auto",
-        reassignment_ratio: float = 0.01,
-        metric: str = "euclidean",
-        n_threads: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.verbose = verbose
-        self.compute_labels = compute_labels
-        self.random_state = random_state
-        self.tol = tol
-        self.max_no_improvement = max_no_improvement
-        self.init_size = init_size
-        self.n_init = n_init
-        self.reassignment_ratio = reassignment_ratio
-        self.metric = metric
-        self.n_threads = n_threads
+    n_steps_ = report("n_steps", int)
 
     def partial_fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Take one step, on all rows of X. Each centre is the mean of all rows it was given."""
-        with self._write_lock():
-            self._check_arguments()
+        with self._learning():
             state, random = self._state, generator_for(self.random_state)
             source, columns, idle = self._source(X, sample_weight, state, state is not None)
             if state is None:
@@ -177,9 +150,8 @@ class MiniBatchKMeans(BaseKMeans):
         if run is None or not run.weights.all():
             run = without_empty_clusters(source, centroids)
         else:
-            run = run._replace(
-                errors=run.errors * smoothed * source.total_weight / (run.inertia or 1)
-            )
+            scale = smoothed * source.total_weight / (run.inertia or 1)
+            run = run._replace(errors=run.errors * scale)
         run = run._replace(n_iter=ceil(n_steps * size / n))
         return run, more if self.compute_labels else more | {"labels": None}
 
@@ -193,9 +165,8 @@ class MiniBatchKMeans(BaseKMeans):
         if light.any():
             revival, found = Revival(running), RoughSearch(running.centres)(batch)
             for _ in range(_POWER_ITERATIONS):
-                revival.observe(
-                    batch_sums(batch, lambda _: found, running.means, revival.axes), 0, 0
-                )
+                sums = batch_sums(batch, lambda _: found, running.means, revival.axes)
+                revival.observe(sums, 0, 0)
             revival.revive(light, batch.n_threads)
 
     def _sample(self, source: Source, random: np.random.RandomState) -> Block:
@@ -206,9 +177,7 @@ class MiniBatchKMeans(BaseKMeans):
         return source.sample(3 * self.n_clusters if size < self.n_clusters else size, random)
 
     def _best_start(self, sample: Block, random: np.random.RandomState) -> Clustering:
-        starts = (
-            clustering(sample, Centroids(start), 0) for _, start in self._starts(sample, random)
-        )
+        starts = (clustering(sample, Centroids(it), 0) for _, it in self._starts(sample, random))
         return best_of(starts, lambda run, other: run.inertia < other.inertia)
 
 

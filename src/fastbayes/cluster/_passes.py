@@ -72,7 +72,7 @@ def last_labels(source: Block, run: bytes) -> Array | None:
     return own.way.row_labels() if own else None
 
 
-class Misfits(NamedTuple):
+class FarthestRows(NamedTuple):
     """The rows that are furthest from their centroids."""
 
     errors: Array
@@ -80,10 +80,10 @@ class Misfits(NamedTuple):
     weights: Array
     labels: Array
 
-    def merge(self, other: "Misfits", count: int) -> "Misfits":
+    def merge(self, other: "FarthestRows", count: int) -> "FarthestRows":
         both = [np.concatenate(pair) for pair in zip(self, other, strict=True)]
         worst = np.argsort(-both[0], kind="stable")[:count]
-        return Misfits(*(values[worst] for values in both))
+        return FarthestRows(*(values[worst] for values in both))
 
 
 def sums_of(source: Block, run: bytes, centroids: Centroids) -> Sums:
@@ -103,9 +103,9 @@ def errors_of(source: Block, run: bytes, centroids: Centroids) -> Array:
     return source.map_reduce(summed, cost=2 * row_cost(source.X, 1), beside=[way.row_labels()])
 
 
-def misfits_of(
+def farthest_rows_of(
     source: Block, run: bytes, centroids: Centroids, count: int, weighted: bool
-) -> Misfits:
+) -> FarthestRows:
     way = Labelling.following(source, run, centroids).way
     labels = way.row_labels()
     cost = 2 * row_cost(source.X, 1)
@@ -117,4 +117,4 @@ def misfits_of(
     ranks = np.argpartition(errors, cut)[cut:][::-1] if len(errors) else np.zeros(0, np.intp)
     rows = source.weighted_rows(ranks)
     weights = np.ones(len(rows)) if source.weights is None else source.weights[rows]
-    return Misfits(errors[ranks], source.take(rows), weights, labels[rows])
+    return FarthestRows(errors[ranks], source.take(rows), weights, labels[rows])

@@ -7,20 +7,17 @@ so far. It is summed by tile, so that a draw reads just one tile of rows.
 from dataclasses import replace
 from functools import partial
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._families.centroids import Centroids
 from .._families.distribution import TOO_LARGE
 from .._families.rounding import frame_around, rounded, rounded_cost
-from .._kernels import Kernels, float32
+from .._kernels import Density, Kernels, float32
 from .._parallel import Block, for_each, row_cost, thread_count
 from .._parallel.costs import BLOCK_MULTIPLE
 from .._types import Array
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Density
 
 _RUN_VALUES = 2**18  # of marked rows, that a thread takes at a time
 
@@ -59,7 +56,7 @@ class Potentials:
         self.unfolded: tuple[Density | None, int] = distances, winner
         return self.last
 
-    def _distances(self, rows: Array) -> "Density":
+    def _distances(self, rows: Array) -> Density:
         return Centroids(self.source.take(rows)).densities(self.kernels, self.source.is_sparse)[0]
 
     def draw(self, fractions: Array) -> list[int]:
@@ -74,17 +71,15 @@ class Potentials:
             start = tile * kernels.tile_rows
             at = slice(start, start + kernels.tile_rows)
             weights = None if source.weights is None else source.weights[at]
-            rows.append(
-                start
-                + kernels.draw_row(*self.unfolded, source.X[at], weights, self.closest[at], rest)
-            )
+            row = kernels.draw_row(*self.unfolded, source.X[at], weights, self.closest[at], rest)
+            rows.append(start + row)
         return rows
 
 
 class SparsePotentials(Potentials):
     """The candidates' table has a line only for the columns that they use."""
 
-    def _distances(self, rows: Array) -> "Density":
+    def _distances(self, rows: Array) -> Density:
         X: Any = self.source.X[rows]
         used, slots = np.unique(X.indices), np.zeros(X.shape[1], np.int32)
         slots[used] = np.arange(1, 1 + len(used))

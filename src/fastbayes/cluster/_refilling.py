@@ -9,7 +9,7 @@ from .._parallel import Block, Source
 from .._types import Array, Rows
 from ._breathing import least_useful
 from ._course import Clustering, new_run
-from ._lloyd import lloyd_step, misfits
+from ._lloyd import farthest_rows, lloyd_step
 from ._passes import Labelling, errors_of, last_labels
 from ._rough import RoughSearch, losses_of
 
@@ -18,7 +18,7 @@ _STRAY_ROUNDS, _FEW_STRAYS, _LEAST_GAIN = 4, 32, 0.002
 
 def relocated(source: Source, centroids: Centroids, lines: Array, run: bytes = b"") -> Centroids:
     """With some centres moved to distinct rows that fit worst, as far as any fit badly."""
-    worst = misfits(source, centroids, 4 * len(lines), run)
+    worst = farthest_rows(source, centroids, 4 * len(lines), run)
     order = np.argsort(-worst.errors, kind="stable")[: np.count_nonzero(worst.errors)]
     distinct = list({row.tobytes(): row for row in worst.rows[order]}.values())[: len(lines)]
     centres = centroids.centres.copy()
@@ -36,11 +36,11 @@ def with_strays_served(
     """
     centroids, k = Centroids(search.centres), len(search.centres)
     for _ in range(_STRAY_ROUNDS if k > 1 else 0):
-        worst = misfits(source, centroids, min(k // 2, _FEW_STRAYS), run, weighted=True)
+        worst = farthest_rows(source, centroids, min(k // 2, _FEW_STRAYS), run, weighted=True)
         gain = np.maximum(worst.errors - typical_loss, 0).sum()
         if not gain or gain < _LEAST_GAIN * source.apply(errors_of, run, centroids)[0].sum():
             break
-        worst = misfits(source, centroids, k // 2, run, weighted=True)
+        worst = farthest_rows(source, centroids, k // 2, run, weighted=True)
         order, centres = np.argsort(-worst.errors, kind="stable"), centroids.centres.copy()
         losses = source.apply(losses_of, replace(search, centres=centroids.centres))
         idle = least_useful(centres, losses, np.ones(k, bool), len(order), source.n_threads)

@@ -91,10 +91,7 @@ class RoughSearch:
 
 def losses_of(part: Block, search: RoughSearch) -> Array:
     """What each centre's rows would add to the cost by going to their second nearest."""
-    k, run_length = (
-        len(search.centres),
-        1 + _RUN_VALUES * part.n_rows // (part.X.size + part.n_rows),
-    )
+    k, run_length = len(search.centres), 1 + _RUN_VALUES * part.n_rows // (part.size + part.n_rows)
     totals = np.zeros(k)
     for start in range(0, part.n_rows, run_length):
         rows = part.block(slice(start, start + run_length), part.n_threads)

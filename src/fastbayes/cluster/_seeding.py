@@ -7,37 +7,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import ARRAY, NONE, SEED, THREADS, check_arguments, integer
+from .._arguments import Count, Numbers, Seed, check_arguments, generator_for
 from .._data.arrays import float_dtype, read_new_rows
 from .._data.weights import read_weights
 from .._families.centroids import Centroids
-from .._parallel import Block, Source
-from .._parallel.block import joined
-from .._random import generator_for
-from .._types import Array, Seed
+from .._parallel import Block, Source, joined
+from .._types import Array
 from ._lloyd import clustering
 from ._shortcuts import potentials_for
 from ._survey import kernels_for
 
 _SAMPLED_ROWS = 20_000
-_RULES = {
-    "n_clusters": integer(1),
-    "x_squared_norms": NONE | ARRAY,
-    "random_state": SEED,
-    "n_local_trials": NONE | integer(1),
-    "n_threads": THREADS,
-}
 
 
 def kmeans_plusplus(
     X: Any,
-    n_clusters: int,
+    n_clusters: Count,
     *,
     sample_weight: ArrayLike | None = None,
-    x_squared_norms: ArrayLike | None = None,
+    x_squared_norms: Numbers | None = None,
     random_state: Seed = None,
-    n_local_trials: int | None = None,
-    n_threads: int | None = None,
+    n_local_trials: Count | None = None,
+    n_threads: Count | None = None,
 ) -> tuple[Array, Array]:
     """Choose well-spread rows as starting centres, by greedy k-means++.
 
@@ -61,7 +52,7 @@ def kmeans_plusplus(
     indices : ndarray of shape (n_clusters,)
         The rows of X that they are.
     """
-    check_arguments("kmeans_plusplus", _RULES, locals())
+    check_arguments(kmeans_plusplus, locals())
     rows, _ = read_new_rows(X, "kmeans_plusplus", takes_sparse=True)
     source = Block(rows, read_weights(sample_weight, rows.shape[0]), n_threads=n_threads)
     check_enough_rows(source, n_clusters, "n_clusters")
@@ -105,9 +96,8 @@ def _importance_sample(source: Source, count: int, random: np.random.RandomState
     if uniform.n_rows == source.n_weighted_rows:
         return uniform
     rough = Centroids(spread_centres(uniform, count, random).astype(float_dtype(source)))
-    rates = (
-        size / 2 / np.array([source.total_weight, clustering(source, rough, 0).inertia or np.inf])
-    )
+    totals = source.total_weight, clustering(source, rough, 0).inertia or np.inf
+    rates = size / 2 / np.array(totals)
     drawn = source.apply(_draw_by_importance, rough, rates, random.randint(2**31))
     return joined(drawn, source.n_threads)
 

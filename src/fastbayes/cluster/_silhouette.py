@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from math import ceil, sqrt
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import NONE, SEED, THREADS, check_arguments, integer, one_of
+from .._arguments import Count, Seed, check_arguments, generator_for
 from .._data.arrays import float_dtype, read_new_rows
 from .._data.labels import read_labels
 from .._families.centroids import Centroids
@@ -15,14 +15,13 @@ from .._families.distribution import TOO_LARGE
 from .._families.moments import ratio
 from .._parallel import Block, for_each, row_cost, thread_count
 from .._parallel.costs import BLOCK_MULTIPLE, EXACT_BLOCK_COST, LONGEST_BLOCK_COST
-from .._random import generator_for
-from .._types import Array, Rows, Seed, is_dask
+from .._types import Array, Rows, is_dask
 from ._cosine import unit_rows, zero_rows
 from ._sums import Sums
 from ._survey import kernels_for, with_repeats_noted
 
-_RULES = {"metric": one_of("euclidean", "l2", "cosine"), "n_threads": THREADS}
-_SAMPLE_RULES = {"sample_size": NONE | integer(1), "random_state": SEED}
+Metric = Literal["euclidean", "l2", "cosine"]
+
 _TUNING = {"n_jobs", "working_memory"}  # scikit-learn's, which change no value
 _TABLE_CELLS = 2**23  # in the cluster means that are held at a time
 _BOUNDED_ROWS = 150  # for each cluster. Fewer would not repay the bounds.
@@ -32,10 +31,10 @@ def silhouette_score(
     X: Any,
     labels: ArrayLike,
     *,
-    metric: str = "euclidean",
-    sample_size: int | None = None,
+    metric: Metric = "euclidean",
+    sample_size: Count | None = None,
     random_state: Seed = None,
-    n_threads: int | None = None,
+    n_threads: Count | None = None,
     **kwds: Any,
 ) -> float:
     """The mean of `silhouette_samples`, which has the other arguments. Higher is better.
@@ -47,7 +46,7 @@ def silhouette_score(
     random_state : int or RandomState, default=None
         For that sample, which is the one that scikit-learn draws.
     """
-    check_arguments("silhouette_score", _RULES | _SAMPLE_RULES, locals())
+    check_arguments(silhouette_score, locals())
     source = _read("silhouette_score", X, labels, n_threads, kwds)
     if sample_size is not None:
         source = source.subset(generator_for(random_state).permutation(source.n_rows)[:sample_size])
@@ -58,8 +57,8 @@ def silhouette_samples(
     X: Any,
     labels: ArrayLike,
     *,
-    metric: str = "euclidean",
-    n_threads: int | None = None,
+    metric: Metric = "euclidean",
+    n_threads: Count | None = None,
     **kwds: Any,
 ) -> Array:
     """(b - a) / max(a, b) for each row, from -1 to 1, or 0 for a row that is alone.
@@ -80,7 +79,7 @@ def silhouette_samples(
     **kwds
         scikit-learn's `n_jobs` and `working_memory` are taken, and have no effect.
     """
-    check_arguments("silhouette_samples", _RULES, locals())
+    check_arguments(silhouette_samples, locals())
     source = _read("silhouette_samples", X, labels, n_threads, kwds)
     return _silhouettes(source, metric).astype(float_dtype(source.X))
 

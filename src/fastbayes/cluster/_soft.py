@@ -1,21 +1,21 @@
+from dataclasses import field
 from functools import partial
 from itertools import starmap
-from typing import Any, ClassVar
+from typing import Any, Literal
 
 import numpy as np
 
-from .._arguments import BOOLEAN, POSITIVE, Rule, one_of
+from .._arguments import Auto, Count, Natural, NonNegative, Positive, Seed, generator_for
 from .._data.sparse import SparseRows
 from .._em import Run, best_of, expectation_maximisation
-from .._estimator import FittedAttribute
+from .._estimator import FittedAttribute, estimator
 from .._families.centroids import Centroids
 from .._families.soft import SoftCentroids, soft_model
+from .._feedback import progress_bar
 from .._lazy import lazy_on_dask
 from .._parallel import Source
-from .._progress import progress_bar
-from .._random import generator_for
-from .._types import Array, Seed
-from ._base import BaseKMeans, Init
+from .._types import Array
+from ._base import BaseKMeans, Init, Metric
 from ._breathing import breathe
 from ._cosine import unit_centres
 from ._course import Clustering
@@ -26,6 +26,7 @@ from ._survey import mean_variance
 _LEAST_VARIANCE = 1e-12  # as a share of the columns'
 
 
+@estimator
 class SoftKMeans(BaseKMeans):
     """k-means in which a row belongs to every cluster, by the softmax of -beta · distance².
 
@@ -48,45 +49,21 @@ class SoftKMeans(BaseKMeans):
         As for `KMeans`, with each row given to its nearest centre.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = BaseKMeans._rules | {
-        "beta": POSITIVE | one_of("auto"),
-        "copy_x": BOOLEAN,
-        "algorithm": one_of("lloyd", "elkan"),
-        "refine": BOOLEAN,
-    }
+    n_clusters: Count = field(default=8, kw_only=False)
+    beta: Positive | Auto = "auto"
+    init: Init = "k-means++"
+    n_init: Count | Auto = "auto"
+    max_iter: Count = 300
+    tol: NonNegative = 1e-4
+    verbose: Natural | bool = 0
+    random_state: Seed = None
+    copy_x: bool = True
+    algorithm: Literal["lloyd", "elkan"] = "lloyd"
+    refine: bool = False
+    metric: Metric = "euclidean"
+    n_threads: Count | None = None
 
     beta_ = FittedAttribute[float]("beta")
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        beta: float | str = "auto",
-        init: Init = "k-means++",
-        n_init: int | str = "auto",
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        verbose: int = 0,
-        random_state: Seed = None,
-        copy_x: bool = True,
-        algorithm: str = "lloyd",
-        refine: bool = False,
-        metric: str = "euclidean",
-        n_threads: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.beta = beta
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
-        self.copy_x = copy_x
-        self.algorithm = algorithm
-        self.refine = refine
-        self.metric = metric
-        self.n_threads = n_threads
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
@@ -113,10 +90,10 @@ class SoftKMeans(BaseKMeans):
                 centres = breathe(source, hard, converge, self.max_iter, random).centroids.centres
             kind = _SoftDirections if unit else SoftCentroids
             if isinstance(self.beta, str):
-                mean_square = (
-                    clustering(source, Centroids(centres), 0).inertia / source.total_weight
+                inertia = clustering(source, Centroids(centres), 0).inertia
+                start = soft_model(
+                    kind(centres, 1, least).at(centres, inertia / source.total_weight)
                 )
-                start = soft_model(kind(centres, 1, least).at(centres, mean_square))
             else:
                 start = soft_model(kind(centres, float(self.beta)))
             with progress_bar(self.verbose, title, self.max_iter, "log-likelihood") as report:

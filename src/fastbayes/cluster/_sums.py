@@ -16,9 +16,9 @@ from ._cosine import unit_centres
 
 @np.errstate(over="ignore")
 def squared_shift(before: Array, after: Array) -> float:
-    gaps = after - before
-    narrow = float(np.einsum("ij,ij->", gaps, gaps))
-    return narrow if 1e-30 < narrow < 1e30 else float(np.square(gaps, dtype=np.float64).sum())
+    moves = after - before
+    narrow = float(np.einsum("ij,ij->", moves, moves))
+    return narrow if 1e-30 < narrow < 1e30 else float(np.square(moves, dtype=np.float64).sum())
 
 
 @dataclass(slots=True)

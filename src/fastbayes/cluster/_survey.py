@@ -25,9 +25,7 @@ def with_repeats_noted(source: Block) -> Block:
     if not source.is_sparse:
         return source
     X: Any = source.X
-    repeats = source.map_reduce(
-        lambda block: float64.repeats_a_column(block.X), cost=row_cost(X, 1), merge=max
-    )
+    repeats = bool(source.fill(float64.repeats_a_column, cost=row_cost(X, 1)))
     return replace(source, X=replace(X, may_repeat=repeats))
 
 

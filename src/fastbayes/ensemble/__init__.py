@@ -1,5 +1,6 @@
 """Boosting."""
 
 from ._adaboost import AdaBoostClassifier
+from ._stumps import Stump
 
-__all__ = ["AdaBoostClassifier"]
+__all__ = ["AdaBoostClassifier", "Stump"]

@@ -1,6 +1,7 @@
 from collections.abc import Callable, Iterator
+from dataclasses import field
 from math import log
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,20 +10,23 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from .._arguments import NONE, POSITIVE, SEED, Rule, integer
+from .._arguments import Count, Positive, Rule, Seed, generator_for
 from .._data.arrays import Columns, read_new_rows, read_rows
 from .._data.labels import read_labels
 from .._data.weights import read_weights
-from .._estimator import Estimator, FittedAttribute
+from .._estimator import Estimator, FittedAttribute, estimator
 from .._families.distribution import Given
 from .._families.model import Model
 from .._parallel import Block
-from .._random import generator_for
 from .._record import Record, saved
-from .._types import Array, Seed, is_sparse
+from .._types import Array, is_sparse
 from ._stumps import StumpFinder, Stumps, used_columns
 
 Learn = Callable[[Array], tuple[Any, Array]]  # weights -> a learner, and its class for each row
+_LEARNER = Rule(
+    "a classifier whose fit takes sample_weight",
+    lambda it: hasattr(it, "predict") and has_fit_parameter(it, "sample_weight"),
+)
 
 
 class AdaBoostState(Record):
@@ -53,11 +57,11 @@ class AdaBoostState(Record):
         return totals / self.weights.sum()
 
     def of_input(self, own: str, theirs: str) -> Any:
-        return (
-            getattr(self.columns, own) if self.columns else getattr(self.learners[0], theirs, None)
-        )
+        owner, name = (self.columns, own) if self.columns else (self.learners[0], theirs)
+        return getattr(owner, name, None)
 
 
+@estimator
 class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoostState]):
     """A weighted vote of weak learners, each fitted to what the others got wrong (SAMME).
 
@@ -85,17 +89,13 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
     feature_importances_ : ndarray of shape (n_features,)
     """
 
+    estimator: Annotated[Any, _LEARNER] | None = field(default=None, kw_only=False)
+    n_estimators: Count = 50
+    learning_rate: Positive = 1.0
+    random_state: Seed = None
+    n_threads: Count | None = None
+
     _state_type = AdaBoostState
-    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
-        "estimator": NONE
-        | Rule(
-            "a classifier whose fit takes sample_weight",
-            lambda it: hasattr(it, "predict") and has_fit_parameter(it, "sample_weight"),
-        ),
-        "n_estimators": integer(1),
-        "learning_rate": POSITIVE,
-        "random_state": SEED,
-    }
 
     n_features_in_ = FittedAttribute[int](lambda s: s.of_input("count", "n_features_in_"))
     feature_names_in_ = FittedAttribute[Array](lambda s: s.of_input("names", "feature_names_in_"))
@@ -106,25 +106,9 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
     estimator_errors_ = FittedAttribute[Array]("errors")
     feature_importances_ = FittedAttribute[Array]("importances")
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.random_state = random_state
-        self.n_threads = n_threads
-
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Boost on labelled rows. A row of weight 2 counts as two."""
-        with self._write_lock():
-            self._check_arguments()
+        with self._learning():
             fit = self._fit_stumps if self.estimator is None else self._fit_learners
             self._state = fit(_reusable(X), y, sample_weight)
         return self
@@ -178,10 +162,7 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
 
     def _fit_learners(self, X: Any, y: Any, sample_weight: Any) -> AdaBoostState:
         classes, labels = read_labels(y, len(np.atleast_1d(np.asarray(y, object))))
-        given, random = (
-            read_weights(sample_weight, len(labels)),
-            generator_for(self.random_state),
-        )
+        given, random = (read_weights(sample_weight, len(labels)), generator_for(self.random_state))
         total, y = len(labels) if given is None else given.sum(), classes[labels]
 
         def learn(weights: Array) -> tuple[Any, Array]:

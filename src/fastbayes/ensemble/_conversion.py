@@ -10,8 +10,8 @@ import numpy as np
 
 from .._data.arrays import Columns
 from .._estimator import Estimator
+from .._feedback import warn
 from .._types import Array
-from .._warnings import warn
 from ._adaboost import AdaBoostState
 from ._stumps import Stump, Stumps
 
@@ -22,9 +22,8 @@ def boosting_from_sklearn(model: Any, names: Array | None) -> AdaBoostState:
     if not all(hasattr(tree, "tree_") and tree.get_depth() <= 1 for tree in trees):
         return AdaBoostState(*parts, Columns(d, names), learners=tuple(deepcopy(trees)))
     stumps = [_stump_of(tree.tree_) for tree in trees]
-    return AdaBoostState(
-        *parts, Columns(d, names), Stumps.model(stumps, parts[1][: len(trees)], k, d)
-    )
+    voters = Stumps.model(stumps, parts[1][: len(trees)], k, d)
+    return AdaBoostState(*parts, Columns(d, names), voters)
 
 
 def _stump_of(tree: Any) -> Stump:
@@ -42,7 +41,7 @@ def _stump_of(tree: Any) -> Stump:
 def weak_learners_for_sklearn(state: AdaBoostState, convert: Callable[[Any], Any]) -> list[Any]:
     if state.stumps is None:
         learners = [
-            convert(it) if isinstance(it, Estimator) else deepcopy(it) for it in state.learners
+            (convert if isinstance(it, Estimator) else deepcopy)(it) for it in state.learners
         ]
         for learner in learners:
             vars(learner).pop("feature_names_in_", None)  # scikit-learn gives them plain arrays

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 from math import inf
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,10 @@ from .._data.chunked import ConvertedRows
 from .._data.sparse import SparseRows
 from .._families.distribution import Distribution
 from .._families.model import Model
-from .._kernels import Kernels, float64
+from .._kernels import Density, Kernels, float64
 from .._parallel import for_each, thread_count
 from .._record import saved
 from .._types import Array, Rows
-
-if TYPE_CHECKING:
-    from .._kernels.vector import Density
 
 _VALUES_IN_A_BLOCK = 100_000
 
@@ -59,7 +56,7 @@ class Stumps(Distribution):
         parts = self.columns, self.thresholds, self.gaps_go_left, *classes[self.votes.T]
         return [Stump(*stump) for stump in zip(*(part.tolist() for part in parts), strict=True)]
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         parts = self.columns, self.thresholds, self.gaps_go_left, self.votes, self.weights
         return [kernels.StumpVotes(self.shape, *parts)]
 
@@ -96,11 +93,8 @@ class StumpFinder:
     def best(self, weights: Array) -> tuple[Stump, Array]:
         """The stump with the least Gini impurity, and its label for each row."""
         totals = np.bincount(self.labels, weights, self.k)
-        parts = for_each(
-            lambda ends: self.search.best_splits(weights, totals, *ends),
-            self.blocks,
-            self.n_threads,
-        )
+        search = self.search.best_splits
+        parts = for_each(lambda ends: search(weights, totals, *ends), self.blocks, self.n_threads)
         splits = np.concatenate(parts)
         column = int(np.argmax(splits[:, 0] >= splits[:, 0].max() * (1 - 1e-13)))  # ties: the first
         purity, threshold, gaps_go_left = splits[column].tolist()
@@ -137,8 +131,5 @@ def _sorted_sparse(X: SparseRows) -> tuple[Array, Array, Array]:
     matrix = X.canonical().to_scipy().tocsc().astype(np.float64)
     matrix.eliminate_zeros()
     order = np.lexsort([matrix.data, np.repeat(np.arange(X.shape[1]), np.diff(matrix.indptr))])
-    return (
-        matrix.data[order],
-        matrix.indices[order].astype(np.int32),
-        matrix.indptr.astype(np.int64),
-    )
+    rows = matrix.indices[order].astype(np.int32)
+    return matrix.data[order], rows, matrix.indptr.astype(np.int64)

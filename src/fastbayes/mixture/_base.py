@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 
-from .._arguments import NON_NEGATIVE, SEED, VERBOSITY, Rule, integer, one_of
 from .._data.arrays import ArrayReader
 from .._data.batches import read_batch
 from .._data.reader import Batch, Reader
@@ -20,15 +19,7 @@ from .._types import Array, Rows
 class BaseMixture(DensityMixin, Estimator[State]):
     """The state has a `model`."""
 
-    _rules: ClassVar[dict[str, Rule]] = Estimator._rules | {
-        "n_components": integer(1) | one_of("auto"),
-        "max_components": integer(1),
-        "tol": NON_NEGATIVE,
-        "max_iter": integer(1),
-        "n_init": integer(1),
-        "random_state": SEED,
-        "verbose": VERBOSITY,
-    }
+    _input_tags: ClassVar = {"allow_nan": True}
 
     selection_ = FittedAttribute[Array]("selection")
 
@@ -81,8 +72,7 @@ class BaseMixture(DensityMixin, Estimator[State]):
         return 2 * n_parameters - 2 * log_likelihood
 
     def _fit(self, X: Any, sample_weight: Any) -> State:
-        with self._write_lock():
-            self._check_arguments()
+        with self._learning():
             batch = read_batch(self._reader(), X, sample_weight, self.n_threads)
             if batch.source.n_rows < 2:
                 raise ValueError("X has 1 sample, but a mixture needs at least 2.")
@@ -92,8 +82,10 @@ class BaseMixture(DensityMixin, Estimator[State]):
     def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
         state: Any = self._fitted()
         shapes = {"predict_proba": state.model.prior.shape, "impute": (self.n_features_in_,)}
-        single = state.model.single or method == "impute"
-        return shapes.get(method, ()), np.intp if method == "predict" else result_dtype(X, single)
+        is_float32 = state.model.is_float32 or method == "impute"
+        return shapes.get(method, ()), np.intp if method == "predict" else result_dtype(
+            X, is_float32
+        )
 
     def _evaluate(self, state: Any, X: Any, output: str) -> Array:
         return state.model.evaluate(self._read(state, X), output, self.n_threads)
@@ -101,18 +93,12 @@ class BaseMixture(DensityMixin, Estimator[State]):
     def _evidence(self, X: Any, sample_weight: Any) -> tuple[float, float, int]:
         """The log-likelihood, the rows' weight and the number of free parameters."""
         state: Any = self._fitted()
-        scores, reader = (
-            with_state(self, state).score_samples(X)[:, None],
-            ArrayReader("score", False),
-        )
-        source = read_batch(reader, scores, sample_weight, self.n_threads).source
+        scores = with_state(self, state).score_samples(X)[:, None]
+        source = read_batch(
+            ArrayReader("score", False), scores, sample_weight, self.n_threads
+        ).source
         total = source.map_reduce(_block_total, cost=0)
         return total, source.total_weight, state.model.n_parameters
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def _block_total(block: Block) -> float:

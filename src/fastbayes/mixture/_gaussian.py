@@ -1,32 +1,31 @@
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from dataclasses import field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
 from .._arguments import (
-    ARRAY,
-    BOOLEAN,
-    NON_NEGATIVE,
-    NONE,
-    POSITIVE,
-    Rule,
+    Auto,
+    Count,
+    Natural,
+    NonNegative,
+    Numbers,
+    Positive,
+    Seed,
     check_arguments,
-    integer,
-    one_of,
+    generator_for,
 )
 from .._data.arrays import ArrayReader, float_dtype, read_rows
 from .._data.batches import read_batch
 from .._data.reader import Batch
-from .._estimator import FittedAttribute
-from .._families.covariances import COVARIANCE_NAMES
+from .._estimator import FittedAttribute, T, estimator
+from .._families.covariances import CovarianceType
 from .._families.multivariate import rows_with_gaps
 from .._lazy import lazy_on_dask
 from .._parallel import Block
-from .._random import generator_for
-from .._types import Array, Rows, Seed
+from .._types import Array, Rows
 from ._base import BaseMixture
 from ._gaussian_fit import fit_batch, fit_gaussians
 from ._gaussian_state import GaussianMixtureState
@@ -39,13 +38,12 @@ def _parameter(name: str, field: str) -> FittedAttribute[Array]:
     )
 
 
-def _report(field: str, convert: Callable[[Any], Any]) -> FittedAttribute[Any]:
+def _report(field: str, convert: Callable[[Any], T]) -> FittedAttribute[T]:
     """An attribute that describes the fit. No prediction depends on it."""
-    return FittedAttribute(
-        field, lambda model, new: replace(model._draft(), **{field: convert(new)})
-    )
+    return FittedAttribute(field, lambda it, new: replace(it._draft(), **{field: convert(new)}))
 
 
+@estimator
 class GaussianMixture(BaseMixture[GaussianMixtureState]):
     """A density that is a weighted sum of Gaussians, fitted by expectation-maximisation.
 
@@ -106,20 +104,26 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         The mean log-likelihood before the last M-step, and before each.
     """
 
+    n_components: Count | Auto = field(default=1, kw_only=False)
+    covariance_type: CovarianceType | Auto = "full"
+    tol: NonNegative = 1e-3
+    reg_covar: NonNegative = 1e-6
+    max_iter: Natural = 100
+    n_init: Count = 1
+    init_params: Literal["kmeans", "k-means++", "random", "random_from_data"] = "kmeans"
+    weights_init: Numbers | None = None
+    means_init: Numbers | None = None
+    precisions_init: Numbers | None = None
+    random_state: Seed = None
+    warm_start: bool = False
+    verbose: Natural | bool = 0
+    verbose_interval: Count = 10
+    max_components: Count = 9
+    standardize: bool = False
+    half_life: Positive | None = None
+    n_threads: Count | None = None
+
     _state_type = GaussianMixtureState
-    _rules: ClassVar[dict[str, Rule]] = BaseMixture._rules | {
-        "covariance_type": one_of(*COVARIANCE_NAMES, "auto"),
-        "reg_covar": NON_NEGATIVE,
-        "max_iter": integer(0),
-        "init_params": one_of("kmeans", "k-means++", "random", "random_from_data"),
-        "weights_init": NONE | ARRAY,
-        "means_init": NONE | ARRAY,
-        "precisions_init": NONE | ARRAY,
-        "warm_start": BOOLEAN,
-        "verbose_interval": integer(1),
-        "standardize": BOOLEAN,
-        "half_life": NONE | POSITIVE,
-    }
 
     n_components_ = FittedAttribute[int](lambda s: None if s.weights is None else len(s.weights))
     covariance_type_ = FittedAttribute[str]("kind.argument")
@@ -128,54 +132,13 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
     covariances_ = _parameter("covariances_", "covariances")
     precisions_ = _parameter("precisions_", "precisions")
     precisions_cholesky_ = _parameter("precisions_cholesky_", "roots")
-    converged_: FittedAttribute[bool] = _report("converged", bool)
-    n_iter_: FittedAttribute[int] = _report("n_iter", int)
-    lower_bound_: FittedAttribute[float] = _report("lower_bound", float)
+    converged_ = _report("converged", bool)
+    n_iter_ = _report("n_iter", int)
+    lower_bound_ = _report("lower_bound", float)
     lower_bounds_ = FittedAttribute[list[float]](
         lambda state: None if state.lower_bounds is None else list(state.lower_bounds),
         lambda model, new: replace(model._draft(), lower_bounds=tuple(map(float, new))),
     )
-
-    def __init__(
-        self,
-        n_components: int | str = 1,
-        *,
-        covariance_type: str = "full",
-        tol: float = 1e-3,
-        reg_covar: float = 1e-6,
-        max_iter: int = 100,
-        n_init: int = 1,
-        init_params: str = "kmeans",
-        weights_init: ArrayLike | None = None,
-        means_init: ArrayLike | None = None,
-        precisions_init: ArrayLike | None = None,
-        random_state: Seed = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-        max_components: int = 9,
-        standardize: bool = False,
-        half_life: float | None = None,
-        n_threads: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.max_components = max_components
-        self.standardize = standardize
-        self.half_life = half_life
-        self.n_threads = n_threads
 
     def partial_fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from one more batch, by online EM.
@@ -183,8 +146,7 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         The first batch is fitted as by `fit`, so it should hold rows of every component. Each
         later one gets one E-step, and its statistics are merged with those of all before.
         """
-        with self._write_lock():
-            self._check_arguments()
+        with self._learning():
             state = self._state
             if state is None or state.missing:
                 batch = read_batch(self._reader(), X, sample_weight, self.n_threads)
@@ -213,10 +175,10 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         Block(rows, n_threads=self.n_threads).fill(fill, out, cost=10 * model.cost(rows))
         return out
 
-    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+    def sample(self, n_samples: Count = 1) -> tuple[Array, Array]:
         """Draw rows from the mixture. Returns them, by component, and their components."""
         model = self._fitted().model
-        check_arguments("sample", {"n_samples": integer(1)}, {"n_samples": n_samples})
+        check_arguments(GaussianMixture.sample, locals())
         random = generator_for(self.random_state)
         counts = random.multinomial(n_samples, model.prior / model.prior.sum())
         components = np.repeat(np.arange(len(counts)), counts)

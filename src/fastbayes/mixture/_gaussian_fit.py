@@ -4,22 +4,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from math import inf
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._arguments import finite_array
+from .._arguments import finite_array, generator_for
 from .._data.arrays import Columns
 from .._em import Run, best_of, expectation_maximisation, warn_unless_converged
 from .._expectation import expect, maximise
-from .._families.covariances import COVARIANCE_NAMES
+from .._families.covariances import CovarianceType
 from .._families.model import Model
 from .._families.multivariate import Gaussians
+from .._feedback import progress_bar, warn
 from .._parallel import Source
-from .._progress import progress_bar
-from .._random import generator_for
-from .._warnings import warn
 from ._gaussian_starts import Starts
 from ._gaussian_state import GaussianMixtureState, spread_from
 from ._gaussian_training import Training, with_parameters
@@ -68,11 +66,11 @@ def fit_batch(settings: Any, source: Source, state: GaussianMixtureState) -> Gau
         raise ValueError(
             "A standardized model's spherical covariances have a row for each component."
         )
-    model = with_parameters(replace(blank, single=False), *state.parameters)
+    model = with_parameters(replace(blank, is_float32=False), *state.parameters)
     batch = expect(data.source, model)
     past = model.prior / model.prior.sum() * state.weight * kept / data.weight_unit
     family, weight = model.family.merged(past, batch.weight, batch.statistics), past + batch.weight
-    merged = Model(family, weight / weight.sum() + (blank.least_prior or 0), state.single)
+    merged = Model(family, weight / weight.sum() + (blank.least_prior or 0), state.is_float32)
     run = Run(merged, (batch.log_likelihood / data.source.total_weight,), bool(state.converged))
     after = _state_of(run, state.columns, state.weight * kept + data.weight, data)
     return replace(after, selection=state.selection)
@@ -125,12 +123,10 @@ def _candidates(
     given = settings.weights_init, settings.means_init, settings.precisions_init
     if any(part is not None for part in given):
         raise ValueError("weights_init, means_init and precisions_init do not go with 'auto'.")
-    names = COVARIANCE_NAMES if settings.covariance_type == "auto" else [settings.covariance_type]
+    names = [it for it in get_args(CovarianceType) if settings.covariance_type in (it, "auto")]
     n_starts = max(settings.n_init, 4 if data.source.n_weighted_rows < _ROWS_FOR_MORE_STARTS else 1)
     # Neither the user's units nor standard ones suit all data, so starts take turns.
-    scalings = (
-        [False, True] if n_starts > 1 and not settings.standardize else [settings.standardize]
-    )
+    scalings = sorted({bool(settings.standardize), bool(settings.standardize or n_starts > 1)})
     views = [Starts(data, sizes[-1], scaled, random) for scaled in scalings]
     for k in sizes:
         for at in range(n_starts if k > 1 else 1):
@@ -155,13 +151,5 @@ def _state_of(
         )
     parameters = model.prior, family.means, family.covariances, family.roots
     report = run.converged, len(bounds), run.lower_bound, bounds
-    return GaussianMixtureState(
-        family.covariance_type,
-        columns,
-        model.single,
-        *parameters,
-        *report,
-        None,
-        weight,
-        data.overall,
-    )
+    kind, history = family.covariance_type, (None, weight, data.overall)
+    return GaussianMixtureState(kind, columns, model.is_float32, *parameters, *report, *history)

@@ -86,7 +86,7 @@ class Starts:
             others *= n / rows.total_weight
             others[chosen] = 0
             rest = replace(rows, weights=others, labels=np.zeros(rows.n_rows, np.int32))
-            found = _by_labels(rest, replace(blank, single=False), means[:1])
+            found = _by_labels(rest, replace(blank, is_float32=False), means[:1])
             mean, squares = found.statistics
             covariances = (squares[0] + found.weight * np.outer(mean, mean)) / len(chosen)
         family = family.floored(means, covariances, family.floor)
@@ -118,9 +118,7 @@ class _RandomShares:
         if not run.start:
             self.random.set_state(self.before)
         n, weights = len(range(self.rows.n_rows)[run]), self.rows.weights
-        drawn, shares = (
-            np.ones(n, bool) if weights is None else weights[run] > 0,
-            np.zeros((n, self.k)),
-        )
+        drawn = np.ones(n, bool) if weights is None else weights[run] > 0
+        shares = np.zeros((n, self.k))
         shares[drawn] = np.log(self.random.uniform(size=(np.count_nonzero(drawn), self.k)))
         return shares

@@ -16,11 +16,11 @@ from .._types import FLOAT32, Array
 
 
 class GaussianMixtureState(Record):
-    """The parameters are float64. With `single`, they are shown as float32."""
+    """The parameters are float64. With `is_float32`, they are shown as float32."""
 
     covariance_type: str = saved("covariance_type")
     columns: Columns | None = saved(default=None)
-    single: bool = saved("answers_in_float32", default=False)
+    is_float32: bool = saved("answers_in_float32", default=False)
     weights: Array | None = saved("weights", "k", default=None)
     means: Array | None = saved("means", "kd", default=None)
     covariances: Array | None = saved("covariances", default=None)
@@ -65,11 +65,11 @@ class GaussianMixtureState(Record):
                 f"{covariances.shape} do not make a {self.covariance_type!r} mixture."
             )
         family = Gaussians(self.covariance_type, means, covariances, roots)
-        return Model(family, weights, self.single)
+        return Model(family, weights, self.is_float32)
 
     @np.errstate(over="ignore")
     def shown(self, values: Array | None) -> Array | None:
-        return values.astype(np.float32) if self.single and values is not None else values
+        return values.astype(np.float32) if self.is_float32 and values is not None else values
 
     def with_parameter(self, name: str, value: Any, covariance_type: str) -> "GaussianMixtureState":
         """With one attribute assigned. Covariances, precisions and roots follow one another."""
@@ -89,8 +89,8 @@ class GaussianMixtureState(Record):
             columns = self.columns
             if columns is None or columns.count != values.shape[1]:
                 columns = Columns(values.shape[1])
-            single = float_dtype(np.asarray(value)) == FLOAT32
-            return replace(self, means=values, columns=columns, single=single)
+            is_float32 = float_dtype(np.asarray(value)) == FLOAT32
+            return replace(self, means=values, columns=columns, is_float32=is_float32)
         covariances, roots = spread_from(kind, name, values)
         return replace(self, covariance_type=covariance_type, covariances=covariances, roots=roots)
 

@@ -41,8 +41,8 @@ class Training(NamedTuple):
             covariance_type = COVARIANCE_MODELS[covariance_type].in_standard_units
         floor = reg_covar if units is None else reg_covar * units**2
         family = Gaussians(covariance_type, floor=floor, units=units, has_gaps=self.has_gaps)
-        single, least = float_dtype(self.source) == FLOAT32, self.source.n_weighted_rows
-        return Model(family, np.ones(1), single, least_prior=_LEAST_WEIGHT / least)
+        is_float32, least = float_dtype(self.source) == FLOAT32, self.source.n_weighted_rows
+        return Model(family, np.ones(1), is_float32, least_prior=_LEAST_WEIGHT / least)
 
 
 def with_parameters(blank: Model[Gaussians], prior: Array, *parameters: Array) -> Model[Gaussians]:

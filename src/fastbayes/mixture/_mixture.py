@@ -1,20 +1,21 @@
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
+from dataclasses import field
 from typing import Any, ClassVar
 
-from .._arguments import NON_NEGATIVE, Rule, check_arguments, integer
+from .._arguments import Auto, Count, Natural, NonNegative, Seed, check_arguments, generator_for
 from .._data.reader import Batch
 from .._data.tables import rebuilt
-from .._estimator import FittedAttribute
-from .._random import generator_for
+from .._estimator import FittedAttribute, estimator
 from .._tables.encoding import read_table
-from .._tables.reader import COLUMN_KINDS, TableReader
+from .._tables.reader import ColumnKinds, TableReader
 from .._tables.schema import Kind
 from .._tables.summary import Summary, summary
-from .._types import Array, Rows, Seed
+from .._types import Array, Rows
 from ._base import BaseMixture
 from ._table_fit import MixtureState, fit_table
 
 
+@estimator
 class Mixture(BaseMixture[MixtureState]):
     """A mixture over a table, whose columns are independent within a component.
 
@@ -58,12 +59,20 @@ class Mixture(BaseMixture[MixtureState]):
         With "auto", as for `GaussianMixture`.
     """
 
+    n_components: Count | Auto = field(kw_only=False)
+    column_kinds: ColumnKinds | None = None
+    n_init: Count = 10
+    max_components: Count = 9
+    alpha: NonNegative = 1e-3
+    var_smoothing: NonNegative = 1e-6
+    tol: NonNegative = 1e-6
+    max_iter: Count = 1000
+    random_state: Seed = None
+    verbose: Natural | bool = 0
+    n_threads: Count | None = None
+
+    _input_tags: ClassVar = {"allow_nan": True, "string": True, "dict": True}
     _state_type = MixtureState
-    _rules: ClassVar[dict[str, Rule]] = BaseMixture._rules | {
-        "column_kinds": COLUMN_KINDS,
-        "alpha": NON_NEGATIVE,
-        "var_smoothing": NON_NEGATIVE,
-    }
 
     n_features_in_ = FittedAttribute[int]("model.family.schema.count")
     feature_names_in_ = FittedAttribute[Array]("model.family.schema.names")
@@ -77,40 +86,13 @@ class Mixture(BaseMixture[MixtureState]):
     n_iter_ = FittedAttribute[int]("n_iter")
     lower_bound_ = FittedAttribute[float]("lower_bound")
 
-    def __init__(
-        self,
-        n_components: int | str,
-        *,
-        column_kinds: Mapping[Any, Any] | None = None,
-        n_init: int = 10,
-        max_components: int = 9,
-        alpha: float = 1e-3,
-        var_smoothing: float = 1e-6,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        random_state: Seed = None,
-        verbose: int = 0,
-        n_threads: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.column_kinds = column_kinds
-        self.n_init = n_init
-        self.max_components = max_components
-        self.alpha = alpha
-        self.var_smoothing = var_smoothing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_threads = n_threads
-
-    def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
+    def sample(self, n_samples: Count = 1) -> tuple[Any, Array]:
         """Draw rows, and return them with their components.
 
         They come as the training rows came: a frame of the same library, dicts, or an array.
         """
         model = self._fitted().model
-        check_arguments("sample", {"n_samples": integer(1)}, {"n_samples": n_samples})
+        check_arguments(Mixture.sample, locals())
         random, schema = generator_for(self.random_state), model.family.schema
         components = random.choice(len(model.prior), n_samples, p=model.prior / model.prior.sum())
         return rebuilt(model.family.draw(components, random), schema.form), components
@@ -129,8 +111,3 @@ class Mixture(BaseMixture[MixtureState]):
 
     def _fitted_to(self, batch: Batch) -> MixtureState:
         return fit_table(self, batch.source, batch.layout)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.dict = True
-        return tags

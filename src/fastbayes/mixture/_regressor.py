@@ -1,21 +1,21 @@
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from dataclasses import field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_array
 
-from .._arguments import Rule
+from .._arguments import Auto, Count, Natural, NonNegative, Seed
 from .._data.arrays import ArrayReader, Columns, read_rows
 from .._data.batches import read_batch
 from .._data.labels import check_length
-from .._estimator import Estimator, FittedAttribute, state_of, with_state
+from .._estimator import Estimator, FittedAttribute, estimator, state_of, with_state
+from .._families.covariances import CovarianceType
 from .._lazy import lazy_on_dask
 from .._parallel import Block
 from .._record import Record, saved
-from .._types import Array, Seed
-from ._base import BaseMixture
+from .._types import Array
 from ._gaussian import GaussianMixture
 from ._gaussian_fit import fit_gaussians
 
@@ -26,6 +26,7 @@ class MixtureRegressorState(Record):
     target_shape: tuple[int, ...] = saved("target_shape")
 
 
+@estimator
 class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
     """Regression by conditioning a Gaussian mixture of (X, y) on X.
 
@@ -51,45 +52,28 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
     n_iter_ : int
     """
 
+    n_components: Count | Auto = field(default=1, kw_only=False)
+    covariance_type: CovarianceType | Auto = "full"
+    max_components: Count = 9
+    reg_covar: NonNegative = 1e-10
+    tol: NonNegative = 1e-5
+    max_iter: Count = 1000
+    n_init: Count = 1
+    random_state: Seed = None
+    verbose: Natural | bool = 0
+    n_threads: Count | None = None
+
     _state_type = MixtureRegressorState
-    _rules: ClassVar[dict[str, Rule]] = BaseMixture._rules | {
-        name: GaussianMixture._rules[name] for name in ("covariance_type", "reg_covar")
-    }
 
     mixture_ = FittedAttribute[GaussianMixture]("mixture")
     n_iter_ = FittedAttribute[int]("mixture.n_iter_")
 
-    def __init__(
-        self,
-        n_components: int | str = 1,
-        *,
-        covariance_type: str = "full",
-        max_components: int = 9,
-        reg_covar: float = 1e-10,
-        tol: float = 1e-5,
-        max_iter: int = 1000,
-        n_init: int = 1,
-        random_state: Seed = None,
-        verbose: int = 0,
-        n_threads: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.max_components = max_components
-        self.reg_covar = reg_covar
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_threads = n_threads
-
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the mixture. `y` has a number, or a row of numbers, for each row of X."""
-        with self._write_lock():
-            self._check_arguments()
+        with self._learning():
             reader = ArrayReader(type(self).__name__, takes_sparse=False)
-            source, columns, _ = read_batch(reader, X, sample_weight, self.n_threads, y, _targets)
+            given = X, sample_weight, self.n_threads, y
+            source, columns, _ = read_batch(reader, *given, labelling=_targets)
             joint = source.mapped(_side_by_side)
             if joint.n_rows < 2:
                 raise ValueError("X has 1 sample, but a mixture needs at least 2.")

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._em import Run, expectation_maximisation
-from .._families.model import CollapseError
+from .._families.multivariate import COLLAPSED
+from .._feedback import Report
 from .._parallel import Source
-from .._progress import Report
 from .._types import Array
 from ..cluster._seeding import check_enough_rows
+from ..exceptions import CollapseError
 
 # Every start is first run loosely. It then goes on until, at its present pace, it would need
 # this many iterations to catch the leader; within these limits on the gain of an iteration.
@@ -58,9 +59,8 @@ class Candidate:
         assert self.run is not None
         (model, bounds, _, _), self.run = self.run, None
         with suppress(CollapseError):
-            run = expectation_maximisation(
-                self.source, model, _MOST_ITERATIONS, tol, None, bounds[-1]
-            )
+            limits = _MOST_ITERATIONS, tol
+            run = expectation_maximisation(self.source, model, *limits, previous_bound=bounds[-1])
             self.run = run._replace(lower_bounds=bounds + run.lower_bounds)
 
     def entry(self, n: float) -> tuple[int, str, float, float, int, bool]:
@@ -97,6 +97,6 @@ def select(
         report(leader)
     ranked = sorted(candidates, key=lambda candidate: ranks[id(candidate)])
     if ranked[0].run is None:
-        raise CollapseError
+        raise CollapseError(COLLAPSED)
     best = {(each.kind, each.size): each for each in reversed(ranked)}
     return ranked[0].run, np.array([best[key].entry(n) for key in sorted(best)], SELECTION)

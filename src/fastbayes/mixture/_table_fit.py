@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import generator_for
 from .._em import Run, best_of, expectation_maximisation, warn_unless_converged
 from .._expectation import expect, maximise
 from .._families.model import Model
+from .._feedback import Report, progress_bar
 from .._parallel import Block, Source
-from .._progress import Report, progress_bar
-from .._random import generator_for
 from .._record import Record, saved
 from .._tables.distribution import TableDistribution
 from .._tables.encoding import Parts
@@ -74,10 +74,8 @@ class TableStarts:
         self, source: Source, schema: Schema, smoothing: Smoothing, random: np.random.RandomState
     ) -> None:
         self.total_weight, self.random = source.total_weight, random
-        overall, self.sample = (
-            TableStatistics.of(source, 1, schema),
-            source.sample(_SAMPLED_ROWS, random),
-        )
+        overall = TableStatistics.of(source, 1, schema)
+        self.sample = source.sample(_SAMPLED_ROWS, random)
         assert isinstance(self.sample.X, Parts)
         smoothing = replace(smoothing, resolutions=tuple(map(resolution, self.sample.X.matrices)))
         self.overall = TableDistribution(smoothing, overall)

@@ -66,12 +66,9 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
         sample_weight : array-like of shape (n_samples,), default=None
             A row of weight 2 counts as two rows.
         """
-        with self._write_lock():
-            self._check_arguments()
-            reader = reader_for(self)
-            batch = read_batch(
-                reader, X, sample_weight, self.n_threads, y, read_labels, one_pass=True
-            )
+        with self._learning():
+            how = {"labelling": read_labels, "one_pass": True}
+            batch = read_batch(reader_for(self), X, sample_weight, self.n_threads, y, **how)
             state = learn(self, batch)
             state.model.prepare(batch.source, self.n_threads)  # batches leave that to `predict`
             self._state = state
@@ -94,15 +91,14 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
             Every label that will ever appear. The first call needs it, except in `MixedNB` and
             `TextNB`, where a new class may appear in any batch.
         """
-        with self._write_lock():
-            self._check_arguments()
+        with self._learning():
             state = self._state
             declared = None if classes is None else read_classes(classes)
             allowed = None if self._classes_may_grow else _allowed_classes(state, declared)
             labelling = partial(read_labels, classes=allowed)
             reader = self._reader(state, more_to_come=True)
-            options = {"may_be_weightless": state is not None, "one_pass": True}
-            batch = read_batch(reader, X, sample_weight, self.n_threads, y, labelling, **options)
+            how = {"labelling": labelling, "may_be_weightless": state is not None, "one_pass": True}
+            batch = read_batch(reader, X, sample_weight, self.n_threads, y, **how)
             self._state = learn(self, batch, state, declared)
         return self
 
@@ -110,7 +106,7 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
         state = self._fitted()
         if method == "predict":
             return (), state.classes.dtype
-        return state.classes.shape, result_dtype(X, state.model.single)
+        return state.classes.shape, result_dtype(X, state.model.is_float32)
 
     def _evaluate(self, state: NaiveBayesState[Any], X: Any, output: str) -> Array:
         return state.model.evaluate(self._read(state, X), output, self.n_threads)
@@ -173,9 +169,14 @@ def estimated(
 ) -> NaiveBayesState[Any]:
     columns, classes, weight = learned.columns, learned.classes, learned.class_count
     family = (family or bayes._family(columns)).estimate(weight, learned.statistics)
-    prior, single = bayes._prior(classes), bool(bayes._keeps_float32 and columns and columns.single)
+    prior, is_float32 = (
+        bayes._prior(classes),
+        bool(bayes._keeps_float32 and columns and columns.is_float32),
+    )
     prior, least = (weight / weight.sum(), 0) if prior is None else (prior, None)
-    model = bayes._model_type(family, prior, single, family.adds_prior or len(classes) == 1, least)
+    model = bayes._model_type(
+        family, prior, is_float32, family.adds_prior or len(classes) == 1, least
+    )
     return NaiveBayesState(columns, classes, weight, model)
 
 

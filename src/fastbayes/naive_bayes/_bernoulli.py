@@ -1,17 +1,15 @@
-from typing import Any, ClassVar
+from typing import Any
 
-from numpy.typing import ArrayLike
-
-from .._arguments import NON_NEGATIVE, NONE, Rule
+from .._arguments import Count, NonNegative, Numbers
 from .._data.arrays import Columns
-from .._estimator import FittedAttribute
+from .._estimator import FittedAttribute, estimator
 from .._families.bernoulli import Bernoulli
-from .._families.model import Model
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import NaiveBayesState
+from ._state import state_with
 
 
+@estimator
 class BernoulliNB(DiscreteNB):
     """Naive Bayes for features that are present or absent. Absence is evidence too.
 
@@ -30,30 +28,17 @@ class BernoulliNB(DiscreteNB):
         The weight of the rows that have each feature, and log P(present | class).
     """
 
-    _state_type = NaiveBayesState[Model[Bernoulli]]
-    _rules: ClassVar[dict[str, Rule]] = DiscreteNB._rules | {"binarize": NONE | NON_NEGATIVE}
+    alpha: NonNegative | Numbers = 1.0
+    force_alpha: bool = True
+    binarize: NonNegative | None = 0.0
+    fit_prior: bool = True
+    class_prior: Numbers | None = None
+    n_threads: Count | None = None
+
+    _state_type = state_with(Bernoulli)
 
     feature_count_ = FittedAttribute[Array]("model.statistics.sums")
     feature_log_prob_ = FittedAttribute[Array]("model.family.log_present")
-
-    def __init__(
-        self,
-        *,
-        alpha: ArrayLike = 1.0,
-        force_alpha: bool = True,
-        binarize: float | None = 0.0,
-        fit_prior: bool = True,
-        class_prior: ArrayLike | None = None,
-        n_threads: int | None = None,
-    ) -> None:
-        super().__init__(
-            alpha=alpha,
-            force_alpha=force_alpha,
-            fit_prior=fit_prior,
-            class_prior=class_prior,
-            n_threads=n_threads,
-        )
-        self.binarize = binarize
 
     def _family(self, columns: Columns | None) -> Bernoulli:
         threshold = None if self.binarize is None else float(self.binarize)

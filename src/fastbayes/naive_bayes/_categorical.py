@@ -1,18 +1,17 @@
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._arguments import ARRAY, NON_NEGATIVE, NONE, Rule, integer
+from .._arguments import Count, NonNegative, Numbers
 from .._data.arrays import Columns
-from .._estimator import FittedAttribute
+from .._estimator import FittedAttribute, estimator
 from .._families.categorical import Categorical
-from .._families.model import Model
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import NaiveBayesState
+from ._state import state_with
 
 
+@estimator
 class CategoricalNB(DiscreteNB):
     """Naive Bayes for categories that are coded 0, 1, 2, ... in each column.
 
@@ -36,12 +35,15 @@ class CategoricalNB(DiscreteNB):
         For each column, the weighted counts and log P(category | class).
     """
 
-    _takes_sparse = False
-    _state_type = NaiveBayesState[Model[Categorical]]
-    _rules: ClassVar[dict[str, Rule]] = DiscreteNB._rules | {
-        "alpha": NON_NEGATIVE,
-        "min_categories": NONE | integer(1) | ARRAY,
-    }
+    alpha: NonNegative = 1.0
+    force_alpha: bool = True
+    fit_prior: bool = True
+    class_prior: Numbers | None = None
+    min_categories: Count | Numbers | None = None
+    n_threads: Count | None = None
+
+    _input_tags: ClassVar = {"allow_nan": True, "positive_only": True, "categorical": True}
+    _state_type = state_with(Categorical)
 
     n_categories_ = FittedAttribute[Array]("model.statistics.sizes")
     category_count_ = FittedAttribute[list[Array]](
@@ -50,25 +52,6 @@ class CategoricalNB(DiscreteNB):
     feature_log_prob_ = FittedAttribute[list[Array]](
         lambda state: state.model.statistics.by_column(state.model.family.log_probabilities)
     )
-
-    def __init__(
-        self,
-        *,
-        alpha: float = 1.0,
-        force_alpha: bool = True,
-        fit_prior: bool = True,
-        class_prior: ArrayLike | None = None,
-        min_categories: ArrayLike | None = None,
-        n_threads: int | None = None,
-    ) -> None:
-        super().__init__(
-            alpha=alpha,
-            force_alpha=force_alpha,
-            fit_prior=fit_prior,
-            class_prior=class_prior,
-            n_threads=n_threads,
-        )
-        self.min_categories = min_categories
 
     def _family(self, columns: Columns | None) -> Categorical:
         assert columns is not None
@@ -80,8 +63,3 @@ class CategoricalNB(DiscreteNB):
                 f"'min_categories' should have shape ({columns.count},), not {least.shape}."
             )
         return Categorical(self._smoothing(columns), least_sizes=least.copy())
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = True
-        return tags

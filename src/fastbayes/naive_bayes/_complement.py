@@ -1,17 +1,13 @@
-from typing import ClassVar
-
-from numpy.typing import ArrayLike
-
-from .._arguments import BOOLEAN, Rule
+from .._arguments import Count, NonNegative, Numbers
 from .._data.arrays import Columns
-from .._estimator import FittedAttribute
-from .._families.model import Model
+from .._estimator import FittedAttribute, estimator
 from .._families.multinomial import Complement
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import NaiveBayesState
+from ._state import state_with
 
 
+@estimator
 class ComplementNB(DiscreteNB):
     """Naive Bayes for counts that learns each class from the rows of all the others.
 
@@ -34,31 +30,18 @@ class ComplementNB(DiscreteNB):
         The weights: -log P(feature | any other class).
     """
 
-    _state_type = NaiveBayesState[Model[Complement]]
-    _rules: ClassVar[dict[str, Rule]] = DiscreteNB._rules | {"norm": BOOLEAN}
+    alpha: NonNegative | Numbers = 1.0
+    force_alpha: bool = True
+    fit_prior: bool = True
+    class_prior: Numbers | None = None
+    norm: bool = False
+    n_threads: Count | None = None
+
+    _state_type = state_with(Complement)
 
     feature_count_ = FittedAttribute[Array]("model.statistics.sums")
     feature_all_ = FittedAttribute[Array]("model.family.column_totals")
     feature_log_prob_ = FittedAttribute[Array]("model.family.weights")
-
-    def __init__(
-        self,
-        *,
-        alpha: ArrayLike = 1.0,
-        force_alpha: bool = True,
-        fit_prior: bool = True,
-        class_prior: ArrayLike | None = None,
-        norm: bool = False,
-        n_threads: int | None = None,
-    ) -> None:
-        super().__init__(
-            alpha=alpha,
-            force_alpha=force_alpha,
-            fit_prior=fit_prior,
-            class_prior=class_prior,
-            n_threads=n_threads,
-        )
-        self.norm = norm
 
     def _family(self, columns: Columns | None) -> Complement:
         return Complement(self._smoothing(columns), norm=bool(self.norm))

@@ -3,13 +3,12 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._arguments import ARRAY, BOOLEAN, NON_NEGATIVE, NONE, Rule, finite_array
+from .._arguments import Numbers, finite_array
 from .._data.arrays import Columns
 from .._estimator import FittedAttribute
+from .._feedback import warn
 from .._types import Array
-from .._warnings import warn
 from ._base import read_prior
 from ._on_arrays import ArrayNB
 
@@ -17,30 +16,15 @@ LEAST_ALPHA = 1e-10
 
 
 class DiscreteNB(ArrayNB):
-    _rules: ClassVar[dict[str, Rule]] = ArrayNB._rules | {
-        "alpha": NON_NEGATIVE | ARRAY,
-        "force_alpha": BOOLEAN,
-        "fit_prior": BOOLEAN,
-        "class_prior": NONE | ARRAY,
-    }
+    alpha: Any
+    force_alpha: bool
+    fit_prior: bool
+    class_prior: Numbers | None
+
+    _input_tags: ClassVar = ArrayNB._input_tags | {"positive_only": True}
 
     class_count_ = FittedAttribute[Array]("class_count")
     class_log_prior_ = FittedAttribute[Array]("model.log_prior")
-
-    def __init__(
-        self,
-        *,
-        alpha: ArrayLike = 1.0,
-        force_alpha: bool = True,
-        fit_prior: bool = True,
-        class_prior: ArrayLike | None = None,
-        n_threads: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.force_alpha = force_alpha
-        self.fit_prior = fit_prior
-        self.class_prior = class_prior
-        self.n_threads = n_threads
 
     def _smoothing(self, columns: Columns | None) -> Array:
         assert columns is not None
@@ -66,5 +50,4 @@ class DiscreteNB(ArrayNB):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True
-        tags.input_tags.positive_only = True
         return tags

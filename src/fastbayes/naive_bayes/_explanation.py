@@ -82,13 +82,13 @@ def explanation(
     joint = offsets + shares.sum(axis=1)
     others = np.delete(np.arange(len(labels)), best)
     rival = int(others[joint[others].argmax()]) if versus is None else labels.index(versus)
-    gaps = shares[best] - shares[rival]
-    evidence = list(zip(_where(terms.names, ~skipped), gaps.tolist(), strict=True))
+    margins = shares[best] - shares[rival]
+    evidence = list(zip(_where(terms.names, ~skipped), margins.tolist(), strict=True))
     prior_log_odds = float(offsets[best] - offsets[rival])
     return Explanation(
         labels[best],
         labels[rival],
-        prior_log_odds + float(gaps.sum()),
+        prior_log_odds + float(margins.sum()),
         prior_log_odds,
         dict(sorted(evidence, key=lambda item: -abs(item[1]))),
         _where(terms.names, skipped),

@@ -1,23 +1,22 @@
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._arguments import ARRAY, NON_NEGATIVE, NONE, Rule
+from .._arguments import Count, NonNegative, Numbers
 from .._data.arrays import Columns
-from .._estimator import FittedAttribute
-from .._families.gaussian import SmoothedNormals
-from .._families.model import Model
+from .._estimator import FittedAttribute, estimator
+from .._families.normal import SmoothedNormals
 from .._types import Array
 from ._base import read_prior
 from ._on_arrays import ArrayNB
-from ._state import NaiveBayesState
+from ._state import state_with
 
 
 def _as_fitted(state: Any, values: Array) -> Array:
-    return values.astype(np.float32) if state.model.single else values
+    return values.astype(np.float32) if state.model.is_float32 else values
 
 
+@estimator
 class GaussianNB(ArrayNB):
     """Naive Bayes for measurements: within a class, each column is a Gaussian.
 
@@ -40,29 +39,18 @@ class GaussianNB(ArrayNB):
         What was added to each variance.
     """
 
+    priors: Numbers | None = None
+    var_smoothing: NonNegative = 1e-9
+    n_threads: Count | None = None
+
     _keeps_float32 = True
-    _state_type = NaiveBayesState[Model[SmoothedNormals]]
-    _rules: ClassVar[dict[str, Rule]] = ArrayNB._rules | {
-        "priors": NONE | ARRAY,
-        "var_smoothing": NON_NEGATIVE,
-    }
+    _state_type = state_with(SmoothedNormals)
 
     class_count_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.class_count))
     class_prior_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.prior))
     theta_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.family.means))
     var_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.family.variances))
     epsilon_ = FittedAttribute[float]("model.family.floor")
-
-    def __init__(
-        self,
-        *,
-        priors: ArrayLike | None = None,
-        var_smoothing: float = 1e-9,
-        n_threads: int | None = None,
-    ) -> None:
-        self.priors = priors
-        self.var_smoothing = var_smoothing
-        self.n_threads = n_threads
 
     def _family(self, columns: Columns | None) -> SmoothedNormals:
         return SmoothedNormals(float(self.var_smoothing))

@@ -37,8 +37,8 @@ def merge(models: Iterable[Bayes]) -> Bayes:
         _check_columns(states[0], state)
     learned = reduce(add, (state.learned for state in states))
     if learned.columns is not None:
-        single = all(state.columns and state.columns.single for state in states)
-        learned.columns = replace(learned.columns, single=single)
+        is_float32 = all(state.columns and state.columns.is_float32 for state in states)
+        learned.columns = replace(learned.columns, is_float32=is_float32)
     merged._state = estimated(merged, learned)
     return merged
 

@@ -1,26 +1,25 @@
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._arguments import CLASS_PRIOR, NON_NEGATIVE, NONE, Rule
+from .._arguments import ClassPrior, Count, NonNegative
 from .._data.arrays import Columns
 from .._data.tables import as_batch
-from .._estimator import FittedAttribute
-from .._families.model import Model
+from .._estimator import FittedAttribute, estimator
 from .._tables.distribution import TableDistribution
 from .._tables.encoding import Parts, read_table
 from .._tables.kinds import Smoothing
-from .._tables.reader import COLUMN_KINDS, TableReader
+from .._tables.reader import ColumnKinds, TableReader
 from .._tables.schema import Kind
 from .._tables.summary import Summary, summary
 from .._types import Array, Rows
 from ._base import NaiveBayes, chosen_prior
 from ._explanation import Terms
-from ._state import NaiveBayesState
+from ._state import NaiveBayesState, state_with
 
 
+@estimator
 class MixedNB(NaiveBayes):
     """Naive Bayes for tables with words, numbers and gaps, taken as they are.
 
@@ -56,15 +55,16 @@ class MixedNB(NaiveBayes):
         or a `Family`'s own.
     """
 
+    alpha: NonNegative = 1.0
+    m: NonNegative | None = None
+    column_kinds: ColumnKinds | None = None
+    class_prior: ClassPrior | None = None
+    var_smoothing: NonNegative = 1e-9
+    n_threads: Count | None = None
+
+    _input_tags: ClassVar = {"allow_nan": True, "string": True, "dict": True}
     _classes_may_grow = True
-    _state_type = NaiveBayesState[Model[TableDistribution]]
-    _rules: ClassVar[dict[str, Rule]] = NaiveBayes._rules | {
-        "alpha": NON_NEGATIVE,
-        "m": NONE | NON_NEGATIVE,
-        "column_kinds": COLUMN_KINDS,
-        "class_prior": CLASS_PRIOR,
-        "var_smoothing": NON_NEGATIVE,
-    }
+    _state_type = state_with(TableDistribution)
 
     n_features_in_ = FittedAttribute[int]("model.family.schema.count")
     feature_names_in_ = FittedAttribute[Array]("model.family.schema.names")
@@ -75,23 +75,6 @@ class MixedNB(NaiveBayes):
         lambda state: dict(state.model.family.schema.kind_of)
     )
 
-    def __init__(
-        self,
-        *,
-        alpha: float = 1.0,
-        m: float | None = None,
-        column_kinds: Mapping[Any, Any] | None = None,
-        class_prior: str | ArrayLike | Mapping[Any, float] | None = None,
-        var_smoothing: float = 1e-9,
-        n_threads: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.m = m
-        self.column_kinds = column_kinds
-        self.class_prior = class_prior
-        self.var_smoothing = var_smoothing
-        self.n_threads = n_threads
-
     def summary(self) -> Summary:
         """The learned tables, as a string that a notebook shows as a table."""
         state = self._fitted()
@@ -100,9 +83,8 @@ class MixedNB(NaiveBayes):
 
     def _reader(self, state: NaiveBayesState[Any] | None, more_to_come: bool) -> TableReader:
         known = None if state is None else state.model.family.schema
-        return TableReader(
-            type(self).__name__, self.column_kinds, self.n_threads, known, more_to_come
-        )
+        name, kinds = type(self).__name__, self.column_kinds
+        return TableReader(name, kinds, self.n_threads, known, more_to_come)
 
     def _read(self, state: NaiveBayesState[Any], X: Any) -> Rows:
         return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)
@@ -120,8 +102,3 @@ class MixedNB(NaiveBayes):
     def _terms(self, state: NaiveBayesState[Any], row: Parts) -> Terms:
         terms = state.model.family.terms_by_column(row)
         return Terms(list(terms), np.reshape(list(terms.values()), (-1, len(state.classes))).T)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.dict = True
-        return tags

@@ -1,12 +1,13 @@
+from .._arguments import Count, NonNegative, Numbers
 from .._data.arrays import Columns
-from .._estimator import FittedAttribute
-from .._families.model import Model
+from .._estimator import FittedAttribute, estimator
 from .._families.multinomial import Multinomial
 from .._types import Array
 from ._discrete import DiscreteNB
-from ._state import NaiveBayesState
+from ._state import state_with
 
 
+@estimator
 class MultinomialNB(DiscreteNB):
     """Naive Bayes for counts, such as those of the words in a text.
 
@@ -31,7 +32,13 @@ class MultinomialNB(DiscreteNB):
         The weighted counts, and log P(feature | class).
     """
 
-    _state_type = NaiveBayesState[Model[Multinomial]]
+    alpha: NonNegative | Numbers = 1.0
+    force_alpha: bool = True
+    fit_prior: bool = True
+    class_prior: Numbers | None = None
+    n_threads: Count | None = None
+
+    _state_type = state_with(Multinomial)
 
     feature_count_ = FittedAttribute[Array]("model.statistics.sums")
     feature_log_prob_ = FittedAttribute[Array]("model.family.weights")

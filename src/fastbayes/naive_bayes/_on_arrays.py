@@ -15,15 +15,15 @@ from ._state import NaiveBayesState
 
 
 class ArrayNB(NaiveBayes):
-    _takes_sparse: ClassVar[bool] = True
+    _input_tags: ClassVar = {"allow_nan": True, "sparse": True}
 
     def _reader(self, state: NaiveBayesState[Any] | None, more_to_come: bool) -> ArrayReader:
         expected = None if state is None else state.columns
-        return ArrayReader(type(self).__name__, self._takes_sparse, expected)
+        return ArrayReader(type(self).__name__, "sparse" in self._input_tags, expected)
 
     def _read(self, state: NaiveBayesState[Any], X: Any) -> Rows:
         assert state.columns is not None
-        return read_rows(X, state.columns, type(self).__name__, self._takes_sparse)
+        return read_rows(X, state.columns, type(self).__name__, "sparse" in self._input_tags)
 
     def _as_batch(self, row: Any) -> Any:
         if isinstance(row, Mapping):
@@ -36,17 +36,9 @@ class ArrayNB(NaiveBayes):
 
     def _terms(self, state: NaiveBayesState[Any], row: Rows) -> Terms:
         assert state.columns is not None
-        names = state.columns.names
+        names = range(state.columns.count) if state.columns.names is None else state.columns.names
         values = Block(row).take(np.zeros(1, np.intp))[0]
-        return counted_terms(
-            state.model.family, values, np.arange(len(values)) if names is None else names
-        )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = self._takes_sparse
-        return tags
+        return counted_terms(state.model.family, values, names)
 
 
 def counted_terms(family: Any, row: Array, names: Any) -> Terms:

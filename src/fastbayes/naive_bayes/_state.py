@@ -8,6 +8,7 @@ import numpy as np
 from .._data.arrays import Columns
 from .._data.labels import find_positions, united_classes
 from .._families.distribution import Distribution
+from .._families.model import Model
 from .._families.tally import regrouped
 from .._parallel import Block
 from .._record import Record, saved
@@ -55,3 +56,7 @@ class NaiveBayesState(Record, Generic[M]):
     @property
     def learned(self) -> Learned:
         return Learned(self.columns, self.classes, self.class_count, self.model.statistics)
+
+
+def state_with(family: Any) -> Any:
+    return NaiveBayesState[Model[family]]

@@ -1,36 +1,23 @@
 from collections.abc import Collection, Mapping
-from functools import lru_cache
-from numbers import Integral, Real
-from typing import Any, ClassVar
-from unicodedata import normalize
+from numbers import Integral
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from .._arguments import (
-    BOOLEAN,
-    CLASS_PRIOR,
-    NON_NEGATIVE,
-    NONE,
-    Rule,
-    check_arguments,
-    integer,
-    one_of,
-)
+from .._arguments import ClassPrior, Count, Natural, NonNegative, Rule, check_arguments, number
 from .._data.arrays import Columns
 from .._data.columns import is_gap
 from .._data.texts import (
     MOST_WORDS_IN_A_TERM,
     TextReader,
-    Tokenising,
     as_list,
     count_all_terms,
     terms_of,
+    tokenising_for,
 )
-from .._estimator import FittedAttribute
+from .._estimator import FittedAttribute, estimator
 from .._families.text_model import TextModel, Words
-from .._kernels.text import Vocabulary
 from .._types import Array
 from ._base import NaiveBayes, chosen_prior
 from ._explanation import Terms
@@ -46,9 +33,6 @@ _NGRAM_RANGE = Rule(
         and 1 <= value[0] <= value[1] <= MOST_WORDS_IN_A_TERM
     ),
 )
-_SHARE = Rule(
-    "a float from 0 to 1", lambda value: isinstance(value, Real) and 0 <= float(value) <= 1
-)
 _WORDS = Rule(
     "a collection of strings",
     lambda value: (
@@ -59,20 +43,11 @@ _WORDS = Rule(
 )
 
 
-@lru_cache(maxsize=16)
-def _tokenising(
-    lowercase: bool, shortest: int, longest: int, stop_words: frozenset[str]
-) -> Tokenising:
-    words = {normalize("NFC", word) for word in stop_words}
-    words = {word.lower() if lowercase else word for word in words}
-    spelling = "".join(f"{word}\n" for word in sorted(words) if word and word.isprintable())
-    return Tokenising(lowercase, (shortest, longest), Vocabulary(spelling.encode()))
-
-
 def _alphabetical(state: NaiveBayesState[Any], table: Array) -> Array:
     return table[:, state.model.statistics.alphabetical]
 
 
+@estimator
 class TextNB(NaiveBayes):
     r"""Naive Bayes for raw text. X is a list, Series or other iterable of strings.
 
@@ -109,19 +84,21 @@ class TextNB(NaiveBayes):
         As in the variant's own class.
     """
 
+    variant: Literal["multinomial", "complement", "bernoulli"] = "multinomial"
+    alpha: NonNegative = 1.0
+    class_prior: ClassPrior | None = None
+    ngram_range: Annotated[tuple[int, int], _NGRAM_RANGE] = (1, 1)
+    min_df: Count | Annotated[float, number("a float from 0 to 1", lambda it: 0 <= it <= 1)] = 1
+    stop_words: Literal["english"] | Annotated[Collection[str], _WORDS] | None = None
+    lowercase: bool = True
+    weighting: Literal["count", "tfidf", "length"] = "count"
+    n_threads: Count | None = None
+
+    _input_tags: ClassVar = dict.fromkeys(["allow_nan", "string", "one_d_array"], True)
+    _input_tags["two_d_array"] = False
     _classes_may_grow = True
     _model_type = TextModel
     _state_type = NaiveBayesState[TextModel]
-    _rules: ClassVar[dict[str, Rule]] = NaiveBayes._rules | {
-        "variant": one_of("multinomial", "complement", "bernoulli"),
-        "alpha": NON_NEGATIVE,
-        "class_prior": CLASS_PRIOR,
-        "ngram_range": _NGRAM_RANGE,
-        "min_df": integer(1) | _SHARE,
-        "stop_words": NONE | one_of("english") | _WORDS,
-        "lowercase": BOOLEAN,
-        "weighting": one_of("count", "tfidf", "length"),
-    }
 
     class_count_ = FittedAttribute[Array]("class_count")
     class_log_prior_ = FittedAttribute[Array]("model.log_prior")
@@ -133,40 +110,14 @@ class TextNB(NaiveBayes):
         lambda state: _alphabetical(state, state.model.family.log_probabilities)
     )
 
-    def __init__(
-        self,
-        *,
-        variant: str = "multinomial",
-        alpha: float = 1.0,
-        class_prior: str | ArrayLike | Mapping[Any, float] | None = None,
-        ngram_range: tuple[int, int] = (1, 1),
-        min_df: float = 1,
-        stop_words: str | Collection[str] | None = None,
-        lowercase: bool = True,
-        weighting: str = "count",
-        n_threads: int | None = None,
-    ) -> None:
-        self.variant = variant
-        self.alpha = alpha
-        self.class_prior = class_prior
-        self.ngram_range = ngram_range
-        self.min_df = min_df
-        self.stop_words = stop_words
-        self.lowercase = lowercase
-        self.weighting = weighting
-        self.n_threads = n_threads
-
-    def top_words(self, n: int = 10) -> dict[Any, list[str]]:
+    def top_words(self, n: Natural = 10) -> dict[Any, list[str]]:
         """For each class, the n terms that are most likely in it relative to all the others."""
         state = self._fitted()
-        check_arguments("top_words", {"n": integer(0)}, {"n": n})
+        check_arguments(TextNB.top_words, locals())
         statistics = state.model.statistics
         counts = _alphabetical(state, statistics.flat.counts)
-        overall, alpha, terms = (
-            counts.sum(axis=0),
-            state.model.family.alpha or 1e-10,
-            sorted(statistics.terms),
-        )
+        overall, terms = counts.sum(axis=0), sorted(statistics.terms)
+        alpha = state.model.family.alpha or 1e-10
         top = {}
         for label, own in zip(state.classes.tolist(), counts, strict=True):
             # The classes' totals scale every term's ratio alike, so they change no rank.
@@ -180,7 +131,7 @@ class TextNB(NaiveBayes):
         given = ENGLISH_STOP_WORDS if isinstance(self.stop_words, str) else self.stop_words
         stop_words = frozenset(() if given is None else given)
         shortest, longest = map(int, self.ngram_range)
-        tokenising = _tokenising(bool(self.lowercase), shortest, longest, stop_words)
+        tokenising = tokenising_for(bool(self.lowercase), shortest, longest, stop_words)
         reader = TextReader(tokenising, self.weighting, min_df, self.n_threads, more_to_come)
         if more_to_come and (reader.prunes or self.weighting != "count"):
             setting = f"min_df={min_df}" if reader.prunes else f"weighting={self.weighting!r}"
@@ -213,9 +164,3 @@ class TextNB(NaiveBayes):
             names, shares = counted_terms(state.model.family.on_counts, values, statistics.terms)
         skipped = np.full((len(shares), len(unknown)), np.nan)
         return Terms([*names, *unknown], np.hstack([shares, skipped]))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.allow_nan = tags.input_tags.one_d_array = True
-        tags.input_tags.two_d_array = False
-        return tags

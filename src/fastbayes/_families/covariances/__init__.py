@@ -1,12 +1,11 @@
 """The models of covariance, by name."""
 
+from typing import Literal
+
 from .matrices import Full, Tied
-from .model import CovarianceModel
 from .variances import Diagonal, ScaledSpherical, Spherical
 
-COVARIANCE_MODELS: dict[str, CovarianceModel] = {
-    model.name: model for model in (Full(), Tied(), Diagonal(), Spherical(), ScaledSpherical())
-}
-COVARIANCE_NAMES = tuple(name for name, it in COVARIANCE_MODELS.items() if it.argument == name)
-
-__all__ = ["COVARIANCE_MODELS", "COVARIANCE_NAMES", "CovarianceModel"]
+CovarianceModel = Diagonal | Full
+_MODELS: list[CovarianceModel] = [Full(), Tied(), Diagonal(), Spherical(), ScaledSpherical()]
+COVARIANCE_MODELS = {model.name: model for model in _MODELS}
+CovarianceType = Literal["full", "tied", "diag", "spherical"]  # those that users may ask for

@@ -1,17 +1,13 @@
 """Covariances that are whole matrices."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..._kernels import Kernels, float64
+from ..._kernels import Density, Kernels, float64
 from ..._types import Array, Rows
-from ..distribution import Distribution
-from ..moments import ratio
-from .model import CovarianceModel
-
-if TYPE_CHECKING:
-    from ..._kernels.vector import Accumulator, Density, MarginalGaussian
+from ..distribution import Accumulators, Distribution
+from .model import TINY, BaseCovariance
 
 # A Cholesky pivot that keeps less of its variance than this is mostly rounding error. float32 sums
 # give a covariance to about 1e-7 of its diagonal, which leaves three digits in the second.
@@ -20,22 +16,20 @@ _LEAST_PIVOT, _LEAST_FLOAT32_PIVOT = 1e-13, 1e-4
 
 class _Marginal(Distribution):
     means: Array
-    density: "MarginalGaussian"
+    density: Any
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return [self.density]
 
-    def accumulators(
-        self, kernels: Kernels, X: Rows, k: int, origins: Array
-    ) -> "list[tuple[Accumulator, Rows]]":
+    def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: Array) -> Accumulators:
         return [(float64.CompletedScatter(self.density, self.means - origins), X)]
 
     def conditionals(self, X: Array, posteriors: Array) -> tuple[Array, Array]:
         return self.density.impute(X, posteriors)
 
 
-class Full(CovarianceModel):
-    """A matrix for each component."""
+class Full(BaseCovariance):
+    """A matrix for each component. It has the methods of `Diagonal`."""
 
     name, has_products = "full", True
 
@@ -52,7 +46,7 @@ class Full(CovarianceModel):
         return 2 if self.is_shared else 2 + d / 2
 
     def estimate(self, weight: Array, squares: Array, units: Array | None) -> Array:
-        return ratio(squares, weight[:, None, None])
+        return squares / np.maximum(weight, TINY)[:, None, None]
 
     def products(self, first: Array, second: Array) -> Array:
         return first[:, :, None] * second[:, None]
@@ -105,7 +99,7 @@ class Full(CovarianceModel):
         kept = 1 / (self.variances(roots) ** 2 * self.variances(covariances))
         return bool(kept.min() >= _LEAST_FLOAT32_PIVOT)
 
-    def density(self, kernels: Kernels, means: Array, roots: Array) -> "Density":
+    def density(self, kernels: Kernels, means: Array, roots: Array) -> Density:
         gaussian = kernels.TiedGaussian if self.is_shared else kernels.FullGaussian
         return gaussian(means, *float64.whitening(roots))
 

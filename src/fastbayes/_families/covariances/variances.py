@@ -1,24 +1,20 @@
 """Covariances that are diagonal."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ..._kernels import Kernels
+from ..._kernels import Accumulator, Density, Kernels
 from ..._record import derived
 from ..._types import Array
-from ..distribution import Totals
-from ..moments import ratio
+from ..distribution import PENDING, Totals
 from ..normal import Normals
-from .model import CovarianceModel
-
-if TYPE_CHECKING:
-    from ..._kernels.vector import Accumulator, Density
+from .model import TINY, BaseCovariance
 
 
 class _Complete(Normals):
     means: Array
-    roots: Array
+    roots: Array = PENDING
 
     skips_gaps: ClassVar[bool] = False
 
@@ -31,7 +27,7 @@ class _Marginal(Normals):
     means: Array
     variances: Array
 
-    def totals(self, accumulators: "list[Accumulator]", weight: Array, origins: Array) -> Totals:
+    def totals(self, accumulators: list[Accumulator], weight: Array, origins: Array) -> Totals:
         sums, squares, observed = accumulators[0].totals()
         missing, shifts = np.maximum(weight[:, None] - observed, 0), self.means - origins
         return [(sums + missing * shifts, squares + missing * (self.variances + shifts**2))]
@@ -43,7 +39,7 @@ class _Marginal(Normals):
         return means, sum(spread, np.zeros_like(means))
 
 
-class Diagonal(CovarianceModel):
+class Diagonal(BaseCovariance):
     """A variance for each component and column."""
 
     name, has_products = "diag", False
@@ -52,7 +48,8 @@ class Diagonal(CovarianceModel):
         return (k, d)
 
     def estimate(self, weight: Array, squares: Array, units: Array | None) -> Array:
-        return ratio(squares, weight[:, None])
+        """Covariances, from each component's weight and centred squares."""
+        return squares / np.maximum(weight, TINY)[:, None]
 
     def products(self, first: Array, second: Array) -> Array:
         return first * second
@@ -64,9 +61,11 @@ class Diagonal(CovarianceModel):
         return self.as_squares(covariances, k, d)[:, None] * np.eye(d)
 
     def variances(self, covariances: Array) -> Array:
+        """A view that broadcasts to components by columns."""
         return covariances
 
     def roots(self, covariances: Array) -> tuple[Array, Array]:
+        """The roots, and which of the covariances are positive-definite beyond doubt."""
         sound = covariances > 0
         return 1 / np.sqrt(np.where(sound, covariances, 1)), sound
 
@@ -74,21 +73,27 @@ class Diagonal(CovarianceModel):
         return roots**2
 
     def inverse(self, values: Array, name: str) -> Array:
+        """Precisions from covariances, or the reverse. `name` is what the user calls them."""
         if values.min() <= 0:
             raise ValueError(f"{name!r} should be positive.")
         return 1 / values
 
     def roots_of(self, precisions: Array, given: Array | None = None) -> Array:
+        """Any `given` P with P Pᵀ = precision is kept if it has the kernels' form."""
         return np.sqrt(precisions) if given is None else np.abs(given)
 
     def floor_shares(self, roots: Array, floor: Array) -> Array:
+        """The floor's share of the variance along each principal axis."""
         return self.variances(roots**2) * floor
 
-    def density(self, kernels: Kernels, means: Array, roots: Array) -> "Density":
-        normals = _Complete(means, self.as_squares(roots, *means.shape))
-        return normals.densities(kernels, False)[0]
+    def suits_float32(self, covariances: Array, roots: Array) -> bool:
+        return True
+
+    def density(self, kernels: Kernels, means: Array, roots: Array) -> Density:
+        return _Complete(means, self.variances(roots)).densities(kernels, False)[0]
 
     def marginal(self, means: Array, covariances: Array, roots: Array) -> Any:
+        """For rows with gaps. Its sums take each gap's conditional mean and variance."""
         return _Marginal(means, self.as_squares(covariances, *means.shape))
 
     def draw(self, mean: Array, square: Array, n: int, random: np.random.RandomState) -> Array:
@@ -104,7 +109,7 @@ class Spherical(Diagonal):
         return (k,)
 
     def estimate(self, weight: Array, squares: Array, units: Array | None) -> Array:
-        return ratio(squares.mean(axis=1), weight)
+        return squares.mean(axis=1) / np.maximum(weight, TINY)
 
     def variances(self, covariances: Array) -> Array:
         return covariances[:, None]
@@ -122,5 +127,5 @@ class ScaledSpherical(Diagonal):
         return k
 
     def estimate(self, weight: Array, squares: Array, units: Array | None) -> Array:
-        variances = ratio(squares, weight[:, None])
+        variances = squares / np.maximum(weight, TINY)[:, None]
         return variances if units is None else (variances / units**2).mean(1)[:, None] * units**2

@@ -1,5 +1,7 @@
 """The kinds of column, by name."""
 
+from typing import Literal
+
 from .categorical import CategoricalColumns
 from .custom import CustomColumn
 from .gaussian import GaussianColumns, LogNormalColumns
@@ -11,5 +13,4 @@ KINDS: dict[str, type[ColumnKind]] = {
     kind.name: kind
     for kind in (GaussianColumns, LogNormalColumns, PoissonColumns, CategoricalColumns)
 }
-
-__all__ = ["KINDS", "ColumnKind", "CustomColumn", "Smoothing"]
+KindName = Literal["gaussian", "lognormal", "poisson", "categorical", "ignore"]

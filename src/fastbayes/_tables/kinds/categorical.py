@@ -19,7 +19,7 @@ class CategoricalColumns(ColumnKind, ByLevels):
     name: ClassVar[str] = "categorical"
     has_levels: ClassVar[bool] = True
 
-    @property
+    @derived
     def sizes(self) -> Array:
         return np.array([len(column.values) for column in self.columns], np.int64)
 
@@ -78,9 +78,7 @@ class CategoricalColumns(ColumnKind, ByLevels):
             levels, table = self.parameters(at).values()
             for component, shares in enumerate(table if len(levels) else ()):
                 marks = components == component
-                out[marks] = levels[
-                    random.choice(len(levels), marks.sum(), p=shares / shares.sum())
-                ]
+                out[marks] = random.choice(levels, marks.sum(), p=shares / shares.sum())
         return rows
 
     def parameters(self, at: int) -> dict[str, Array]:

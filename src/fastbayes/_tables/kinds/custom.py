@@ -2,21 +2,18 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from ..._families.distribution import PENDING, Collected, Totals
+from ..._families.distribution import PENDING, Accumulators, Collected, Totals
 from ..._families.moments import Moments
-from ..._kernels import Kernels
+from ..._kernels import Density, Kernels
 from ..._parallel import Block
 from ..._record import derived
 from ..._types import Array, Rows
 from ...family import Family
 from .kind import NumberKind
-
-if TYPE_CHECKING:
-    from ..._kernels.vector import Accumulator, Density
 
 
 class CustomColumn(NumberKind):
@@ -51,9 +48,7 @@ class CustomColumn(NumberKind):
         terms = replace(block, X=self._terms(block.X))
         return super().tally(terms, k, layout) if terms.n_columns else Moments.empty(k, 0)
 
-    def accumulators(
-        self, kernels: Kernels, X: Rows, k: int, origins: Array
-    ) -> "list[tuple[Accumulator, Rows]]":
+    def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: Array) -> Accumulators:
         origins = origins if origins.size else np.zeros((1, 1))  # the kernel needs a column
         terms = self._terms(X)
         terms = terms if terms.size else np.full((len(terms), origins.shape[1]), np.nan)
@@ -81,7 +76,7 @@ class CustomColumn(NumberKind):
         seen = self.overall.weight.any()
         return [self.family.estimate(means.copy()) for means in self.means] if seen else []
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return [kernels.GivenScores(len(self.statistics.weight))]
 
     def inputs(self, X: Any) -> Array:

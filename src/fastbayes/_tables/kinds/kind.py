@@ -42,6 +42,12 @@ class ColumnKind(Distribution):
     def keys(self) -> tuple[Hashable, ...]:
         return tuple(column.key for column in self.columns)
 
+    def fitted(self, smoothing: Smoothing, resolution: Array | None, part: Any) -> Self:
+        """It shares what follows from the columns alone, which is all that a blank one derives."""
+        group = object.__new__(type(self))
+        vars(group).update(vars(self), smoothing=smoothing, resolution=resolution, statistics=part)
+        return group
+
     @property
     def identity(self) -> Hashable:
         """The same for its counterpart in another schema."""

@@ -1,18 +1,15 @@
 """Counts of events."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import gammaln
 
 from ..._families.moments import ratio
-from ..._kernels import Kernels
+from ..._kernels import Density, Kernels
 from ..._record import derived
 from ..._types import Array
 from .kind import NumberKind
-
-if TYPE_CHECKING:
-    from ..._kernels.vector import Density
 
 
 class PoissonColumns(NumberKind):
@@ -34,7 +31,7 @@ class PoissonColumns(NumberKind):
     def log_rates(self) -> Array:
         return np.log(np.where(self.used, np.maximum(self.rates, 1e-300), 1))
 
-    def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+    def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         rates = self.rates * self.used
         return [kernels.Linear(self.log_rates, -rates.sum(axis=1), gap_weights=rates)]
 

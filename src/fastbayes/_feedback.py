@@ -1,5 +1,7 @@
-"""The progress bar of an iterative fit."""
+"""What a fit tells its user: its progress, and warnings that point at the user's own line."""
 
+import inspect
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -26,3 +28,10 @@ def progress_bar(
 
         yield report
         bar.total = bar.n  # a fit that converged early is complete
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

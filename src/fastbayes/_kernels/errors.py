@@ -1,5 +1,0 @@
-"""Faults that a caller of the kernels tells apart."""
-
-
-class GapError(ValueError):
-    """A kernel for complete rows met NaN."""
