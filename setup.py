@@ -33,7 +33,7 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
         [source.as_posix()],
         language="c++",
         include_dirs=[KERNELS.as_posix(), numpy.get_include()],
-        depends=[header.as_posix() for header in KERNELS.glob("*.hpp")],
+        depends=[header.as_posix() for header in KERNELS.rglob("*.hpp")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=FLAGS + flags,
     )

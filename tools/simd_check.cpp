@@ -3,9 +3,9 @@
 #include <initializer_list>
 
 #include "cpu.hpp"
-#include "simd.hpp"
+#include "vectors/simd.hpp"
 #if FASTBAYES_BITS == 32
-#include "dots.hpp"
+#include "vectors/dots.hpp"
 #endif
 
 using namespace simd;

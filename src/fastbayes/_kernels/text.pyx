@@ -1,6 +1,6 @@
 # The text kernels. They gain little from wide vectors, so they are compiled once.
 
-include "vocabulary.pyx"
-include "tokeniser.pyx"
-include "bags.pyx"
-include "text_scorer.pyx"
+include "words/vocabulary.pyx"
+include "words/tokeniser.pyx"
+include "words/bags.pyx"
+include "words/text_scorer.pyx"

@@ -1,0 +1,90 @@
+# Σ w x under the posteriors, where x is read as Linear reads it.
+#
+# Needs counting/linear, gaussians/scatter, rows/lookup, rows/matrix, rows/memory, scoring/density.
+
+cimport cython
+cimport numpy as cnp
+
+import numpy as np
+
+
+@cython.final
+cdef class CountSums(Accumulator):
+    """With `counts_gaps`, a second table has the weight of the gaps.
+
+    Dense rows put columns in lanes, and pass over the rows of weight 0. Sparse rows put components
+    there, in lines that are packed: the spare lanes add 0 to the next line.
+    """
+
+    cdef Reading reading
+    cdef real threshold
+    cdef Py_ssize_t stride, table_size
+    cdef cnp.ndarray tables
+
+    def __init__(self, Py_ssize_t k, Py_ssize_t d, bint sparse, threshold, bint counts_gaps):
+        if k < 1 or d < 1:
+            raise ValueError("Sums need at least one component and one column.")
+        self.n_components, self.n_columns, self.takes_sparse, self.tolerated = k, d, sparse, GAP
+        self.reading, self.threshold = COUNTS if threshold is None else PRESENCE, threshold or 0
+        self.stride = k if sparse else round_up(d, LANES)
+        self.table_size = (d if sparse else k) * self.stride
+        self.tables = np.zeros((1 + counts_gaps, self.table_size + LANES))
+        self.reserve(row_scores_size(k) if sparse else CHUNK * self.stride)
+
+    def totals(self):
+        lines = (table[:self.table_size].reshape(-1, self.stride) for table in self.tables)
+        return tuple(it.T if self.takes_sparse else it[:, :self.n_columns] for it in lines)
+
+    cdef void accumulate(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* scratch
+    ) noexcept nogil:
+        cdef Py_ssize_t at
+        cdef Reading reading
+        cdef real* table
+        for at in range(cnp.PyArray_DIM(self.tables, 0)):
+            if at and not X.faults & GAP:
+                break
+            reading = GAPS if at else self.reading
+            table = <real*>cnp.PyArray_DATA(self.tables) + at * (self.table_size + LANES)
+            if X.sparse:
+                self.add_sparse(X, first, count, weights, reading, table, scratch)
+            else:
+                self.add_dense(X, first, count, weights, reading, table, scratch)
+
+    cdef void add_dense(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, Reading reading,
+        real* table, real* strip,
+    ) noexcept nogil:
+        cdef Py_ssize_t c, j, found, k = self.n_components, stride = self.stride
+        cdef int32_t rows[CHUNK]
+        cdef real row_weights[CHUNK]
+        X.read_strip(first, count, strip)
+        reinterpret(X, strip, count * stride, reading, self.threshold)
+        for c in range(k):
+            found = list_weighted_rows(weights + c * ROWS, k, count, <int*>rows, row_weights)
+            for j in strided(0, stride - stride % ROWS, ROWS):
+                add_line_vectors(
+                    table + c * stride + j, strip + j, stride, &rows[0], row_weights, found, UNROLL
+                )
+            for j in strided(stride - stride % ROWS, stride, LANES):
+                add_line_vectors(
+                    table + c * stride + j, strip + j, stride, &rows[0], row_weights, found, 1
+                )
+
+    cdef void add_sparse(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, Reading reading,
+        real* table, real* shares,
+    ) noexcept nogil:
+        cdef Py_ssize_t row, c, i, size, k = self.n_components
+        cdef real* line
+        cdef Vec share
+        for row in range(count):
+            if row % ROWS == 0:
+                by_row(weights + row * k, k, shares)
+            size = X.read_entries(first + row, reading != COUNTS)
+            reinterpret(X, X.entries.data, size, reading, self.threshold)
+            for c in strided(0, k, LANES):
+                share = load(shares + row % ROWS * round_up(k, LANES) + c)
+                for i in range(size if any_lane(less(splat(0), share)) else 0):
+                    line = table + X.columns[i] * k + c
+                    store(line, mul_add(share, splat(X.entries.data[i]), load(line)))

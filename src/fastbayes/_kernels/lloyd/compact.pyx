@@ -1,0 +1,169 @@
+# With few centres, a pass is bound by memory. So the rows are kept as 16-bit codes, in tiles, and
+# only those that the codes leave in doubt are read themselves.
+#
+# In a frame's coordinates, a point is scaled to CODE_LENGTH and rounded. So no dot product
+# overflows 32 bits. A word has the codes of two columns.
+#
+# Needs rounded/rounded_seeding, rounded/rounding, rows/matrix, rows/memory, searches/ranking.
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport sqrtf
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+import numpy as np
+
+cdef enum:
+    CODE_LENGTH = 32000
+
+
+cdef void round_tile(Frame frame, real* tile, uint32_t* words, real* lengths) noexcept nogil:
+    """The tile has room for one more column. A point that is too far out gets no finite length."""
+    cdef Vec x, squares, length, stretch = splat(frame.stretch)
+    cdef Py_ssize_t i, j, d = frame.d
+    cdef uint32_t pair[2][LANES]
+    cdef int side
+    clear(tile + d * ROWS, ROWS)
+    for i in strided(0, ROWS, LANES):
+        squares = splat(SHORTEST * SHORTEST)
+        for j in range(d):
+            x = (load(tile + j * ROWS + i) - splat(frame.origin.data[j])) * stretch
+            squares = mul_add(x, x, squares)
+            store(tile + j * ROWS + i, x)
+        length = square_root(squares)
+        store(lengths + i, select(less(length, splat(LONGEST)), length, splat(INFINITE)))
+        x = splat(CODE_LENGTH) / length
+        for j in strided(0, d, 2):
+            for side in range(2):
+                store_rounded(
+                    &pair[side][0], mul_add(load(tile + (j + side) * ROWS + i), x, splat(ROUNDER))
+                )
+            for side in range(LANES):
+                words[j // 2 * ROWS + i + side] = pair[0][side] & 0xffff | pair[1][side] << 16
+
+
+def compact_rows(
+    Frame frame not None, values, cnp.ndarray codes not None, cnp.ndarray lengths not None
+):
+    """Fill in the kept arrays, which are padded to whole multiples of KEPT_MULTIPLE rows.
+
+    Returns the part of each row's error that does not go with its length.
+    """
+    cdef Matrix X = new_matrix(values, frame.d, False)
+    cdef Py_ssize_t width = (frame.d + 1) // 2, size = round_up(X.n_rows, KEPT_MULTIPLE), first
+    cdef uint32_t* words = <uint32_t*>writable_items(codes, cnp.NPY_INT32, size * width)
+    cdef real* all_lengths = <real*>writable_items(lengths, REAL_TYPE, size)
+    cdef Buffer tile = new_buffer((frame.d + 1) * ROWS)
+    with nogil:
+        for first in strided(0, X.n_rows, ROWS):
+            X.read_tile(first, min(<Py_ssize_t>ROWS, X.n_rows - first), 0, frame.d, tile.data)
+            round_tile(frame, tile.data, words + first * width, all_lengths + first)
+    return frame.blur(X)
+
+
+@cython.final
+cdef class CompactCentres:
+    """Immutable centres, in tiles of codes as the rows are."""
+
+    cdef readonly bint is_sound  # whether they fit the frame
+    cdef Frame frame
+    cdef Py_ssize_t k, width
+    cdef cnp.ndarray codes
+    cdef Buffer scales, negated_norms, labels
+    cdef real shortest, longest
+
+    def __init__(self, Frame frame not None, centres):
+        cdef Py_ssize_t c, size = round_up(len(centres), KEPT_MULTIPLE)
+        self.frame, self.k, self.width = frame, len(centres), (frame.d + 1) // 2
+        self.codes, lengths = np.zeros(size * self.width, np.int32), np.zeros(size, dtype)
+        compact_rows(frame, centres, self.codes, lengths)
+        self.shortest, self.longest = lengths[:self.k].min(), lengths[:self.k].max()
+        self.is_sound = self.longest < INFINITE
+        self.scales = new_table(lengths * (2.0 / CODE_LENGTH / CODE_LENGTH), (size,))
+        self.negated_norms, self.labels = new_table(lengths, (size,)), new_buffer(size)
+        cdef real* norms = self.negated_norms.data
+        for c in range(size):
+            self.labels.data[c] = min(c, self.k - 1)
+            norms[c] = -norms[c] * norms[c] if c < self.k else -INFINITE
+
+    def label(
+        self, cnp.ndarray codes not None, cnp.ndarray lengths not None, real blur,
+        cnp.ndarray labels not None,
+    ):
+        """Write the labels, and return the rows whose label is in doubt."""
+        cdef Py_ssize_t n = len(labels), size = round_up(n, KEPT_MULTIPLE), first, n_doubtful = 0
+        cdef const int32_t* words = <int32_t*>items_of(codes, cnp.NPY_INT32, size * self.width)
+        cdef const real* all_lengths = <real*>items_of(lengths, REAL_TYPE, size)
+        cdef int32_t* out = <int32_t*>writable_items(labels, cnp.NPY_INT32, n)
+        cdef cnp.ndarray doubtful = np.empty(n, np.intp)
+        cdef Py_ssize_t* listed = <Py_ssize_t*>cnp.PyArray_DATA(doubtful)
+        cdef uint64_t unsure
+        cdef Ranking ranking
+        cdef Tile rows
+        with nogil:
+            for first in strided(0, n, ROWS):
+                self.rank_tile(&ranking, words + first * self.width, all_lengths + first)
+                rows = Tile(NULL, first, min(<Py_ssize_t>ROWS, n - first))
+                write_lanes(ranking.label, rows, out)
+                unsure = ~self.sure_rows(&ranking, all_lengths + first, blur)
+                unsure &= ~<uint64_t>0 >> (64 - rows.count)
+                while unsure:
+                    listed[n_doubtful] = first + lowest_bit(unsure)
+                    n_doubtful += 1
+                    unsure &= unsure - 1
+        return doubtful[:n_doubtful]
+
+    cdef inline void rank_tile(
+        self, Ranking* ranking, const int32_t* tile, const real* lengths
+    ) noexcept nogil:
+        """By 2 x·c - ‖c‖²."""
+        cdef Words sums[GROUP * UNROLL]
+        cdef Vec scores[GROUP * UNROLL]
+        cdef const int32_t* centres
+        cdef const int32_t* ahead = tile + max(self.width * ROWS, 1024)
+        cdef Py_ssize_t c, j
+        cdef int32_t zero = 0
+        cdef int i
+        start_ranking(ranking)
+        for c in strided(0, self.k, GROUP):
+            centres = <int32_t*>cnp.PyArray_DATA(self.codes) + c // ROWS * ROWS * self.width
+            for i in range(GROUP * UNROLL):
+                sums[i] = splat_codes(&zero)
+            for j in strided(0, self.width * ROWS, ROWS):
+                for i in strided(0, ROWS, CACHE_LINE // 4):
+                    prefetch(ahead + j + i)
+                for i in range(GROUP * UNROLL):
+                    sums[i] = dot_pairs(
+                        sums[i], load_words(tile + j + i % UNROLL * LANES),
+                        splat_codes(centres + j + c % ROWS + i // UNROLL),
+                    )
+            for i in range(GROUP * UNROLL):
+                scores[i] = mul_add(
+                    as_reals(sums[i]) * load(lengths + i % UNROLL * LANES),
+                    splat(self.scales.data[c + i // UNROLL]),
+                    splat(self.negated_norms.data[c + i // UNROLL]),
+                )
+            rank(ranking, scores, self.labels.data + c, GROUP, UNROLL)
+
+    cdef inline uint64_t sure_rows(
+        self, const Ranking* ranking, const real* lengths, real blur
+    ) noexcept nogil:
+        """A centre that can win is no further than the shortest, so ‖c‖ <= 2 ‖x‖ + shortest.
+
+        Rounding moves each point by at most `share` of its length, and so a score by a little
+        over 4 share ‖x‖ ‖c‖. The frame's errors in a distance of up to ‖x‖ + ‖c‖ come on top.
+        """
+        cdef real share = 0.5 * sqrtf(self.frame.d) / CODE_LENGTH
+        cdef real rounding = 2 * self.frame.rounding + (self.frame.d + 24) * EPSILON
+        cdef Vec length, centre, far, error
+        cdef uint64_t sure = 0
+        cdef int u
+        for u in range(UNROLL):
+            length = load(lengths + u * LANES)
+            centre = mul_add(length, splat(2.2), splat(1.1 * self.shortest))
+            centre = minimum(centre, splat(self.longest))
+            far = length + centre
+            error = far * mul_add(far, splat(rounding), splat(4 * blur))
+            error = mul_add(length * centre, splat(4.1 * share), error)
+            sure |= lane_bits(less(error + error, ranking.best[u] - ranking.second[u])) << u * LANES
+        return sure

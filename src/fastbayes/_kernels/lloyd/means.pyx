@@ -1,0 +1,134 @@
+# Lloyd's second half: each centre moves to the mean of its rows.
+#
+# `sums` has a padded line for each cluster. A line of `flows` has the weight that came, the weight
+# that went, and the number of rows.
+#
+# Needs rows/memory.
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+cdef enum:
+    LINE = 8  # lines of sums are padded to a multiple of this
+    # Sums are updated from the rows that moved. They are summed afresh once this many times a
+    # cluster's weight has left it, which bounds the rounding error that departures leave behind.
+    MOST_TURNOVER = 256
+
+at_compile_time(LINE * sizeof(double) % (LANES * sizeof(real)) == 0)  # so they are whole vectors
+
+
+cdef inline Py_ssize_t next_moved(
+    const int32_t* labels, const int32_t* before, Py_ssize_t row, Py_ssize_t n_rows
+) noexcept nogil:
+    cdef uint64_t moved
+    if row < n_rows and labels[row] != before[row]:
+        return row
+    while row + LANES <= n_rows:
+        moved = lane_bits(differs(load(labels + row), load(before + row)))
+        if moved:
+            return row + lowest_bit(moved)
+        row += LANES
+    while row < n_rows and labels[row] == before[row]:
+        row += 1
+    return row
+
+
+cdef bint absorb_moves(
+    double* sums, double* flows, const double* more_sums, const double* more_flows,
+    Py_ssize_t k, Py_ssize_t stride,
+) noexcept nogil:
+    """Add a pass's tables to the totals. Returns whether those are still sound."""
+    cdef Py_ssize_t c, j
+    cdef bint is_sound = True
+    for c in range(k):
+        for j in range(3 * c, 3 * c + 3):
+            flows[j] += more_flows[j]
+        if flows[3 * c + 2] == 0:
+            flows[3 * c] = flows[3 * c + 1] = 0
+            memset(sums + c * stride, 0, stride * sizeof(double))
+            continue
+        for j in range(c * stride, (c + 1) * stride):
+            sums[j] += more_sums[j]
+        is_sound &= flows[3 * c + 1] <= MOST_TURNOVER * (flows[3 * c] - flows[3 * c + 1])
+    return is_sound
+
+
+cdef double write_means(
+    const double* sums, const double* flows, const real* centres, real* means,
+    Py_ssize_t k, Py_ssize_t d,
+) noexcept nogil:
+    """Returns the sum of the squared shifts, or NaN if a mean is not finite."""
+    cdef Py_ssize_t c, j
+    cdef double weight, delta
+    cdef double shifts[LINE]
+    cdef real probes[LINE]
+    cdef const double* line
+    cdef int i
+    for i in range(LINE):
+        shifts[i] = probes[i] = 0
+    for c in range(k):
+        weight, line = flows[3 * c] - flows[3 * c + 1], sums + c * round_up(d, LINE)
+        if flows[3 * c + 2] > 0 and weight > 0:
+            for j in range(d):
+                means[j] = <real>(line[j] / weight)
+        else:
+            memcpy(means, centres, d * sizeof(real))
+        for j in strided(0, d, LINE):
+            for i in range(min(<Py_ssize_t>LINE, d - j)):
+                delta = <double>means[j + i] - centres[j + i]
+                shifts[i] += delta * delta
+                probes[i] += means[j + i] * 0
+        means, centres = means + d, centres + d
+    delta = 0
+    for i in range(LINE):
+        delta += shifts[i] + probes[i]
+    return delta
+
+
+def add_moves(
+    cnp.ndarray sums not None, cnp.ndarray flows not None,
+    cnp.ndarray more_sums not None, cnp.ndarray more_flows not None,
+):
+    """In place. Returns whether the totals are still sound, or must be summed afresh."""
+    cdef Py_ssize_t k = len(sums), stride = np.shape(sums)[1]
+    return absorb_moves(
+        table_of(sums, k * stride), table_of(flows, 3 * k),
+        table_of(more_sums, k * stride), table_of(more_flows, 3 * k), k, stride,
+    )
+
+
+def cluster_means(cnp.ndarray sums not None, cnp.ndarray flows not None, centres):
+    """The next centres and their squared shift. A cluster with no weight keeps its centre."""
+    cdef cnp.ndarray before = np.ascontiguousarray(centres, dtype), means = np.empty_like(before)
+    cdef Py_ssize_t k, d
+    k, d = centres.shape
+    cdef const double* table = table_of(sums, k * round_up(d, LINE))
+    cdef const double* flow = table_of(flows, 3 * k)
+    cdef double shift
+    with nogil:
+        shift = write_means(
+            table, flow, <real*>cnp.PyArray_DATA(before), <real*>cnp.PyArray_DATA(means), k, d
+        )
+    return means, shift
+
+
+def cluster_errors(
+    cnp.ndarray errors not None, cnp.ndarray weights, cnp.ndarray labels not None, Py_ssize_t k
+):
+    """For each cluster, Σ weight · error and Σ weight."""
+    cdef Py_ssize_t row, n = len(errors)
+    cdef const int32_t* codes = labels_of(labels, n, k)
+    cdef const double* row_errors = weights_of(errors, n)
+    cdef const double* row_weights = weights_of(weights, n)
+    cdef cnp.ndarray found = np.zeros((2, k))
+    cdef double* totals = <double*>cnp.PyArray_DATA(found)
+    cdef double weight
+    with nogil:
+        for row in range(n):
+            weight = row_weights[row] if row_weights else 1
+            totals[codes[row]] += weight * row_errors[row]
+            totals[k + codes[row]] += weight
+    return found

@@ -1,0 +1,185 @@
+# Copy a rectangle of any stored type and strides into lines of reals.
+#
+# Needs rows/memory.
+
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
+
+ctypedef fused stored:
+    float
+    double
+    half
+    int64_t
+    int32_t
+    int8_t
+    uint8_t
+
+
+cdef struct Rectangle:
+    # Strides and `ahead` count items. `ahead` leads to the rectangle that will be read next.
+    Py_ssize_t n_lines, n_items, line_stride, item_stride, ahead
+
+
+cdef inline Vec note_non_finite(Vec probe, Vec values) noexcept nogil:
+    # 0 · x is NaN just when x is NaN or infinite. Adding keeps it off the critical path.
+    return probe + values * splat(0)
+
+
+cdef inline Vec copy_lines(
+    const stored* source, Rectangle shape, real* target, Py_ssize_t stride
+) noexcept nogil:
+    cdef Vec values, line_probe, probe = splat(0)
+    cdef Py_ssize_t _, item, whole = shape.n_items // LANES * LANES
+    for _ in range(shape.n_lines):
+        line_probe = splat(0)
+        for item in strided(0, whole, LANES):
+            prefetch(source + item + shape.ahead)
+            values = load(source + item)
+            line_probe = note_non_finite(line_probe, values)
+            store(target + item, values)
+        if whole < shape.n_items:
+            prefetch(source + whole + shape.ahead)
+            values = load_first(source + whole, shape.n_items - whole)
+            line_probe = note_non_finite(line_probe, values)
+            store(target + whole, values)
+        probe = probe + line_probe
+        source += shape.line_stride
+        target += stride
+    return probe
+
+
+cdef inline bint copy_column(const real* source, real* tile) noexcept nogil:
+    """ROWS adjacent values. True if all are finite."""
+    cdef Vec probe = splat(0)
+    cdef Py_ssize_t i
+    for i in strided(0, ROWS, LANES):
+        prefetch(source + i + 512)
+        probe = note_non_finite(probe, load(source + i))
+        store(tile + i, load(source + i))
+    return not any_lane(is_nan(probe))
+
+
+cdef inline Vec transpose_square(
+    const stored* source, Rectangle shape, int n_lines, int most, real* target, Py_ssize_t stride
+) noexcept nogil:
+    # `most` is a constant bound on n_lines, which lets the compiler drop unused shuffles.
+    cdef Vec square[LANES]
+    cdef Vec probe = splat(0)
+    cdef int i
+    for i in range(LANES):
+        prefetch(source + shape.ahead)
+        square[i] = load(source) if n_lines == LANES else load_first(source, n_lines)
+        source += shape.item_stride
+    transpose(square)
+    for i in range(most):
+        if i < n_lines:
+            probe = note_non_finite(probe, square[i])
+            store(target + i * stride, square[i])
+    return probe
+
+
+cdef inline Vec transpose_lines(
+    const stored* source, Rectangle shape, real* target, Py_ssize_t stride
+) noexcept nogil:
+    # LANES items of every line, where neighbouring lines are adjacent in memory.
+    cdef Vec probe = splat(0)
+    cdef Py_ssize_t line, whole = shape.n_lines // LANES * LANES
+    cdef int rest = shape.n_lines % LANES
+    for line in strided(0, whole, LANES):
+        probe = probe + transpose_square(
+            source + line, shape, LANES, LANES, target + line * stride, stride
+        )
+    source += whole
+    target += whole * stride
+    if rest > LANES // 4:
+        probe = probe + transpose_square(source, shape, rest, LANES, target, stride)
+    elif rest:
+        probe = probe + transpose_square(source, shape, rest, LANES // 4, target, stride)
+    return probe
+
+
+cdef inline Vec deal_tile(const stored* source, int width, real* tile) noexcept nogil:
+    """From ROWS narrow, adjacent rows. With a constant width, compilers find the shuffles."""
+    cdef real dealt[4 * ROWS]  # being local, it cannot overlap the source
+    cdef Vec probe = splat(0)
+    cdef int i, j
+    for i in range(ROWS):
+        for j in range(width):
+            dealt[j * ROWS + i] = as_real(source[i * width + j])
+    for i in range(width * UNROLL):
+        probe = note_non_finite(probe, load(&dealt[i * LANES]))
+        store(tile + i * LANES, load(&dealt[i * LANES]))
+    return probe
+
+
+cdef bint copy_rectangle(
+    const stored* source, Rectangle shape, real* target, Py_ssize_t stride
+) noexcept nogil:
+    """Fill lines `stride` apart, padded with zeros to whole vectors. True if all is finite."""
+    if shape.item_stride == 1:
+        return not any_lane(is_nan(copy_lines(source, shape, target, stride)))
+
+    cdef Vec probe = splat(0)
+    cdef Py_ssize_t line, item, done = 0
+    if shape.n_items == stride == ROWS and shape.line_stride == 1:
+        if shape.n_lines == shape.item_stride == 2:
+            return not any_lane(is_nan(deal_tile(source, 2, target)))
+        if shape.n_lines == shape.item_stride == 3:
+            return not any_lane(is_nan(deal_tile(source, 3, target)))
+        if shape.n_lines == shape.item_stride == 4:
+            return not any_lane(is_nan(deal_tile(source, 4, target)))
+    while shape.line_stride == 1 and done + LANES <= shape.n_items:
+        probe = probe + transpose_lines(
+            source + done * shape.item_stride, shape, target + done, stride
+        )
+        done += LANES
+
+    cdef real value
+    cdef bint finite = not any_lane(is_nan(probe))
+    for line in range(shape.n_lines if done < shape.n_items else 0):
+        store(target + line * stride + round_up(shape.n_items, LANES) - LANES, splat(0))
+        for item in range(done, shape.n_items):
+            value = as_real(source[line * shape.line_stride + item * shape.item_stride])
+            finite &= value * 0 == 0
+            target[line * stride + item] = value
+    return finite
+
+
+cdef bint gather_rows(
+    const stored* source, const Py_ssize_t* starts, Py_ssize_t d, Py_ssize_t stride, real* tile
+) noexcept nogil:
+    """A tile from ROWS rows that start anywhere. True if all is finite."""
+    cdef Vec square[LANES]
+    cdef Vec probe = splat(0)
+    cdef Py_ssize_t first, j, done = 0
+    cdef const stored* row
+    cdef int i, width
+    if stride == 1 and d > LANES // 4:
+        for first in strided(0, ROWS, LANES):
+            for j in strided(0, d, LANES):
+                width = min(<Py_ssize_t>LANES, d - j)
+                for i in range(LANES):
+                    row = source + starts[first + i] + j
+                    square[i] = load(row) if width == LANES else load_first(row, width)
+                transpose(square)
+                for i in range(LANES):
+                    if i < width:
+                        store(tile + (j + i) * ROWS + first, square[i])
+        done = d
+    for j in range(done, d):
+        for i in range(ROWS):
+            tile[j * ROWS + i] = as_real(source[starts[i] + j * stride])
+    for j in strided(0, d * ROWS, LANES):
+        probe = note_non_finite(probe, load(tile + j))
+    return not any_lane(is_nan(probe))
+
+
+cdef void scale_tile(
+    real* tile, Py_ssize_t width, const double* factors, Py_ssize_t count
+) noexcept nogil:
+    cdef real lanes[ROWS]
+    cdef Py_ssize_t i, j
+    for i in range(ROWS):
+        lanes[i] = <real>factors[min(i, count - 1)]
+    for j in strided(0, width * ROWS, ROWS):
+        for i in strided(0, ROWS, LANES):
+            store(tile + j + i, load(tile + j + i) * load(&lanes[i]))

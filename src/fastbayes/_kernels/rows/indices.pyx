@@ -1,0 +1,67 @@
+# A sparse matrix's index arrays, of either width, checked as they are read.
+#
+# Needs rows/memory.
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t
+
+import numpy as np
+
+ctypedef fused index:
+    int32_t
+    int64_t
+
+
+cdef cnp.ndarray index_array(indices):
+    cdef cnp.ndarray array = np.ascontiguousarray(indices)
+    if cnp.PyArray_TYPE(array) == cnp.NPY_INT32 and cnp.PyArray_ISCARRAY_RO(array):
+        return array
+    return np.require(array, np.int64, "CA")
+
+
+cdef inline int64_t index_at(cnp.ndarray indices, Py_ssize_t i) noexcept nogil:
+    if cnp.PyArray_TYPE(indices) == cnp.NPY_INT32:
+        return (<const int32_t*>cnp.PyArray_DATA(indices))[i]
+    return (<const int64_t*>cnp.PyArray_DATA(indices))[i]
+
+
+cdef Py_ssize_t longest_row(const index* starts, Py_ssize_t n_rows) noexcept nogil:
+    """Or -1, if the starts ever fall or are negative."""
+    cdef index longest = 0, signs = starts[0], size
+    cdef Py_ssize_t i
+    for i in range(n_rows):
+        size = <index>(<size_t>starts[i + 1] - <size_t>starts[i])
+        longest, signs = max(longest, size), signs | size | starts[i + 1]
+    return longest if signs >= 0 else -1
+
+
+cdef inline bint copy_indices(
+    const index* source, Py_ssize_t count, Py_ssize_t limit, int64_t* target
+) noexcept nogil:
+    # Some sign bit is set just when an index is outside [0, limit).
+    cdef Py_ssize_t i, signs = 0
+    for i in strided(0, count, CACHE_LINE // sizeof(index)):
+        prefetch(source + i + 256)
+    for i in range(count):
+        target[i] = source[i]
+        signs |= target[i] | <Py_ssize_t>(<size_t>limit - 1 - <size_t>target[i])
+    return signs >= 0
+
+
+cdef inline Py_ssize_t keep_slotted(
+    const index* indices, const real* values, Py_ssize_t count, Py_ssize_t limit,
+    const int32_t* slots, int64_t* columns, real* entries,
+) noexcept nogil:
+    """The entries whose column has a slot other than 0, under that slot. -1 for a bad index."""
+    cdef Py_ssize_t i, column, kept = 0
+    for i in strided(0, count, CACHE_LINE // sizeof(real)):
+        prefetch(indices + i + 256)
+        prefetch(values + i + 256)
+    for i in range(count):
+        column = indices[i]
+        if <size_t>column >= <size_t>limit:
+            return -1
+        column = slots[column]
+        columns[kept], entries[kept] = column, values[i]
+        kept += column != 0
+    return kept

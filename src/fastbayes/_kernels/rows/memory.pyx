@@ -1,0 +1,116 @@
+# Aligned scratch, and checked pointers into arrays.
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    CACHE_LINE = 64
+
+at_compile_time(LANES * sizeof(real) <= CACHE_LINE)  # a buffer's spare line holds a vector
+at_compile_time(64 % ROWS == 0)  # blocks hold whole tiles, and a word has a bit for each row
+
+cdef int REAL_TYPE = cnp.NPY_FLOAT32 if IS_FLOAT32 else cnp.NPY_FLOAT64
+dtype = np.dtype(np.float32 if IS_FLOAT32 else np.float64)
+lanes, tile_rows = LANES, ROWS
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t multiple) noexcept nogil:
+    return (size + multiple - 1) // multiple * multiple
+
+
+cdef inline void clear(real* values, Py_ssize_t size) noexcept nogil:
+    memset(values, 0, size * sizeof(real))
+
+
+@cython.final
+@cython.no_gc
+cdef class Buffer:
+    """Uninitialised reals that start on a cache line, with a spare vector at the end."""
+
+    cdef void* allocation
+    cdef object owner  # the array that has the memory, if there is no allocation
+    cdef real* data
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.allocation)
+
+
+cdef Buffer new_buffer(Py_ssize_t size):
+    cdef Buffer buffer = Buffer.__new__(Buffer)
+    buffer.allocation = PyMem_RawMalloc(size * sizeof(real) + 2 * CACHE_LINE)
+    if buffer.allocation == NULL:
+        raise MemoryError(f"Cannot allocate {size * sizeof(real)} bytes.")
+    buffer.data = <real*>((<size_t>buffer.allocation + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE)
+    return buffer
+
+
+cdef Buffer new_zeros(Py_ssize_t size):
+    """From NumPy, which asks for huge pages, and leaves the zeroing to their first use."""
+    cdef Buffer buffer = Buffer.__new__(Buffer)
+    buffer.owner = np.zeros(size + 2 * CACHE_LINE // sizeof(real), dtype)
+    buffer.data = <real*>round_up(<Py_ssize_t>cnp.PyArray_DATA(buffer.owner), CACHE_LINE)
+    return buffer
+
+
+cdef Buffer new_table(values, tuple shape):
+    """A copy of parameters, which must have the given shape."""
+    cdef cnp.ndarray given = cnp.PyArray_FROM_O(values)
+    if (<object>given).shape != shape:
+        raise ValueError(f"Expected parameters of shape {shape}, got {np.shape(given)}.")
+    cdef Py_ssize_t size = cnp.PyArray_SIZE(given)
+    cdef Buffer table = new_buffer(size)
+    cnp.PyArray_CopyInto(
+        cnp.PyArray_SimpleNewFromData(given.ndim, given.shape, REAL_TYPE, table.data), given
+    )
+    clear(table.data + size, LANES)
+    return table
+
+
+cdef void* items_of(cnp.ndarray array, int item_type, Py_ssize_t size) except? NULL:
+    """The start of a contiguous array whose type and size are as stated. NULL for None."""
+    if array is None:
+        return NULL
+    if not (
+        cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), item_type)
+        and cnp.PyArray_ISCARRAY_RO(array)
+        and cnp.PyArray_SIZE(array) == size
+    ):
+        expected = cnp.PyArray_DescrFromType(item_type)
+        raise ValueError(f"Expected a contiguous array of {size} {expected} values.")
+    return cnp.PyArray_DATA(array)
+
+
+cdef void* writable_items(cnp.ndarray array, int item_type, Py_ssize_t size) except NULL:
+    if array is None or not cnp.PyArray_ISWRITEABLE(array):
+        raise ValueError("An output array is missing, or read-only.")
+    return items_of(array, item_type, size)
+
+
+cdef double* table_of(cnp.ndarray table, Py_ssize_t size) except NULL:
+    return <double*>writable_items(table, cnp.NPY_FLOAT64, size)
+
+
+cdef const double* weights_of(cnp.ndarray weights, Py_ssize_t n_rows) except? NULL:
+    return <const double*>items_of(weights, cnp.NPY_FLOAT64, n_rows)
+
+
+cdef const int32_t* labels_of(
+    cnp.ndarray labels, Py_ssize_t n_rows, Py_ssize_t n_labels
+) except? NULL:
+    cdef const int32_t* codes = <const int32_t*>items_of(labels, cnp.NPY_INT32, n_rows)
+    cdef int32_t lowest = 0, highest = 0
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(n_rows if codes else 0):
+            lowest = min(lowest, codes[i])
+            highest = max(highest, codes[i])
+    if lowest < 0 or highest >= n_labels:
+        raise ValueError(f"A label is outside the range 0 to {n_labels - 1}.")
+    return codes

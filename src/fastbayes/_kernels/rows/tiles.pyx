@@ -1,0 +1,109 @@
+# Arithmetic on a tile: ROWS rows in lanes, column after column.
+#
+# `sums` is a block of registers, UNROLL vectors for each of `n` components. Every sum runs over
+# the columns in order, so a row's answer does not depend on its neighbours or on the blocking.
+
+at_compile_time(UNROLL == 4)  # sums over a tile are written out
+at_compile_time(ROWS % GROUP == 0)  # a tile's rows are whole groups
+
+
+cdef inline void fill_sums(Vec* sums, Vec value, int n) noexcept nogil:
+    cdef int i
+    for i in range(n * UNROLL):
+        sums[i] = value
+
+
+cdef inline void load_sums(Vec* sums, const real* scores, int n) noexcept nogil:
+    cdef int i
+    for i in range(n * UNROLL):
+        sums[i] = load(scores + i * LANES)
+
+
+cdef inline void store_sums(real* scores, const Vec* sums, int n) noexcept nogil:
+    cdef int i
+    for i in range(n * UNROLL):
+        store(scores + i * LANES, sums[i])
+
+
+cdef inline real sum_tile(const Vec* sums) noexcept nogil:
+    return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]))
+
+
+cdef inline void add_products(
+    Vec* sums, const real* tile, Py_ssize_t width,
+    const real* weights, Py_ssize_t component_stride, Py_ssize_t column_stride, int n,
+) noexcept nogil:
+    """sums[c] += Σ_j weights[c, j] · x_j"""
+    cdef Vec x[UNROLL]
+    cdef Vec weight
+    cdef Py_ssize_t j
+    cdef int c, u
+    for j in range(width):
+        load_sums(x, tile + j * ROWS, 1)
+        for c in range(n):
+            weight = splat(weights[c * component_stride + j * column_stride])
+            for u in range(UNROLL):
+                sums[c * UNROLL + u] = mul_add(weight, x[u], sums[c * UNROLL + u])
+
+
+cdef inline void subtract_squares(
+    Vec* sums, const real* tile, Py_ssize_t width,
+    const real* centres, Py_ssize_t stride, int n, int vectors,
+) noexcept nogil:
+    """sums[c] -= Σ_j (x_j - centres[c, j])², in the first `vectors` vectors."""
+    cdef Vec x[UNROLL]
+    cdef Vec centre, delta
+    cdef Py_ssize_t j
+    cdef int c, u
+    for j in range(width):
+        load_sums(x, tile + j * ROWS, 1)
+        for c in range(n):
+            centre = splat(centres[c * stride + j])
+            for u in range(vectors):
+                delta = x[u] - centre
+                sums[c * UNROLL + u] = mul_sub(delta, delta, sums[c * UNROLL + u])
+
+
+cdef inline void centre_tile(
+    real* centred, const real* tile, Py_ssize_t width, const real* centre
+) noexcept nogil:
+    cdef Vec value
+    cdef Py_ssize_t j
+    cdef int u
+    for j in range(width):
+        value = splat(centre[j])
+        for u in range(UNROLL):
+            store(centred + j * ROWS + u * LANES, load(tile + j * ROWS + u * LANES) - value)
+
+
+cdef inline void read_weights(
+    real* target, const double* weights, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
+    """A tile's row weights: 1 where there are none, and 0 past the last row."""
+    cdef Py_ssize_t i
+    if weights == NULL:
+        for i in range(ROWS):
+            target[i] = 1
+    else:
+        for i in range(count):
+            target[i] = <real>weights[first + i]
+    for i in range(count, ROWS):
+        target[i] = 0
+
+
+cdef inline real squared_distance(const real* a, const real* b, Py_ssize_t d) noexcept nogil:
+    """Of one pair, with columns in lanes. It rounds differently from a tile's sums."""
+    cdef Vec sums[UNROLL]
+    cdef Vec delta
+    cdef Py_ssize_t j, unrolled = d // ROWS * ROWS, whole = d // LANES * LANES
+    cdef int u
+    fill_sums(sums, splat(0), 1)
+    for j in strided(0, unrolled, ROWS):
+        for u in range(UNROLL):
+            delta = load(a + j + u * LANES) - load(b + j + u * LANES)
+            sums[u] = mul_add(delta, delta, sums[u])
+    for j in strided(unrolled, whole, LANES):
+        delta = load(a + j) - load(b + j)
+        sums[0] = mul_add(delta, delta, sums[0])
+    delta = load_first(a + whole, d - whole) - load_first(b + whole, d - whole)
+    return sum_lanes(mul_add(delta, delta, (sums[0] + sums[1]) + (sums[2] + sums[3])))

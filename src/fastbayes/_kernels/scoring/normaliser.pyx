@@ -1,0 +1,141 @@
+# From a tile's joint log-probabilities to labels and posteriors, for every family alike.
+#
+# Needs rows/tiles.
+
+cdef inline void add_offsets(
+    real* scores, const real* offsets, Py_ssize_t k, Vec* peak
+) noexcept nogil:
+    """Add each component's constant, and find each row's highest score. NaN becomes -inf."""
+    cdef Vec score, offset
+    cdef Py_ssize_t c
+    cdef int u
+    fill_sums(peak, splat(-INFINITE), 1)
+    for c in range(k):
+        offset = splat(offsets[c])
+        for u in range(UNROLL):
+            score = maximum(load(scores + c * ROWS + u * LANES) + offset, splat(-INFINITE))
+            peak[u] = maximum(score, peak[u])
+            store(scores + c * ROWS + u * LANES, score)
+
+
+cdef inline uint64_t rows_without_peak(const Vec* peak, Py_ssize_t count) noexcept nogil:
+    """A bit for each row that no component can explain."""
+    cdef uint64_t rows = 0
+    cdef int u
+    for u in range(UNROLL):
+        rows |= lane_bits(is_nan(peak[u] * splat(0))) << (u * LANES)
+    return rows & (~<uint64_t>0 >> (64 - count))
+
+
+cdef void fall_back_on_prior(
+    real* scores, const real* log_prior, Py_ssize_t k, Vec* peak
+) noexcept nogil:
+    cdef Vec score
+    cdef Mask impossible
+    cdef Py_ssize_t c
+    cdef int u
+    for u in range(UNROLL):
+        impossible = is_nan(peak[u] * splat(0))
+        peak[u] = splat(-INFINITE)
+        for c in range(k):
+            score = select(impossible, splat(log_prior[c]), load(scores + c * ROWS + u * LANES))
+            peak[u] = maximum(score, peak[u])
+            store(scores + c * ROWS + u * LANES, score)
+
+
+cdef void fall_back_on_labels(
+    real* scores, const real* labels, uint64_t rows, Py_ssize_t k, Vec* peak
+) noexcept nogil:
+    """Of the marked rows, those that have a label get that component alone."""
+    cdef real peaks[ROWS]
+    cdef Py_ssize_t i, c
+    store_sums(peaks, peak, 1)
+    for i in range(ROWS):
+        if rows >> i & 1 and 0 <= labels[i] < k:
+            peaks[i] = 0
+            for c in range(k):
+                scores[c * ROWS + i] = 0 if c == labels[i] else -INFINITE
+    load_sums(peak, peaks, 1)
+
+
+cdef inline void find_labels(
+    const real* scores, Py_ssize_t k, const Vec* peak, real* labels
+) noexcept nogil:
+    """The first component that reaches each row's peak."""
+    cdef Vec label[UNROLL]
+    cdef Py_ssize_t c
+    cdef int u
+    fill_sums(label, splat(0), 1)
+    for c in range(k - 1, -1, -1):
+        for u in range(UNROLL):
+            label[u] = select(
+                less(load(scores + c * ROWS + u * LANES), peak[u]), label[u], splat(c)
+            )
+    store_sums(labels, label, 1)
+
+
+cdef inline void exponentiate(
+    real* scores, Py_ssize_t k, const Vec* peak, Vec* total, bint keep_logs
+) noexcept nogil:
+    """total = Σ_c exp(score_c - peak). Scores become those terms, or their logarithms."""
+    cdef Vec shifted, term
+    cdef Py_ssize_t c
+    cdef int u
+    fill_sums(total, splat(0), 1)
+    for c in range(k):
+        for u in range(UNROLL):
+            shifted = load(scores + c * ROWS + u * LANES) - peak[u]
+            term = exponential(shifted)
+            total[u] = total[u] + term
+            store(scores + c * ROWS + u * LANES, shifted if keep_logs else term)
+
+
+cdef inline void to_probabilities(real* scores, Py_ssize_t k, const Vec* peak) noexcept nogil:
+    cdef Vec share[UNROLL]
+    cdef Py_ssize_t c
+    cdef int u
+    exponentiate(scores, k, peak, share, False)
+    for u in range(UNROLL):
+        share[u] = splat(1) / share[u]
+    for c in range(k):
+        for u in range(UNROLL):
+            store(scores + c * ROWS + u * LANES, load(scores + c * ROWS + u * LANES) * share[u])
+
+
+cdef inline void to_log_probabilities(
+    real* scores, Py_ssize_t k, const Vec* peak, real* log_density
+) noexcept nogil:
+    cdef Vec total[UNROLL]
+    cdef Py_ssize_t c
+    cdef int u
+    exponentiate(scores, k, peak, total, True)
+    for u in range(UNROLL):
+        total[u] = logarithm(total[u])
+        store(log_density + u * LANES, peak[u] + total[u])
+    for c in range(k):
+        for u in range(UNROLL):
+            store(scores + c * ROWS + u * LANES, load(scores + c * ROWS + u * LANES) - total[u])
+
+
+cdef inline double to_responsibilities(
+    real* scores, Py_ssize_t k, const Vec* peak, const real* weights, real least
+) noexcept nogil:
+    """Scores become weight · posterior. Returns Σ weight · log-density.
+
+    A posterior under `least` of the highest becomes 0, so that accumulators can skip the row.
+    """
+    cdef Vec share[UNROLL]
+    cdef Vec term, weight, log_likelihood = splat(0), negligible = splat(least)
+    cdef Py_ssize_t c
+    cdef int u
+    exponentiate(scores, k, peak, share, False)
+    for u in range(UNROLL):
+        weight = load(weights + u * LANES)
+        log_likelihood = mul_add(weight, peak[u] + logarithm(share[u]), log_likelihood)
+        share[u] = weight / share[u]
+    for c in range(k):
+        for u in range(UNROLL):
+            term = load(scores + c * ROWS + u * LANES)
+            term = select(less(term, negligible), splat(0), term)
+            store(scores + c * ROWS + u * LANES, term * share[u])
+    return sum_lanes(log_likelihood)

@@ -1,0 +1,272 @@
+# The two passes over a block that every model shares: evaluate it, or take an E-step on it.
+#
+# Needs rows/matrix, rows/memory, rows/tiles, scoring/density, scoring/normaliser.
+
+cimport cython
+cimport numpy as cnp
+from cpython.ref cimport PyObject
+from libc.stdint cimport uint64_t
+
+import numpy as np
+
+cdef extern from "Python.h" nogil:
+    PyObject* item_of "PyTuple_GET_ITEM"(PyObject*, Py_ssize_t)
+
+cdef enum Output:
+    # The first three have one value for each row, the others one for each component as well.
+    LABEL, PEAK, LOG_DENSITY, JOINT, PROBABILITY, LOG_PROBABILITY, DISTANCE
+
+OUTPUTS = {
+    "label": LABEL,
+    "peak": PEAK,
+    "log_density": LOG_DENSITY,
+    "joint": JOINT,
+    "probability": PROBABILITY,
+    "log_probability": LOG_PROBABILITY,
+    "distance": DISTANCE,
+}
+
+cdef enum:
+    # Below this many multiply-adds, waiting to take the GIL back could cost more than the work.
+    BRIEF = 20000
+
+
+cdef inline void write_rows(
+    const real* scores, Py_ssize_t k, Py_ssize_t count, real* rows
+) noexcept nogil:
+    """Transpose scores into rows of k values, with up to a vector of waste after the last."""
+    cdef Vec square[LANES]
+    cdef Py_ssize_t square_index, first, c
+    cdef int i
+    # Backwards, because the last vector of a row spills into the start of the next.
+    for square_index in reversed(range(round_up(k, LANES) // LANES)):
+        c = square_index * LANES
+        for first in strided(0, count, LANES):
+            for i in range(LANES):
+                square[i] = load(scores + min(c + i, k - 1) * ROWS + first)
+            transpose(square)
+            for i in range(LANES):
+                store(rows + (first + i) * k + c, square[i])
+
+
+cdef inline void write_values(
+    const real* values, Py_ssize_t count, cnp.ndarray out, Py_ssize_t start
+) noexcept nogil:
+    cdef void* items = cnp.PyArray_DATA(out)
+    cdef Py_ssize_t i
+    if cnp.PyArray_TYPE(out) == cnp.NPY_FLOAT64:
+        for i in range(count):
+            (<double*>items)[start + i] = values[i]
+    elif cnp.PyArray_TYPE(out) == cnp.NPY_FLOAT32:
+        for i in range(count):
+            (<float*>items)[start + i] = <float>values[i]
+    elif cnp.PyArray_TYPE(out) == cnp.NPY_INT32:
+        for i in range(count):
+            (<int32_t*>items)[start + i] = <int32_t>values[i]
+    else:
+        for i in range(count):
+            (<Py_ssize_t*>items)[start + i] = <int32_t>values[i]
+
+
+cdef int check_output(cnp.ndarray out, Py_ssize_t size) except -1:
+    cdef int item_type = cnp.PyArray_TYPE(out)
+    if item_type not in (cnp.NPY_FLOAT64, cnp.NPY_FLOAT32, cnp.NPY_INT32):
+        item_type = cnp.NPY_INTP
+    items_of(out, item_type, size)
+    if not cnp.PyArray_ISWRITEABLE(out):
+        raise ValueError("The output array is read-only.")
+    return 0
+
+
+@cython.final
+cdef class Scorer:
+    """A prior over components, times densities that are independent given the component.
+
+    Each method takes `inputs`: one matrix for all densities, or a tuple with one for each.
+    """
+
+    cdef tuple densities
+    cdef bint ends_in_labels
+    cdef Buffer log_prior, offsets
+    cdef readonly Py_ssize_t n_components
+    cdef readonly object prior  # as given: its logarithms
+    cdef Py_ssize_t n_densities, n_columns, scratch_size
+
+    def __init__(self, densities, log_prior, bint add_prior=True):
+        cdef Density density
+        self.densities = tuple(densities)
+        self.n_densities = len(self.densities)
+        self.n_components, self.prior = len(log_prior), log_prior
+        if not self.densities:
+            raise ValueError("A scorer needs a density.")
+        self.ends_in_labels = isinstance(self.densities[self.n_densities - 1], KnownLabels)
+        offsets = np.zeros(self.n_components)
+        for density in self.densities:
+            if density is None or density.n_components != self.n_components:
+                raise ValueError("The prior and the densities disagree on the components.")
+            offsets += density.offset
+            self.n_columns += density.n_columns
+            self.scratch_size = max(self.scratch_size, density.scratch_size)
+        self.log_prior = new_table(log_prior, (self.n_components,))
+        self.offsets = new_table(offsets + log_prior if add_prior else offsets, offsets.shape)
+
+    cdef list open(self, inputs):
+        cdef Density density
+        cdef Matrix X
+        cdef list matrices = []
+        for density in self.densities:
+            part = inputs[len(matrices)] if type(inputs) is tuple else inputs
+            X = new_matrix(part, density.n_columns, density.takes_sparse)
+            matrices.append(X)
+            if X.n_rows != (<Matrix>matrices[0]).n_rows:
+                raise ValueError("The inputs differ in their number of rows.")
+        return matrices
+
+    cdef int check(self, tuple matrices) except -1:
+        cdef Py_ssize_t i
+        for i in range(self.n_densities):
+            (<Matrix>matrices[i]).check((<Density>self.densities[i]).tolerated)
+        return 0
+
+    cdef uint64_t score_tile(
+        self, tuple matrices, Py_ssize_t first, Py_ssize_t count, bint fall_back,
+        real* scores, Vec* peak, real* scratch,
+    ) noexcept nogil:
+        """Fill in joint log-probabilities and their peaks. Returns a bit per impossible row."""
+        cdef Py_ssize_t i
+        clear(scores, self.n_components * ROWS)
+        for i in range(self.n_densities):
+            (<Density>item_of(<PyObject*>self.densities, i)).add_log_density(
+                <Matrix>item_of(<PyObject*>matrices, i), first, count, scores, scratch
+            )
+        add_offsets(scores, self.offsets.data, self.n_components, peak)
+        cdef uint64_t impossible = rows_without_peak(peak, count)
+        if fall_back and rows_without_peak(peak, ROWS):
+            fall_back_on_prior(scores, self.log_prior.data, self.n_components, peak)
+        if fall_back and impossible and self.ends_in_labels:
+            (<Matrix>item_of(<PyObject*>matrices, self.n_densities - 1)).read_tile(
+                first, count, 0, 1, scratch
+            )
+            fall_back_on_labels(scores, scratch, impossible, self.n_components, peak)
+        return impossible
+
+    cdef Py_ssize_t evaluate_rows(
+        self, tuple matrices, Py_ssize_t n_rows, Output output, cnp.ndarray out, real* scores,
+        real* scratch,
+    ) noexcept nogil:
+        cdef Py_ssize_t k = self.n_components, first, count, i, n_impossible = 0
+        cdef Vec peak[UNROLL]
+        cdef uint64_t impossible
+        cdef bint fall_back = output not in (PEAK, JOINT, DISTANCE)
+        for first in strided(0, n_rows, ROWS):
+            count = min(<Py_ssize_t>ROWS, n_rows - first)
+            impossible = self.score_tile(matrices, first, count, fall_back, scores, peak, scratch)
+            if output == LABEL:
+                find_labels(scores, k, peak, scratch)
+            elif output == PEAK:
+                store_sums(scratch, peak, 1)
+            elif output == PROBABILITY:
+                to_probabilities(scores, k, peak)
+            elif output == DISTANCE:
+                for i in strided(0, k * ROWS, LANES):
+                    store(scores + i, square_root(maximum(splat(0) - load(scores + i), splat(0))))
+            elif output != JOINT:
+                to_log_probabilities(scores, k, peak, scratch)
+            while impossible:
+                if output == LOG_DENSITY:
+                    scratch[lowest_bit(impossible)] = -INFINITE
+                n_impossible += 1
+                impossible &= impossible - 1
+            if output <= LOG_DENSITY:
+                write_values(scratch, count, out, first)
+            else:
+                write_rows(scores, k, count, scratch)
+                write_values(scratch, count * k, out, first * k)
+        return n_impossible
+
+    def evaluate(self, inputs, str name, cnp.ndarray out not None):
+        """Write one of OUTPUTS into `out`, and return the number of impossible rows.
+
+        Those get the prior as their posterior. "peak" is the highest joint log-probability,
+        and "distance" is √(-joint).
+        """
+        cdef Output output = OUTPUTS[name]
+        cdef tuple matrices = tuple(self.open(inputs))
+        cdef Py_ssize_t k = self.n_components, n_rows = (<Matrix>matrices[0]).n_rows, count
+        check_output(out, n_rows if output <= LOG_DENSITY else n_rows * k)
+        cdef Buffer tile = new_buffer(k * ROWS), work = new_buffer(max(k * ROWS, self.scratch_size))
+        if n_rows * k * self.n_columns < BRIEF:
+            count = self.evaluate_rows(matrices, n_rows, output, out, tile.data, work.data)
+        else:
+            with nogil:
+                count = self.evaluate_rows(matrices, n_rows, output, out, tile.data, work.data)
+        self.check(matrices)
+        return count
+
+    def expect(self, inputs, cnp.ndarray weights, accumulators, values):
+        """Add each matrix of `values` to its accumulator, under the posteriors.
+
+        Returns Σ weight · log-density, each component's weight, and the number of impossible rows
+        that have weight. Those fall back on their label, or else on the prior.
+        """
+        cdef tuple matrices = tuple(self.open(inputs)), sums = tuple(accumulators), summed = ()
+        cdef Py_ssize_t k = self.n_components, n_rows = (<Matrix>matrices[0]).n_rows
+        cdef Py_ssize_t scratch_size = self.scratch_size, n_sums = len(sums)
+        cdef Accumulator accumulator
+        cdef Matrix X
+        for accumulator, part in zip(sums, values, strict=True):
+            if accumulator is None:
+                raise ValueError("An accumulator is missing.")
+            X = new_matrix(part, accumulator.n_columns, accumulator.takes_sparse)
+            is_alike = X.n_rows == n_rows and accumulator.n_components == k
+            if not is_alike or X.sparse != accumulator.takes_sparse:
+                raise ValueError("An accumulator does not match the scorer and its input.")
+            summed += (X,)
+            scratch_size = max(scratch_size, accumulator.scratch_size)
+        cdef const double* row_weights = weights_of(weights, n_rows)
+        cdef Buffer chunk = new_buffer(k * CHUNK), scratch = new_buffer(scratch_size)
+        cdef cnp.ndarray totals = np.zeros(k)
+        cdef double* weight = <double*>cnp.PyArray_DATA(totals)
+        cdef Py_ssize_t start, count, i, n_impossible = 0
+        cdef double log_likelihood = 0
+        with nogil:
+            for start in strided(0, n_rows, CHUNK):
+                count = min(<Py_ssize_t>CHUNK, n_rows - start)
+                log_likelihood += self.weigh_chunk(
+                    matrices, start, count, row_weights, chunk.data, scratch.data, &n_impossible
+                )
+                for i in range(k):
+                    weight[i] += total_weight(chunk.data + i * ROWS, k, count)
+                for i in range(n_sums):
+                    (<Accumulator>item_of(<PyObject*>sums, i)).accumulate(
+                        <Matrix>item_of(<PyObject*>summed, i), start, count, chunk.data,
+                        scratch.data,
+                    )
+        self.check(matrices)
+        for accumulator, X in zip(sums, summed):
+            X.check(accumulator.tolerated)
+        return log_likelihood, totals, n_impossible
+
+    cdef double weigh_chunk(
+        self, tuple matrices, Py_ssize_t start, Py_ssize_t size, const double* row_weights,
+        real* chunk, real* scratch, Py_ssize_t* n_impossible,
+    ) noexcept nogil:
+        """Fill in weight · posterior, tile after tile. Returns Σ weight · log-density."""
+        cdef Py_ssize_t first, count, k = self.n_components
+        cdef real tile_weights[ROWS]
+        cdef Vec peak[UNROLL]
+        cdef uint64_t impossible
+        cdef double log_likelihood = 0
+        # The first changes no sum. Unsmoothed classes take any weight for a sighting, so need more.
+        cdef real least = max(EPSILON / 1024, 1e-12 * self.ends_in_labels)
+        for first in strided(0, size, ROWS):
+            count = min(<Py_ssize_t>ROWS, size - first)
+            impossible = self.score_tile(
+                matrices, start + first, count, True, chunk + first * k, peak, scratch
+            )
+            read_weights(tile_weights, row_weights, start + first, count)
+            log_likelihood += to_responsibilities(chunk + first * k, k, peak, tile_weights, least)
+            while impossible:
+                n_impossible[0] += tile_weights[lowest_bit(impossible)] > 0
+                impossible &= impossible - 1
+        return log_likelihood

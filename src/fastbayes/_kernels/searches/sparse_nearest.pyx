@@ -1,0 +1,163 @@
+# The nearest centre of each sparse row.
+#
+# SparseGaussian's sums define the answer. x·c - ‖c‖² / 2 takes a sixth of their arithmetic, and
+# filters: a row whose two best centres are within its rounding error is searched again by them.
+#
+# Needs gaussians/sparse_gaussian, rows/indices, rows/lookup, rows/matrix, rows/memory.
+# Needs searches/nearest, searches/ranking.
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
+
+import numpy as np
+
+cdef enum:
+    FEW_ENTRIES = 6  # in a row, on average
+
+
+cdef Matrix new_sparse_matrix(values, Py_ssize_t n_columns):
+    cdef Matrix X = new_matrix(values, n_columns, True)
+    if not X.sparse:
+        raise TypeError("This kernel needs sparse rows.")
+    return X
+
+
+def repeats_a_column(values):
+    """Whether any sparse row stores one twice."""
+    cdef Matrix X = new_sparse_matrix(values, values.shape[1])
+    cdef Py_ssize_t row, n_distinct = 0
+    with nogil:
+        for row in range(X.n_rows):
+            n_distinct += X.read_entries(row, True)
+    X.check(0)
+    return n_distinct < index_at(X.indptr, X.n_rows) - index_at(X.indptr, 0)
+
+
+@cython.final
+cdef class SparseCentres:
+    """Immutable centres, laid out for sparse rows."""
+
+    cdef readonly SparseGaussian density
+    cdef Py_ssize_t k, d
+
+    def __init__(self, centres):
+        self.density, (self.k, self.d) = SparseGaussian(centres), centres.shape
+
+    def nearest(self, values, cnp.ndarray out not None):
+        """Write each row's label into `out`. Ties go to the first centre."""
+        cdef Matrix X = new_sparse_matrix(values, self.d)
+        cdef int32_t* labels = <int32_t*>writable_items(out, cnp.NPY_INT32, X.n_rows)
+        cdef Buffer work = new_buffer(row_scores_size(self.k))
+        cdef Py_ssize_t starts[ROWS + 1]
+        cdef Tile rows = Tile(NULL, 0, 0)
+        cdef Py_ssize_t row
+        cdef uint64_t unsure
+        with nogil:
+            while rows.first < X.n_rows:
+                rows.count = X.read_run(rows.first, starts)
+                write_dots(self.density.means, self.k, X, starts, rows.count, work.data)
+                unsure = self.filter(X, starts[rows.count], work.data, rows, labels)
+                while unsure:
+                    row = rows.first + lowest_bit(unsure)
+                    unsure &= unsure - 1
+                    labels[row] = self.search_directly(X, row, work.data)
+                rows.first += rows.count
+        X.check(0)
+
+    cdef uint64_t filter(
+        self, Matrix X, Py_ssize_t n_entries, const real* dots, Tile rows, int32_t* labels
+    ) noexcept nogil:
+        """Returns a bit for each row that is too close to call."""
+        cdef const real* norms = self.density.totals.data
+        cdef const real* norm_errors = self.density.total_errors.data
+        cdef Py_ssize_t c, u, stride = round_up(self.k, LANES)
+        cdef Vec square[LANES]
+        cdef Vec best, second, label, score, error
+        cdef Vec found[UNROLL]
+        cdef uint64_t sure = 0
+        cdef int i
+        # The bound is that for dense rows. All the entries' Σ |x| is at least any row's ‖x‖.
+        cdef real length = absolute_sum(X.entries.data, n_entries)
+        cdef real rounding = (n_entries + 8) * EPSILON
+        for u in range(round_up(rows.count, LANES) // LANES):
+            best = second = splat(-INFINITE)
+            label = splat(0)
+            for c in strided(0, self.k, LANES):
+                for i in range(LANES):
+                    square[i] = load(dots + (u * LANES + i) * stride + c)
+                transpose(square)
+                for i in range(LANES):
+                    if c + i < self.k:
+                        score = square[i] - splat(0.5 * (norms[c + i] + norm_errors[c + i]))
+                        label = select(less(best, score), splat(c + i), label)
+                        second, best = maximum(minimum(score, best), second), maximum(score, best)
+            error = mul_sub(splat(8), best, splat(9 * length * length)) * splat(rounding)
+            error = maximum(splat(0) - error, error) + splat(SMALLEST_ROOT * SMALLEST_ROOT)
+            sure, found[u] = sure | lane_bits(less(error, best - second)) << u * LANES, label
+        write_lanes(found, rows, labels)
+        return ~sure & (~<uint64_t>0 >> (64 - rows.count))
+
+    cdef int32_t search_directly(self, Matrix X, Py_ssize_t row, real* scores) noexcept nogil:
+        cdef Py_ssize_t c, label = 0, size = X.read_entries(row, True)
+        cdef real best = -INFINITE
+        for c in strided(0, self.k, LANES):
+            store(scores + c, score_entries(self.density, X, size, c, False))
+        for c in range(self.k):
+            if scores[c] > best:
+                best, label = scores[c], c
+        if best == -INFINITE:
+            X.faults |= TOO_LARGE
+        return label
+
+    def squared_distances(self, values, cnp.ndarray labels not None):
+        """From each row to the centre that its label names."""
+        cdef Matrix X = new_sparse_matrix(values, self.d)
+        cdef const int32_t* codes = labels_of(labels, X.n_rows, self.k)
+        cdef cnp.ndarray out = np.empty(X.n_rows)
+        cdef real scores[LANES]
+        cdef Py_ssize_t row, size, lane
+        with nogil:
+            for row in range(X.n_rows):
+                size, lane = X.read_entries(row, True), codes[row] % LANES
+                store(&scores[0], score_entries(self.density, X, size, codes[row] - lane, False))
+                (<double*>cnp.PyArray_DATA(out))[row] = 0 - scores[lane]
+        X.check(0)
+        return out
+
+
+cdef void write_dots(
+    Lines table, Py_ssize_t k, Matrix X, const Py_ssize_t* starts, Py_ssize_t count, real* dots
+) noexcept nogil:
+    """For each row of the run that was read last, a padded line of its products."""
+    cdef Py_ssize_t i, c, row = 0, stride = round_up(k, LANES), size = starts[count]
+    cdef const int64_t* columns = X.columns
+    cdef const real* entries = X.entries.data
+    cdef const real* line
+    cdef real* sums
+    cdef uint8_t new_rows[FEW_ENTRIES * ROWS + 1]
+    clear(dots, round_up(count, LANES) * stride)
+    if size > FEW_ENTRIES * count:
+        for i in range(count):
+            size = starts[i + 1] - starts[i]
+            add_lines(dots + i * stride, table, columns + starts[i], entries + starts[i], size)
+        return
+    # One loop takes all entries, because a loop for each short row would end unpredictably.
+    memset(new_rows, 0, size + 1)
+    for i in range(1, count):
+        new_rows[starts[i]] += 1
+    for i in range(size):
+        row += new_rows[i]
+        sums, line = dots + row * stride, table.data + columns[i] * table.stride
+        for c in strided(0, stride, LANES):
+            store(sums + c, mul_add(splat(entries[i]), load(line + c), load(sums + c)))
+
+
+cdef inline real absolute_sum(const real* values, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i, whole = size // LANES * LANES
+    cdef Vec rest = load_first(values + whole, size - whole)
+    cdef Vec total = maximum(rest, splat(0) - rest)
+    for i in strided(0, whole, LANES):
+        total = total + maximum(load(values + i), splat(0) - load(values + i))
+    return sum_lanes(total)

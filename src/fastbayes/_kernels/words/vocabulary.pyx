@@ -1,0 +1,223 @@
+# Terms in UTF-8, numbered in order of first appearance, in an open-addressed hash table.
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memchr, memcmp, memcpy
+from libcpp.vector cimport vector
+
+from secrets import randbits
+
+import numpy as np
+
+cnp.import_array()
+
+cdef extern from "vectors/bits.hpp" nogil:
+    void prefetch(const void*)
+    int lowest_bit(uint64_t)
+
+cdef enum:
+    SHORT = 12  # a term of up to this many bytes is its own key
+    SLACK = 80  # bytes that may be read past the end of a buffer of text
+
+cdef uint32_t LONG_MARK = 0xFF000000  # no UTF-8 has this byte
+cdef const char* KEPT_BYTES = b"\xff" * 12 + b"\0" * 12
+# Secret and odd, so that no sender of texts can make terms collide. No result depends on them.
+cdef uint64_t HEAD_FACTOR = randbits(64) | 1, TAIL_FACTOR = randbits(64) | 1
+
+
+cdef struct Term:
+    const uint8_t* start
+    Py_ssize_t length
+    uint64_t head
+    uint32_t tail, hash
+
+
+cdef struct Slot:
+    uint64_t head
+    uint32_t tail
+    int32_t number  # -1 while the slot is free
+
+
+cdef inline uint64_t eight_bytes(const void* start) noexcept nogil:
+    cdef uint64_t word
+    memcpy(&word, start, 8)
+    return word
+
+
+cdef inline uint32_t four_bytes(const void* start) noexcept nogil:
+    cdef uint32_t word
+    memcpy(&word, start, 4)
+    return word
+
+
+cdef inline uint64_t mix(uint64_t value) noexcept nogil:
+    value *= HEAD_FACTOR
+    return (value ^ (value >> 32)) * TAIL_FACTOR
+
+
+cdef inline void set_term(Term* term, const uint8_t* start, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef uint64_t head
+    cdef uint32_t tail
+    if length <= SHORT:
+        head = eight_bytes(start) & eight_bytes(KEPT_BYTES + SHORT - length)
+        tail = four_bytes(start + 8) & four_bytes(KEPT_BYTES + SHORT - length + 8)
+    else:
+        head, tail = eight_bytes(start + length - 8), <uint32_t>length | LONG_MARK
+        for i in range(0, length - 8, 8):
+            head = mix(head)
+            head ^= (head >> 29) ^ eight_bytes(start + i)
+    term[0] = Term(start, length, head, tail, mix(head + tail * TAIL_FACTOR) >> 32)
+
+
+@cython.final
+cdef class Vocabulary:
+    """Built from a spelling: the terms, each followed by a line feed.
+
+    Only `extend` changes it, so one that is no longer extended can be shared between threads.
+    """
+
+    cdef vector[Slot] slots
+    cdef vector[uint8_t] letters
+    cdef vector[Py_ssize_t] starts
+    cdef size_t mask
+
+    def __cinit__(self, spelling=b""):
+        cdef bytes text = bytes(spelling) + bytes(SLACK) if len(spelling) else b""
+        cdef const uint8_t* start = text
+        cdef const uint8_t* end = start + max(len(text) - SLACK, 0)
+        cdef const uint8_t* stop
+        cdef Term term
+        self.starts.push_back(0)
+        self.rehash(64)
+        while start < end:
+            stop = <const uint8_t*>memchr(start, c"\n", end - start)
+            if stop == NULL or stop == start or memchr(start, 0, stop - start):
+                raise ValueError("The vocabulary has a malformed term.")
+            set_term(&term, start, stop - start)
+            if self.find(&term) >= 0:
+                raise ValueError("The vocabulary has a term twice.")
+            self.add(&term)
+            start = stop + 1
+
+    def __len__(self):
+        return self.size()
+
+    def __reduce__(self):
+        return Vocabulary, (self.spelling(),)
+
+    def spelling(self):
+        return (<const char*>self.letters.data())[:self.starts.back()] if self.size() else b""
+
+    cdef inline Py_ssize_t size(self) noexcept nogil:
+        return self.starts.size() - 1
+
+    cdef inline void recall(self, Py_ssize_t number, Term* term) noexcept nogil:
+        cdef Py_ssize_t start = self.starts[number]
+        set_term(term, &self.letters[start], self.starts[number + 1] - start - 1)
+
+    cdef inline void expect(self, const Term* term) noexcept nogil:
+        prefetch(&self.slots[term.hash & self.mask])
+
+    cdef inline Slot* slot_of(self, const Term* term) noexcept nogil:
+        """The slot that holds the term, or the free one where it belongs."""
+        cdef size_t position = term.hash & self.mask
+        cdef Slot* slot
+        while True:
+            slot = &self.slots[position]
+            if (slot.head == term.head) & (slot.tail == term.tail):
+                if term.length <= SHORT or self.spells(slot.number, term):
+                    return slot
+            elif slot.number < 0:
+                return slot
+            position = (position + 1) & self.mask
+
+    cdef bint spells(self, int32_t number, const Term* term) noexcept nogil:
+        cdef Py_ssize_t start = self.starts[number]
+        return self.starts[number + 1] - start - 1 == term.length and not memcmp(
+            &self.letters[start], term.start, term.length
+        )
+
+    cdef inline int32_t find(self, const Term* term) noexcept nogil:
+        return self.slot_of(term).number
+
+    cdef inline int32_t add(self, const Term* term) except -1 nogil:
+        cdef Slot* slot = self.slot_of(term)
+        return slot.number if slot.number >= 0 else self.append(slot, term)
+
+    cdef int32_t append(self, Slot* slot, const Term* term) except -1 nogil:
+        cdef Py_ssize_t number = self.size(), start = self.starts.back()
+        cdef size_t end = start + term.length + 1
+        if number >= 2**30:
+            with gil:
+                raise ValueError("A vocabulary holds at most 2**30 terms.")
+        if end + SLACK > self.letters.size():
+            self.letters.resize(2 * end + SLACK)
+        memcpy(&self.letters[start], term.start, term.length)
+        self.letters[end - 1] = c"\n"
+        self.starts.push_back(end)
+        slot[0] = Slot(term.head, term.tail, number)
+        if 2 * <size_t>number > self.mask:
+            self.rehash(self.slots.size() * (4 if number < 2**18 else 2))
+        return number
+
+    cdef int rehash(self, size_t n_slots) except -1 nogil:
+        cdef vector[Slot] old
+        cdef size_t i, position
+        old.resize(n_slots, Slot(0, 0, -1))
+        old.swap(self.slots)
+        self.mask = n_slots - 1
+        for i in range(old.size()):
+            if old[i].number >= 0:
+                position = (mix(old[i].head + old[i].tail * TAIL_FACTOR) >> 32) & self.mask
+                while self.slots[position].number >= 0:
+                    position = (position + 1) & self.mask
+                self.slots[position] = old[i]
+        return 0
+
+    cdef look_up(self, Vocabulary other, bint add):
+        cdef cnp.ndarray numbers = np.empty(other.size(), np.int32)
+        cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(numbers)
+        cdef Term terms[32]
+        cdef Py_ssize_t first, i, count
+        with nogil:
+            for first in range(0, other.size(), 32):
+                count = min(32, other.size() - first)
+                for i in range(count):
+                    other.recall(first + i, &terms[i])
+                    self.expect(&terms[i])
+                for i in range(count):
+                    out[first + i] = self.add(&terms[i]) if add else self.find(&terms[i])
+        return numbers
+
+    def numbers_of(self, Vocabulary other not None):
+        """The number here of each of the other's terms, or -1."""
+        return self.look_up(other, False)
+
+    def extend(self, Vocabulary other not None):
+        """Add the other's terms, and return their numbers here."""
+        return self.look_up(other, True)
+
+    def copy(self):
+        cdef Vocabulary twin = Vocabulary()
+        twin.slots.assign(self.slots.begin(), self.slots.end())
+        twin.letters.assign(self.letters.begin(), self.letters.end())
+        twin.starts.assign(self.starts.begin(), self.starts.end())
+        twin.mask = self.mask
+        return twin
+
+    def subset(self, kept):
+        """The terms that a boolean array marks."""
+        cdef cnp.ndarray marks = np.require(kept, bool, "CA")
+        cdef Vocabulary part = Vocabulary()
+        cdef Py_ssize_t number
+        cdef Term term
+        if cnp.PyArray_SIZE(marks) != self.size():
+            raise ValueError("Expected a mark for each term.")
+        with nogil:
+            for number in range(self.size()):
+                if (<const uint8_t*>cnp.PyArray_DATA(marks))[number]:
+                    self.recall(number, &term)
+                    part.add(&term)
+        return part
