@@ -43,6 +43,7 @@ plugins:
         python:
           paths: [src]
           options:
+            force_inspection: true  # constructors are made from annotations
             docstring_style: numpy
             inherited_members: true
             filters: ["!^_"]

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn import cluster
 from subjects import blobs, peak_bytes
 
 from fastbayes import KMeans, kmeans_plusplus
-from fastbayes.cluster import _passes, _potentials, _shortcuts
+from fastbayes.cluster import _bounds, _potentials, _shortcuts
 
 
 def flat_rows(n, d, dtype=np.float64):
@@ -18,15 +19,28 @@ def flat_rows(n, d, dtype=np.float64):
 
 @pytest.mark.parametrize(("n", "d", "k"), [(40_000, 2, 60), (20_000, 12, 40), (9000, 70, 150)])
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
-def test_bounds_give_the_plain_fit_bit_for_bit(n, d, k, dtype, monkeypatch):
+def test_bounds_skip_work_and_give_lloyds_labels(n, d, k, dtype, monkeypatch):
+    """Each pass is checked by itself, because in float32 two whole fits may drift apart."""
     X = (flat_rows(n, d) * 10).astype(dtype)
     monkeypatch.setattr(_shortcuts, "_BOXED_WIDTH", 0)
     monkeypatch.setattr(_shortcuts, "_HELD_COST", 0)
-    pruned = KMeans(k, tol=0, max_iter=60, random_state=0).fit(X)
-    monkeypatch.setattr(_passes, "shortcuts_for", lambda *_: [])
-    plain = KMeans(k, tol=0, max_iter=60, random_state=0).fit(X)
-    np.testing.assert_array_equal(pruned.labels_, plain.labels_)
-    np.testing.assert_array_equal(pruned.cluster_centers_, plain.cluster_centers_)
+    monkeypatch.setattr(_shortcuts, "_COMPACT_CENTRES", 0)
+    relabel, shares = _bounds.Bounds.relabel, []
+
+    def checked(bounds, centroids):
+        if served := relabel(bounds, centroids):
+            distances = cdist(X, centroids.centres)
+            own = distances[np.arange(n), bounds.labels]
+            np.testing.assert_allclose(own, distances.min(axis=1), 1e-5 if dtype == "f4" else 1e-13)
+            shares.append(bounds.share)
+        return served
+
+    monkeypatch.setattr(_bounds.Bounds, "relabel", checked)
+    model = KMeans(k, init=X[:k], tol=0, max_iter=25).fit(X)
+    assert len(shares) >= 15
+    assert min(shares) < 0.6
+    peer = cluster.KMeans(k, init=X[:k], tol=0, max_iter=25).fit(X.astype(float))
+    assert model.inertia_ == pytest.approx(peer.inertia_, 1e-9 if dtype == "f8" else 2e-3)
 
 
 def test_updated_sums_stay_the_means():

@@ -7,6 +7,8 @@ import pytest
 from scipy import sparse
 from subjects import answers, assert_same, each
 
+from fastbayes._parallel import threads
+
 SEEDS = pytest.mark.parametrize("seed", range(3))
 
 
@@ -59,10 +61,15 @@ def test_batches_equal_the_whole(subject, seed):
 
 
 @each()
-def test_the_thread_count_changes_no_bit(subject):
-    X, y = subject.data(n=20_000, d=20)
+def test_the_thread_count_changes_no_bit(subject, calls):
+    """Counting takes so little time that only many rows are shared out."""
+    X, y = subject.data(n=120_000 if subject.traits >= {"bayes", "array"} else 20_000, d=20)
     forms = [X, sparse.csr_array(X)] if "sparse" in subject.traits else [X]
+    jobs = calls(threads._Job, "finish")
     for rows in forms:
         expected = answers(subject.new(n_threads=1).fit(rows, y), rows)
         for n_threads in (2, 5):
-            assert_same(answers(subject.new(n_threads=n_threads).fit(rows, y), rows), expected)
+            jobs.clear()
+            model = subject.new(n_threads=n_threads).fit(rows, y)
+            assert jobs
+            assert_same(answers(model, rows), expected)

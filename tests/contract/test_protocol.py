@@ -1,7 +1,10 @@
 """scikit-learn's estimator protocol, and the rules of fitted state."""
 
 import copy
+import dataclasses
+import inspect
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -52,6 +55,39 @@ def test_a_pickle_names_nothing_private(subject):
     model, X, _ = subject.fitted()
     answers(model, X)
     assert b"fastbayes." not in pickle.dumps(model)
+
+
+@each()
+def test_every_type_that_reaches_a_user_is_exported(subject):
+    model, X, _ = subject.fitted()
+    found = list(fitted_attributes(model).values())
+    found += [model.summary()] if hasattr(model, "summary") else []
+    found += [model.explain(X[:1])] if hasattr(model, "explain") else []
+    found += [item for it in found if isinstance(it, list) for item in it]
+    ours = {type(it) for it in found if type(it).__module__.startswith("fastbayes")}
+    assert ours <= {getattr(fastbayes, name) for name in fastbayes.__all__ if name[0].isupper()}
+
+
+@each()
+def test_a_choice_of_strings_is_a_literal_that_fit_checks(subject):
+    X, y = subject.data(n=60)
+    for name, argument in inspect.signature(type(subject.template)).parameters.items():
+        if isinstance(argument.default, str):
+            assert re.search(
+                rf"Literal\[[^]]*{re.escape(argument.default)}", str(argument.annotation)
+            )
+            with pytest.raises(fastbayes.exceptions.InvalidParameterError, match=name):
+                subject.new(**{name: "other"}).fit(X, y)
+
+
+def test_a_subclass_may_have_a_constructor_of_its_own():
+    class Three(fastbayes.KMeans):
+        def __init__(self, seed=0):
+            super().__init__(3, random_state=seed)
+            self.seed = seed
+
+    assert clone(Three(1)).fit(np.eye(5)).cluster_centers_.shape == (3, 5)
+    assert not dataclasses.is_dataclass(Three)  # Dask would rebuild it from its arguments
 
 
 def test_a_pickle_from_a_newer_release_is_refused():

@@ -40,7 +40,7 @@ def test_every_stored_type_is_read(float64, dtype):
         assert_near(float64, actual, X @ weights.T)
 
 
-def test_veto(float64):
+def test_a_probability_of_zero(float64):
     for random, n, d, k in shapes():
         X, banned = random.poisson(1 / d, (n, d)), random.random((k, d)) < 0.5
         actual = log_density(float64, float64.ZeroProbability(float64.Linear(banned, 0)), X)

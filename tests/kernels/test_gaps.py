@@ -1,7 +1,10 @@
 import numpy as np
+import pytest
 from edges import assert_near, laid_out, log_density, shapes
+from scipy.sparse import csr_array
 
 
+@np.errstate(divide="ignore")
 def expect(float64, accumulator, X, shares):
     k = shares.shape[1]
     scorer = float64.Scorer([float64.GivenScores(k)], np.zeros(k))
@@ -33,15 +36,34 @@ def test_marginal_density_and_completed_sums(float64):
         assert_near(float64, np.tril(totals[1]), np.tril(squares))
 
 
-def test_sums_over_the_values_present(float64):
+def with_gaps_and_zeros(random, n, d, k):
+    """And shares, of which most may be 0, so that rows are passed over."""
+    X = random.poisson(1, (n, d)) * 1.0
+    X[random.random((n, d)) < random.choice([0, 0.002, 0.2])] = np.nan
+    shares = random.dirichlet(np.ones(k), n)
+    return X, np.eye(k)[shares.argmax(axis=1)] if random.integers(2) else shares
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_sums_over_the_values_present(float64, sparse):
     for random, n, d, k in shapes():
-        X, centres = random.normal(size=(n, d)), random.normal(size=(k, d))
-        X[random.random((n, d)) < 0.2] = np.nan
-        shares = random.dirichlet(np.ones(k), n)
-        totals = expect(float64, float64.Scatter(centres, False, True), laid_out(random, X), shares)
-        gaps = X[:, None] - centres
-        for total, terms in zip(totals, (gaps, gaps**2, gaps * 0 + 1), strict=True):
+        (X, shares), centres = with_gaps_and_zeros(random, n, d, k), random.normal(size=(k, d))
+        sums = float64.SparseScatter(centres) if sparse else float64.Scatter(centres, False, True)
+        totals = expect(float64, sums, csr_array(X) if sparse else laid_out(random, X), shares)
+        z = X[:, None] - centres
+        for total, terms in zip(totals, (z, z**2, z * 0 + 1), strict=True):
             assert_near(float64, total, np.nansum(shares[:, :, None] * terms, axis=0))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("threshold", [None, 1.0])
+def test_sums_of_counts(float64, sparse, threshold):
+    for random, n, d, k in shapes():
+        X, shares = with_gaps_and_zeros(random, n, d, k)
+        sums = float64.CountSums(k, d, sparse, threshold, True)
+        totals = expect(float64, sums, csr_array(X) if sparse else laid_out(random, X), shares)
+        values = np.nan_to_num(X) if threshold is None else threshold < X
+        assert_near(float64, totals, [shares.T @ values, shares.T @ np.isnan(X)])
 
 
 def test_sums_by_level(float64):

@@ -56,8 +56,8 @@ def test_an_impossible_row_gets_the_prior(kernels):
 
 def test_known_labels_rule_out_the_rest(kernels):
     for random, n, _, k in shapes():
-        labels = random.integers(k, size=(n, 1), dtype=np.int32)
-        expected = np.where(labels == np.arange(k), 0, -np.inf)
+        labels = random.integers(-1, k, size=(n, 1), dtype=np.int32)
+        expected = np.where((labels == np.arange(k)) | (labels < 0), 0, -np.inf)
         assert_near(kernels, log_density(kernels, kernels.KnownLabels(k), labels), expected)
 
 

@@ -2,7 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from families import Exponential
+from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.special import logsumexp, softmax
 
 from fastbayes import Mixture
 
@@ -48,6 +50,69 @@ def test_every_kind_recovers_its_density(model):
     expected = np.log([true_density(row) for row in X.itertuples()])
     np.testing.assert_allclose(model.score_samples(X), expected, atol=0.35)
     np.testing.assert_allclose(np.sort(model.weights_), [0.3, 0.7], atol=0.02)
+
+
+def log_joint(X, model):
+    """By row and component, from SciPy's densities. A gap adds nothing."""
+    age, plan, visits, spend, wait = model.parameters_.values()
+    x = {name: X[[name]].to_numpy(float) for name in X.columns.drop("plan")}
+    shares = pd.DataFrame(plan["probabilities"].T, plan["levels"]).reindex(X.plan)
+    terms = [
+        stats.norm(age["mean"], age["sd"]).logpdf(x["age"]),
+        np.log(shares.to_numpy()),
+        stats.poisson(visits["rate"]).logpmf(x["visits"]),
+        stats.lognorm(spend["sd_of_log"], scale=np.exp(spend["mean_of_log"])).logpdf(x["spend"]),
+        stats.expon(scale=1 / wait["rate"]).logpdf(x["wait"]),
+    ]
+    return np.log(model.weights_) + np.nansum(terms, axis=0)
+
+
+@pytest.mark.filterwarnings("ignore:EM did not converge")
+def test_one_step_is_the_textbooks():
+    X, weights = customers(700)[0], np.random.default_rng(0).integers(4, size=700) / 2
+    settings = {"column_kinds": KINDS, "n_init": 1, "alpha": 0.5, "tol": 0, "random_state": 0}
+    before, after = (Mixture(3, max_iter=n, **settings).fit(X, None, weights) for n in (2, 3))
+    joint = log_joint(X, before)
+    assert_allclose(before.score_samples(X), logsumexp(joint, axis=1), 1e-12)
+    assert_allclose(
+        after.lower_bound_, np.average(logsumexp(joint, axis=1), weights=weights), 1e-12
+    )
+    shares = softmax(joint, axis=1) * weights[:, None]
+
+    def moments(column):
+        x, own = column.dropna().to_numpy()[:, None], shares[column.notna()]
+        mean = (own * x).sum(axis=0) / own.sum(axis=0)
+        return mean, np.sqrt((own * (x - mean) ** 2).sum(axis=0) / own.sum(axis=0))
+
+    counts = shares.T @ pd.get_dummies(X.plan).to_numpy() + 0.5
+    age, plan, visits, spend, wait = after.parameters_.values()
+    assert_allclose(after.weights_, shares.sum(axis=0) / weights.sum(), 1e-12)
+    assert_allclose([age["mean"], age["sd"]], moments(X.age), 1e-12)
+    assert_allclose([spend["mean_of_log"], spend["sd_of_log"]], moments(np.log(X.spend)), 1e-12)
+    assert_allclose([visits["rate"], 1 / wait["rate"]], [moments(X.visits)[0], moments(X.wait)[0]])
+    assert_allclose(plan["probabilities"], counts / counts.sum(axis=1, keepdims=True), 1e-12)
+
+
+@pytest.mark.parametrize("distance", [1e4, 1e8, 1e12])
+@pytest.mark.parametrize("kind", ["gaussian", "lognormal"])
+def test_clusters_far_apart_keep_their_own_variances(distance, kind):
+    sd = 1 if kind == "gaussian" else 100 / distance
+    x = sd * (np.random.default_rng(0).normal(size=(2, 500)) + np.c_[[0, distance]])
+    X = x.reshape(-1, 1) if kind == "gaussian" else np.exp(x.reshape(-1, 1))
+    model = Mixture(2, column_kinds={0: kind}, var_smoothing=0, random_state=0).fit(X)
+    means, sds = model.parameters_[0].values()
+    assert_allclose(sds[means.argsort()], x.std(axis=1), 1e-3)
+
+
+def test_the_summarys_frame_has_every_figure():
+    X = pd.DataFrame(
+        {"id": [f"n{at % 70}" for at in range(700)], "x": np.arange(700.0), "none": None}
+    )
+    model = Mixture(1, alpha=0).fit(X)
+    figures = model.summary().to_frame()["component 0"]
+    assert_allclose(figures["id"], np.full(70, 1 / 70))
+    assert figures["x"].to_dict() == pytest.approx({"mean": 349.5, "sd": np.arange(700).std()})
+    assert (figures["", "weight"], list(model.parameters_)) == (1, ["id", "x"])
 
 
 def test_bic_counts_the_parameters(model):
