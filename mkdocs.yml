@@ -43,7 +43,6 @@ plugins:
         python:
           paths: [src]
           options:
-            force_inspection: true  # constructors are made from annotations
             docstring_style: numpy
             inherited_members: true
             filters: ["!^_"]

@@ -84,4 +84,20 @@ def latent_classes():
     yield Problem(title, ours, {"pomegranate": pomegranate, "StepMix": stepmix}, 10, close(1e-3))
 
 
-SUITES = [model_choice, gaps, latent_classes]
+def known_labels():
+    """Both take the same E-step, so they should cost about the same."""
+    X, labels = blobs(100_000, 20, 10)
+    labels[10_000:], limits = -1, {"max_iter": 30, "tol": 0}
+    classifier = fastbayes.SemiSupervisedNB(fastbayes.GaussianNB(), **limits)
+    density = fastbayes.GaussianMixture(
+        10, covariance_type="diag", init_params="random_from_data", random_state=0, **limits
+    )
+    yield Problem(
+        "30 iterations of `SemiSupervisedNB(GaussianNB())`, 100k × 20, k 10",
+        lambda: classifier.fit(X, labels).n_iter_,
+        {"our diagonal mixture": lambda: density.fit(X).n_iter_},
+        0.5,
+    )
+
+
+SUITES = [model_choice, gaps, latent_classes, known_labels]

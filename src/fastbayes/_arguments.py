@@ -29,9 +29,8 @@ class Rule(NamedTuple):
 
 def integer(lowest: int, end: float = inf) -> Rule:
     limits = f"of at least {lowest}" if end == inf else f"from {lowest} to {end - 1}"
-    return Rule(
-        f"an integer {limits}", lambda it: isinstance(it, _INTEGERS) and lowest <= int(it) < end
-    )
+    name = f"an integer {limits}"
+    return Rule(name, lambda it: isinstance(it, _INTEGERS) and lowest <= int(it) < end)
 
 
 def number(description: str, accepts: Callable[[float], bool]) -> Rule:

@@ -156,9 +156,8 @@ class HypothesisSpace:
         """By hypothesis and observation."""
         function, hypotheses = self._function, self._hypotheses
         if isinstance(hypotheses, np.ndarray):
-            values = np.array(
-                [function(hypotheses, it) for it in observations], np.float64
-            ).T.copy()
+            by_observation = [function(hypotheses, it) for it in observations]
+            values = np.array(by_observation, np.float64).T.copy()
         else:
             values = np.array([[function(h, it) for it in observations] for h in hypotheses], float)
         if values.shape != (len(hypotheses), len(observations)):

@@ -92,9 +92,8 @@ def bic(model: GaussianMixture | Mixture, *, ax: Axes | None = None) -> Axes:
         label = kind if isinstance(model, GaussianMixture) else None
         ax.plot(table["n_components"][own], scores[own], marker=marker, color=colour, label=label)
     best = int(np.argmin(np.nan_to_num(scores, nan=np.inf)))
-    chosen = (
-        "chosen: {} {}".format(*table[best]) if isinstance(model, GaussianMixture) else "chosen"
-    )
+    is_typed = isinstance(model, GaussianMixture)
+    chosen = "chosen: {} {}".format(*table[best]) if is_typed else "chosen"
     ax.plot(table["n_components"][best], scores[best], "ko", mfc="none", ms=15, label=chosen)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="components", ylabel="BIC (lower is better)")

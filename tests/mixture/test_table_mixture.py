@@ -104,6 +104,12 @@ def test_clusters_far_apart_keep_their_own_variances(distance, kind):
     assert_allclose(sds[means.argsort()], x.std(axis=1), 1e-3)
 
 
+def test_a_rare_level_needs_no_smoothing():
+    X = pd.DataFrame({"kind": ["rare"] + ["usual"] * 9999})
+    shares = Mixture(1, alpha=0, random_state=0).fit(X).parameters_["kind"]["probabilities"]
+    assert_allclose(shares, [[1e-4, 1 - 1e-4]])
+
+
 def test_the_summarys_frame_has_every_figure():
     X = pd.DataFrame(
         {"id": [f"n{at % 70}" for at in range(700)], "x": np.arange(700.0), "none": None}

@@ -18,9 +18,8 @@ def read_weights(sample_weight: Any, n_rows: int, may_be_all_zero: bool = False)
     if type(sample_weight) is not np.ndarray or sample_weight.dtype.kind not in "fiub":
         if np.ma.is_masked(sample_weight):
             raise ValueError("sample_weight has masked values. Fill them in, with 0 to drop a row.")
-        sample_weight = check_array(
-            sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-        )
+        options = {"ensure_2d": False, "dtype": np.float64, "input_name": "sample_weight"}
+        sample_weight = check_array(sample_weight, **options)
     weights: Array = np.require(sample_weight, np.float64, ["C", "A"])
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must have 1 dimension, but has shape {weights.shape}.")

@@ -19,10 +19,6 @@ class Bernoulli(ByCounts):
 
     tracks_gaps: ClassVar[bool] = True
 
-    @property
-    def presence_threshold(self) -> float | None:
-        return self.threshold
-
     def estimate(self, weight: Array, statistics: Counts) -> Self:
         new = type(self)(self.alpha, self.threshold, weight, statistics)
         if (

@@ -81,11 +81,7 @@ class ByLevels(Distribution):
     """Its statistics are `LevelCounts`. A subclass has `alpha`, for all columns or for each."""
 
     statistics = alpha = PENDING
-
-    @property
-    def sizes(self) -> Array:
-        """The levels that are counted."""
-        raise NotImplementedError
+    sizes = PENDING  # the levels that are counted
 
     @property
     def modelled(self) -> LevelCounts:

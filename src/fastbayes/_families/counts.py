@@ -8,7 +8,7 @@ from .._kernels import Kernels
 from .._parallel import Block, row_cost
 from .._record import Record, saved
 from .._types import Array, Rows, is_sparse
-from .distribution import Accumulators, Collected, Distribution, Totals
+from .distribution import PENDING, Accumulators, Collected, Distribution, Totals
 from .tally import new_table, regrouped, tally
 
 
@@ -52,16 +52,13 @@ class ByCounts(Distribution):
     """Its statistics are `Counts`."""
 
     tracks_gaps: ClassVar[bool] = False
-
-    @property
-    def presence_threshold(self) -> float | None:
-        return None
+    threshold = PENDING  # above which a value is 1, and else 0. None takes values as they are.
 
     def tally(self, block: Block, k: int, layout: Any) -> Counts:
-        return Counts.of(block, k, self.presence_threshold, self.tracks_gaps)
+        return Counts.of(block, k, self.threshold, self.tracks_gaps)
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:
-        reading = self.presence_threshold, self.tracks_gaps
+        reading = self.threshold, self.tracks_gaps
         return [(kernels.CountSums(k, X.shape[1], is_sparse(X), *reading), X)]
 
     def collect(self, weight: Array, totals: Totals, origins: None) -> Collected:

@@ -60,8 +60,9 @@ class Distribution(Record):
 
     def accumulation_cost(self, X: Shaped, k: int) -> tuple[float, int]:
         """That of a row, and the size of a block's totals."""
-        factor = 20 if is_sparse(X) else 1  # each entry misses the cache, and merges do not
-        return 2 * factor * row_cost(X, k, self.operations), 2 * k * X.shape[1]
+        # A sparse row's entries each miss the cache, which a merge of the tables does not.
+        cost = 48 * row_cost(X, k) if is_sparse(X) else 2 * row_cost(X, k, self.operations)
+        return cost, 2 * k * X.shape[1]
 
     # Estimate.
 

@@ -1,7 +1,7 @@
 """A prior over components times a family's density: what classifiers and mixtures evaluate."""
 
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -20,12 +20,8 @@ F = TypeVar("F", bound=Distribution, covariant=True)
 _logarithm = np.errstate(divide="ignore")(np.log)
 
 
-class Plan(NamedTuple):
-    """How one kind of input is evaluated."""
-
-    scorer: Scorer
-    dtype: DType
-    brief_size: float  # dense input with fewer values than this is one block
+# How one kind of input is evaluated: the scorer, the result's dtype, and the size of one block.
+Plan = tuple[Scorer, DType, float]
 
 
 class Model(Record, Generic[F]):
@@ -37,7 +33,7 @@ class Model(Record, Generic[F]):
 
     def is_sound(self) -> Any:
         """Building the kernels' tables checks all that they trust, indices included."""
-        return self.scorer(float64, False)
+        return float64.Scorer(self.family.shared_densities(float64, False), self.log_prior)
 
     @property
     def statistics(self) -> Any:
@@ -58,21 +54,17 @@ class Model(Record, Generic[F]):
         return float32 if is_narrow and self.family.suits_float32 else float64
 
     def plan(self, X: Shaped) -> Plan:
+        """It builds the kernels' tables for such rows."""
         key = X.dtype, is_sparse(X)
         plan = self._plans.get(key)
         if plan is None:
             dtype, sparse = float_dtype(X) if self.is_float32 else FLOAT64, key[1]
             brief_size = 0 if sparse else ONE_BLOCK_COST / self.cost(X) * max(X.shape[1], 1)
-            plan = self._plans[key] = Plan(self.scorer(self.kernels(X), sparse), dtype, brief_size)
+            kernels = self.kernels(X)
+            densities = self.family.shared_densities(kernels, sparse)
+            scorer = kernels.Scorer(densities, self.log_prior, self.add_prior)
+            plan = self._plans[key] = scorer, dtype, brief_size
         return plan
-
-    def prepare(self, X: Any, n_threads: int | None) -> None:
-        """Build the kernels' tables for such rows now."""
-        self.plan(X)
-
-    def scorer(self, kernels: Kernels, sparse: bool) -> Scorer:
-        densities = self.family.shared_densities(kernels, sparse)
-        return kernels.Scorer(densities, self.log_prior, self.add_prior)
 
     @property
     def n_parameters(self) -> int:

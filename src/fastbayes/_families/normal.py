@@ -28,8 +28,8 @@ class Normals(ByMoments):
     @derived
     def scales_and_log_norms(self) -> tuple[Array, Array]:
         """A column's log-density is log_norm - ((x - mean) · scale)²."""
-        used = self.used_variances > 0
-        variances = np.where(used, self.used_variances, 1)
+        variances = self.used_variances
+        used, variances = variances > 0, np.where(variances > 0, variances, 1)
         log_norms = -0.5 * (np.log(2 * np.pi) + np.log(variances))
         return used * np.sqrt(0.5) / np.sqrt(variances), used * log_norms
 
@@ -77,7 +77,7 @@ class SmoothedNormals(Normals):
         own = np.where(self.unobserved, self.overall.variance, self.statistics.variance)
         return own + self.floor
 
-    @derived
+    @property
     def used_variances(self) -> Array:
         # Unsmoothed, a class with one value is a spike, as narrow as rounding allows. A column
         # with no variance at all, or with no values, is skipped.

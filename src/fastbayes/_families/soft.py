@@ -1,5 +1,6 @@
 """Soft k-means' components: Gaussians that share the variance 1 / (2 · beta)."""
 
+from math import isfinite, log, pi, sqrt
 from typing import ClassVar, Self
 
 import numpy as np
@@ -20,9 +21,10 @@ class SoftCentroids(Normals):
     skips_gaps: ClassVar[bool] = False
 
     @derived
-    def variances(self) -> Array:
-        most = 1e250 / max(float(np.abs(self.means).max()) ** 2, 1e-50)
-        return np.full((1, 1), 0.5 / min(max(self.beta, 1e-300), most))
+    def scales_and_log_norms(self) -> tuple[Array, Array]:
+        beta = min(self.beta, 1e250 / max(float(np.abs(self.means).max()) ** 2, 1e-50))
+        shape = self.means.shape
+        return np.full(shape, sqrt(beta)), np.full(shape, (log(beta) - log(pi)) / 2)
 
     @property
     def floor(self) -> float:
@@ -33,9 +35,11 @@ class SoftCentroids(Normals):
         return within_float32(self.means) and 1e-12 < self.beta < 1e12
 
     def estimate(self, weight: Array, statistics: Moments) -> Self:
-        means = self._constrained(statistics.mean.astype(self.means.dtype))
-        squares = statistics.squares.sum() + weight @ np.square(means - statistics.mean).sum(axis=1)
-        if not np.isfinite(squares):
+        means = self._constrained(statistics.mean.astype(self.means.dtype, copy=False))
+        squares = statistics.squares.sum()
+        if self.least_variance is not None and means is not statistics.mean:
+            squares += weight @ np.square(means - statistics.mean).sum(axis=1)
+        if not isfinite(squares):
             raise ValueError(TOO_LARGE)
         return self.at(means, float(squares / weight.sum()))
 

@@ -10,7 +10,7 @@ from .._kernels import Density, Kernels
 from .._kernels.text import TextScorer
 from .._parallel import Block, for_each, thread_count
 from .._record import derived, saved
-from .._types import Array, Rows
+from .._types import Array, Rows, Shaped
 from .bernoulli import Bernoulli
 from .counts import Counts
 from .distribution import PENDING, Accumulators, Collected, Distribution, Given, Totals
@@ -71,8 +71,7 @@ class TextModel(Model[Words]):
     family: Words = saved()
 
     def is_sound(self) -> Any:
-        self.prepare([], 1)
-        return True
+        return self._scorer or True
 
     @derived
     def _normaliser(self) -> Model[Given]:
@@ -125,10 +124,13 @@ class TextModel(Model[Words]):
             layer.tables[key] = table
         return layer.tables[key]
 
-    def prepare(self, X: Any, n_threads: int | None) -> None:
-        if self.family.alpha and self.family.variant != "bernoulli":
-            self._table(self.family.statistics.layers[-1], n_threads)
-        _ = self._scorer
+    def plan(self, X: Shaped) -> Any:
+        """A fit's source builds the tables for texts, on its threads."""
+        if not self.family.alpha:
+            return super().plan(X) if self.family.statistics.n_terms else None
+        if self.family.variant != "bernoulli":
+            self._table(self.family.statistics.layers[-1], getattr(X, "n_threads", 1))
+        return self._scorer
 
     def _encode(self, texts: list[Any], n_threads: int | None) -> Rows:
         bags = count_all_terms(self.family.statistics.tokenising, texts, n_threads)

@@ -97,19 +97,36 @@ class BaseKMeans(
 
     def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of an array or a sparse matrix. `y` is ignored."""
-        self._fit(X, sample_weight)
+        with self._learning():
+            source, columns, idle = self._source(X, sample_weight, None)
+            check_enough_rows(source, self.n_clusters, "n_clusters", bool(idle))
+            source = source.if_whole(with_repeats_noted) or source
+            (run, more), cosine = self._cluster(source), self.metric == "cosine"
+            if (found := np.count_nonzero(run.weights)) < self.n_clusters and "beta" not in more:
+                warn(
+                    f"Only {found} of the {self.n_clusters} clusters have rows. X may have too "
+                    "few distinct rows.",
+                    ConvergenceWarning,
+                )
+            inertia = self._inertia(run, cosine, idle)
+            state = KMeansState(columns, run.centroids, cosine, run.labels, inertia, run.n_iter)
+            if run.labels is None:
+                state = replace(state, labels=with_state(self, state).predict(X))
+            self._state = replace(state, **more) if more else state
         return self
 
     def fit_predict(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Array:
         """Fit, and return each row's cluster."""
-        state = self._fit(X, sample_weight)
-        return with_state(self, state).predict(X) if state.labels is None else state.labels.copy()
+        with self._write_lock():
+            labels = BaseKMeans.fit(self, X, y, sample_weight)._fitted().labels
+            return self.predict(X) if labels is None else labels.copy()
 
     def fit_transform(
         self, X: Any, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Array:
         """Fit, and return the distance from each row to each centre."""
-        return with_state(self, self._fit(X, sample_weight))._transform(X)
+        with self._write_lock():
+            return BaseKMeans.fit(self, X, y, sample_weight)._transform(X)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
@@ -164,25 +181,6 @@ class BaseKMeans(
     @staticmethod
     def _inertia(run: Clustering, cosine: bool, idle_weight: float) -> float:
         return run.inertia / 2 + idle_weight if cosine else run.inertia
-
-    def _fit(self, X: Any, sample_weight: Any) -> KMeansState:
-        with self._learning():
-            source, columns, idle = self._source(X, sample_weight, None)
-            check_enough_rows(source, self.n_clusters, "n_clusters", bool(idle))
-            source = source.if_whole(with_repeats_noted) or source
-            (run, more), cosine = self._cluster(source), self.metric == "cosine"
-            if (found := np.count_nonzero(run.weights)) < self.n_clusters and "beta" not in more:
-                warn(
-                    f"Only {found} of the {self.n_clusters} clusters have rows. X may have too "
-                    "few distinct rows.",
-                    ConvergenceWarning,
-                )
-            inertia = self._inertia(run, cosine, idle)
-            state = KMeansState(columns, run.centroids, cosine, run.labels, inertia, run.n_iter)
-            if run.labels is None:
-                state = replace(state, labels=with_state(self, state).predict(X))
-            self._state = state = replace(state, **more) if more else state
-        return state
 
     def _n_starts(self) -> int:
         is_named = isinstance(self.init, str)

@@ -30,7 +30,9 @@ class Labelling:
         source: Block, run: bytes, centroids: Centroids, iterates: bool = False
     ) -> "Labelling":
         """That of the run, with its labels renewed for these centres."""
-        own = Labelling._taken(source, run, centroids, iterates)
+        own = source.memo.take(Labelling, run) or Labelling(source, centroids, iterates)
+        if iterates:
+            own._switch_if_due(source, centroids)
         if own.centroids is None or not np.array_equal(own.centroids.centres, centroids.centres):
             while not own.way.relabel(centroids):
                 own.way = own._next_way(source, centroids, own.way.ledger())
@@ -41,22 +43,17 @@ class Labelling:
     @staticmethod
     def lead(source: Block, course: Course) -> Clustering | None:
         """Lets the way take any whole steps that it can, given that it has all the rows."""
-        own = Labelling._taken(source, course.run, course.centroids, True)
+        own = source.memo.take(Labelling, course.run) or Labelling(source, course.centroids, True)
+        own._switch_if_due(source, course.centroids)
         own.centroids = own.sums = None
         outcome = own.way.lead(course)
         if outcome is None:
             source.memo.leave(own, course.run)
         return outcome
 
-    @staticmethod
-    def _taken(source: Block, run: bytes, centroids: Centroids, iterates: bool) -> "Labelling":
-        own = source.memo.take(Labelling, run)
-        if own is None:
-            return Labelling(source, centroids, iterates)
-        if type(own.way) is Assignment and own._is_due() and iterates:
-            own.way = own._next_way(source, centroids, own.way.ledger())
-            own.centroids = None
-        return own
+    def _switch_if_due(self, source: Block, centroids: Centroids) -> None:
+        if type(self.way) is Assignment and self._is_due():
+            self.way, self.centroids = self._next_way(source, centroids, self.way.ledger()), None
 
     def _is_due(self) -> bool:
         return bool(self.shortcuts) and self.shortcuts[0].wait <= self.n_passes

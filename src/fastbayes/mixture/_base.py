@@ -1,7 +1,7 @@
 """What the two mixtures share: their arguments for EM, and all that follows from a density."""
 
 from math import log
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,25 +21,17 @@ class BaseMixture(DensityMixin, Estimator[State]):
 
     _input_tags: ClassVar = {"allow_nan": True}
 
-    selection_ = FittedAttribute[Array]("selection")
+    _fit: Any  # our `fit`, which a subclass of the user's may replace
 
-    def _reader(self) -> Reader:
-        raise NotImplementedError
+    selection_ = FittedAttribute[Array]("selection")
 
     def _read(self, state: State, X: Any) -> Rows:
         raise NotImplementedError
 
-    def _fitted_to(self, batch: Batch) -> State:
-        raise NotImplementedError
-
-    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the mixture to the rows of X. A row of weight 2 counts as two. `y` is ignored."""
-        self._fit(X, sample_weight)
-        return self
-
     def fit_predict(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Array:
         """Fit, and return each row's most probable component."""
-        return with_state(self, self._fit(X, sample_weight)).predict(X)
+        with self._write_lock():
+            return self._fit(X, y, sample_weight).predict(X)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
@@ -71,14 +63,6 @@ class BaseMixture(DensityMixin, Estimator[State]):
         log_likelihood, _, n_parameters = self._evidence(X, sample_weight)
         return 2 * n_parameters - 2 * log_likelihood
 
-    def _fit(self, X: Any, sample_weight: Any) -> State:
-        with self._learning():
-            batch = read_batch(self._reader(), X, sample_weight, self.n_threads)
-            if batch.source.n_rows < 2:
-                raise ValueError("X has 1 sample, but a mixture needs at least 2.")
-            self._state = state = self._fitted_to(batch)
-        return state
-
     def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
         state: Any = self._fitted()
         shapes = {"predict_proba": state.model.prior.shape, "impute": (self.n_features_in_,)}
@@ -99,6 +83,13 @@ class BaseMixture(DensityMixin, Estimator[State]):
         ).source
         total = source.map_reduce(_block_total, cost=0)
         return total, source.total_weight, state.model.n_parameters
+
+
+def training_rows(reader: Reader, X: Any, weights: Any, n_threads: int | None, **how: Any) -> Batch:
+    batch = read_batch(reader, X, weights, n_threads, **how)
+    if batch.source.n_rows < 2:
+        raise ValueError("X has 1 sample, but a mixture needs at least 2.")
+    return batch
 
 
 def _block_total(block: Block) -> float:

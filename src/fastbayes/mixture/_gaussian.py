@@ -19,14 +19,13 @@ from .._arguments import (
 )
 from .._data.arrays import ArrayReader, float_dtype, read_rows
 from .._data.batches import read_batch
-from .._data.reader import Batch
 from .._estimator import FittedAttribute, T, estimator
 from .._families.covariances import CovarianceType
 from .._families.multivariate import rows_with_gaps
 from .._lazy import lazy_on_dask
 from .._parallel import Block
 from .._types import Array, Rows
-from ._base import BaseMixture
+from ._base import BaseMixture, training_rows
 from ._gaussian_fit import fit_batch, fit_gaussians
 from ._gaussian_state import GaussianMixtureState
 
@@ -140,6 +139,16 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         lambda model, new: replace(model._draft(), lower_bounds=tuple(map(float, new))),
     )
 
+    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the mixture to the rows of X. A row of weight 2 counts as two. `y` is ignored."""
+        with self._learning():
+            source, columns, _ = training_rows(self._reader(), X, sample_weight, self.n_threads)
+            warm = self._state if self.warm_start and self.__sklearn_is_fitted__() else None
+            self._state = fit_gaussians(self, source, columns, warm)
+        return self
+
+    _fit = fit
+
     def partial_fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from one more batch, by online EM.
 
@@ -149,8 +158,8 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         with self._learning():
             state = self._state
             if state is None or state.missing:
-                batch = read_batch(self._reader(), X, sample_weight, self.n_threads)
-                self._state = self._fitted_to(batch)
+                source, columns, _ = read_batch(self._reader(), X, sample_weight, self.n_threads)
+                self._state = fit_gaussians(self, source, columns)
                 return self
             reader = replace(self._reader(), expected=state.columns)
             batch = read_batch(reader, X, sample_weight, self.n_threads, may_be_weightless=True)
@@ -206,8 +215,3 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
     def _read(self, state: GaussianMixtureState, X: Any) -> Rows:
         assert state.columns is not None
         return read_rows(X, state.columns, type(self).__name__, False)
-
-    def _fitted_to(self, batch: Batch) -> GaussianMixtureState:
-        state = self._state
-        warm = state if self.warm_start and state is not None and not state.missing else None
-        return fit_gaussians(self, batch.source, batch.layout, warm)

@@ -46,9 +46,8 @@ def fit_gaussians(
         bound = -inf if warm.lower_bound is None else warm.lower_bound
         best = run(_warm_start(settings, data, warm), "EM", bound)
     else:
-        starts = enumerate(_starts(settings, data, random), 1)
-        runs = (run(start, f"EM, start {at} of {settings.n_init}") for at, start in starts)
-        best = best_of(runs, Run.beats)
+        titles = [f"EM, start {at + 1} of {settings.n_init}" for at in range(settings.n_init)]
+        best = best_of(map(run, _starts(settings, data, random), titles), Run.beats)
     if not best.lower_bounds:  # nothing else has read every value
         maximise(expect(data.source, best.model))
     warn_unless_converged(best)

@@ -1,9 +1,10 @@
 from collections.abc import Hashable
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+from numpy.typing import ArrayLike
 
 from .._arguments import Auto, Count, Natural, NonNegative, Seed, check_arguments, generator_for
-from .._data.reader import Batch
 from .._data.tables import rebuilt
 from .._estimator import FittedAttribute, estimator
 from .._tables.encoding import read_table
@@ -11,7 +12,7 @@ from .._tables.reader import ColumnKinds, TableReader
 from .._tables.schema import Kind
 from .._tables.summary import Summary, summary
 from .._types import Array, Rows
-from ._base import BaseMixture
+from ._base import BaseMixture, training_rows
 from ._table_fit import MixtureState, fit_table
 
 
@@ -86,6 +87,16 @@ class Mixture(BaseMixture[MixtureState]):
     n_iter_ = FittedAttribute[int]("n_iter")
     lower_bound_ = FittedAttribute[float]("lower_bound")
 
+    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the mixture to the rows of X. A row of weight 2 counts as two. `y` is ignored."""
+        with self._learning():
+            reader = TableReader(type(self).__name__, self.column_kinds, self.n_threads)
+            source, schema, _ = training_rows(reader, X, sample_weight, self.n_threads)
+            self._state = fit_table(self, source, schema)
+        return self
+
+    _fit = fit
+
     def sample(self, n_samples: Count = 1) -> tuple[Any, Array]:
         """Draw rows, and return them with their components.
 
@@ -103,11 +114,5 @@ class Mixture(BaseMixture[MixtureState]):
         names = [f"component {at}" for at in range(len(model.prior))]
         return summary(model, "Mixture", names, "weight")
 
-    def _reader(self) -> TableReader:
-        return TableReader(type(self).__name__, self.column_kinds, self.n_threads)
-
     def _read(self, state: MixtureState, X: Any) -> Rows:
         return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)
-
-    def _fitted_to(self, batch: Batch) -> MixtureState:
-        return fit_table(self, batch.source, batch.layout)

@@ -8,7 +8,6 @@ from sklearn.utils.validation import check_array
 
 from .._arguments import Auto, Count, Natural, NonNegative, Seed
 from .._data.arrays import ArrayReader, Columns, read_rows
-from .._data.batches import read_batch
 from .._data.labels import check_length
 from .._estimator import Estimator, FittedAttribute, estimator, state_of, with_state
 from .._families.covariances import CovarianceType
@@ -16,6 +15,7 @@ from .._lazy import lazy_on_dask
 from .._parallel import Block
 from .._record import Record, saved
 from .._types import Array
+from ._base import training_rows
 from ._gaussian import GaussianMixture
 from ._gaussian_fit import fit_gaussians
 
@@ -72,11 +72,9 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
         """Fit the mixture. `y` has a number, or a row of numbers, for each row of X."""
         with self._learning():
             reader = ArrayReader(type(self).__name__, takes_sparse=False)
-            given = X, sample_weight, self.n_threads, y
-            source, columns, _ = read_batch(reader, *given, labelling=_targets)
+            how = {"y": y, "labelling": _targets}
+            source, columns, _ = training_rows(reader, X, sample_weight, self.n_threads, **how)
             joint = source.mapped(_side_by_side)
-            if joint.n_rows < 2:
-                raise ValueError("X has 1 sample, but a mixture needs at least 2.")
             mixture = GaussianMixture(standardize=True, **self.get_params())
             mixture = with_state(mixture, fit_gaussians(mixture, joint, Columns(joint.n_columns)))
             ndim = y.ndim if hasattr(y, "ndim") else np.asarray(y).ndim

@@ -11,6 +11,7 @@ import numpy as np
 from .._arguments import generator_for
 from .._em import Run, best_of, expectation_maximisation, warn_unless_converged
 from .._expectation import expect, maximise
+from .._families.categorical import LevelCounts
 from .._families.model import Model
 from .._feedback import Report, progress_bar
 from .._parallel import Block, Source
@@ -93,8 +94,14 @@ class TableStarts:
         weights = shares.sum(axis=1)
         weights *= self.total_weight / weights.sum()
         rows = replace(rows, weights=weights, labels=np.log(shares + 1e-300))
-        blank = Model(self.overall, np.ones(k), least_prior=1e-300)
-        return maximise(expect(rows, blank, labels_alone=True))
+        found = expect(rows, Model(self.overall, np.ones(k), least_prior=1e-300), labels_alone=True)
+        parts = tuple(map(_possible, found.statistics.parts))
+        return maximise(replace(found, statistics=replace(found.statistics, parts=parts)))
+
+
+def _possible(part: Any) -> Any:
+    """Without smoothing, a level that the sample lacks would rule its rows out."""
+    return replace(part, counts=part.counts + 1e-300) if isinstance(part, LevelCounts) else part
 
 
 def resolution(x: Array) -> Array:

@@ -70,7 +70,7 @@ class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
             how = {"labelling": read_labels, "one_pass": True}
             batch = read_batch(reader_for(self), X, sample_weight, self.n_threads, y, **how)
             state = learn(self, batch)
-            state.model.prepare(batch.source, self.n_threads)  # batches leave that to `predict`
+            state.model.plan(batch.source)  # batches leave that to `predict`
             self._state = state
         return self
 

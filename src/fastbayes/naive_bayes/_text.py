@@ -1,5 +1,6 @@
 from collections.abc import Collection, Mapping
 from numbers import Integral
+from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -43,8 +44,8 @@ _WORDS = Rule(
 )
 
 
-def _alphabetical(state: NaiveBayesState[Any], table: Array) -> Array:
-    return table[:, state.model.statistics.alphabetical]
+def _alphabetical(path: str) -> FittedAttribute[Array]:
+    return FittedAttribute(lambda it: attrgetter(path)(it)[:, it.model.statistics.alphabetical])
 
 
 @estimator
@@ -103,19 +104,15 @@ class TextNB(NaiveBayes):
     class_count_ = FittedAttribute[Array]("class_count")
     class_log_prior_ = FittedAttribute[Array]("model.log_prior")
     vocabulary_ = FittedAttribute[Mapping[str, int]]("model.statistics.columns")
-    feature_count_ = FittedAttribute[Array](
-        lambda state: _alphabetical(state, state.model.statistics.flat.counts)
-    )
-    feature_log_prob_ = FittedAttribute[Array](
-        lambda state: _alphabetical(state, state.model.family.log_probabilities)
-    )
+    feature_count_ = _alphabetical("model.statistics.flat.counts")
+    feature_log_prob_ = _alphabetical("model.family.log_probabilities")
 
     def top_words(self, n: Natural = 10) -> dict[Any, list[str]]:
         """For each class, the n terms that are most likely in it relative to all the others."""
         state = self._fitted()
         check_arguments(TextNB.top_words, locals())
         statistics = state.model.statistics
-        counts = _alphabetical(state, statistics.flat.counts)
+        counts = statistics.flat.counts[:, statistics.alphabetical]
         overall, terms = counts.sum(axis=0), sorted(statistics.terms)
         alpha = state.model.family.alpha or 1e-10
         top = {}

@@ -7,6 +7,10 @@ cimport numpy as cnp
 import numpy as np
 
 
+cdef cnp.ndarray as_doubles(values):
+    return cnp.PyArray_FROM_OTF(values, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
+
+
 def centre_sums(weight, about_centres, squares, floor):
     """Each mean less its centre; the squares about the mean; and the largest squared shift, in
     units of the variance plus the floor. That is NaN if the squares are not finite.
@@ -17,15 +21,15 @@ def centre_sums(weight, about_centres, squares, floor):
     cdef Py_ssize_t k, d, c, i, j
     k, d = about_centres.shape
     cdef bint is_by_cell = weight.ndim == 2
-    cdef cnp.ndarray weights = cnp.PyArray_FROM_OTF(weight, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
+    cdef cnp.ndarray weights = as_doubles(weight)
     cdef const double* totals = weights_of(weights, k * d if is_by_cell else k)
-    cdef Buffer table = new_table(about_centres, (k, d))
-    cdef const double* sums = table.data
+    cdef cnp.ndarray table = as_doubles(about_centres)
+    cdef const double* sums = weights_of(table, k * d)
     cdef bint full = squares.ndim == 3
     if squares.shape != (k, d, d)[:2 + full]:
         raise ValueError("The sums and the squares differ in shape.")
-    cdef cnp.ndarray shifts = np.zeros((k, d)), centred = np.array(squares, np.float64, order="C")
-    cdef cnp.ndarray floors = cnp.PyArray_FROM_OTF(floor, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
+    cdef cnp.ndarray shifts = np.empty((k, d)), centred = np.array(squares, np.float64, order="C")
+    cdef cnp.ndarray floors = as_doubles(floor)
     cdef const double* least = weights_of(floors, d if floors.ndim else 1)
     cdef double* shift = <double*>cnp.PyArray_DATA(shifts)
     cdef double* out = <double*>cnp.PyArray_DATA(centred)

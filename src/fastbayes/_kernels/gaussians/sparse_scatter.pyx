@@ -16,6 +16,7 @@ cdef enum:
 @cython.final
 cdef class SparseScatter(Accumulator):
     cdef Buffer centres, weight, lines, missing
+    cdef bint has_gaps
 
     def __init__(self, centres):
         k, d = self.n_components, self.n_columns = centres.shape
@@ -45,7 +46,9 @@ cdef class SparseScatter(Accumulator):
                         zeros, centre = weight - cell[STORED * k], self.centres.data[j * k + c]
                         out[c * d + j] = cell[SUMS * k] - zeros * centre
                         out[(k + c) * d + j] = cell[SQUARES * k] + zeros * centre * centre
-                        out[(2 * k + c) * d + j] = weight - self.missing.data[j * k + c]
+                        out[(2 * k + c) * d + j] = weight
+                        if self.has_gaps:
+                            out[(2 * k + c) * d + j] -= self.missing.data[j * k + c]
         return tuple(tables)
 
     cdef void accumulate(
@@ -71,8 +74,15 @@ cdef class SparseScatter(Accumulator):
         cdef real x
         cdef Vec z
         for i in range(size):
+            cell = self.lines.data + X.columns[i] * PARTS * k + c
+            prefetch(cell + SUMS * k)
+            prefetch(cell + SQUARES * k)
+            prefetch(cell + STORED * k)
+            prefetch(self.centres.data + X.columns[i] * k + c)
+        for i in range(size):
             x, cell = X.entries.data[i], self.lines.data + X.columns[i] * PARTS * k + c
             if x != x:
+                self.has_gaps = True
                 add_to(self.missing.data + X.columns[i] * k + c, share)
             else:
                 z = splat(x) - load(self.centres.data + X.columns[i] * k + c)
