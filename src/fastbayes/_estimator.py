@@ -19,7 +19,6 @@ from ._types import Array
 
 ESTIMATOR_TYPES: dict[str, Any] = {}  # ours, by name
 
-
 State = TypeVar("State", bound=Record)
 T = TypeVar("T")
 

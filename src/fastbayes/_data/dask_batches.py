@@ -43,9 +43,8 @@ def _split_together(*inputs: Any) -> list[Split | None]:
     frames = [at for at, it in enumerate(inputs) if is_dask(it) and hasattr(it, "divisions")]
     if len(frames) > 1 and len({inputs[at].npartitions for at in frames}) == 1:
         first, *others = (inputs[at] for at in frames)
-        options = dict.fromkeys(
-            ["align_dataframes", "enforce_metadata", "transform_divisions"], False
-        )
+        names = "align_dataframes", "enforce_metadata", "transform_divisions"
+        options = dict.fromkeys(names, False)
         joint = first.map_partitions(_as_list, *others, meta=(None, object), **options)
         together = joint.to_delayed()
         for place, at in enumerate(frames):

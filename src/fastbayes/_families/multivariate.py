@@ -89,8 +89,8 @@ class Gaussians(Distribution):
             if share > 1 or not np.any(floor):
                 raise CollapseError(COLLAPSED)
             variances *= np.where(sound, 1, 1 + share)
-        settings = self.floor, self.units, self.has_gaps
-        return type(self)(kind.name, means, covariances, roots, share > 1e-12, *settings)
+        settings = share > _RAISED_FLOORS[0], self.floor, self.units, self.has_gaps
+        return type(self)(kind.name, means, covariances, roots, *settings)
 
     def merged(self, past: Array, weight: Array, statistics: tuple[Array, Array]) -> Self:
         """With a batch's statistics, where each component stands for rows of a `past` weight.

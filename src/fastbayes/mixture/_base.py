@@ -1,4 +1,4 @@
-"""What the two mixtures share: their arguments for EM, and all that follows from a density."""
+"""What the two mixtures share: all that follows from a density."""
 
 from math import log
 from typing import Any, ClassVar
@@ -14,6 +14,8 @@ from .._estimator import Estimator, FittedAttribute, State, with_state
 from .._lazy import lazy_on_dask, result_dtype
 from .._parallel import Block
 from .._types import Array, Rows
+
+_SCORES = ArrayReader("score", False)
 
 
 class BaseMixture(DensityMixin, Estimator[State]):
@@ -66,10 +68,8 @@ class BaseMixture(DensityMixin, Estimator[State]):
     def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
         state: Any = self._fitted()
         shapes = {"predict_proba": state.model.prior.shape, "impute": (self.n_features_in_,)}
-        is_float32 = state.model.is_float32 or method == "impute"
-        return shapes.get(method, ()), np.intp if method == "predict" else result_dtype(
-            X, is_float32
-        )
+        dtype = result_dtype(X, state.model.is_float32 or method == "impute")
+        return shapes.get(method, ()), np.intp if method == "predict" else dtype
 
     def _evaluate(self, state: Any, X: Any, output: str) -> Array:
         return state.model.evaluate(self._read(state, X), output, self.n_threads)
@@ -78,9 +78,7 @@ class BaseMixture(DensityMixin, Estimator[State]):
         """The log-likelihood, the rows' weight and the number of free parameters."""
         state: Any = self._fitted()
         scores = with_state(self, state).score_samples(X)[:, None]
-        source = read_batch(
-            ArrayReader("score", False), scores, sample_weight, self.n_threads
-        ).source
+        source = read_batch(_SCORES, scores, sample_weight, self.n_threads).source
         total = source.map_reduce(_block_total, cost=0)
         return total, source.total_weight, state.model.n_parameters
 

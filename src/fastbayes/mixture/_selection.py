@@ -22,16 +22,8 @@ _PATIENCE = 200
 _LOOSEST_GAIN_PER_ROW, _TIGHTEST_TOTAL_GAIN = 3e-4, 2e-4
 _MOST_ITERATIONS = 2000
 
-SELECTION = np.dtype(
-    [
-        ("n_components", np.int64),
-        ("covariance_type", "U9"),
-        ("bic", np.float64),
-        ("log_likelihood", np.float64),
-        ("n_parameters", np.int64),
-        ("collapsed", bool),
-    ]
-)
+_NAMES = "n_components", "covariance_type", "bic", "log_likelihood", "n_parameters", "collapsed"
+SELECTION = np.dtype(list(zip(_NAMES, ["i8", "U9", "f8", "f8", "i8", "?"], strict=True)))
 
 
 def sizes_to_try(settings: Any, source: Source) -> range:
