@@ -1,5 +1,5 @@
 // The two things that bind a kernel, each done as fast as the processor can.
-#include "simd.hpp"
+#include "vectors/simd.hpp"
 
 using namespace simd;
 
