@@ -1,6 +1,7 @@
 """Compile the vector kernels once per instruction set and precision."""
 
 import os
+import platform
 import sysconfig
 from pathlib import Path
 
@@ -10,7 +11,18 @@ from setuptools import Extension, setup
 
 KERNELS = Path("src/fastbayes/_kernels")
 STUBS = Path("build/stubs")
+
+# A Mac's Python may be universal, but an instruction set's flags suit only one architecture. So
+# the build is for this machine's, unless ARCHFLAGS asks for others.
 PLATFORM = sysconfig.get_platform()
+if PLATFORM.startswith("macosx"):
+    os.environ["ARCHFLAGS"] = os.environ.get("ARCHFLAGS") or f"-arch {platform.machine()}"
+    targets = set(os.environ["ARCHFLAGS"].split()) - {"-arch"}
+    if len(targets) == 1:
+        PLATFORM = f"{PLATFORM.rpartition('-')[0]}-{targets.pop()}"
+        os.environ["_PYTHON_HOST_PLATFORM"] = PLATFORM  # which names the wheel
+    else:
+        PLATFORM = "universal2"
 
 if PLATFORM.startswith("win"):
     FLAGS = ["/std:c++17", "/O2"]

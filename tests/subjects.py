@@ -83,7 +83,7 @@ def subject(template, traits="", data=counts):
     gaps: skips NaN                                  counts: refuses negative values
     labels: is a classifier                          stream: `partial_fit` ends where `fit` does
     weights: a weight of 2 is a repeated row         zero: a weight of 0 is a dropped row
-    local: does not take Dask collections            streams: has a `partial_fit` that works
+    local: reads Dask collections in memory          streams: has a `partial_fit` that works
     bayes: is a naive Bayes                          copies: a fit copies some of the rows
     """
     found = ["streams"] if hasattr(template, "partial_fit") and "bayes" not in traits else []

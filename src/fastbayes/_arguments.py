@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
+from ._data.containers import as_numbers
 from ._types import Array
 from .exceptions import InvalidParameterError
 
@@ -94,10 +95,8 @@ def check_arguments(function: Any, values: Mapping[str, Any]) -> None:
 
 def finite_array(value: Any, name: str, shape: tuple[int, ...] | None = None) -> Array:
     """A float64 copy of an argument, which must be finite and have any shape that is given."""
-    if np.ma.is_masked(value):
-        raise ValueError(f"{name!r} has masked values.")
-    array = np.asarray(value)
-    if array.dtype.kind not in "fiubO":
+    array = as_numbers(value)
+    if array.dtype.kind not in "fiub":
         raise ValueError(f"{name!r} must hold real numbers, but has dtype {array.dtype}.")
     if shape is not None and array.shape != shape:
         raise ValueError(
@@ -105,7 +104,7 @@ def finite_array(value: Any, name: str, shape: tuple[int, ...] | None = None) ->
         )
     array = np.array(array, dtype=np.float64, order="C")
     if not array.size or not np.isfinite(array).all():
-        raise ValueError(f"{name!r} is empty, or contains NaN or infinity.")
+        raise ValueError(f"{name!r} is empty, or contains NaN, infinity or masked values.")
     return array
 
 

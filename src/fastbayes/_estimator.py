@@ -2,10 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
+from types import MappingProxyType
 from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform, overload
 from weakref import WeakKeyDictionary
 
@@ -31,7 +32,8 @@ if hasattr(os, "register_at_fork"):
 class FittedAttribute(Generic[T]):
     """A view of the fitted state, by a dotted path or a function. None means that it is absent.
 
-    With `assign(estimator, value)`, which returns a new state, it can be assigned.
+    With `assign(estimator, value)`, which returns a new state, it can be assigned. A user's
+    subclass may set or delete any other, as `validate_data` does. That holds until the next fit.
     """
 
     def __init__(
@@ -51,16 +53,26 @@ class FittedAttribute(Generic[T]):
         if estimator is None:
             return self
         state = estimator._state
-        value = None if state is None else self.view(state)
+        if self.name in estimator._overrides:
+            value = estimator._overrides[self.name]
+        else:
+            value = None if state is None else self.view(state)
         if value is None:
             raise AttributeError(f"{owner.__name__!r} object has no attribute {self.name!r}")
-        return read_only(value)
+        return value if self.name in estimator._overrides else read_only(value)
 
     def __set__(self, estimator: "Estimator[Any]", value: Any) -> None:
-        if self.assign is None:
+        is_subclass = ESTIMATOR_TYPES.get(type(estimator).__name__) is not type(estimator)
+        if is_subclass and self.assign in (None, _confirm_width):
+            estimator._overrides = {**estimator._overrides, self.name: value}
+        elif self.assign is None or value is None:
             raise AttributeError(f"{self.name} comes from fitting, and cannot be assigned.")
-        with estimator._write_lock():
-            estimator._state = self.assign(estimator, value)
+        else:
+            with estimator._write_lock():
+                estimator._state = self.assign(estimator, value)
+
+    def __delete__(self, estimator: "Estimator[Any]") -> None:
+        self.__set__(estimator, None)
 
 
 def _confirm_width(estimator: "Estimator[Any]", value: Any) -> Any:
@@ -74,6 +86,7 @@ class Estimator(BaseEstimator, Generic[State]):
 
     n_threads: int | None
     _state: State | None = None
+    _overrides: Mapping[str, Any] = MappingProxyType({})  # of fitted attributes, by a subclass
     _state_type: ClassVar[Any]  # whose records declare the saved fields
     _constructor: ClassVar[Any]  # ours, even in a subclass of the user's
     _input_tags: ClassVar[dict[str, bool]] = {}  # scikit-learn's
@@ -108,6 +121,7 @@ class Estimator(BaseEstimator, Generic[State]):
     def _learning(self) -> threading.RLock:
         """The lock for a fit, whose arguments are checked first."""
         self._check_arguments()
+        self.__dict__.pop("_overrides", None)
         return self._write_lock()
 
     def _check_arguments(self) -> None:
@@ -145,6 +159,12 @@ def estimator(cls: type[E]) -> type[E]:
     del made.__dataclass_fields__  # or Dask would take the arguments for the whole model
     made._constructor, ESTIMATOR_TYPES[cls.__name__] = made.__init__, cls
     return cls
+
+
+def own_arguments(model: Estimator[Any]) -> dict[str, Any]:
+    """Those of our constructor, whatever a subclass's takes."""
+    names = type(model)._constructor.__annotations__
+    return {name: getattr(model, name) for name in names if name != "return"}
 
 
 def checked_clone(model: E, n_threads: int | None) -> E:

@@ -6,8 +6,9 @@ from typing import Any, Generic
 
 import numpy as np
 
-from ._families.distribution import TOO_LARGE, Distribution, Totals
+from ._families.distribution import Distribution, Totals
 from ._families.model import F, Model
+from ._feedback import TooLargeError
 from ._kernels import Kernels, float32, float64
 from ._parallel import Block, Source
 from ._record import derived
@@ -53,7 +54,7 @@ def expect(source: Source, model: Model[F], labels_alone: bool = False) -> Expec
         task = model, origins, is_narrow, labels_alone
         sums = source.map_reduce(_block_sums, *task, cost=cost, result_size=size, merge=_Sums.add)
         if not isfinite(sums.log_likelihood):
-            raise ValueError(TOO_LARGE)
+            raise TooLargeError
         statistics, origins, reach = family.collect(sums.weight, sums.totals, origins)
         expectation = Expectation(model, sums.weight, statistics, sums.log_likelihood)
         if reach <= _LONGEST_REACH[kernels] and (not is_narrow or expectation.suits_float32()):
@@ -98,7 +99,8 @@ def _block_sums(
         accumulators, values = [it for it, _ in pairs], [it for _, it in pairs]
         total, weight, n_impossible = scorer.expect(inputs, rows.weights, accumulators, values)
         if n_impossible and rows.labels is None:  # a classifier has its prior to fall back on
-            raise ValueError(family.when_impossible)
+            cause = family.when_impossible
+            raise TooLargeError(cause) if cause else TooLargeError()
         found.append(_Sums(total, weight, family.totals(accumulators, weight, origins)))
     return found[0] if len(found) == 1 else _Sums.add(*found)
 

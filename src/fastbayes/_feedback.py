@@ -1,4 +1,4 @@
-"""What a fit tells its user: its progress, and warnings that point at the user's own line."""
+"""What a fit tells its user: its progress, overflow, and warnings that point at the user's line."""
 
 import inspect
 import warnings
@@ -6,6 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 Report = Callable[[float], None]
+
+# The modules whose frames may stand between a user's call and a warning.
+_BETWEEN = f"{__package__}.", "sklearn.base", "sklearn.utils._set_output", "contextlib", "numpy."
+
+
+class TooLargeError(ValueError):
+    def __init__(
+        self, message: str = "Input X has values so large that their squares overflow. Rescale it."
+    ) -> None:
+        super().__init__(message)
 
 
 @contextmanager
@@ -32,6 +42,6 @@ def progress_bar(
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+    while frame and frame.f_globals.get("__name__", "").startswith(_BETWEEN):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

@@ -1,13 +1,13 @@
 """Answers for Dask collections: the same method, on each partition, when it is computed."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from ._estimator import with_state
-from ._types import FLOAT32, FLOAT64, Array, DType, is_dask
+from ._types import FLOAT32, FLOAT64, Array, DType, is_dask, is_dask_array
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -19,37 +19,35 @@ def lazy_on_dask(method: Method) -> Method:
     def either(self: Any, X: Any) -> Any:
         if type(X) is np.ndarray or not is_dask(X):
             return method(self, X)
-        return lazy_answers(self, method.__name__, X)
+        return lazy_answers(self, either, X)
 
     return cast(Method, either)
 
 
 def result_dtype(X: Any, is_float32: bool) -> DType:
-    is_array = hasattr(X, "chunks")
-    dtypes = {X.dtype} if is_array else set(X.dtypes) if getattr(X, "ndim", 1) == 2 else set()
+    dtypes = {X.dtype} if is_dask_array(X) else set(X.dtypes) if X.ndim == 2 else set()
     return FLOAT32 if is_float32 and dtypes == {FLOAT32} else FLOAT64
 
 
-def lazy_answers(estimator: Any, name: str, X: Any) -> Any:
+def lazy_answers(estimator: Any, method: Callable[..., Any], X: Any) -> Any:
+    """By our own method: a subclass's, which called it, has had its turn."""
     import dask.array
 
-    from ._data.dask_batches import split
+    from ._data.dask_parts import split
     from ._parallel.partitions import constant, task
 
     model = with_state(estimator, estimator._fitted())  # a later fit does not change the answers
     model.n_threads = model.n_threads or 1
-    shape, dtype = model._answer_type(name, X)
-    shared, empty = constant(model), np.empty((0, *shape), dtype)
+    shape, dtype = model._answer_type(method.__name__, X)
+    shared, empty = constant(partial(method, model)), np.empty((0, *shape), dtype)
     blocks = [
-        dask.array.from_delayed(
-            task(_answer, shared, name, part, empty), (size, *shape), meta=empty
-        )
-        for part, size in zip(*split(X), strict=True)
+        dask.array.from_delayed(task(_answer, shared, part, empty), (size, *shape), meta=empty)
+        for part, size in zip(*split(X)[0], strict=True)
     ]
     return dask.array.concatenate(blocks)
 
 
-def _answer(model: Any, name: str, X: Any, empty: Array) -> Array:
-    from ._data.dask_batches import length
+def _answer(answer: Callable[[Any], Any], X: Any, empty: Array) -> Array:
+    from ._data.dask_parts import length
 
-    return np.asarray(getattr(model, name)(X), empty.dtype) if length(X) else empty
+    return np.asarray(answer(X), empty.dtype) if length(X) else empty

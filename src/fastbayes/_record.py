@@ -2,11 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
+from math import ulp
+from sys import float_info
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, dataclass_transform, overload
 
 import numpy as np
 
 T = TypeVar("T")
+
+Range = tuple[float, float]
+FINITE = -float_info.max, float_info.max
+AMOUNT = 0, float_info.max
+POSITIVE = ulp(0), float_info.max
 
 
 class Saved(NamedTuple):
@@ -14,10 +21,17 @@ class Saved(NamedTuple):
     shape: str
     dtype_kinds: str
     own_sizes: str
+    within: Range | None
 
 
 def saved(
-    name: str = "", shape: str = "", kinds: str = "f", *, own: str = "", default: Any = MISSING
+    name: str = "",
+    shape: str = "",
+    kinds: str = "f",
+    *,
+    own: str = "",
+    within: Range | None = None,
+    default: Any = MISSING,
 ) -> Any:
     """Declares a field of the file format, whose `name` outlives that of the attribute.
 
@@ -25,8 +39,9 @@ def saved(
     of the shape has one size throughout a model, but for those that a named record has as its
     `own`. An integer has its value as its shape, and "?" allows one number in place of an array.
     `kinds` are those that an array's dtype may have, or "" for any.
+    Its numbers must lie `within` any range that is given.
     """
-    return field(default=default, metadata={Saved: Saved(name, shape, kinds, own)})
+    return field(default=default, metadata={Saved: Saved(name, shape, kinds, own, within)})
 
 
 def read_only(value: T) -> T:

@@ -33,4 +33,9 @@ def is_sparse(rows: Shaped) -> bool:
 
 
 def is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__") and hasattr(value, "to_delayed")
+    return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "to_delayed")
+
+
+def is_dask_array(value: Any) -> bool:
+    """Only its type is asked, because a frame has its columns as attributes."""
+    return is_dask(value) and hasattr(type(value), "chunks")

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from ._arguments import Count, Function, check_arguments, finite_array
+from ._data.containers import as_array, open_frame
 from ._types import Array
 
 __all__ = ["HypothesisSpace", "bayes_theorem", "learn_in_the_limit"]
@@ -100,8 +101,8 @@ class HypothesisSpace:
         """
         if isinstance(observations, Mapping) or not isinstance(observations, Iterable):
             raise ValueError("update takes a sequence of observations. For one, pass [it].")
-        if getattr(observations, "ndim", 1) == 2:  # a frame would yield its column names
-            observations = np.asarray(observations)
+        if open_frame(observations):  # it would yield its columns, or their names
+            observations = as_array(observations)
         gained, remaining = np.zeros(len(self._log_prior)), iter(observations)
         while batch := list(islice(remaining, 1 + _HELD_VALUES // len(gained))):
             gained += self._log_terms(batch).sum(axis=1)

@@ -7,20 +7,19 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin
-from sklearn.metrics import accuracy_score
+from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import get_tags
 
 from ._arguments import Count, Natural, NonNegative, instance
 from ._data.batches import read_batch
 from ._data.labels import read_some_labels
 from ._data.reader import Batch
-from ._data.weights import read_weights
 from ._em import expectation_maximisation, warn_unless_converged
-from ._estimator import Estimator, FittedAttribute, checked_clone, estimator, with_state
+from ._estimator import Estimator, FittedAttribute, checked_clone, estimator, state_of, with_state
 from ._feedback import progress_bar, warn
 from ._parallel import Block
 from ._record import Record, saved
+from ._scoring import Classifier
 from ._types import Array
 from .naive_bayes import Explanation
 from .naive_bayes._base import NaiveBayes, learn, reader_for
@@ -35,10 +34,15 @@ class SemiSupervisedState(Record):
     n_iter: int = saved("n_iter")
     converged: bool = saved("converged")
 
+    def is_sound(self) -> Any:
+        return state_of(self.estimator)
+
 
 @estimator
-class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSupervisedState]):
+class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedState]):
     """Naive Bayes that also learns from unlabelled rows, by EM (Nigam et al., 2000).
+
+    `score` counts only the rows whose label is known.
 
     Parameters
     ----------
@@ -71,6 +75,7 @@ class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSuperv
     n_threads: Count | None = None
 
     _state_type = SemiSupervisedState
+    _labelling = staticmethod(read_some_labels)
 
     estimator_ = FittedAttribute[NaiveBayes]("estimator")
     classes_ = FittedAttribute[Array]("estimator.classes_")
@@ -121,14 +126,6 @@ class SemiSupervisedNB(MetaEstimatorMixin, ClassifierMixin, Estimator[SemiSuperv
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log P(class) + log P(row | class), with a column for each of `classes_`."""
         return self._bayes().predict_joint_log_proba(X)
-
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy on the rows whose label is known."""
-        predicted = np.asarray(self.predict(X))
-        classes, codes = read_some_labels(y, len(predicted))
-        known, weights = codes >= 0, read_weights(sample_weight, len(codes))
-        weights = None if weights is None else weights[known]
-        return accuracy_score(classes[codes[known]], predicted[known], sample_weight=weights)
 
     def explain(self, row: Any, versus: Any = None) -> Explanation:
         """Why one row gets its class rather than the runner-up, or rather than `versus`."""

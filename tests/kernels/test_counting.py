@@ -101,12 +101,13 @@ def test_move_rows(float64, sparse):
         before = random.integers(-1, k, size=n, dtype=np.int32)
         went = (before == np.arange(k)[:, None]) * weights
         came, went = came * (labels != before), went * (labels != before)
-        sums, flows = new_table(k, d), np.zeros((k, 3))
+        sums, flows = new_table(k, d), np.zeros((k, 5))
         given = csr_array(X) if sparse else laid_out(random, X)
         float64.Tally(given, labels, weights, 0, k).move_rows(before, sums, flows)
         assert_near(float64, sums[:, :d], (came - went) @ X)
         net_rows = np.sign(came - went).sum(axis=1)
-        assert_near(float64, flows, np.c_[came.sum(axis=1), went.sum(axis=1), net_rows])
+        masses = (it @ np.abs(X).sum(axis=1) for it in (came, went))
+        assert_near(float64, flows, np.c_[came.sum(axis=1), went.sum(axis=1), net_rows, *masses])
 
 
 def test_a_label_out_of_range_is_refused(float64):

@@ -32,7 +32,7 @@ def test_boxes_give_labels_and_sums(kernels):
         n, d = n * (1 + 20 * (n % 2)), 1 + d % 8
         X, weights = whole_numbers(random, n, d, k)[0], random.integers(3, size=n) * 1.0
         tree = kernels.BoxLabels(planted(kernels, laid_out(random, X), weights), k, None)
-        sums, flows, labels = np.zeros((k, 8)), np.zeros((k, 3)), np.empty(n, np.int32)
+        sums, flows, labels = np.zeros((k, 8)), np.zeros((k, 5)), np.empty(n, np.int32)
         for _ in range(3):
             centres = random.integers(7, size=(k, d))
             tree.relabel(kernels.Centres(centres), sums, flows)

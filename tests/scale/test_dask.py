@@ -9,28 +9,8 @@ from subjects import answers, assert_same, blobs, each, table
 
 import fastbayes
 
-dask, da, dd, distributed = map(
-    pytest.importorskip, ["dask", "dask.array", "dask.dataframe", "distributed"]
-)
+dask, da, dd = map(pytest.importorskip, ["dask", "dask.array", "dask.dataframe"])
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
-
-
-@pytest.fixture(scope="module")
-def client():
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with (
-        distributed.LocalCluster(
-            2, **settings, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
-@pytest.fixture
-def cluster(client):
-    with dask.config.set(scheduler=client):
-        yield client
 
 
 def in_parts(X):
@@ -59,15 +39,16 @@ def check(subject):
     whole = subject.new().fit(X, y, **weights)
     lazy_weights = {name: da.from_array(values, chunks=90) for name, values in weights.items()}
     model = subject.new().fit(rows, da.from_array(y, chunks=33), **lazy_weights)
-    assert_same(computed(answers(model, rows)), answers(whole, X), 1e-7)
+    found = answers(model, rows)
+    assert_same(found if "local" in subject.traits else computed(found), answers(whole, X), 1e-7)
 
 
-@each(without="local")
+@each()
 def test_the_default_scheduler_gives_the_answer_in_memory(subject):
     check(subject)
 
 
-@each(without="local")
+@each()
 def test_a_cluster_gives_the_answer_in_memory(subject, cluster):
     check(subject)
 
@@ -90,15 +71,6 @@ def test_parquet_with_labels_that_some_partitions_lack(tmp_path):
     stored = dd.read_parquet(tmp_path)
     fits = (clone(model).fit(rows.drop(columns="label"), rows.label) for rows in (stored, frame))
     assert_same(*(answers(fit, X) for fit in fits), 1e-9)
-
-
-@pytest.mark.parametrize("model", [fastbayes.GaussianNB(), fastbayes.MixedNB()], ids=repr)
-def test_labels_stay_with_their_rows_through_a_shuffle(model):
-    X, y = blobs(3000, 2)
-    frame = pd.DataFrame({"a": X[:, 0], "key": np.arange(3000) % 97, "y": y, "w": 1 + y})
-    shuffled = dd.from_pandas(frame, npartitions=12).shuffle("key")
-    fits = (clone(model).fit(rows[["a"]], rows.y, rows.w) for rows in (shuffled, frame))
-    assert_same(*(answers(fit, frame[["a"]]) for fit in fits), 1e-9)
 
 
 def test_every_partition_must_have_the_same_columns():

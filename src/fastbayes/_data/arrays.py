@@ -1,22 +1,23 @@
-"""Numeric input. Ordinary arrays take a short path; scikit-learn validates the rest.
+"""Numeric input. Ordinary arrays take a short path.
 
 Values are not looked at here: the kernels notice NaN and infinity as they read.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
+from .._feedback import warn
 from .._record import Record, saved
-from .._types import FLOAT32, FLOAT64, Array, DType, Rows, Shaped
+from .._types import FLOAT32, FLOAT64, Array, DType, Rows, Shaped, is_dask
 from .chunked import ChunkedRows, read_chunked
+from .containers import Frame, as_numbers, labels_of_row, open_frame
 from .reader import Reader
 from .sparse import read_sparse
 
@@ -71,17 +72,11 @@ def read_rows(X: Any, expected: Columns, model: str, takes_sparse: bool) -> Rows
         and expected.names is None
     ):
         return X
-    plain = None if expected.names is None else _plain_frame(X)
-    if plain and np.array_equal(plain[1], np.asarray(expected.names)):
-        return plain[0]
-    if isinstance(X, Mapping) and not issparse(X):
-        raise ValueError(f"{model} takes rows of numbers, not a dict. Pass an array or a frame.")
-    if expected.names is not None or _may_have_names(X):
-        stand_in = _stand_in(model)()
-        if expected.names is not None:
-            stand_in.feature_names_in_ = expected.names
-        validate_data(stand_in, X, reset=False, skip_check_array=True)
-    rows = _convert(X, model, takes_sparse)
+    if expected.names is not None and set(labels_of_row(X) or ()) == set(expected.names):
+        X = X.to_frame().T
+    X, frame = _opened(X, model)
+    _check_names(frame, expected.names, model)
+    rows = _convert(X, frame, model, takes_sparse)
     if rows.shape[1] != expected.count:
         raise ValueError(
             f"X has {rows.shape[1]} features, but {model} is expecting {expected.count} features "
@@ -94,15 +89,8 @@ def read_new_rows(X: Any, model: str, takes_sparse: bool) -> tuple[Rows, Columns
     """X, and the columns that later input must match."""
     if _is_ordinary(X):
         return X, Columns(X.shape[1], None, X.dtype.char == "f")
-    names = None
-    if plain := _plain_frame(X):
-        X, names = plain
-    elif _may_have_names(X):
-        stand_in = _stand_in(model)()
-        validate_data(stand_in, X, skip_check_array=True)
-        names = getattr(stand_in, "feature_names_in_", None)
-    rows = _convert(X, model, takes_sparse)
-    names = None if names is None else names.copy()
+    X, frame = _opened(X, model)
+    rows, names = _convert(X, frame, model, takes_sparse), _names(frame)
     return rows, Columns(rows.shape[1], names, float_dtype(rows) == FLOAT32)
 
 
@@ -115,48 +103,69 @@ def _is_ordinary(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
 
 
-def _plain_frame(X: Any) -> tuple[Array, Array] | None:
-    """The values and names of a pandas frame of NumPy's numbers, under distinct names."""
-    if not nw.dependencies.is_pandas_dataframe(X) or X.empty:
+def _opened(X: Any, model: str) -> tuple[Any, Frame | None]:
+    if isinstance(X, np.ndarray | list) or issparse(X):
+        return X, None
+    if isinstance(X, Mapping):
+        raise ValueError(f"{model} takes rows of numbers, not a dict. Pass an array or a frame.")
+    X = X.compute() if is_dask(X) else X
+    return X, open_frame(X)
+
+
+def _names(frame: Frame | None) -> Array | None:
+    """Numbers alone are no names."""
+    if frame is None or not any(isinstance(name, str) for name in frame.names):
         return None
-    names = X.columns.tolist()
-    is_numeric = all(isinstance(it, np.dtype) and it.kind in "fiu" for it in set(X.dtypes.tolist()))
-    is_named = set(map(type, names)) == {str} and len(set(names)) == len(names)
-    return (X.to_numpy(), np.array(names, object)) if is_numeric and is_named else None
+    return np.array(list(map(str, frame.names)), object)
 
 
-def _may_have_names(X: Any) -> bool:
-    return not (isinstance(X, np.ndarray | list) or issparse(X))
+def _check_names(frame: Frame | None, expected: Array | None, model: str) -> None:
+    """Programs filter and catch these by scikit-learn's wording."""
+    names = _names(frame)
+    if frame is None or names is None:
+        if expected is not None:
+            lack = "X does not have valid feature names"
+            warn(f"{lack}, but {model} was fitted with feature names. It is read by position.")
+    elif expected is None:
+        warn(f"X has feature names, but {model} was fitted without feature names. They are unused.")
+    elif names.tolist() != expected.tolist():
+        stand_in = BaseEstimator()
+        stand_in.feature_names_in_ = expected
+        with suppress(TypeError):  # it takes no mix of types
+            validate_data(stand_in, frame.native, reset=False, skip_check_array=True)
+        raise ValueError(f"X has the feature names {names!s:.300}, in place of {expected!s:.300}.")
 
 
-@cache
-def _stand_in(model: str) -> Any:
-    """`validate_data` writes to the estimator, so it is given one that only shares the name."""
-    return type(model, (BaseEstimator,), {})
-
-
-def _convert(X: Any, model: str, takes_sparse: bool) -> Rows:
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(float_dtype(X)), np.nan)
-    if issparse(X) and takes_sparse and 0 not in X.shape:
-        return read_sparse(X)
+def _convert(X: Any, frame: Frame | None, model: str, takes_sparse: bool) -> Rows:
+    X = X if frame is None else _numbers_in(frame, model, takes_sparse)
     if issparse(X) and not takes_sparse:
         raise TypeError(f"Sparse data was passed, but {model} needs dense data. Use X.toarray().")
-    X = np.asarray(X) if isinstance(X, list) else read_chunked(X)
+    if issparse(X) and 0 not in X.shape:
+        return read_sparse(X)
+    if not issparse(X):
+        X = read_chunked(X)
+        X = X if isinstance(X, ChunkedRows) else as_numbers(X)
     if isinstance(X, ChunkedRows) or _is_ordinary(X):
         return X
-    try:
-        X = check_array(X, accept_sparse=takes_sparse, ensure_all_finite=False, input_name="X")
-    except (TypeError, ValueError) as error:
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-        kinds = frame.schema.items() if isinstance(frame, nw.DataFrame) else ()
-        if odd := [name for name, kind in kinds if not kind.is_numeric() and kind != nw.Boolean]:
-            raise ValueError(
-                f"{model} takes only numbers. Encode or drop {odd}: {error}"
-            ) from error
-        raise
-    if issparse(X):  # from a frame of sparse columns
-        return read_sparse(X)
-    if X.dtype.kind not in "fiubO":
-        raise ValueError(f"{model} needs numbers, but X has dtype {X.dtype}.")
-    return X.astype(np.float64) if X.dtype.kind == "O" else X
+    check_array(X, accept_sparse=True, ensure_all_finite=False, input_name="X")  # names the fault
+    raise ValueError(f"{model} needs numbers, but X has dtype {X.dtype}.")
+
+
+def _numbers_in(frame: Frame, model: str, takes_sparse: bool) -> Any:
+    if not (frame.names and len(frame.native)):
+        return np.empty((len(frame.native), len(frame.names)))
+    kinds = {dtype.kind for dtype in frame.numpy_dtypes()}
+    if kinds and (kinds <= set("fiuc") or kinds == {"b"}):
+        return frame.native.to_numpy()  # a view, if pandas holds the columns together
+    if takes_sparse and (matrix := frame.as_sparse()) is not None:
+        return matrix
+    columns, faults = [], {}
+    for column in frame.columns():
+        try:
+            columns.append(column.numbers())
+        except ValueError as error:
+            faults[column.name] = error
+    if faults:
+        cause = str(next(iter(faults.values()))).partition(". ")[0]
+        raise ValueError(f"{model} takes only numbers. Encode or drop {list(faults)}. {cause}.")
+    return np.vstack([values.T for values in columns]).T

@@ -19,3 +19,13 @@ def read_batch(
     classes, labels, weights = Reading(**how).annotations(opened.n_rows, y, sample_weight)
     layout = reader.layout_from(reader.survey(opened, weights))
     return Batch(Block(reader.encode(opened, layout), weights, labels, n_threads), layout, classes)
+
+
+def in_memory(X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
+    """For what is not distributed."""
+    if not is_dask(X):
+        return X, y, sample_weight
+
+    from .dask_parts import computed_together
+
+    return computed_together(X, y, sample_weight)

@@ -12,6 +12,7 @@ from scipy.sparse import issparse
 
 from .._parallel.costs import LARGEST_BLOCK
 from .._types import Array, DType, Rows
+from .containers import as_numbers, open_frame
 
 _SLAB_BYTES, _LARGEST_SLAB_BYTES, _KEPT_SLABS = 2**22, 2**24, 3
 
@@ -33,16 +34,13 @@ def is_outsized(X: Any) -> bool:
 
 def read_chunked(X: Any) -> Any:
     """An array that is not NumPy's, as rows. Anything else stays as it is."""
+    if isinstance(X, np.ndarray | list) or issparse(X) or open_frame(X):
+        return X
     dtype = getattr(X, "dtype", None)
     is_numeric = isinstance(dtype, np.dtype) and dtype.kind in "fiub" and hasattr(X, "__getitem__")
-    if (
-        isinstance(X, np.ndarray)
-        or not is_numeric
-        or issparse(X)
-        or len(getattr(X, "shape", ())) != 2
-    ):
+    if not is_numeric or len(getattr(X, "shape", ())) != 2:
         return X
-    return ChunkedRows(X) if prod(X.shape) > LARGEST_BLOCK else _with_gaps(X[0 : X.shape[0]])
+    return ChunkedRows(X) if prod(X.shape) > LARGEST_BLOCK else as_numbers(X[0 : X.shape[0]])
 
 
 class ConvertedRows:
@@ -70,11 +68,11 @@ class ChunkedRows:
         self.shape: tuple[int, ...] = tuple(map(int, array.shape))
         self.size, self.dtype = self.shape[0] * self.shape[1], np.dtype(array.dtype)
         row_bytes = self.shape[1] * self.dtype.itemsize
-        chunk = (getattr(array, "chunks", None) or (1,))[0]
+        chunk = int(np.max((getattr(array, "chunks", None) or (1,))[0]))  # xarray lists each
         whole = max(_SLAB_BYTES // row_bytes // chunk, 1) * chunk
         self.height = height = max(min(whole, _LARGEST_SLAB_BYTES // row_bytes), 1)
         self._read = lru_cache(_KEPT_SLABS)(
-            lambda at: _with_gaps(array[at * height : (at + 1) * height])
+            lambda at: as_numbers(array[at * height : (at + 1) * height])
         )
         self._reading = threading.Lock()  # not every such array may be read by two threads
 
@@ -97,8 +95,3 @@ class ChunkedRows:
         cuts = np.flatnonzero(np.diff(slabs)) + 1
         pairs = zip(slabs[np.r_[0, cuts]].tolist(), np.split(places, cuts), strict=True)
         return np.concatenate([self._slab(at)[picked] for at, picked in pairs])[order.argsort()]
-
-
-def _with_gaps(values: Any) -> Array:
-    """netCDF's variables give masked arrays."""
-    return values.astype(float).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)

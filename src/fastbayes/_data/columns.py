@@ -1,11 +1,11 @@
-"""One column of a user's table, as numbers or as levels, whichever library holds it."""
+"""One column of a user's table, as numbers or as levels."""
 
 from collections.abc import Hashable
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NoReturn
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._kernels.encoding import encode_items, encode_objects
@@ -16,10 +16,12 @@ from ..exceptions import InvalidInputError
 
 Level = Hashable
 _NUMBERS: tuple[type[Any], ...] = (Real, Decimal)
+NUMPY_TIMES = np.datetime64, np.timedelta64  # the second passes for an integer
+TIMES = *NUMPY_TIMES, date, timedelta
 
 
 def is_gap(value: Any) -> bool:
-    if isinstance(value, (float, np.floating, Decimal, np.datetime64)):
+    if isinstance(value, (float, np.floating, Decimal, np.datetime64, np.timedelta64)):
         return bool(value != value)
     return type(value).__name__ in GAP_TYPES
 
@@ -32,6 +34,8 @@ def as_level(value: Any) -> Level:
         return None
     if isinstance(value, str):
         return str.__str__(value)
+    if isinstance(value, TIMES):
+        return _time_as_text(value)
     if isinstance(value, np.bool_ | np.integer):
         return value.item()
     if isinstance(value, _NUMBERS):
@@ -41,21 +45,40 @@ def as_level(value: Any) -> Level:
         # Libraries widen float32 at different points, so its 0.1 must equal float64's.
         narrow = np.float32(number if abs(number) < 1e38 else 0)
         return float(str(narrow)) if float(narrow) == number else number
-    if isinstance(value, np.datetime64):
-        value = value.astype("M8[us]").item()
-    return str(value).removesuffix(" 00:00:00")
+    return str(value)
+
+
+def _time_as_text(value: Any) -> str:
+    """The same for a moment or a duration in any unit, time zone and library."""
+    nanoseconds = getattr(value, "nanosecond", getattr(value, "nanoseconds", 0))  # pandas'
+    if isinstance(value, NUMPY_TIMES):
+        whole = value.astype(f"{value.dtype.kind}8[us]")
+        is_finer = np.datetime_data(value.dtype)[0] in ("ns", "ps", "fs", "as")
+        nanoseconds = int((value - whole).astype("m8[ns]").view(np.int64)) if is_finer else 0
+        value = whole.item()
+    elif isinstance(value, timedelta):
+        value = timedelta(value.days, value.seconds, value.microseconds)
+    elif isinstance(value, datetime):
+        value = value.astimezone(UTC) if value.tzinfo else value
+        value = datetime.combine(value.date(), value.timetz())
+    return str(value).removesuffix(" 00:00:00") + f" + {nanoseconds} ns" * bool(nanoseconds)
 
 
 class Column:
     """A subclass gives `factorise`, and may know a quicker way to the rest."""
 
     is_declared_categorical = False
+    rows: Array | None = None  # those that it has values for, if it lacks most
 
     def __init__(self, name: Hashable, values: Any) -> None:
         self.name, self.values = name, values
 
     def factorise(self) -> tuple[Array, list[Any]]:
         """A code for each row, and the distinct values. Code -1 is a gap."""
+        raise NotImplementedError
+
+    def array(self) -> Array:
+        """Its values as they are, with every null as one that `is_gap`."""
         raise NotImplementedError
 
     @derived
@@ -70,7 +93,7 @@ class Column:
     def natural_kind(self) -> str:
         types = {type(value) for value in self.factors[1] if not is_gap(value)}
         for odd in types:
-            if not issubclass(odd, (str, np.bool_, *_NUMBERS)):
+            if issubclass(odd, TIMES) or not issubclass(odd, (str, np.bool_, *_NUMBERS)):
                 self.refuse(f"{odd.__name__} values")
         if any(issubclass(kind, str) for kind in types) or types <= {bool, np.bool_}:
             return "categorical"
@@ -84,6 +107,8 @@ class Column:
     def number_from(self, value: Any) -> float:
         if is_gap(value) or (isinstance(value, str) and not value.strip()):
             return np.nan
+        if isinstance(value, TIMES):
+            self.refuse(f"{type(value).__name__} values")
         try:
             return float(value)
         except (ValueError, TypeError, OverflowError):
@@ -102,6 +127,9 @@ class Column:
 
 class ArrayColumn(Column):
     """A NumPy array of any dtype but object."""
+
+    def array(self) -> Array:
+        return self.values
 
     def factorise(self) -> tuple[Array, list[Any]]:
         codes, firsts = encode_items(self.values)
@@ -122,6 +150,9 @@ class ArrayColumn(Column):
 class ObjectColumn(Column):
     """A list of Python values."""
 
+    def array(self) -> Array:
+        return np.fromiter(self.values, object, len(self.values))
+
     @derived
     def plain_numbers(self) -> bool:
         return set(map(type, self.values)) <= {float, int, type(None), np.float64, np.int64}
@@ -130,6 +161,9 @@ class ObjectColumn(Column):
         try:
             codes, firsts = encode_objects(self.values)
         except TypeError:
+            if any(value is np.ma.masked for value in self.values):  # it has no hash
+                values = [None if value is np.ma.masked else value for value in self.values]
+                return ObjectColumn(self.name, values).factorise()
             self.refuse("lists or other containers (a dict stands for one row, not for columns)")
         return codes, [self.values[first] for first in firsts.tolist()]
 
@@ -139,60 +173,3 @@ class ObjectColumn(Column):
 
     def numbers(self) -> Array:
         return np.array(self.values, np.float64) if self.plain_numbers else super().numbers()
-
-
-class SeriesColumn(Column):
-    """A narwhals series of numbers, strings, booleans or categories."""
-
-    def __init__(self, name: Hashable, values: Any) -> None:
-        super().__init__(name, values)
-        self.is_declared_categorical = values.dtype in (nw.Categorical, nw.Enum)
-
-    def factorise(self) -> tuple[Array, list[Any]]:
-        series = self.values
-        if series.implementation.is_pandas_like():
-            codes, distinct = series.to_native().factorize()
-            return codes, distinct.tolist()
-        if series.implementation.is_pyarrow():
-            native = series.to_native()
-            if series.dtype == nw.Categorical:  # each chunk has a dictionary of its own
-                native = native.cast(native.type.value_type)
-            encoded = native.dictionary_encode().combine_chunks()
-            return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
-        distinct = series.drop_nulls().unique().to_list()
-        if not distinct:
-            return np.full(len(series), -1), []
-        codes = series.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int32)
-        return codes.fill_null(-1).to_numpy(), distinct
-
-    def natural_kind(self) -> str:
-        return "gaussian" if self.values.dtype.is_numeric() else "categorical"
-
-    def numbers(self) -> Array:
-        if self.values.dtype.is_numeric():
-            values = self.values.to_numpy()
-            if values.dtype.kind in "fiu":
-                return values
-        return super().numbers()
-
-
-def array_column(name: Hashable, values: Array) -> Column:
-    if values.dtype.kind in "OT" or np.ma.is_masked(values):
-        return ObjectColumn(name, values.tolist())
-    return ArrayColumn(name, np.asarray(values))
-
-
-def series_column(name: Hashable, series: "nw.Series[Any]") -> Column:
-    native = series.to_native()
-    if series.implementation.is_pandas_like():
-        in_objects = getattr(native.dtype, "storage", None) == "python"
-        if in_objects or isinstance(native.dtype, np.dtype):
-            return array_column(name, np.asarray(native))
-    dtype = series.dtype
-    if (
-        dtype.is_integer()
-        or dtype.is_float()
-        or dtype in (nw.String, nw.Boolean, nw.Categorical, nw.Enum)
-    ):
-        return SeriesColumn(name, series)
-    return ObjectColumn(name, series.to_list())

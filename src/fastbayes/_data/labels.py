@@ -1,14 +1,21 @@
 """Class labels, as sorted classes and an int32 code for each row."""
 
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import column_or_1d
 
+from .._feedback import warn
 from .._kernels.encoding import encode_items, encode_objects, recode
 from .._types import Array
 from .columns import is_gap
+from .containers import as_array
+
+_EXACT_IN_FLOATS = 2**53
+_NUMBERS = Real, Decimal, np.bool_
 
 
 def read_labels(y: Any, n_rows: int, classes: Array | None = None) -> tuple[Array, Array]:
@@ -36,9 +43,7 @@ def read_some_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     """The same where -1, None and NaN stand for an unknown label, whose code is -1."""
     if y is None:
         return read_labels(y, n_rows)
-    y = with_nulls(y)
-    labels = np.asarray(y) if hasattr(y, "__array__") else np.array(y, object)
-    labels = np.array(y.tolist(), object) if np.ma.isMA(y) else column_or_1d(labels, warn=True)
+    labels = _flat(y)
     codes, firsts = (encode_objects if labels.dtype.kind in "OT" else encode_items)(labels)
     check_length(len(codes), n_rows)
     # An array of strings turns -1 into "-1".
@@ -64,62 +69,91 @@ def read_classes(classes: Any) -> Array:
 
 def united_classes(first: Array, second: Array) -> Array:
     """The sorted classes of both. They are the first, if those are all."""
-    if first is second or set(first.tolist()).issuperset(second.tolist()):
+    if first is second or find_positions(second, first).min(initial=0) >= 0:
         return first
-    if first.dtype.kind != second.dtype.kind:
-        _check_objects(np.array(first.tolist() + second.tolist(), object))
-    return np.union1d(first, second)
+    if first.dtype.kind == second.dtype.kind:
+        return np.union1d(first, second)
+    return np.unique(_check_objects(np.fromiter([*_values(first), *_values(second)], object)))
 
 
 def find_positions(labels: Array, classes: Array) -> Array:
     """Each label's position among the classes, or -1. Labels compare as Python's values do."""
-    position = {label: index for index, label in enumerate(classes.tolist())}
-    return np.array([position.get(label, -1) for label in labels.tolist()], dtype=np.intp)
+    if labels.dtype.kind == classes.dtype.kind in "mM":  # in one unit
+        labels, classes = np.split(np.concatenate([labels, classes]).view(np.int64), [len(labels)])
+    position = {label: index for index, label in enumerate(_values(classes))}
+    return np.array([position.get(label, -1) for label in _values(labels)], dtype=np.intp)
 
 
-def with_nulls(y: Any) -> Any:
-    """NumPy loses the nulls of Arrow's dictionaries."""
-    return y.to_pylist() if getattr(y, "null_count", 0) and hasattr(y, "to_pylist") else y
+def _values(labels: Array) -> list[Any]:
+    """`tolist` would turn some times into integers."""
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
+
+
+def as_labels(y: Any) -> Array:
+    """Of any shape. A list stays objects where NumPy would spell its numbers or round them."""
+    if not isinstance(y, list | tuple):
+        return as_array(y)
+    if y and isinstance(y[0], str):
+        return np.fromiter(y, object, len(y))
+    labels = as_array(y)
+    is_rounded = labels.dtype.kind == "f" and (np.abs(labels) >= _EXACT_IN_FLOATS).any()
+    return np.array(y, object) if is_rounded or labels.dtype.kind == "U" else labels
+
+
+def _flat(y: Any) -> Array:
+    labels = as_labels(y)
+    if labels.shape[1:] == (1,):
+        shape = "A column-vector y was passed when a 1d array was expected"  # scikit-learn's words
+        warn(f"{shape}. Its one column is used.", DataConversionWarning)
+        labels = labels[:, 0]
+    return labels if labels.ndim == 1 and labels.dtype.kind != "c" else column_or_1d(labels)
 
 
 def _encode(y: Any) -> tuple[Array, Array]:
-    labels = y = with_nulls(y)
-    if type(y) is not np.ndarray or y.ndim != 1:
-        if np.ma.is_masked(y):
-            raise ValueError("Input y contains masked labels. Drop those rows.")
-        labels = np.asarray(y) if isinstance(y, list) else y
-        if type(labels) is not np.ndarray or labels.ndim != 1 or labels.dtype.kind == "c":
-            labels = column_or_1d(y, warn=True)
-    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
-        # NumPy has turned any number or NaN among the strings into a string.
-        items = np.array(y, dtype=object).ravel()
-        codes, firsts = encode_objects(items)
-        _check_objects(items[firsts])
-    elif labels.dtype.kind in "OT":
-        codes, firsts = encode_objects(labels)
-        return _check_objects(labels[firsts].astype(object)), codes
-    else:
+    labels = y if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c" else _flat(y)
+    if labels.dtype.kind not in "OT":
         codes, firsts = encode_items(labels)
-    return _check_numbers(labels[firsts]), codes
+        return _check_numbers(labels[firsts]), codes
+    codes, firsts = encode_objects(labels)
+    distinct = _check_objects(labels[firsts].astype(object))
+    is_text = isinstance(y, list | tuple) and len(distinct) and isinstance(distinct[0], str)
+    return distinct.astype(str) if is_text else distinct, codes
 
 
 def _check_objects(labels: Array) -> Array:
     if all(isinstance(label, str) for label in labels):
         return labels
-    if all(isinstance(label, Real | np.bool_) for label in labels):
-        return _check_numbers(np.array(labels.tolist()))
+    if any(map(is_gap, labels)):
+        raise ValueError("Input y contains NaN, None, nulls or masked labels. Drop those rows.")
+    if all(isinstance(it, _NUMBERS) and not isinstance(it, np.timedelta64) for it in labels):
+        return _exactly(list(map(_plain, labels)))
     kinds = sorted({type(label).__name__ for label in labels})
     raise ValueError(
         f"Unknown label type: y holds {' and '.join(kinds)}. Labels must be all strings or all "
-        "whole numbers, with no None or NaN."
+        "whole numbers."
     )
+
+
+def _plain(number: Any) -> Any:
+    if isinstance(number, Decimal):  # as databases give whole numbers
+        return int(number) if number.is_finite() and number == int(number) else float(number)
+    return number.item() if isinstance(number, np.generic) else number
+
+
+def _exactly(numbers: list[Any]) -> Array:
+    labels = _check_numbers(np.array(numbers))
+    if labels.dtype.kind != "f" or (labels.tolist() == numbers and float in map(type, numbers)):
+        return labels
+    whole = list(map(int, numbers))
+    fits = (it for it in (np.int64, np.uint64) if np.iinfo(it).min <= min(whole))
+    return np.array(whole, next((it for it in fits if max(whole) <= np.iinfo(it).max), object))
 
 
 def _check_numbers(labels: Array) -> Array:
     if labels.dtype.kind in "cV":
         raise ValueError(f"Unknown label type: y has dtype {labels.dtype}.")
     if labels.dtype.kind in "fmM" and not np.isfinite(labels).all():
-        cause = "NaN" if np.isnan(labels).any() else "infinity"
+        cause = "NaN, nulls or masked labels" if np.isnan(labels).any() else "infinity"
         raise ValueError(f"Input y contains {cause}. Drop those rows.")
     if labels.dtype.kind == "f" and (labels != np.floor(labels)).any():
         raise ValueError(

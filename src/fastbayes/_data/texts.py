@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 
 from .._kernels.encoding import recode
-from .._kernels.text import Tokeniser, Vocabulary, count_terms, running_lengths
+from .._kernels.text import Tokeniser, Vocabulary, count_terms, in_normal_form, running_lengths
 from .._parallel import ordered_reduce, thread_count
-from .._record import Record, derived, saved
+from .._record import AMOUNT, Record, derived, saved
 from .._types import Array
 from ..exceptions import InvalidInputError
+from .containers import as_array
 from .reader import Reader
 from .sparse import SparseRows
 
@@ -31,11 +31,8 @@ def as_list(texts: Any) -> list[Any]:
             f"Pass a list or a Series of strings, not a bare {type(texts).__name__}. For one "
             "text, pass [text], decoded to str."
         )
-    if hasattr(texts, "to_pylist"):  # NumPy loses the nulls of Arrow's dictionaries
-        texts = texts.to_pylist()
-    elif hasattr(texts, "__array__") and not np.ma.isMA(texts):
-        texts = np.asarray(texts, dtype=object)
-    if isinstance(texts, np.ndarray):
+    if hasattr(type(texts), "__array__"):
+        texts = as_array(texts)
         if texts.shape[1:] not in ((), (1,)):
             raise InvalidInputError(
                 f"Pass one column of texts, not a table of shape {texts.shape}."
@@ -89,7 +86,7 @@ class Tokenising(Record):
 def tokenising_for(
     lowercase: bool, shortest: int, longest: int, stop_words: frozenset[str]
 ) -> Tokenising:
-    words = {normalize("NFC", word) for word in stop_words}
+    words = {in_normal_form("NFC", word) for word in stop_words}
     words = {word.lower() if lowercase else word for word in words}
     spelling = "".join(f"{word}\n" for word in sorted(words) if word and word.isprintable())
     return Tokenising(lowercase, (shortest, longest), Vocabulary(spelling.encode()))
@@ -132,7 +129,7 @@ class Weighting(Record):
     """`scale` is each term's idf for "tfidf", and the mean length for "length"."""
 
     name: str = saved("weighting")
-    scale: Array | float = saved("weighting_scale", "?t", default=1.0)
+    scale: Array | float = saved("weighting_scale", "?t", within=AMOUNT, default=1.0)
 
     def applied(self, counts: SparseRows) -> SparseRows:
         if self.name == "count":

@@ -4,9 +4,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_array
 
 from .._types import Array
+from .containers import as_numbers
 
 
 def read_weights(sample_weight: Any, n_rows: int, may_be_all_zero: bool = False) -> Array | None:
@@ -15,11 +15,9 @@ def read_weights(sample_weight: Any, n_rows: int, may_be_all_zero: bool = False)
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight, dtype=np.float64)
-    if type(sample_weight) is not np.ndarray or sample_weight.dtype.kind not in "fiub":
-        if np.ma.is_masked(sample_weight):
-            raise ValueError("sample_weight has masked values. Fill them in, with 0 to drop a row.")
-        options = {"ensure_2d": False, "dtype": np.float64, "input_name": "sample_weight"}
-        sample_weight = check_array(sample_weight, **options)
+    sample_weight = as_numbers(sample_weight)
+    if sample_weight.dtype.kind not in "fiubU":
+        raise ValueError(f"sample_weight must hold real numbers, not {sample_weight.dtype}.")
     weights: Array = np.require(sample_weight, np.float64, ["C", "A"])
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must have 1 dimension, but has shape {weights.shape}.")
@@ -27,7 +25,10 @@ def read_weights(sample_weight: Any, n_rows: int, may_be_all_zero: bool = False)
     with np.errstate(over="ignore", invalid="ignore"):
         total = weights.sum()
     if not np.isfinite(total):
-        raise ValueError("sample_weight contains NaN or infinity, or its sum overflows.")
+        raise ValueError(
+            "sample_weight contains NaN, infinity, nulls or masked values, or its sum overflows. "
+            "A weight of 0 drops a row."
+        )
     if weights.min() < 0:
         raise ValueError("Negative values in sample_weight: a weight must be at least 0.")
     if not may_be_all_zero:

@@ -5,16 +5,16 @@ from typing import ClassVar, Self
 import numpy as np
 
 from .._kernels import Density, Kernels
-from .._record import derived, saved
+from .._record import AMOUNT, derived, saved
 from .._types import Array
 from .counts import ByCounts, Counts, log_share
 from .distribution import PENDING
 
 
 class Bernoulli(ByCounts):
-    alpha: Array = saved("alpha", "?d")
+    alpha: Array = saved("alpha", "?d", within=AMOUNT)
     threshold: float | None = saved("threshold")
-    weight: Array = saved("class_count", "k", default=PENDING)
+    weight: Array = saved("class_count", "k", within=AMOUNT, default=PENDING)
     statistics: Counts = saved(default=PENDING)
 
     tracks_gaps: ClassVar[bool] = True

@@ -8,13 +8,14 @@ import numpy as np
 
 from .._kernels import Density, Kernels, float64
 from .._parallel import Block, Source, row_cost
-from .._record import Record, derived, saved
+from .._record import AMOUNT, Record, derived, saved
 from .._types import Array, Rows
 from .counts import log_share
 from .distribution import PENDING, Accumulators, Collected, Distribution, Totals
 from .tally import regrouped
 
 MOST_CELLS = 2**27  # components times levels: a table of 1 GiB
+_FEW_CELLS, _MOST_CODES_PER_ROW = 2**23, 16  # a larger table must be in line with the rows
 
 
 def check_cells(keys: Sequence[Hashable], sizes: Array, n_labels: int) -> None:
@@ -31,7 +32,7 @@ class LevelCounts(Record):
     """Each component's weight on each level, with the levels of one column after another."""
 
     sizes: Array = saved("n_levels", "d", "i")
-    counts: Array = saved("level_counts", "kl")
+    counts: Array = saved("level_counts", "kl", within=AMOUNT)
 
     def is_sound(self) -> Any:
         return self.sizes.min() >= 0 and sum(self.sizes.tolist()) == self.counts.shape[1]
@@ -117,13 +118,17 @@ class ByLevels(Distribution):
 class Categorical(ByLevels):
     """The codes show how many levels there are."""
 
-    alpha: Array = saved("alpha", "?d")
+    alpha: Array = saved("alpha", "?d", within=AMOUNT)
     statistics: LevelCounts = saved(default=PENDING)
     least_sizes: Array | int = 0
+    known_sizes: Array | int = 0  # from earlier batches
 
     @property
     def sizes(self) -> Array:
         return np.asarray(self.least_sizes)
+
+    def after(self, statistics: LevelCounts) -> Self:
+        return replace(self, known_sizes=statistics.sizes)
 
     def tally(self, block: Block, k: int, layout: Any) -> LevelCounts:
         return LevelCounts.with_sizes(block, k, self._sizes_in(block, k))
@@ -136,4 +141,11 @@ class Categorical(ByLevels):
         sizes = source.map_reduce(_block_sizes, cost=2 * row_cost(source, 1), merge=larger)
         sizes = np.maximum(sizes, self.least_sizes)
         check_cells(range(len(sizes)), sizes, k)
+        new = np.maximum(sizes - np.maximum(self.least_sizes, self.known_sizes), 0)
+        if k * new.sum() > _FEW_CELLS and new.max() > _MOST_CODES_PER_ROW * source.n_rows:
+            raise ValueError(
+                f"Column {new.argmax()} has codes up to {sizes[new.argmax()] - 1:.0f} in only "
+                f"{source.n_rows} rows, and every code up to that would get a count. Use MixedNB, "
+                "which numbers the categories itself; or if they are all real, set min_categories."
+            )
         return sizes.astype(np.int64)

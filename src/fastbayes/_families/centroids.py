@@ -47,6 +47,9 @@ class Centroids(Distribution):
     def suits_float32(self) -> bool:
         return within_float32(self.centres)
 
+    def astype(self, dtype: DType) -> "Centroids":
+        return self if self.centres.dtype == dtype else Centroids(self.centres.astype(dtype))
+
     def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
         return [self._sparse_search().density if sparse else kernels.SquaredDistance(self.centres)]
 

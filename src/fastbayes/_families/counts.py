@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels import Kernels
 from .._parallel import Block, row_cost
-from .._record import Record, saved
+from .._record import AMOUNT, Record, saved
 from .._types import Array, Rows, is_sparse
 from .distribution import PENDING, Accumulators, Collected, Distribution, Totals
 from .tally import new_table, regrouped, tally
@@ -15,8 +15,8 @@ from .tally import new_table, regrouped, tally
 class Counts(Record):
     """For each component and column: Σ w x, and the weight of the gaps, if any are tracked."""
 
-    sums: Array = saved("counts", "kd")
-    gaps: Array | None = saved("gap_weight", "kd", default=None)
+    sums: Array = saved("counts", "kd", within=AMOUNT)
+    gaps: Array | None = saved("gap_weight", "kd", within=AMOUNT, default=None)
 
     @staticmethod
     def of(rows: Block, k: int, threshold: float | None, track_gaps: bool = False) -> "Counts":

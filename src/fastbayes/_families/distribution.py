@@ -11,7 +11,6 @@ from .._record import Record, derived
 from .._types import Array, Rows, Shaped, is_sparse
 
 PENDING: Any = None  # in the fields that an estimate has yet to fill
-TOO_LARGE = "Input X has values so large that their squares overflow. Rescale it."
 
 Accumulators = list[tuple[Accumulator, Rows]]  # each with the values that it sums
 Totals = list[tuple[Array, ...]]  # those of each accumulator. They add up over blocks.
@@ -28,13 +27,17 @@ class Distribution(Record):
 
     adds_prior: ClassVar[bool] = True
     sparse_differs: ClassVar[bool] = False  # whether sparse rows need densities of their own
-    when_impossible: ClassVar[str] = TOO_LARGE  # if no component can explain a row of a fit
+    when_impossible: ClassVar[str] = ""  # why no component may explain a row, besides overflow
 
     # Accumulate: by label in one pass, or under posteriors.
 
     def tally(self, block: Block, k: int, layout: Any) -> Any:
         """The statistics of rows that have labels. Those of several blocks add up."""
         raise NotImplementedError
+
+    def after(self, statistics: Any) -> Self:
+        """Ready to tally a batch that will be added to these."""
+        return self
 
     def surveyed(self, source: Source) -> Self:
         """Ready to accumulate rows that its statistics have not seen."""
@@ -70,9 +73,13 @@ class Distribution(Record):
         """From each component's weight, and the statistics. Most derive all else from those."""
         return replace(self, statistics=statistics)  # type: ignore[call-arg]
 
-    def is_collapsed(self, prior: Array, n_rows: float) -> bool:
-        """Whether some component fits too few rows too well to be chosen."""
-        return False
+    def collapsed(self, prior: Array, n_rows: float) -> Array:
+        """Marks the components that fit too few rows too well to be chosen."""
+        return np.zeros(len(prior), bool)
+
+    def widened(self, marks: Array, prior: Array) -> Self:
+        """With the others' mean spread added to that of the marked components."""
+        return self
 
     # The density.
 

@@ -1,5 +1,6 @@
 """A prior over components times a family's density: what classifiers and mixtures evaluate."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -10,7 +11,7 @@ from .._feedback import warn
 from .._kernels import Kernels, Scorer, float32, float64
 from .._parallel import Block, row_cost
 from .._parallel.costs import ONE_BLOCK_COST
-from .._record import Record, derived, saved
+from .._record import AMOUNT, Record, derived, saved
 from .._types import FLOAT32, FLOAT64, Array, DType, Shaped, is_sparse
 from .distribution import Distribution
 
@@ -26,7 +27,7 @@ Plan = tuple[Scorer, DType, float]
 
 class Model(Record, Generic[F]):
     family: F = saved()
-    prior: Array = saved("prior", "k")
+    prior: Array = saved("prior", "k", within=AMOUNT)
     is_float32: bool = saved("answers_in_float32", default=False)  # if its input is
     add_prior: bool = saved("adds_prior", default=True)
     least_prior: float | None = None  # EM adds it to each share. None keeps the prior as it is.
@@ -88,6 +89,10 @@ class Model(Record, Generic[F]):
             n_impossible = Block(X, n_threads=n_threads).fill(
                 partial(self.family.write, scorer, output), out, cost=self.cost(X)
             )
+        if n_impossible and self.kernels(X) is float32:  # which may only lack the range
+            with np.errstate(over="ignore"):
+                wide = replace(self, is_float32=False).evaluate(X, output, n_threads)
+                return wide.astype(out.dtype, copy=False)
         if n_impossible and output in ("label", "probability", "log_probability"):
             warn(
                 f"{n_impossible} row(s) have probability 0 under every class or component, and "

@@ -5,11 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .._feedback import TooLargeError
 from .._kernels import Kernels, float64
 from .._parallel import Block, Source, row_cost
-from .._record import Record, saved
+from .._record import AMOUNT, FINITE, Record, saved
 from .._types import Array, Rows, is_sparse
-from .distribution import PENDING, TOO_LARGE, Accumulators, Collected, Distribution, Totals
+from .distribution import PENDING, Accumulators, Collected, Distribution, Totals
 from .tally import new_table, regrouped, tally
 
 
@@ -21,8 +22,8 @@ def ratio(numerator: Array, denominator: Array) -> Array:
 class Moments(Record):
     """For each component and column: Σ w, the mean, and Σ w (x - mean)², over values not NaN."""
 
-    weight: Array = saved("observed_weight", "kd")
-    mean: Array = saved("mean", "kd")
+    weight: Array = saved("observed_weight", "kd", within=AMOUNT)
+    mean: Array = saved("mean", "kd", within=FINITE)
     squares: Array = saved("centred_squares", "kd")
 
     @staticmethod
@@ -42,7 +43,7 @@ class Moments(Record):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not np.isfinite(self.squares).all():
-            raise ValueError(TOO_LARGE)
+            raise TooLargeError
 
     @np.errstate(over="ignore", invalid="ignore")
     def __add__(self, other: "Moments") -> "Moments":
@@ -86,7 +87,7 @@ def centred(
     """From sums about some origins: the means, the squares about those, and the reach."""
     shift, squares, reach = float64.centre_sums(weight, sums, squares, floor)
     if isnan(reach):
-        raise ValueError(TOO_LARGE)
+        raise TooLargeError
     return origins + shift, squares, reach
 
 

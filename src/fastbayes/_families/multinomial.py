@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._kernels import Density, Kernels
-from .._record import derived, saved
+from .._record import AMOUNT, derived, saved
 from .._types import Array
 from .counts import ByCounts, Counts, log_share
 from .distribution import PENDING
@@ -14,7 +14,7 @@ from .distribution import PENDING
 class Counting(ByCounts):
     """A row's score is linear in its counts."""
 
-    alpha: Array = saved("alpha", "?d")  # one number, or one for each column
+    alpha: Array = saved("alpha", "?d", within=AMOUNT)  # one number, or one for each column
     statistics: Counts = saved(default=PENDING)
 
     @derived

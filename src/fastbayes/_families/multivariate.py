@@ -6,9 +6,10 @@ import numpy as np
 
 from .._kernels import Density, Kernels, Scorer, float64
 from .._parallel import Block, row_cost
-from .._record import derived, saved
+from .._record import FINITE, derived, saved
 from .._types import Array, Rows, Shaped
 from ..exceptions import CollapseError, GapError
+from .common_columns import with_common_columns
 from .covariances import COVARIANCE_MODELS, CovarianceModel
 from .distribution import PENDING, Accumulators, Collected, Distribution, Totals, within_float32
 from .moments import centred, ratio
@@ -28,16 +29,19 @@ class Gaussians(Distribution):
     """Its statistics are the means and the centred squares."""
 
     covariance_type: str = saved("covariance_type")
-    means: Array = saved("means", "kd", default=PENDING)
-    covariances: Array = saved("covariances", default=PENDING)
-    roots: Array = saved("precisions_cholesky", default=PENDING)
+    means: Array = saved("means", "kd", within=FINITE, default=PENDING)
+    covariances: Array = saved("covariances", within=FINITE, default=PENDING)
+    roots: Array = saved("precisions_cholesky", within=FINITE, default=PENDING)
     raised_floor: bool = saved("raised_floor", default=False)
     floor: Array | float = 0  # added to the variances
     units: Array | None = None  # if the fit is in standard ones
     has_gaps: bool = False  # whether the rows of the fit do
+    common: Array | None = None  # columns in which all components are alike
 
     def is_sound(self) -> Any:
-        return self.covariances.shape == self.roots.shape == self.kind.shape(*self.means.shape)
+        roots = self.roots.diagonal(0, -2, -1) if self.kind.has_products else self.roots
+        shape = self.kind.shape(*self.means.shape)
+        return self.covariances.shape == self.roots.shape == shape and roots.min() > 0
 
     @property
     def kind(self) -> CovarianceModel:
@@ -62,7 +66,7 @@ class Gaussians(Distribution):
         return [(block.subset(~gappy), self), (block.subset(gappy), self.marginal)]
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: Array) -> Accumulators:
-        return [(kernels.Scatter(origins, self.kind.has_products), X)]
+        return [(kernels.Scatter(origins, self.kind.has_products, pooled=self.kind.is_shared), X)]
 
     def collect(self, weight: Array, totals: Totals, origins: Array) -> Collected:
         means, squares, reach = centred(weight, *totals[0], origins=origins, floor=self.floor)
@@ -71,10 +75,13 @@ class Gaussians(Distribution):
     def accumulation_cost(self, X: Shaped, k: int) -> tuple[float, int]:
         d = X.shape[1]
         operations, size = (2 + d / 2, d) if self.kind.has_products else (2, 2)
+        size = 1 + d // k if self.kind.is_shared else size
         return 2 * row_cost(X, k, operations * (4 if self.has_gaps else 1)), k * d * size
 
     def estimate(self, weight: Array, statistics: tuple[Array, Array]) -> Self:
         means, squares = statistics
+        if self.common is not None:
+            means, squares = with_common_columns(weight, means, squares, self.common)
         return self.floored(means, self.kind.estimate(weight, squares, self.units), self.floor)
 
     def floored(self, means: Array, covariances: Array, floor: Array | float) -> Self:
@@ -89,7 +96,7 @@ class Gaussians(Distribution):
             if share > 1 or not np.any(floor):
                 raise CollapseError(COLLAPSED)
             variances *= np.where(sound, 1, 1 + share)
-        settings = share > _RAISED_FLOORS[0], self.floor, self.units, self.has_gaps
+        settings = share > _RAISED_FLOORS[0], self.floor, self.units, self.has_gaps, self.common
         return type(self)(kind.name, means, covariances, roots, *settings)
 
     def merged(self, past: Array, weight: Array, statistics: tuple[Array, Array]) -> Self:
@@ -106,19 +113,28 @@ class Gaussians(Distribution):
         covariances = kind.estimate(total, squares, self.units) + (before.T * kept).T
         return self.floored(self.means + step, covariances, self.floor)
 
-    def is_collapsed(self, prior: Array, n_rows: float) -> bool:
-        """Or rests on the floor where the data does not."""
+    def collapsed(self, prior: Array, n_rows: float) -> Array:
+        """Or rest on the floor where the data does not."""
         kind, d = self.kind, self.means.shape[1]
-        if prior.min() * n_rows < kind.fewest_rows(d):
-            return True
+        are_few = prior * n_rows < kind.fewest_rows(d)
         mean = np.einsum("c,cj->j", prior, self.means)
-        squares = self.squares + kind.products(self.means - mean, self.means - mean)
-        covariance = kind.estimate(np.ones(1), np.tensordot(prior, squares, 1)[None], self.units)
+        between = kind.products(prior[:, None] * (self.means - mean), self.means - mean).sum(axis=0)
+        covariance = kind.estimate(np.ones(1), self._pooled(prior) + between, self.units)
         whole = self.floored(mean[None], covariance, self.floor * 1e-9)
         floor = np.ones(d) * self.floor
-        flat = (kind.floor_shares(self.roots, floor) > 0.5).sum(axis=-1).max()
-        is_raised = self.raised_floor and not whole.raised_floor
-        return is_raised or flat > (kind.floor_shares(whole.roots, floor) > 0.05).sum()
+        n_flat = (kind.floor_shares(self.roots, floor) > 0.5).sum(axis=-1)
+        marks = are_few | (n_flat > (kind.floor_shares(whole.roots, floor) > 0.05).sum())
+        return marks | (self.raised_floor and not whole.raised_floor and not marks.any())
+
+    def widened(self, marks: Array, prior: Array) -> Self:
+        if self.kind.is_shared:
+            return self
+        covariances = self.covariances.copy()
+        covariances[marks] += np.average(covariances[~marks], 0, prior[~marks])
+        return self.floored(self.means, covariances, self.floor * 1e-9)
+
+    def _pooled(self, prior: Array) -> Array:
+        return self.squares if self.kind.is_shared else np.tensordot(prior, self.squares, 1)[None]
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return [self.kind.density(kernels, self.means, self.roots)]
@@ -158,11 +174,17 @@ class Gaussians(Distribution):
 
     @property
     def n_parameters(self) -> int:
-        return self.means.size + self.kind.n_parameters(*self.means.shape)
+        (k, d), kind = self.means.shape, self.kind
+        count = k * d + kind.n_parameters(k, d)
+        if self.common is None:
+            return count
+        c = len(self.common)
+        return count - (k - 1) * c - kind.n_parameters(k, c) + kind.n_parameters(1, c)
 
     def draw(self, components: Array, random: np.random.RandomState) -> Array:
         rows = np.empty((len(components), self.means.shape[1]))
-        for component, parameters in enumerate(zip(self.means, self.squares, strict=True)):
+        squares = np.broadcast_to(self.squares, (len(self.means), *self.squares.shape[1:]))
+        for component, parameters in enumerate(zip(self.means, squares, strict=True)):
             marks = components == component
             rows[marks] = self.kind.draw(*parameters, int(marks.sum()), random)
         return rows

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._kernels import Density, Kernels
-from .._record import derived, saved
+from .._record import AMOUNT, derived, saved
 from .._types import Array
 from .distribution import PENDING
 from .moments import ByMoments, Moments
@@ -51,7 +51,7 @@ class Normals(ByMoments):
 class SmoothedNormals(Normals):
     """Every variance is raised by `var_smoothing` times the largest variance of any column."""
 
-    var_smoothing: float = saved("var_smoothing")
+    var_smoothing: float = saved("var_smoothing", within=AMOUNT)
     statistics: Moments = saved(default=PENDING)
 
     @derived

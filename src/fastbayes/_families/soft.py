@@ -5,9 +5,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from .._feedback import TooLargeError
 from .._record import derived
 from .._types import FLOAT32, Array
-from .distribution import TOO_LARGE, within_float32
+from .distribution import within_float32
 from .model import Model
 from .moments import Moments
 from .normal import Normals
@@ -40,7 +41,7 @@ class SoftCentroids(Normals):
         if self.least_variance is not None and means is not statistics.mean:
             squares += weight @ np.square(means - statistics.mean).sum(axis=1)
         if not isfinite(squares):
-            raise ValueError(TOO_LARGE)
+            raise TooLargeError
         return self.at(means, float(squares / weight.sum()))
 
     def at(self, means: Array, mean_square: float) -> Self:

@@ -9,7 +9,7 @@ from .._data.texts import Dictionary, count_all_terms, in_blocks
 from .._kernels import Density, Kernels
 from .._kernels.text import TextScorer
 from .._parallel import Block, for_each, thread_count
-from .._record import derived, saved
+from .._record import AMOUNT, derived, saved
 from .._types import Array, Rows, Shaped
 from .bernoulli import Bernoulli
 from .counts import Counts
@@ -25,8 +25,8 @@ class Words(Distribution):
     """Its rows are texts that the statistics' dictionary has encoded."""
 
     variant: str = saved("variant")
-    alpha: float = saved("alpha")
-    class_count: Array = saved("class_count", "k", default=PENDING)
+    alpha: float = saved("alpha", within=AMOUNT)
+    class_count: Array = saved("class_count", "k", within=AMOUNT, default=PENDING)
     statistics: TermCounts = saved(default=PENDING)
 
     @property

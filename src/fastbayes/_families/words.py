@@ -8,7 +8,7 @@ import numpy as np
 from .._data.texts import Dictionary, Tokenising, Weighting, terms_of
 from .._kernels.text import Vocabulary
 from .._parallel import Block
-from .._record import Record, derived, saved
+from .._record import AMOUNT, Record, derived, saved
 from .._types import Array
 from .counts import Counts
 from .tally import regrouped
@@ -22,7 +22,7 @@ class Layer(Record):
     """Some terms' whole counts, by class and term."""
 
     vocabulary: Vocabulary = saved("terms", "d")
-    counts: Array = saved("counts", "kd")
+    counts: Array = saved("counts", "kd", within=AMOUNT)
 
     @derived
     def tables(self) -> dict[tuple[str, float], Array]:
@@ -43,7 +43,7 @@ class TermCounts(Record):
     weighting: Weighting = saved()
     presence: bool = saved("presence")  # whether a term counts once in each text that has it
     newest: Layer = saved()
-    totals: Array = saved("term_totals", "k")  # by class
+    totals: Array = saved("term_totals", "k", within=AMOUNT)  # by class
     n_terms: int = saved("n_terms", "d")
     older: tuple[Layer, ...] = ()  # a term's newest layer, which is the first, hides the others
 

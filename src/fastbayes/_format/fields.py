@@ -70,7 +70,7 @@ def _record(kind: Any, saved: dict[str, Any], sizes: Sizes) -> Record:
         elif statement.name in saved or field.default is MISSING:
             value = values[field.name] = _value(hint, saved[statement.name], statement, sizes)
             if not (sizes is None or (_has_type(value, hint) and _fits(value, statement, sizes))):
-                raise ValueError(f"{statement.name!r} has the wrong type or shape.")
+                raise ValueError(f"{statement.name!r} has the wrong type, shape or range.")
     record = (get_origin(kind) or kind)(**values)
     if sizes is not None and not record.is_sound():
         raise ValueError(f"{sorted(names_in(kind))} do not go together.")
@@ -110,6 +110,8 @@ def _fits(value: Any, statement: Saved, sizes: dict[str, int]) -> bool:
     letters, kinds = statement.shape.removeprefix("?"), statement.dtype_kinds
     if isinstance(value, np.ndarray) and kinds and value.dtype.kind not in kinds:
         return False
+    if statement.within and not _is_within(value, *statement.within):
+        return False
     if value is None or not letters or (statement.shape[0] == "?" and np.ndim(value) == 0):
         return True
     shape: Any = getattr(value, "shape", ())
@@ -118,3 +120,11 @@ def _fits(value: Any, statement: Saved, sizes: dict[str, int]) -> bool:
         (int(letter) if letter.isdigit() else sizes.setdefault(letter, size)) == size
         for letter, size in zip(letters, shape, strict=True)
     )
+
+
+def _is_within(value: Any, least: float, most: float) -> bool:
+    if isinstance(value, tuple):
+        return all(_is_within(item, least, most) for item in value)
+    if value is None or not np.size(value):
+        return True
+    return least <= float(np.min(value)) and float(np.max(value)) <= most

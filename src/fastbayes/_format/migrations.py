@@ -46,6 +46,15 @@ def migrated(state: dict[str, Any], version: int) -> dict[str, Any]:
     return state
 
 
+def former_level(time: Any) -> Any:
+    """Earlier models have a moment or a duration under the spelling of its library and unit. Their
+    levels cannot be told from integers and strings, so they are translated as rows are read."""
+    if isinstance(time, np.timedelta64):
+        return time.item()
+    time = time.astype("M8[us]").item() if isinstance(time, np.datetime64) else time
+    return str(time).removesuffix(" 00:00:00")
+
+
 def _from_1(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_from_1, value))

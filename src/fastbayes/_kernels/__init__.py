@@ -1,7 +1,8 @@
-"""The compiled kernels, at the widest instruction set that this machine runs."""
+"""The compiled kernels, at the widest instruction set that was built and that this machine runs."""
 
 import os
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from . import cpu
@@ -14,7 +15,8 @@ def _choose_level() -> tuple[str, bool]:
     if cap not in caps:
         raise ValueError(f"FASTBAYES_SIMD must be one of {', '.join(caps)}; got {cap!r}.")
     widest, _, vnni = cap.partition("-")
-    level = cpu.supported_levels()[: cpu.LEVELS.index(widest) + 1][-1]
+    allowed = cpu.supported_levels()[: cpu.LEVELS.index(widest) + 1]
+    level = [it for it in allowed if it == allowed[0] or find_spec(f"{__name__}.{it}_float64")][-1]
     return level, bool(vnni) and cpu.fuses_dots(level)
 
 

@@ -2,6 +2,7 @@
 
 include "vectors/simd.pxi"
 include "rows/memory.pyx"
+include "rows/faults.pyx"
 include "rows/copying.pyx"
 include "rows/indices.pyx"
 include "rows/matrix.pyx"

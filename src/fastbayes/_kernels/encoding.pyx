@@ -53,6 +53,8 @@ cdef int grow(vector[Slot]& slots, int bits) except -1 nogil:
 def encode_items(values):
     """For items that are equal when their bytes are: their codes, and where each first appears."""
     cdef cnp.ndarray array = cnp.PyArray_FROM_OF(values, cnp.NPY_ARRAY_IN_ARRAY)
+    if cnp.PyArray_TYPE(array) == cnp.NPY_BOOL:  # any byte but 0 is true
+        array = array.view(np.uint8) != 0
     cdef Py_ssize_t i, code, n = cnp.PyArray_SIZE(array), size = cnp.PyArray_ITEMSIZE(array)
     cdef cnp.ndarray codes = np.empty(n, np.int32)
     cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(codes)
@@ -84,6 +86,23 @@ def encode_items(values):
                     grow(slots, bits)
             out[i] = <int32_t>code
     return codes, np.array(firsts, np.intp)
+
+
+def fingerprint(const uint8_t[::1] data not None):
+    """A hash of many bytes, at the speed of memory: eight chains of products run side by side."""
+    cdef Py_ssize_t i, lane, whole = len(data) // 64 * 64, size = len(data)
+    cdef const char* start = <const char*>&data[0] if size else NULL
+    cdef uint64_t word
+    cdef uint64_t chains[16]  # the second half takes the last few bytes
+    with nogil:
+        memset(chains, 0, sizeof(chains))
+        for i in range(0, whole, 64):
+            for lane in range(8):
+                memcpy(&word, start + i + 8 * lane, 8)
+                chains[lane] = (chains[lane] ^ (chains[lane] >> 29) ^ word) * GOLDEN_RATIO + 1
+        if size > whole:
+            memcpy(&chains[8], start + whole, size - whole)
+    return hash_item(<const char*>chains, sizeof(chains))
 
 
 def encode_objects(values):
@@ -138,6 +157,7 @@ def recode(codes, numbers, int32_t otherwise, cnp.ndarray out not None):
     cdef cnp.ndarray source = code_array(codes), lookup = np.empty(len(numbers) + 1, np.int32)
     cdef Py_ssize_t n = cnp.PyArray_SIZE(source), size = len(numbers)
     cdef int out_type = cnp.PyArray_TYPE(out)
+    out_type = cnp.NPY_INT32 if cnp.PyArray_EquivTypenums(out_type, cnp.NPY_INT32) else out_type
     if not cnp.PyArray_ISCARRAY(out) or cnp.PyArray_SIZE(out) != n or (
         out_type not in (cnp.NPY_INT32, cnp.NPY_UINT8)
     ):

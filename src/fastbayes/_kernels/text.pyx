@@ -1,6 +1,7 @@
 # The text kernels. They gain little from wide vectors, so they are compiled once.
 
 include "words/vocabulary.pyx"
+include "words/characters.pyx"
 include "words/tokeniser.pyx"
 include "words/bags.pyx"
 include "words/text_scorer.pyx"

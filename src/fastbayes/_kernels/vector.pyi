@@ -54,7 +54,9 @@ class TiedGaussian(Density):
     def __init__(self, means: Array, factor: Array, offset: float) -> None: ...
 
 class Scatter(Accumulator):
-    def __init__(self, centres: Array, full: bool, skips_gaps: bool = False) -> None: ...
+    def __init__(
+        self, centres: Array, full: bool, skips_gaps: bool = False, pooled: bool = False
+    ) -> None: ...
 
 class Centres:
     def __init__(self, centres: Array) -> None: ...
@@ -198,6 +200,7 @@ class CompactCentres:
 # Only in float64.
 
 LINE_MULTIPLE: int
+N_FLOWS: int
 
 class Linear(Density):
     def __init__(

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._types import Array, DType, Rows, is_sparse
 from .costs import LARGEST_BLOCK, LONGEST_BLOCK_COST, ONE_BLOCK_COST, block_length
+from .memo import Memo
 from .threads import ordered_reduce, thread_count
 
 Result = TypeVar("Result")
@@ -21,26 +22,6 @@ def sampled_ranks(n: int, count: int, random: np.random.RandomState) -> Array:
     if n <= count:
         return np.arange(n)
     return np.sort(np.random.default_rng(random.randint(2**31)).choice(n, count, replace=False))
-
-
-class Memo:
-    """What stays with some rows between passes. It can be rebuilt, so it never travels."""
-
-    def __init__(self, is_lean: bool = False) -> None:
-        self.is_lean = is_lean  # whether the rows come and go, so that little may be kept
-        self.entries: dict[Any, Any] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Memo, (self.is_lean,)
-
-    def leave(self, value: object, run: bytes) -> None:
-        """For the next pass of a run. There is room for one value of each type."""
-        self.entries[type(value)] = value, run
-
-    def take(self, kind: type[Result], run: bytes) -> Result | None:
-        """Out of the memo, so that a pass which fails leaves nothing half done there."""
-        value, owner = self.entries.pop(kind, (None, None))
-        return value if owner == run else None
 
 
 @dataclass(slots=True, eq=False)
@@ -95,6 +76,10 @@ class Block:
     def __sizeof__(self) -> int:
         """Dask goes by this, when it decides whether to move rows or a task."""
         return self.X.size * self.X.dtype.itemsize
+
+    def bare(self) -> "Block":
+        """Its rows and weights, for what its memo keeps."""
+        return self.memo.borrowed(Block(self.X, self.weights, None, self.n_threads))
 
     def with_unit_weights(self) -> tuple["Block", float]:
         if self.weights is None:

@@ -1,6 +1,7 @@
 """A source whose rows are partitions on Dask's workers. Each partition is a block."""
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -13,7 +14,8 @@ import dask
 import numpy as np
 
 from .._types import Array, DType
-from .block import Block, Memo, Merge, Result, joined, sampled_ranks
+from .block import Block, Merge, Result, joined, sampled_ranks
+from .memo import LeanMemo
 
 FAN_IN = 8
 
@@ -40,7 +42,8 @@ def _merged(merge: Merge[Result], first: Result, *others: Result) -> Result:
 
 
 def has_cluster() -> bool:
-    return type(getattr(dask.base.get_scheduler(), "__self__", None)).__name__ == "Client"
+    client = getattr(sys.modules.get("distributed"), "Client", ())
+    return isinstance(getattr(dask.base.get_scheduler(), "__self__", None), client)
 
 
 class Weights(NamedTuple):
@@ -75,7 +78,7 @@ class Partitions:
         parts: list[Any], summaries: list[Weights], n_threads: int | None, keep: bool
     ) -> "Partitions":
         parts, n = list(dask.persist(*parts)) if keep else parts, sum(it.n_rows for it in summaries)
-        memos = () if keep else [constant(Memo(is_lean=True)) for _ in parts]
+        memos = () if keep else [constant(LeanMemo()) for _ in parts]
         outline = task(_outline, parts[0], n).compute()
         return Partitions(parts, summaries, memos, n_threads, n, *outline)
 
@@ -137,7 +140,10 @@ class Partitions:
 
 def _apply(call: tuple[Callable[..., Result], tuple[Any, ...]], part: Block, memo: Any) -> Result:
     function, parameters = call
-    return function(part if memo is None else replace(part, memo=memo), *parameters)
+    if memo is None:
+        return function(part, *parameters)
+    with memo.beside(part):
+        return function(replace(part, memo=memo), *parameters)
 
 
 def _outline(part: Block, n_rows: int) -> tuple[int, int, DType, bool]:

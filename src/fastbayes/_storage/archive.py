@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import os
 import zipfile
 import zlib
 from math import prod
@@ -35,7 +34,8 @@ def write_archive(file: BinaryIO, header: dict[str, Any], arrays: list[Array]) -
 
 def read_archive(file: BinaryIO) -> tuple[dict[str, Any], list[Array]]:
     """It allocates no more than a few times the file's size."""
-    size = os.fstat(file.fileno()).st_size
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
     if not _ZIP_START.startswith(file.read(len(_ZIP_START))):
         raise refusal("foreign", "it is not an .npz file. A pickle needs pickle.load.")
     try:

@@ -1,10 +1,11 @@
+import io
 import os
 import secrets
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from .._estimator import Estimator
 from .._info import __version__
@@ -14,18 +15,31 @@ from .archive import read_archive, refusal, write_archive
 from .codec import Decoder, Encoder
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
     """Write a model to exactly this path, with no pickle. If that fails, an old file stays whole.
 
     Parameters
     ----------
     model : any estimator of fastbayes
-    path : str or Path
+    path : str, Path, or a binary file object
+        A file object is written from where it stands, and stays open.
     """
     if not isinstance(model, Estimator):
         raise TypeError(f"save takes an estimator of fastbayes, not {type(model).__name__}.")
     encoder = Encoder()
     header = {"written_by": __version__, "model": encoder.encode(model)}
+    if isinstance(path, str | os.PathLike):
+        with _replacing(path) as file:
+            write_archive(file, header, encoder.arrays)
+    else:
+        buffer = io.BytesIO()  # not every file object can seek
+        write_archive(buffer, header, encoder.arrays)
+        path.write(buffer.getvalue())
+
+
+@contextmanager
+def _replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A draft that takes the file's place, with its owner and permissions, once it is on disk."""
     target = Path(path).resolve()
     target.parent.resolve(strict=True)  # so that the error does not name the draft
     if target.exists() and not target.is_file():
@@ -34,21 +48,38 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     try:
         with draft.open("xb") as file:
             with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
-            write_archive(file, header, encoder.arrays)
+                _copy_access(target, draft)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+    with suppress(OSError):  # not every system can open a folder, or sync one
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
-def load(path: str | os.PathLike[str], *, families: Iterable[type[Family] | Family] = ()) -> Any:
+def _copy_access(old: Path, new: Path) -> None:
+    status = old.stat()
+    for owners in [(-1, status.st_gid), (status.st_uid, -1)] if hasattr(os, "chown") else []:
+        with suppress(OSError):  # only a member may keep the group, and only root the owner
+            os.chown(new, *owners)
+    shutil.copystat(old, new)  # with any access control list. Writing renews the time.
+
+
+def load(
+    path: str | os.PathLike[str] | BinaryIO, *, families: Iterable[type[Family] | Family] = ()
+) -> Any:
     """Read a model that `save` wrote. No code in the file is run.
 
     Parameters
     ----------
-    path : str or Path
+    path : str, Path, or a binary file object
+        A file object is read from where it stands to its end.
     families : list of Family classes, default=()
         Those of your own that the model uses.
 
@@ -57,7 +88,9 @@ def load(path: str | os.PathLike[str], *, families: Iterable[type[Family] | Fami
     ValueError
         If the file is truncated, altered, oversized, foreign, or from a newer release.
     """
-    with Path(path).open("rb") as file:
+    with (
+        open(path, "rb") if isinstance(path, str | os.PathLike) else io.BytesIO(path.read()) as file
+    ):
         header, arrays = read_archive(file)
     decoder = Decoder(arrays, header["version"], families)
     try:

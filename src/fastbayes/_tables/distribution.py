@@ -1,7 +1,8 @@
 """A table's groups of columns, which are independent given the component."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -63,8 +64,12 @@ class TableDistribution(Distribution):
         size = k * sum(map(len, self.schema.levels)) + 500 * len(self.groups)
         return 2 * row_cost(X, max(k, 8), 2), size
 
-    def is_collapsed(self, prior: Array, n_rows: float) -> bool:
-        return prior.min() * n_rows < 2 or any(it.is_collapsed(prior, n_rows) for it in self.groups)
+    def collapsed(self, prior: Array, n_rows: float) -> Array:
+        return np.any([prior * n_rows < 2, *(it.collapsed(prior, n_rows) for it in self.groups)], 0)
+
+    def widened(self, marks: Array, prior: Array) -> Self:
+        parts = tuple(group.widened(marks, prior).statistics for group in self.groups)
+        return replace(self, statistics=replace(self.statistics, parts=parts))
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         densities = [group.densities(kernels, False)[0] for group in self.groups]

@@ -6,13 +6,16 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from .._data.chunked import ConvertedRows
-from .._data.tables import UNNAMED, Table, open_table
+from .._data.containers import labels_of_row
+from .._data.sparse import SparseRows, read_sparse
+from .._data.tables import UNNAMED, Table, as_batch, open_table
 from .._feedback import warn
 from .._parallel import for_each, thread_count
 from .._types import FLOAT64, Array, DType, Rows
-from .kinds import ColumnKind
+from .kinds import ColumnKind, Use
 from .kinds.gaussian import GaussianColumns
 from .levels import loosely
 from .schema import IGNORED, Schema
@@ -43,6 +46,10 @@ class Parts:
         n_rows = sum(part.shape[0] for part in parts)
         return Parts(tuple(map(np.concatenate, matrices)), (n_rows, parts[0].shape[1]))
 
+    def clip(self, low: Array, high: Array) -> "Parts":
+        matrices = (it.clip(low, high) if it.dtype.kind == "f" else it for it in self.matrices)
+        return Parts(tuple(matrices), self.shape)
+
     def __getitem__(self, rows: slice | Array) -> "Parts":
         n_rows = len(range(self.shape[0])[rows] if isinstance(rows, slice) else rows)
         return Parts(tuple(matrix[rows] for matrix in self.matrices), (n_rows, self.shape[1]))
@@ -56,13 +63,24 @@ def each_column(
     return for_each(function, items, thread_count(n_threads))
 
 
-def read_table(X: Any, schema: Schema, model: str, n_threads: int | None) -> Rows:
+def open_rows(X: Any, schema: Schema) -> Table:
+    """Rows for a fitted model. A series is one row if its labels are the model's columns."""
+    labels = None if isinstance(X, Table | dict | list) else labels_of_row(X)
+    if labels and not schema.kind_of.keys().isdisjoint(labels):
+        is_row = len(labels) == schema.count or any(isinstance(label, str) for label in labels)
+        X = as_batch(X) if is_row else X
+    return open_table(X)
+
+
+def read_table(
+    X: Any, schema: Schema, model: str, n_threads: int | None, use: Use = "predicting"
+) -> Rows:
     """X, as a fitted model sees it."""
-    table = matched(open_table(X), schema, model)
+    table = matched(open_rows(X, schema), schema, model)
     if table.from_dicts and table.keys and schema.kind_of.keys().isdisjoint(table.keys):
         message = f"X has none of the model's columns, only {table.keys!r:.200}. All count as gaps."
         warn(message)
-    return encode_table(table, schema, n_threads, learning=False)
+    return encode_table(table, schema, n_threads, use)
 
 
 def matched(table: Table, schema: Schema, model: str) -> Table:
@@ -92,9 +110,13 @@ def matched(table: Table, schema: Schema, model: str) -> Table:
     return table.renamed(schema.keys)
 
 
-def encode_table(table: Table, schema: Schema, n_threads: int | None, learning: bool) -> Rows:
+def encode_table(table: Table, schema: Schema, n_threads: int | None, use: Use) -> Rows:
     if table.outsized is not None:
-        return ConvertedRows(table.outsized, partial(_encode_block, table.keys, schema, learning))
+        return ConvertedRows(table.outsized, partial(_encode_block, table.keys, schema, use))
+    width = sum(len(group.keys) for group in schema.groups)
+    table = table.thinned(width)
+    if table.is_thin:
+        return ConvertedRows(_given_cells(table, schema, use), partial(_with_gaps, schema.groups))
     matrices, jobs = [], []
     for group in schema.groups:
         if table.array is not None and type(group) is GaussianColumns and group.keys == table.keys:
@@ -106,13 +128,38 @@ def encode_table(table: Table, schema: Schema, n_threads: int | None, learning: 
 
     def fill(job: tuple[ColumnKind, int, Array]) -> str | None:
         group, at, out = job
-        return group.encode(at, table[group.keys[at]], out, learning)
+        return group.encode(at, table[group.keys[at]], out, use)
 
     for doubt in filter(None, each_column(fill, jobs, table, n_threads)):
         warn(doubt)
-    width = sum(len(group.keys) for group in schema.groups)
     return Parts(tuple(matrices), (table.n_rows, width))
 
 
-def _encode_block(keys: Sequence[Hashable], schema: Schema, learning: bool, block: Array) -> Rows:
-    return encode_table(open_table(block).renamed(keys), schema, 1, learning)
+def _encode_block(keys: Sequence[Hashable], schema: Schema, use: Use, block: Array) -> Rows:
+    return encode_table(open_table(block).renamed(keys), schema, 1, use)
+
+
+def _given_cells(table: Table, schema: Schema, use: Use) -> SparseRows:
+    """Those of a thin table, with the groups side by side. What is not stored is a gap."""
+    members = [(group, at) for group in schema.groups for at in range(len(group.keys))]
+    found = [(np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp))]
+    for place, (group, at) in enumerate(members):
+        column = table[group.keys[at]] if group.keys[at] in table.places else None
+        if column and column.rows is not None:
+            cells: Array = np.empty(len(column.rows), group.dtype)
+            if doubt := group.encode(at, column, cells, use):
+                warn(doubt)
+            found.append((cells, column.rows, np.full(len(cells), place)))
+    cells, rows, places = map(np.concatenate, zip(*found, strict=True))
+    return read_sparse(coo_array((cells, (rows, places)), (table.n_rows, len(members))))
+
+
+def _with_gaps(groups: Sequence[ColumnKind], block: SparseRows) -> Parts:
+    given, matrices, start = block.to_scipy().tocoo(), [], 0
+    for group in groups:
+        matrix: Array = np.tile(group.gaps.astype(group.dtype), (block.shape[0], 1))
+        own = (given.col >= start) & (given.col < start + len(group.keys))
+        matrix[given.row[own], given.col[own] - start] = given.data[own]
+        matrices.append(matrix)
+        start += len(group.keys)
+    return Parts(tuple(matrices), block.shape)

@@ -1,10 +1,12 @@
 """The values of a categorical column."""
 
 from collections.abc import Hashable, Iterable
-from unicodedata import normalize
 
-from .._data.columns import Level
+from .._data.columns import TIMES, Column, Level
+from .._format.migrations import former_level
+from .._kernels.text import in_normal_form
 from .._record import Record, derived
+from .._types import Array
 
 
 def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
@@ -14,7 +16,7 @@ def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
 
 def loosely(value: Hashable) -> str:
     """The same for spellings that differ in type, letter case, Unicode form or outer padding."""
-    text = normalize("NFKC", str(value)).strip("\ufeff \t\r\n").casefold()
+    text = in_normal_form("NFKC", str(value)).strip("\ufeff \t\r\n").casefold()
     digits = text.removesuffix(".0")
     return digits.lstrip("0") or "0" if digits.isdecimal() else text
 
@@ -22,6 +24,24 @@ def loosely(value: Hashable) -> str:
 class Levels(Record):
     key: Hashable
     values: tuple[Level, ...]
+
+    @staticmethod
+    def of(key: Hashable, levels: Iterable[Level]) -> "Levels":
+        """Those of one batch, of which none may come under two types."""
+        values = in_order(levels)
+        if values and isinstance(values[0], str) != isinstance(values[-1], str):
+            numbers = tuple(level for level in values if not isinstance(level, str))
+            Levels(key, numbers).united(values)
+        return Levels(key, values)
+
+    def read(self, column: Column) -> tuple[Array, list[Level]]:
+        """The column's codes and levels, with times spelled as these levels spell them."""
+        (codes, levels), values = column.levels(), column.factors[1]
+        for at, level in enumerate(levels):
+            if level not in self.codes and level is not None and isinstance(values[at], TIMES):
+                former = former_level(values[at])
+                levels[at] = former if former in self.codes else level
+        return codes, levels
 
     @derived
     def codes(self) -> dict[Level, int]:
@@ -36,8 +56,8 @@ class Levels(Record):
         twin = self._spellings.get(loosely(stranger))
         if twin is not None and isinstance(twin, str) != isinstance(stranger, str):
             raise ValueError(
-                f"Column {self.key!r} holds {stranger!r}, but was fitted on {twin!r}. Give the "
-                "column the type that it had in fitting."
+                f"Column {self.key!r} holds {stranger!r}, but was fitted on {twin!r}, or has that "
+                "in other rows. Give the column one type: the type that it had in fitting."
             )
         return twin
 

@@ -10,7 +10,7 @@ import numpy as np
 from .._arguments import Rule
 from .._data.columns import Column, Level, is_gap
 from .._data.reader import Reader
-from .._data.tables import Table, open_table
+from .._data.tables import Table, as_key, open_table
 from .._feedback import warn
 from .._kernels.encoding import code_frequencies
 from .._parallel import Block
@@ -18,7 +18,7 @@ from .._types import Array, Rows
 from ..family import Family
 from .encoding import each_column, encode_table, matched
 from .kinds import KINDS, KindName
-from .levels import in_order
+from .levels import Levels
 from .schema import Kind, Schema
 
 # A string column is doubtful if over this share of at least so many values are distinct, or are
@@ -59,6 +59,7 @@ class TableReader(Reader):
 
     def open(self, X: Any) -> Table:
         table = open_table(X)
+        table = table.thinned(len(table.keys))
         if self.known is None:
             return table
         table = matched(table, self.known, self.model)
@@ -73,18 +74,22 @@ class TableReader(Reader):
             return self._survey_in_blocks(rows, opened)
         fixed = self._fixed_kinds(opened)
         doubts: dict[Hashable, str] = {}
+        known = {} if self.known is None else self.known.levels_of
 
         def describe(key: Hashable) -> tuple[Kind | None, tuple[Level, ...]]:
             kind = fixed.get(key)
             if kind not in (None, *_WITH_LEVELS):
                 return kind, ()
             column = opened[key]
+            own = weights if weights is None or column.rows is None else weights[column.rows]
             if kind is None and column.natural_kind() == "gaussian":
-                return "gaussian" if _has_a_number(column, weights) else None, ()
-            counts = _level_counts(column, weights)
+                return "gaussian" if _has_a_number(column, own) else None, ()
+            counts = _level_counts(
+                *known[key].read(column) if key in known else column.levels(), own
+            )
             if kind is None and not column.is_declared_categorical and (doubt := _doubt(counts)):
                 doubts[key] = doubt
-            return kind or ("categorical" if counts else None), in_order(counts)
+            return kind or ("categorical" if counts else None), Levels.of(key, counts).values
 
         found = each_column(describe, opened.keys, opened, self.n_threads)
         kinds, levels = tuple(kind for kind, _ in found), tuple(levels for _, levels in found)
@@ -107,16 +112,18 @@ class TableReader(Reader):
         return survey.schema if self.known is None else self.known + survey.schema
 
     def encode(self, opened: Table, layout: Schema) -> Rows:
-        return encode_table(opened, layout, self.n_threads, learning=True)
+        return encode_table(opened, layout, self.n_threads, "learning")
 
     def _fixed_kinds(self, table: Table) -> dict[Hashable, Kind | None]:
         known = {} if self.known is None else self.known.kind_of
-        keys = list(known | dict.fromkeys(table.keys))
+        present = known | dict.fromkeys(table.keys)
+        keys = list(present)
         fixed: dict[Hashable, Kind | None] = {}
-        for key, kind in (self.column_kinds or {}).items():
-            if key not in keys and isinstance(key, Integral) and 0 <= int(key) < len(keys):
+        for name, kind in (self.column_kinds or {}).items():
+            key = as_key(name)
+            if key not in present and isinstance(key, Integral) and 0 <= int(key) < len(keys):
                 key = keys[int(key)]
-            if key not in keys and not (self.more_to_come and table.from_dicts):
+            if key not in present and not (self.more_to_come and table.from_dicts):
                 raise ValueError(f"column_kinds names {key!r}, which is not among {keys!r:.300}.")
             kind = kind() if isinstance(kind, type) else kind
             if fixed.setdefault(key, kind) != kind:
@@ -133,9 +140,8 @@ def _has_a_number(column: Column, weights: Array | None) -> bool:
     return bool(weights[~np.isnan(numbers)].any())
 
 
-def _level_counts(column: Column, weights: Array | None) -> dict[Level, int]:
+def _level_counts(codes: Array, levels: list[Level], weights: Array | None) -> dict[Level, int]:
     """How many rows of positive weight have each level."""
-    codes, levels = column.levels()
     n_rows = code_frequencies(codes if weights is None else codes[weights > 0], len(levels))
     counts: dict[Level, int] = {}
     for level, count in zip(levels, n_rows.tolist(), strict=True):

@@ -23,6 +23,9 @@ class Schema(Record):
     kinds: tuple[Kind | None, ...] = saved("kinds", "w")
     levels: tuple[tuple[Level, ...], ...] = saved("levels", "w")
 
+    def is_sound(self) -> bool:
+        return all(it in (None, IGNORED, *KINDS) or isinstance(it, Family) for it in self.kinds)
+
     @property
     def count(self) -> int:
         return len(self.keys)

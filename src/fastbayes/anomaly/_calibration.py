@@ -1,7 +1,7 @@
 """Split conformal calibration: a row's score is ranked among those of held-out rows."""
 
 from collections.abc import Iterator
-from math import ceil, floor
+from math import ceil, floor, inf
 
 import numpy as np
 
@@ -27,9 +27,12 @@ def threshold(scores: Array, rate: float) -> float:
 
 class Calibration(Record):
     ensemble: Ensemble = saved()
-    rate: float = saved("false_alarm_rate")
-    scores: Array = saved("held_out_scores", "s")  # of the held-out rows on all columns, sorted
-    reference: Array = saved("reference", "rd")  # some of them with gaps filled, for fewer columns
+    rate: float = saved("false_alarm_rate", within=(0, 1))
+    scores: Array = saved("held_out_scores", "s", within=(-inf, inf))  # on all columns, sorted
+    reference: Array = saved("reference", "rd")  # held-out rows, gaps filled, for fewer columns
+
+    def is_sound(self) -> bool:
+        return self.rate < 1 and len(self.scores) > 0 and len(self.reference) > 0
 
     @staticmethod
     def of(ensemble: Ensemble, rate: float, held_out: Array) -> "Calibration":

@@ -34,7 +34,13 @@ class Ensemble(Record):
     log_change: float = saved("log_change")  # what another value in such a column costs
 
     def is_sound(self) -> Any:
-        return np.isin(self.columns, np.arange(len(self.constants))).all()
+        d, kinds = len(self.constants), self.schema.kinds
+        return (
+            np.isin(self.columns, np.arange(d)).all()
+            and sum(len(group.keys) for group in self.schema.groups) == d
+            and all(it.family.means.shape[1] == len(self.columns) for it in self.gaussians)
+            and all(it.family.schema.kinds == kinds for it in self.tables)
+        )
 
     def cost(self, cells: Any) -> float:
         return sum(model.cost(cells) for model in self.gaussians + 2 * self.tables) + 50

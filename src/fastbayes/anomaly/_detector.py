@@ -12,7 +12,7 @@ from .._estimator import Estimator, FittedAttribute, checked_clone, estimator
 from .._feedback import warn
 from .._lazy import lazy_on_dask
 from .._parallel import Block, Source
-from .._tables.encoding import Parts, encode_table, matched, read_table
+from .._tables.encoding import Parts, encode_table, matched, open_rows, read_table
 from .._tables.reader import TableReader
 from .._tables.schema import Schema
 from .._types import Array
@@ -120,7 +120,7 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
         table = matched(open_table(as_batch(row)), schema, type(self).__name__)
         if table.n_rows != 1:
             raise ValueError(f"explain takes one row, but was given {table.n_rows}.")
-        (cells,) = to_cells(encode_table(table, schema, 1, learning=False), schema)
+        (cells,) = to_cells(encode_table(table, schema, 1, "judging"), schema)
         found = []
         for at, expected, surprise in oddities(state, cells):
             key = keys[at]
@@ -138,13 +138,13 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
     def _judge(self, X: Any, output: str) -> Array:
         state = self._fitted()
         schema = state.ensemble.schema
-        table = open_table(X)
+        table = open_rows(X, schema)
         if table.from_dicts:
             given, known = set(table.keys), set(schema.keys)
             if given - known and known - given and given & known:
                 message = f"X lacks {known - given}, which count as gaps, but has {given - known}."
                 warn(message)
-        rows = read_table(table, schema, type(self).__name__, self.n_threads)
+        rows = read_table(table, schema, type(self).__name__, self.n_threads, "judging")
         parts = Block(rows, n_threads=self.n_threads).map_reduce(
             lambda block: [state.judge(to_cells(block.X, schema), output, block.n_threads)],
             cost=state.ensemble.cost(rows),

@@ -8,7 +8,6 @@ import numpy as np
 from .._data.chunked import is_resident
 from .._data.views import stored
 from .._families.centroids import Centroids
-from .._kernels import float64
 from .._parallel import Block, row_cost
 from .._types import Array
 from ._course import Clustering, Course
@@ -25,7 +24,7 @@ class Ledger(NamedTuple):
 
 class Assignment:
     def __init__(self, source: Block, centroids: Centroids, ledger: Ledger) -> None:
-        self.source = Block(source.X, source.weights, None, source.n_threads)
+        self.source = source.bare()
         self.k, (summed, self.totals, self.turnover) = len(centroids.centres), ledger
         self.summed = np.full(source.n_rows, -1, np.int32) if summed is None else summed
         self.labels = np.zeros(source.n_rows, np.int32)
@@ -48,7 +47,7 @@ class Assignment:
         came, totals = moves.flows[:, 0].sum(), self.totals
         if totals is None:
             totals = moves
-        elif not float64.add_moves(totals.values, totals.flows, moves.values, moves.flows):
+        elif not totals.absorb(moves):
             totals = self._moves_from(np.full(self.source.n_rows, -1, np.int32), 1)
         self.turnover = came / (totals.weight.sum() or 1)
         self.totals, totals.moved = totals, came > 0

@@ -14,17 +14,18 @@ from .._arguments import Auto, Function, Numbers, Seed, finite_array
 from .._data.arrays import ArrayReader, Columns, float_dtype, read_rows
 from .._data.batches import read_batch
 from .._data.chunked import is_resident
+from .._data.overflow import without_overflow
 from .._data.sparse import SparseRows
 from .._data.views import stored
 from .._estimator import Estimator, FittedAttribute, T, with_state
 from .._families.centroids import Centroids
 from .._families.model import Model
 from .._families.soft import SoftCentroids, soft_model
-from .._feedback import warn
+from .._feedback import TooLargeError, warn
 from .._lazy import lazy_on_dask, result_dtype
 from .._parallel import Block, Source
-from .._record import Record, derived, saved
-from .._types import FLOAT32, Array, Rows
+from .._record import AMOUNT, POSITIVE, Record, derived, saved
+from .._types import FLOAT32, FLOAT64, Array, Rows
 from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
 from ._course import Clustering
 from ._lloyd import clustering
@@ -42,8 +43,8 @@ class KMeansState(Record):
     labels: Array | None = saved("labels", "", "", default=None)
     inertia: float | None = saved("inertia", default=None)
     n_iter: int | None = saved("n_iter", default=None)
-    beta: float | None = saved("beta", default=None)  # of SoftKMeans
-    counts: Array | None = saved("counts", "k", default=None)  # the weight that batches gave
+    beta: float | None = saved("beta", within=POSITIVE, default=None)  # of SoftKMeans
+    counts: Array | None = saved("counts", "k", within=AMOUNT, default=None)  # from batches
     n_steps: int | None = saved("n_steps", default=None)
 
     @derived
@@ -101,7 +102,7 @@ class BaseKMeans(
             source, columns, idle = self._source(X, sample_weight, None)
             check_enough_rows(source, self.n_clusters, "n_clusters", bool(idle))
             source = source.if_whole(with_repeats_noted) or source
-            (run, more), cosine = self._cluster(source), self.metric == "cosine"
+            (run, more), cosine = without_overflow(self._cluster, source), self.metric == "cosine"
             if (found := np.count_nonzero(run.weights)) < self.n_clusters and "beta" not in more:
                 warn(
                     f"Only {found} of the {self.n_clusters} clusters have rows. X may have too "
@@ -109,9 +110,10 @@ class BaseKMeans(
                     ConvergenceWarning,
                 )
             inertia = self._inertia(run, cosine, idle)
-            state = KMeansState(columns, run.centroids, cosine, run.labels, inertia, run.n_iter)
+            centroids = run.centroids.astype(float_dtype(source))
+            state = KMeansState(columns, centroids, cosine, run.labels, inertia, run.n_iter)
             if run.labels is None:
-                state = replace(state, labels=with_state(self, state).predict(X))
+                state = replace(state, labels=BaseKMeans.predict(with_state(self, state), X))
             self._state = replace(state, **more) if more else state
         return self
 
@@ -132,7 +134,11 @@ class BaseKMeans(
     def predict(self, X: Any) -> Array:
         """The nearest centre of each row."""
         state = self._fitted()
-        return state.centroids.nearest(self._read(state, X), self.n_threads)
+        rows = self._read(state, X)
+        try:
+            return state.centroids.nearest(rows, self.n_threads)
+        except TooLargeError:
+            return state.centroids.astype(FLOAT64).nearest(rows, self.n_threads)
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre; or with "cosine", 1 - cosine."""
@@ -153,7 +159,8 @@ class BaseKMeans(
         """Minus the inertia of X, so that higher is better."""
         state = self._fitted()
         source, _, idle = self._source(X, sample_weight, state)
-        return -self._inertia(clustering(source, state.centroids, 0), state.cosine, idle)
+        run = without_overflow(lambda rows: clustering(rows, state.centroids, 0), source)
+        return -self._inertia(run, state.cosine, idle)
 
     def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
         centres = self._fitted().centroids.centres

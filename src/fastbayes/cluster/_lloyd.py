@@ -9,8 +9,16 @@ from .._feedback import Report
 from .._parallel import Block, Source
 from .._types import Array
 from ._course import Clustering, Course, new_run
-from ._passes import FarthestRows, Labelling, errors_of, farthest_rows_of, last_labels, sums_of
-from ._sums import Sums
+from ._passes import (
+    FarthestRows,
+    Labelling,
+    errors_of,
+    farthest_rows_of,
+    last_labels,
+    sums_of,
+    sums_without,
+)
+from ._sums import Sums, squared_shift
 
 
 def lloyd(
@@ -36,7 +44,15 @@ def lloyd_step(
 ) -> tuple[Centroids, float, bool]:
     """The next centres, the sum of their squared shifts, and whether any row has moved."""
     sums = source.apply(sums_of, run, centroids)
-    return *_refilled(source, centroids, sums, run).means(centroids.centres, unit), sums.moved
+    means, shift = _refilled(source, centroids, sums, run).means(centroids.centres, unit)
+    if source.if_whole(lambda it: it):
+        return means, shift, sums.moved
+    # Partitions whose rows come in a new order cannot tell which moved, and round differently.
+    return (
+        means,
+        shift,
+        sums.moved and shift > squared_shift(means.centres * 0, means.centres) * 1e-29,
+    )
 
 
 def clustering(source: Source, centroids: Centroids, n_iter: int, run: bytes = b"") -> Clustering:
@@ -60,4 +76,9 @@ def _refilled(source: Source, centroids: Centroids, sums: Sums, run: bytes) -> S
     worst = farthest_rows(source, centroids, len(empty), run)
     if not worst.errors.any():  # there are fewer distinct rows than clusters
         return sums
-    return sums + Sums.of(Block(worst.rows, worst.weights), empty, worst.labels, len(sums.counts))
+    rows, k = Block(worst.rows, worst.weights), len(sums.counts)
+    refilled = sums + Sums.zeros(k, source.n_columns)
+    if refilled.absorb(Sums.of(rows, empty, worst.labels, k)):
+        return refilled
+    rest = source.apply(sums_without, run, centroids, worst.places)
+    return rest + Sums.of(rows, empty, np.full_like(empty, -1), k)

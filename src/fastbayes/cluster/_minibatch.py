@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import Auto, Count, Natural, NonNegative, Seed, generator_for
-from .._data.arrays import float_dtype
+from .._data.arrays import Columns, float_dtype
+from .._data.overflow import without_overflow
 from .._data.views import stored
 from .._em import best_of
 from .._estimator import estimator
@@ -90,31 +91,37 @@ class MiniBatchKMeans(BaseKMeans):
     def partial_fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Take one step, on all rows of X. Each centre is the mean of all rows it was given."""
         with self._learning():
-            state, random = self._state, generator_for(self.random_state)
+            state = self._state
             source, columns, idle = self._source(X, sample_weight, state, state is not None)
             if state is None:
                 check_enough_rows(source, self.n_clusters, "n_clusters", bool(idle))
-                start = self._best_start(self._sample(source, random), random)
-                state = KMeansState(columns, start.centroids, self.metric == "cosine")
-            if not source.n_weighted_rows:
-                return self
-            n_steps = (state.n_steps or 0) + 1
-            running = _running(source, state.centroids.centres, state.counts, state.cosine)
-            running.absorb(source.apply(_exact_sums, running.centres, running.means), 1)
-            if self._is_time_to_reassign(n_steps, source.n_rows):
-                self._reassign(running, source.sample(10**4 + 20 * self.n_clusters, random))
-            centroids = Centroids(running.centres.astype(state.centroids.centres.dtype))
-            if not running.counts.all():
-                empty = (running.counts == 0) & (clustering(source, centroids, 0).weights == 0)
-                if empty.any():
-                    centroids = relocated(source, centroids, np.flatnonzero(empty))
-            labels = inertia = None
-            if self.compute_labels:
-                run = clustering(source, centroids, 0)
-                labels, inertia = run.labels, self._inertia(run, state.cosine, idle)
-            state = replace(state, centroids=centroids, labels=labels, inertia=inertia)
-            self._state = replace(state, counts=running.counts, n_steps=n_steps)
+            if source.n_weighted_rows:
+                dtype = float_dtype(source if state is None else state.centroids.centres)
+                state = without_overflow(lambda rows: self._step(rows, columns, idle), source)
+                self._state = replace(state, centroids=state.centroids.astype(dtype))
         return self
+
+    def _step(self, source: Source, columns: Columns, idle: float) -> KMeansState:
+        state, random = self._state, generator_for(self.random_state)
+        if state is None:
+            start = self._best_start(self._sample(source, random), random)
+            state = KMeansState(columns, start.centroids, self.metric == "cosine")
+        n_steps = (state.n_steps or 0) + 1
+        running = _running(source, state.centroids.centres, state.counts, state.cosine)
+        running.absorb(source.apply(_exact_sums, running.centres, running.means), 1)
+        if self._is_time_to_reassign(n_steps, source.n_rows):
+            self._reassign(running, source.sample(10**4 + 20 * self.n_clusters, random))
+        centroids = Centroids(running.centres.astype(state.centroids.centres.dtype))
+        if not running.counts.all():
+            empty = (running.counts == 0) & (clustering(source, centroids, 0).weights == 0)
+            if empty.any():
+                centroids = relocated(source, centroids, np.flatnonzero(empty))
+        labels = inertia = None
+        if self.compute_labels:
+            run = clustering(source, centroids, 0)
+            labels, inertia = run.labels, self._inertia(run, state.cosine, idle)
+        state = replace(state, centroids=centroids, labels=labels, inertia=inertia)
+        return replace(state, counts=running.counts, n_steps=n_steps)
 
     def _cluster(self, source: Source) -> tuple[Clustering, dict[str, Any]]:
         random, unit = generator_for(self.random_state), self.metric == "cosine"

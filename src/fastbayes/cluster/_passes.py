@@ -76,6 +76,7 @@ class FarthestRows(NamedTuple):
     rows: Array
     weights: Array
     labels: Array
+    places: Array  # each one's partition, and its row there
 
     def merge(self, other: "FarthestRows", count: int) -> "FarthestRows":
         both = [np.concatenate(pair) for pair in zip(self, other, strict=True)]
@@ -114,4 +115,14 @@ def farthest_rows_of(
     ranks = np.argpartition(errors, cut)[cut:][::-1] if len(errors) else np.zeros(0, np.intp)
     rows = source.weighted_rows(ranks)
     weights = np.ones(len(rows)) if source.weights is None else source.weights[rows]
-    return FarthestRows(errors[ranks], source.take(rows), weights, labels[rows])
+    places = np.column_stack([np.full(len(rows), source.position), rows])
+    return FarthestRows(errors[ranks], source.take(rows), weights, labels[rows], places)
+
+
+def sums_without(source: Block, run: bytes, centroids: Centroids, places: Array) -> Sums:
+    """Afresh, and of all rows but some of `FarthestRows`."""
+    labels = Labelling.following(source, run, centroids).way.row_labels().copy()
+    labels[places[places[:, 0] == source.position, 1]] = -1
+    k, cost, none = len(centroids.centres), 4 * row_cost(source.X, 1), np.full_like(labels, -1)
+    size = 2 * centroids.centres.size
+    return source.map_reduce(Sums.of, k, cost=cost, result_size=size, beside=[labels, none])

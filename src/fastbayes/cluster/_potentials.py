@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .._families.centroids import Centroids
-from .._families.distribution import TOO_LARGE
 from .._families.rounding import frame_around, rounded, rounded_cost
+from .._feedback import TooLargeError
 from .._kernels import Density, Kernels, float32
 from .._parallel import Block, for_each, row_cost, thread_count
 from .._parallel.costs import BLOCK_MULTIPLE
@@ -64,7 +64,7 @@ class Potentials:
         source, kernels, rows = self.source, self.kernels, []
         total, places = kernels.tiles_reaching(self.tiles, fractions)
         if not total < np.inf:
-            raise ValueError(TOO_LARGE)
+            raise TooLargeError
         if total == 0:  # every row is a centre already
             return [0 if source.weights is None else int(np.argmax(source.weights > 0))]
         for tile, rest in places:

@@ -4,8 +4,8 @@ from math import pi
 
 import numpy as np
 
-from .._families.distribution import TOO_LARGE
 from .._families.moments import ratio
+from .._feedback import TooLargeError
 from .._types import Array, DType
 from ._batches import Axes, BatchSums, kernels_of
 from ._breathing import least_useful
@@ -29,7 +29,7 @@ class RunningCentres:
     def absorb(self, sums: BatchSums, kept: float) -> None:
         """Take in a batch, keeping a share of the past's weight."""
         if not np.isfinite(sums.errors.sum()):
-            raise ValueError(TOO_LARGE)
+            raise TooLargeError
         self.counts = kept * self.counts + sums.weight
         self.squared_counts = kept**2 * self.squared_counts + sums.squared_weight
         self.move(sums.pulls, self.counts)

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from .._arguments import Count, Numbers, Seed, check_arguments, generator_for
 from .._data.arrays import float_dtype, read_new_rows
+from .._data.batches import in_memory
+from .._data.overflow import without_overflow
 from .._data.weights import read_weights
 from .._families.centroids import Centroids
 from .._parallel import Block, Source, joined
@@ -53,6 +55,7 @@ def kmeans_plusplus(
         The rows of X that they are.
     """
     check_arguments(kmeans_plusplus, locals())
+    X, _, sample_weight = in_memory(X, None, sample_weight)
     rows, _ = read_new_rows(X, "kmeans_plusplus", takes_sparse=True)
     source = Block(rows, read_weights(sample_weight, rows.shape[0]), n_threads=n_threads)
     check_enough_rows(source, n_clusters, "n_clusters")
@@ -61,7 +64,11 @@ def kmeans_plusplus(
             f"The length of x_squared_norms {np.size(x_squared_norms)} should be equal to the "
             f"length of n_samples {source.n_rows}."
         )
-    indices = spread_rows(source, n_clusters, generator_for(random_state), n_local_trials)
+
+    def draw(block: Any) -> Array:
+        return spread_rows(block, n_clusters, generator_for(random_state), n_local_trials)
+
+    indices = without_overflow(draw, source)
     return source.take(indices).astype(float_dtype(rows)), indices
 
 

@@ -11,8 +11,8 @@ from .._arguments import Count, Seed, check_arguments, generator_for
 from .._data.arrays import float_dtype, read_new_rows
 from .._data.labels import read_labels
 from .._families.centroids import Centroids
-from .._families.distribution import TOO_LARGE
 from .._families.moments import ratio
+from .._feedback import TooLargeError
 from .._parallel import Block, for_each, row_cost, thread_count
 from .._parallel.costs import BLOCK_MULTIPLE, EXACT_BLOCK_COST, LONGEST_BLOCK_COST
 from .._types import Array, Rows, is_dask
@@ -106,7 +106,7 @@ def _silhouettes(source: Block, metric: str) -> Array:
     distances = _cosine_distances if metric == "cosine" else _euclidean_distances
     own, other = distances(source, labels, sizes)
     if not np.isfinite(own.sum() + other.sum()):
-        raise ValueError(TOO_LARGE)
+        raise TooLargeError
     own = ratio(own, sizes[labels] - 1)
     return ratio(other - own, np.maximum(own, other) * (sizes[labels] > 1))
 

@@ -6,8 +6,9 @@ from math import isnan
 import numpy as np
 
 from .._families.centroids import Centroids
-from .._families.distribution import TOO_LARGE
 from .._families.tally import new_table, tally
+from .._feedback import TooLargeError
+from .._kernels import float64
 from .._parallel import Block
 from .._types import Array
 from ._batches import kernels_of
@@ -26,12 +27,12 @@ class Sums:
     """Over the rows that came less those that went."""
 
     values: Array  # Σ w x
-    flows: Array  # the weight that came, the weight that went, and the number of rows
+    flows: Array  # the weight that came and that went, the number of rows, and the same masses
     moved: bool = True
 
     @staticmethod
     def zeros(k: int, d: int) -> "Sums":
-        return Sums(new_table(k, d), np.zeros((k, 3)))
+        return Sums(new_table(k, d), np.zeros((k, float64.N_FLOWS)))
 
     @staticmethod
     def of(block: Block, labels: Array, before: Array, k: int) -> "Sums":
@@ -48,6 +49,10 @@ class Sums:
         self.flows += other.flows
         return self
 
+    def absorb(self, moves: "Sums") -> bool:
+        """In place. False if what went has left so large an error that they must be summed anew."""
+        return float64.add_moves(self.values, self.flows, moves.values, moves.flows)
+
     @property
     def weight(self) -> Array:
         return self.flows[:, 0] - self.flows[:, 1]
@@ -60,7 +65,7 @@ class Sums:
         """The next centres, at length 1 if `unit`, and their squared shifts' sum."""
         means, shift = kernels_of(centres).cluster_means(self.values, self.flows, centres)
         if isnan(shift):
-            raise ValueError(TOO_LARGE)
+            raise TooLargeError
         if unit:
             means = unit_centres(means, centres)
             shift = squared_shift(centres, means)

@@ -5,21 +5,22 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.metrics import accuracy_score
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from .._arguments import Count, Positive, Rule, Seed, generator_for
 from .._data.arrays import Columns, read_new_rows, read_rows
-from .._data.labels import read_labels
+from .._data.batches import in_memory
+from .._data.labels import as_labels, read_labels
 from .._data.weights import read_weights
 from .._estimator import Estimator, FittedAttribute, estimator
 from .._families.distribution import Given
 from .._families.model import Model
 from .._parallel import Block
-from .._record import Record, saved
-from .._types import Array, is_sparse
+from .._record import FINITE, Record, saved
+from .._scoring import Classifier, hits, mean_of
+from .._types import Array, is_dask, is_sparse
 from ._stumps import StumpFinder, Stumps, used_columns
 
 Learn = Callable[[Array], tuple[Any, Array]]  # weights -> a learner, and its class for each row
@@ -33,11 +34,18 @@ class AdaBoostState(Record):
     """It has either stumps or other learners. Without `columns`, those get X as it is given."""
 
     classes: Array = saved("classes", "k", "")
-    weights: Array = saved("learner_weights", "r")
+    weights: Array = saved("learner_weights", "r", within=FINITE)
     errors: Array = saved("learner_errors", "r")
     columns: Columns | None = saved(default=None)
     stumps: Model[Stumps] | None = saved("stumps", default=None)
     learners: tuple[Any, ...] = saved("learners", default=())
+
+    def is_sound(self) -> Any:
+        if self.stumps is None:
+            known = set(self.classes)
+            fit = all(known.issuperset(learner.classes_) for learner in self.learners)
+            return fit and 0 < len(self.learners) <= len(self.weights)
+        return self.columns and self.stumps.family.shape == (len(self.classes), self.columns.count)
 
     @property
     def estimators(self) -> list[Any]:
@@ -62,7 +70,7 @@ class AdaBoostState(Record):
 
 
 @estimator
-class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoostState]):
+class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Estimator[AdaBoostState]):
     """A weighted vote of weak learners, each fitted to what the others got wrong (SAMME).
 
     Parameters
@@ -110,7 +118,7 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
         """Boost on labelled rows. A row of weight 2 counts as two."""
         with self._learning():
             fit = self._fit_stumps if self.estimator is None else self._fit_learners
-            self._state = fit(_reusable(X), y, sample_weight)
+            self._state = fit(*in_memory(_reusable(X), y, sample_weight))
         return self
 
     def predict(self, X: Any) -> Array:
@@ -145,7 +153,8 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
 
     def staged_score(self, X: Any, y: ArrayLike, sample_weight: Any = None) -> Iterator[float]:
         """The accuracy after each round."""
-        return (accuracy_score(y, it, sample_weight=sample_weight) for it in self.staged_predict(X))
+        X, y, sample_weight = in_memory(X, y, sample_weight)
+        return (mean_of(hits(self, it, y, sample_weight)) for it in self.staged_predict(X))
 
     def _fit_stumps(self, X: Any, y: Any, sample_weight: Any) -> AdaBoostState:
         rows, columns = read_new_rows(X, type(self).__name__, takes_sparse=True)
@@ -161,7 +170,7 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
         return AdaBoostState(classes, weights, errors, columns, model)
 
     def _fit_learners(self, X: Any, y: Any, sample_weight: Any) -> AdaBoostState:
-        classes, labels = read_labels(y, len(np.atleast_1d(np.asarray(y, object))))
+        classes, labels = read_labels(y, len(np.atleast_1d(as_labels(y))))
         given, random = (read_weights(sample_weight, len(labels)), generator_for(self.random_state))
         total, y = len(labels) if given is None else given.sum(), classes[labels]
 
@@ -216,7 +225,7 @@ class AdaBoostClassifier(MetaEstimatorMixin, ClassifierMixin, Estimator[AdaBoost
 
     def _running_votes(self, state: AdaBoostState, X: Any) -> Iterator[tuple[Array, float]]:
         """The one array is updated in place."""
-        k, X = len(state.classes), _reusable(X)
+        k, X = len(state.classes), X.compute() if is_dask(X) else _reusable(X)
         if state.stumps is None:
             if state.columns is not None:  # scikit-learn gave these learners plain arrays
                 X = self._read(state, X)

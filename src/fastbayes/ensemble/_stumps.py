@@ -12,7 +12,7 @@ from .._families.distribution import Distribution
 from .._families.model import Model
 from .._kernels import Density, Kernels, float64
 from .._parallel import for_each, thread_count
-from .._record import saved
+from .._record import FINITE, saved
 from .._types import Array, Rows
 
 _VALUES_IN_A_BLOCK = 100_000
@@ -44,7 +44,7 @@ class Stumps(Distribution):
     thresholds: Array = saved("thresholds", "s")
     gaps_go_left: Array = saved("gaps_go_left", "s", "b")
     votes: Array = saved("votes", "s2", "i")  # the class on the left and on the right
-    weights: Array = saved("weights", "s")
+    weights: Array = saved("weights", "s", within=FINITE)
 
     @staticmethod
     def model(stumps: list[Stump], weights: Array, k: int, d: int) -> "Model[Stumps]":

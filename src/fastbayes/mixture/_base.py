@@ -7,15 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 
-from .._data.arrays import ArrayReader
 from .._data.batches import read_batch
 from .._data.reader import Batch, Reader
+from .._data.weights import check_some_weight
 from .._estimator import Estimator, FittedAttribute, State, with_state
 from .._lazy import lazy_on_dask, result_dtype
-from .._parallel import Block
+from .._scoring import summed, weighted_sums
 from .._types import Array, Rows
-
-_SCORES = ArrayReader("score", False)
 
 
 class BaseMixture(DensityMixin, Estimator[State]):
@@ -77,10 +75,9 @@ class BaseMixture(DensityMixin, Estimator[State]):
     def _evidence(self, X: Any, sample_weight: Any) -> tuple[float, float, int]:
         """The log-likelihood, the rows' weight and the number of free parameters."""
         state: Any = self._fitted()
-        scores = with_state(self, state).score_samples(X)[:, None]
-        source = read_batch(_SCORES, scores, sample_weight, self.n_threads).source
-        total = source.map_reduce(_block_total, cost=0)
-        return total, source.total_weight, state.model.n_parameters
+        sums = summed(_log_densities, with_state(self, state), X, None, sample_weight)
+        check_some_weight(sums[1])
+        return float(sums[0]), float(sums[1]), state.model.n_parameters
 
 
 def training_rows(reader: Reader, X: Any, weights: Any, n_threads: int | None, **how: Any) -> Batch:
@@ -90,6 +87,5 @@ def training_rows(reader: Reader, X: Any, weights: Any, n_threads: int | None, *
     return batch
 
 
-def _block_total(block: Block) -> float:
-    scores, weights = np.asarray(block.X, np.float64)[:, 0], block.weights
-    return float((scores if weights is None else scores[weights > 0] * weights[weights > 0]).sum())
+def _log_densities(model: Any, X: Any, y: None, sample_weight: Any) -> Array:
+    return weighted_sums(model.score_samples(X), sample_weight)

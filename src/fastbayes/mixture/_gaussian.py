@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from dataclasses import field, replace
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -19,22 +20,25 @@ from .._arguments import (
 )
 from .._data.arrays import ArrayReader, float_dtype, read_rows
 from .._data.batches import read_batch
+from .._data.overflow import without_overflow
 from .._estimator import FittedAttribute, T, estimator
 from .._families.covariances import CovarianceType
 from .._families.multivariate import rows_with_gaps
 from .._lazy import lazy_on_dask
-from .._parallel import Block
-from .._types import Array, Rows
+from .._parallel import Block, Source
+from .._types import FLOAT32, Array, Rows
 from ._base import BaseMixture, training_rows
-from ._gaussian_fit import fit_batch, fit_gaussians
+from ._gaussian_fit import fit_gaussians
 from ._gaussian_state import GaussianMixtureState
+from ._gaussian_stream import first_batch, later_batch
 
 
 def _parameter(name: str, field: str) -> FittedAttribute[Array]:
-    return FittedAttribute(
-        lambda state: state.shown(getattr(state, field)),
-        lambda model, new: model._draft().with_parameter(name, new, model.covariance_type),
-    )
+    def assign(model: Any, new: Any) -> GaussianMixtureState:
+        state = replace(model._draft(), early_rows=None, early_weights=None)  # no refit undoes it
+        return state.with_parameter(name, new, model.covariance_type)
+
+    return FittedAttribute(lambda state: state.shown(getattr(state, field)), assign)
 
 
 def _report(field: str, convert: Callable[[Any], T]) -> FittedAttribute[T]:
@@ -51,7 +55,8 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
     Parameters
     ----------
     n_components : int or "auto", default=1
-        "auto" takes the size with the lowest BIC. It sets its own limits on iterations.
+        "auto" takes the size with the lowest BIC. Unless you change `tol` or `max_iter`, it runs
+        each candidate for as long as the choice needs.
     covariance_type : {"full", "tied", "diag", "spherical", "auto"}, default="full"
         A matrix for each component, one matrix for all, a variance for each component and
         column, one variance for each component, or the type with the lowest BIC.
@@ -144,7 +149,7 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         with self._learning():
             source, columns, _ = training_rows(self._reader(), X, sample_weight, self.n_threads)
             warm = self._state if self.warm_start and self.__sklearn_is_fitted__() else None
-            self._state = fit_gaussians(self, source, columns, warm)
+            self._learn(partial(fit_gaussians, self, columns=columns, warm=warm), source)
         return self
 
     _fit = fit
@@ -152,19 +157,22 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
     def partial_fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from one more batch, by online EM.
 
-        The first batch is fitted as by `fit`, so it should hold rows of every component. Each
-        later one gets one E-step, and its statistics are merged with those of all before.
+        The first 50 or so rows for each component are kept, and fitted as by `fit`, so they should
+        be of every component. Each later batch gets one E-step, and its statistics are merged with
+        those of all before.
         """
         with self._learning():
             state = self._state
             if state is None or state.missing:
                 source, columns, _ = read_batch(self._reader(), X, sample_weight, self.n_threads)
-                self._state = fit_gaussians(self, source, columns)
+                self._learn(partial(first_batch, self, columns=columns), source)
                 return self
             reader = replace(self._reader(), expected=state.columns)
             batch = read_batch(reader, X, sample_weight, self.n_threads, may_be_weightless=True)
             if batch.source.n_weighted_rows:
-                self._state = fit_batch(self, batch.source, state)
+                self._state = without_overflow(
+                    partial(later_batch, self, state=state), batch.source
+                )
         return self
 
     @lazy_on_dask
@@ -202,6 +210,10 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         if state.missing:
             raise NotFittedError(f"Call 'fit', or also assign {' and '.join(state.missing)}.")
         return state
+
+    def _learn(self, fit: Callable[[Source], GaussianMixtureState], source: Source) -> None:
+        state, is_float32 = without_overflow(fit, source), float_dtype(source) == FLOAT32
+        self._state = state if state.is_float32 == is_float32 else replace(state, is_float32=True)
 
     def _draft(self) -> GaussianMixtureState:
         """The state that an assignment changes."""

@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._arguments import finite_array, generator_for
 from .._data.arrays import Columns
-from .._em import Run, best_of, expectation_maximisation, warn_unless_converged
+from .._em import Run, best_of, expectation_maximisation
 from .._expectation import expect, maximise
-from .._families.covariances import CovarianceType
+from .._families.covariances import COVARIANCE_MODELS, CovarianceType
 from .._families.model import Model
 from .._families.multivariate import Gaussians
 from .._feedback import progress_bar, warn
@@ -21,7 +21,7 @@ from .._parallel import Source
 from ._gaussian_starts import Starts
 from ._gaussian_state import GaussianMixtureState, spread_from
 from ._gaussian_training import Training, with_parameters
-from ._selection import Candidate, select, sizes_to_try
+from ._selection import Candidate, Choice, Limits, select, sizes_to_try
 
 _ROWS_FOR_MORE_STARTS = 2000  # below this, optima are many and starts are cheap
 
@@ -29,50 +29,37 @@ _ROWS_FOR_MORE_STARTS = 2000  # below this, optima are many and starts are cheap
 def fit_gaussians(
     settings: Any, source: Source, columns: Columns, warm: GaussianMixtureState | None = None
 ) -> GaussianMixtureState:
-    """The best of several starts, or of several sizes and types."""
-    sizes, data = sizes_to_try(settings, source), Training.of(source, settings.standardize)
-    random, selection = generator_for(settings.random_state), None
+    data = Training.of(source, settings.standardize)
+    return fitted_state(best_run(settings, data, warm), data, columns)
+
+
+def best_run(settings: Any, data: Training, warm: GaussianMixtureState | None = None) -> Choice:
+    """Of several starts, or of several sizes and types."""
+    sizes, random = sizes_to_try(settings, data.source), generator_for(settings.random_state)
 
     def run(start: Model[Gaussians], title: str, bound: float = -inf) -> Run[Gaussians]:
         limit, interval = settings.max_iter, settings.verbose_interval
         with progress_bar(settings.verbose, title, limit, "log-likelihood", interval) as report:
             return expectation_maximisation(data.source, start, limit, settings.tol, report, bound)
 
+    if warm:
+        bound = -inf if warm.lower_bound is None else warm.lower_bound
+        return Choice(run(_warm_start(settings, data, warm), "EM", bound), warm.selection)
     if "auto" in (settings.n_components, settings.covariance_type):
         candidates = list(_candidates(settings, data, sizes, random))
+        most = settings.max_components if settings.n_components == "auto" else 0
         with progress_bar(settings.verbose, "Choosing by BIC", len(candidates), "best BIC") as bar:
-            best, selection = select(candidates, data.weight, settings.tol, bar)
-    elif warm:
-        bound = -inf if warm.lower_bound is None else warm.lower_bound
-        best = run(_warm_start(settings, data, warm), "EM", bound)
-    else:
-        titles = [f"EM, start {at + 1} of {settings.n_init}" for at in range(settings.n_init)]
-        best = best_of(map(run, _starts(settings, data, random), titles), Run.beats)
-    if not best.lower_bounds:  # nothing else has read every value
-        maximise(expect(data.source, best.model))
-    warn_unless_converged(best)
-    return replace(_state_of(best, columns, data.weight, data), selection=selection)
+            return select(candidates, data.weight, most, bar)
+    titles = [f"EM, start {at + 1} of {settings.n_init}" for at in range(settings.n_init)]
+    return Choice(best_of(map(run, _starts(settings, data, random), titles), Run.beats))
 
 
-def fit_batch(settings: Any, source: Source, state: GaussianMixtureState) -> GaussianMixtureState:
-    """One E-step, whose statistics are merged with those that the parameters stand for."""
-    data = Training.of(source, state.overall is not None)
-    kept = 1 if settings.half_life is None else 0.5 ** (data.weight / settings.half_life)
-    if state.overall is not None and data.overall is not None:
-        data = data._replace(overall=state.overall.faded(kept) + data.overall)
-    blank = data.blank(state.kind.argument, settings.reg_covar)
-    if blank.family.kind is not state.kind:
-        raise ValueError(
-            "A standardized model's spherical covariances have a row for each component."
-        )
-    model = with_parameters(replace(blank, is_float32=False), *state.parameters)
-    batch = expect(data.source, model)
-    past = model.prior / model.prior.sum() * state.weight * kept / data.weight_unit
-    family, weight = model.family.merged(past, batch.weight, batch.statistics), past + batch.weight
-    merged = Model(family, weight / weight.sum() + (blank.least_prior or 0), state.is_float32)
-    run = Run(merged, (batch.log_likelihood / data.source.total_weight,), bool(state.converged))
-    after = _state_of(run, state.columns, state.weight * kept + data.weight, data)
-    return replace(after, selection=state.selection)
+def fitted_state(choice: Choice, data: Training, columns: Columns | None) -> GaussianMixtureState:
+    """It gives the warnings that are due."""
+    if not choice.run.lower_bounds:  # nothing else has read every value
+        maximise(expect(data.source, choice.run.model))
+    choice.warn()
+    return replace(state_of(choice.run, columns, data.weight, data), selection=choice.selection)
 
 
 def _starts(
@@ -106,9 +93,11 @@ def _starts(
 
 
 def _warm_start(settings: Any, data: Training, state: GaussianMixtureState) -> Model[Gaussians]:
-    blank = data.blank(settings.covariance_type, settings.reg_covar)
+    kind, k = settings.covariance_type, settings.n_components
+    blank = data.blank(state.kind.argument if kind == "auto" else kind, settings.reg_covar)
     had = state.covariance_type, state.model.family.means.shape
-    if had != (blank.family.covariance_type, (settings.n_components, data.source.n_columns)):
+    shape = had[1][0] if k == "auto" else k, data.source.n_columns
+    if had != (blank.family.covariance_type, shape):
         raise ValueError(
             "warm_start needs the same covariance_type, n_components and number of features as "
             f"the present parameters, which have {had}."
@@ -123,6 +112,8 @@ def _candidates(
     if any(part is not None for part in given):
         raise ValueError("weights_init, means_init and precisions_init do not go with 'auto'.")
     names = [it for it in get_args(CovarianceType) if settings.covariance_type in (it, "auto")]
+    if data.common is not None:  # only matrices have slopes
+        names = [name for name in names if COVARIANCE_MODELS[name].has_products]
     n_starts = max(settings.n_init, 4 if data.source.n_weighted_rows < _ROWS_FOR_MORE_STARTS else 1)
     # Neither the user's units nor standard ones suit all data, so starts take turns.
     scalings = sorted({bool(settings.standardize), bool(settings.standardize or n_starts > 1)})
@@ -135,10 +126,10 @@ def _candidates(
                 draw = partial(starts.from_clusters, starts.clusters(k, max_iter=25))
             for name in names:
                 start = partial(draw, name, settings.reg_covar)
-                yield Candidate.started(data.source, name, k, start)
+                yield Candidate(data.source, name, k, Limits.of(settings)).start(start)
 
 
-def _state_of(
+def state_of(
     run: Run[Gaussians], columns: Columns | None, weight: float, data: Training
 ) -> GaussianMixtureState:
     model, family, bounds = run.model, run.model.family, run.lower_bounds

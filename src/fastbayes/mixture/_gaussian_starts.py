@@ -46,9 +46,13 @@ class Starts:
         return replace(rows, X=np.nan_to_num(X, copy=False))
 
     def clusters(self, k: int, max_iter: int = 300) -> Clustering:
-        centres = self.rows.take(spread_rows(self.rows, k, self.random))
-        tolerance = 1e-4 * mean_variance(self.rows)
-        return lloyd(self.rows, centres.astype(float_dtype(self.rows)), max_iter, tolerance)
+        rows, common = self.rows, self.data.common
+        if common is not None:
+            is_common = np.isin(range(rows.n_columns), common)
+            rows = replace(rows, X=np.where(is_common, 0, np.asarray(rows.X[:])))
+        centres = rows.take(spread_rows(rows, k, self.random))
+        tolerance = 1e-4 * mean_variance(rows)
+        return lloyd(rows, centres.astype(float_dtype(rows)), max_iter, tolerance)
 
     def draw(self, method: str, k: int, covariance_type: str, reg_covar: float) -> Model[Gaussians]:
         rows, blank = self.rows, Training(self.rows).blank(covariance_type, reg_covar)
@@ -68,7 +72,7 @@ class Starts:
     def from_clusters(
         self, clusters: Clustering, covariance_type: str, reg_covar: float
     ) -> Model[Gaussians]:
-        blank = Training(self.rows).blank(covariance_type, reg_covar)
+        blank = Training(self.rows, common=self.data.common).blank(covariance_type, reg_covar)
         labelled = replace(self.rows, labels=clusters.labels)
         start = maximise(_by_labels(labelled, blank, clusters.centroids.centres))
         return self._in_users_units(start, reg_covar)

@@ -11,7 +11,7 @@ from .._families.covariances import COVARIANCE_MODELS, CovarianceModel
 from .._families.model import Model
 from .._families.moments import Moments
 from .._families.multivariate import Gaussians
-from .._record import Record, derived, saved
+from .._record import AMOUNT, FINITE, Record, derived, saved
 from .._types import FLOAT32, Array
 
 
@@ -21,20 +21,27 @@ class GaussianMixtureState(Record):
     covariance_type: str = saved("covariance_type")
     columns: Columns | None = saved(default=None)
     is_float32: bool = saved("answers_in_float32", default=False)
-    weights: Array | None = saved("weights", "k", default=None)
-    means: Array | None = saved("means", "kd", default=None)
-    covariances: Array | None = saved("covariances", default=None)
-    roots: Array | None = saved("precisions_cholesky", default=None)
+    weights: Array | None = saved("weights", "k", within=AMOUNT, default=None)
+    means: Array | None = saved("means", "kd", within=FINITE, default=None)
+    covariances: Array | None = saved("covariances", within=FINITE, default=None)
+    roots: Array | None = saved("precisions_cholesky", within=FINITE, default=None)
     converged: bool | None = saved("converged", default=None)
     n_iter: int | None = saved("n_iter", default=None)
     lower_bound: float | None = saved("lower_bound", default=None)
     lower_bounds: tuple[float, ...] | None = saved("lower_bounds", default=None)
     selection: Array | None = saved("selection", "", "", default=None)
-    weight: float = saved("total_weight", default=0.0)  # of the rows that the parameters stand for
+    weight: float = saved("total_weight", within=AMOUNT, default=0.0)  # of all rows so far
     overall: Moments | None = saved("column_moments", own="k", default=None)  # for standard units
+    early_rows: Array | None = saved("early_rows", "nd", default=None)  # of a stream, while few
+    early_weights: Array | None = saved("early_weights", "n", within=AMOUNT, default=None)
 
     def is_sound(self) -> Any:
-        return self.missing or (self.model.family.is_sound() and self.model.is_sound())
+        return (
+            (self.means is None) == (self.columns is None)
+            and (self.covariances is None) == (self.roots is None)
+            and (self.early_rows is None) == (self.early_weights is None)
+            and (self.missing or (self.model.family.is_sound() and self.model.is_sound()))
+        )
 
     @property
     def kind(self) -> CovarianceModel:

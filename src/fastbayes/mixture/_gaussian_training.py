@@ -23,6 +23,7 @@ class Training(NamedTuple):
     weight_unit: float = 1
     has_gaps: bool = False
     overall: Moments | None = None  # of all rows so far, if the fit is to be free of units
+    common: Array | None = None  # columns in which all components are to be alike
 
     @staticmethod
     def of(source: Source, standardize: bool) -> "Training":
@@ -40,7 +41,9 @@ class Training(NamedTuple):
         if units is not None:
             covariance_type = COVARIANCE_MODELS[covariance_type].in_standard_units
         floor = reg_covar if units is None else reg_covar * units**2
-        family = Gaussians(covariance_type, floor=floor, units=units, has_gaps=self.has_gaps)
+        family = Gaussians(
+            covariance_type, floor=floor, units=units, has_gaps=self.has_gaps, common=self.common
+        )
         is_float32, least = float_dtype(self.source) == FLOAT32, self.source.n_weighted_rows
         return Model(family, np.ones(1), is_float32, least_prior=_LEAST_WEIGHT / least)
 

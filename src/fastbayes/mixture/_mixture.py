@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 
 from .._arguments import Auto, Count, Natural, NonNegative, Seed, check_arguments, generator_for
+from .._data.overflow import without_overflow
 from .._data.tables import rebuilt
 from .._estimator import FittedAttribute, estimator
 from .._tables.encoding import read_table
@@ -92,7 +93,7 @@ class Mixture(BaseMixture[MixtureState]):
         with self._learning():
             reader = TableReader(type(self).__name__, self.column_kinds, self.n_threads)
             source, schema, _ = training_rows(reader, X, sample_weight, self.n_threads)
-            self._state = fit_table(self, source, schema)
+            self._state = without_overflow(lambda rows: fit_table(self, rows, schema), source)
         return self
 
     _fit = fit

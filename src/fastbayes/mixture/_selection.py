@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, log
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
-from .._em import Run, expectation_maximisation
+from .._em import Run, expectation_maximisation, warn_unless_converged
+from .._expectation import expect
 from .._families.multivariate import COLLAPSED
-from .._feedback import Report
+from .._feedback import Report, warn
 from .._parallel import Source
 from .._types import Array
 from ..cluster._seeding import check_enough_rows
@@ -19,8 +21,9 @@ from ..exceptions import CollapseError
 # Every start is first run loosely. It then goes on until, at its present pace, it would need
 # this many iterations to catch the leader; within these limits on the gain of an iteration.
 _PATIENCE = 200
-_LOOSEST_GAIN_PER_ROW, _TIGHTEST_TOTAL_GAIN = 3e-4, 2e-4
-_MOST_ITERATIONS = 2000
+_FIRST_GAIN_PER_ROW, _LOOSEST_GAIN_PER_ROW, _TIGHTEST_TOTAL_GAIN = 1e-3, 3e-4, 2e-4
+_FIRST_ITERATIONS, _MOST_ITERATIONS = 100, 2100
+_MOST_STRAYS = 0.1  # as a share of the rows' weight
 
 _NAMES = "n_components", "covariance_type", "bic", "log_likelihood", "n_parameters", "collapsed"
 SELECTION = np.dtype(list(zip(_NAMES, ["i8", "U9", "f8", "f8", "i8", "?"], strict=True)))
@@ -33,62 +36,156 @@ def sizes_to_try(settings: Any, source: Source) -> range:
     return range(settings.n_components, settings.n_components + 1)
 
 
+class Limits(NamedTuple):
+    """The user's. The defaults are meant for one run, and are too loose to compare several."""
+
+    max_iter: int
+    least_tol: float
+    most_tol: float
+
+    @staticmethod
+    def of(settings: Any) -> "Limits":
+        usual, tol = type(settings)._constructor.__kwdefaults__, settings.tol
+        return Limits(
+            _MOST_ITERATIONS if settings.max_iter == usual["max_iter"] else settings.max_iter,
+            tol if tol > usual["tol"] else 0,
+            tol if tol < usual["tol"] else inf,
+        )
+
+
+class Choice(NamedTuple):
+    run: Run[Any]
+    selection: Array | None = None
+    doubts: tuple[str, ...] = ()  # to warn of
+    met_collapse: bool = False
+
+    def warn(self) -> None:
+        warn_unless_converged(self.run)
+        for doubt in self.doubts:
+            warn(doubt, ConvergenceWarning)
+
+
 @dataclass
 class Candidate:
     source: Source
     kind: str
     size: int
+    limits: Limits
     run: Run[Any] | None = None  # once it has failed
+    log_likelihood: float = np.nan  # of a row
+    n_widened: int = 0
 
-    @staticmethod
-    def started(source: Source, kind: str, size: int, start: Callable[[], Any]) -> "Candidate":
-        candidate = Candidate(source, kind, size)
+    def start(self, draw: Callable[[], Any]) -> "Candidate":
+        limits = min(self.limits.max_iter, _FIRST_ITERATIONS), self._tol(_FIRST_GAIN_PER_ROW)
         with suppress(CollapseError):
-            candidate.run = expectation_maximisation(source, start(), 100, 1e-3)
-        return candidate
+            self._take(expectation_maximisation(self.source, draw(), *limits))
+        return self
 
-    def advance(self, tol: float) -> None:
+    def advance(self, gain: float) -> None:
         assert self.run is not None
-        (model, bounds, _, _), self.run = self.run, None
+        model, bounds, converged, _ = self.run
+        left, tol = self.limits.max_iter - len(bounds), self._tol(min(gain, self.limits.most_tol))
+        if not left or (converged and abs(bounds[-1] - bounds[-2]) < self.limits.least_tol):
+            return
+        self.run = None
         with suppress(CollapseError):
-            limits = _MOST_ITERATIONS, tol
-            run = expectation_maximisation(self.source, model, *limits, previous_bound=bounds[-1])
-            self.run = run._replace(lower_bounds=bounds + run.lower_bounds)
+            run = expectation_maximisation(self.source, model, left, tol, None, bounds[-1])
+            self._take(run._replace(lower_bounds=bounds + run.lower_bounds))
+
+    def widened(self, n: float) -> "Candidate | None":
+        """If its collapsed components hold only stray rows, it is judged with those made as wide
+        as the others. Their spikes then earn nothing."""
+        marks = self.collapsed(n)
+        if self.run is None or self.run.model.prior[marks].sum() > _MOST_STRAYS:
+            return None
+        model = self.run.model
+        model = replace(model, family=model.family.widened(marks, model.prior))
+        run, n_widened = self.run._replace(model=model), int(marks.sum())
+        return replace(self, run=run, log_likelihood=self._measure(run), n_widened=n_widened)
+
+    def collapsed(self, n: float) -> Array:
+        if self.run is None or self.size == 1 or self.n_widened:
+            return np.full(self.size, self.run is None)
+        model = self.run.model
+        return model.family.collapsed(model.prior, max(n, self.source.n_weighted_rows))
+
+    def bic(self, n: float) -> float:
+        if self.run is None:
+            return inf
+        return self.run.model.n_parameters * log(n) - 2 * self.log_likelihood * n
+
+    def rank(self, n: float) -> tuple[bool, float]:
+        return bool(self.collapsed(n).any()), self.bic(n)
 
     def entry(self, n: float) -> tuple[int, str, float, float, int, bool]:
         if self.run is None:
             return self.size, self.kind, np.nan, np.nan, 0, True
-        model, log_likelihood = self.run.model, self.run.lower_bound * n
-        n_parameters, n_rows = model.n_parameters, max(n, self.source.n_weighted_rows)
-        collapsed = self.size > 1 and model.family.is_collapsed(model.prior, n_rows)
-        bic = n_parameters * log(n) - 2 * log_likelihood
-        return self.size, self.kind, bic, log_likelihood, n_parameters, collapsed
+        (collapsed, bic), n_parameters = self.rank(n), self.run.model.n_parameters
+        return self.size, self.kind, bic, self.log_likelihood * n, n_parameters, collapsed
 
-    def rank(self, n: float) -> tuple[bool, float]:
-        _, _, bic, _, _, collapsed = self.entry(n)
-        return collapsed, inf if self.run is None else bic
+    def _tol(self, own: float) -> float:
+        return max(own, self.limits.least_tol)
+
+    def _take(self, run: Run[Any]) -> None:
+        self.log_likelihood = run.lower_bound if run.lower_bounds else self._measure(run)
+        self.run = run
+
+    def _measure(self, run: Run[Any]) -> float:
+        return expect(self.source, run.model).log_likelihood / self.source.total_weight
 
 
-def select(
-    candidates: list[Candidate], n: float, tol: float, report: Report
-) -> tuple[Run[Any], Array]:
+def select(candidates: list[Candidate], n: float, most: int, report: Report) -> Choice:
     """The run with the lowest BIC that has not collapsed, and each size and type's best entry.
 
-    `n` is the rows' weight.
+    `n` is the rows' weight, and `most` the size that no search may pass.
     """
-    field = sorted(((each.rank(n), each) for each in candidates), key=lambda pair: pair[0])
-    leader, ranks = inf, {}
-    for (collapsed, bic), candidate in field:
-        if not collapsed:
-            gain = max((bic - leader) / 2 / _PATIENCE, _TIGHTEST_TOTAL_GAIN) / n
-            candidate.advance(min(gain, _LOOSEST_GAIN_PER_ROW, tol))
-            collapsed, bic = candidate.rank(n)
-        leader = leader if collapsed else min(leader, bic)
-        # Types that coincide, as several do in one column, differ only by rounding.
-        ranks[id(candidate)] = collapsed, round(bic, 3)
+    ranks, leader = [each.rank(n) for each in candidates], inf
+
+    def advance(candidate: Candidate, bic: float) -> None:
+        gain = max((bic - leader) / 2 / _PATIENCE, _TIGHTEST_TOTAL_GAIN) / n
+        candidate.advance(min(gain, _LOOSEST_GAIN_PER_ROW))
+
+    for at in sorted(range(len(ranks)), key=ranks.__getitem__):
+        if not ranks[at][0]:
+            advance(candidates[at], ranks[at][1])
+            ranks[at] = candidates[at].rank(n)
+        leader = leader if ranks[at][0] else min(leader, ranks[at][1])
         report(leader)
-    ranked = sorted(candidates, key=lambda candidate: ranks[id(candidate)])
-    if ranked[0].run is None:
+    sound_leader = leader
+    for at in sorted(range(len(ranks)), key=ranks.__getitem__):
+        collapsed, bic = ranks[at]
+        twin = candidates[at].widened(n) if collapsed and bic < sound_leader else None
+        if twin and twin.bic(n) < sound_leader:
+            advance(candidates[at], twin.bic(n))
+            candidates[at] = candidates[at].widened(n) or twin
+            ranks[at] = candidates[at].rank(n)
+            leader = min(leader, ranks[at][1])
+    # Types that coincide, as several do in one column, differ only by rounding.
+    order = sorted(range(len(ranks)), key=lambda at: (ranks[at][0], round(ranks[at][1], 3)))
+    chosen, best = candidates[order[0]], {}
+    if chosen.run is None:
         raise CollapseError(COLLAPSED)
-    best = {(each.kind, each.size): each for each in reversed(ranked)}
-    return ranked[0].run, np.array([best[key].entry(n) for key in sorted(best)], SELECTION)
+    for each in (candidates[at] for at in reversed(order)):
+        best[each.kind, each.size] = each
+    table = np.array([best[key].entry(n) for key in sorted(best)], SELECTION)
+    next_failed = np.isnan(table["bic"][table["n_components"] == chosen.size + 1]).any()
+    is_decided = next_failed or any(collapsed and bic <= chosen.bic(n) for collapsed, bic in ranks)
+    return Choice(chosen.run, table, _doubts(chosen, is_decided, most), is_decided)
+
+
+def _doubts(chosen: Candidate, collapse_decides: bool, most: int) -> tuple[str, ...]:
+    doubts = []
+    if collapse_decides:
+        doubts.append(
+            f"Collapse decided the choice of {chosen.size} component(s): some candidates collapsed "
+            "onto repeated values or too few rows, and would have had a lower BIC. Flags and codes "
+            "belong in Mixture, as 'categorical' columns. Rounded values need a higher floor."
+        )
+    if chosen.n_widened:
+        doubts.append(
+            f"{chosen.n_widened} of the {chosen.size} chosen components collapsed onto a few stray "
+            "rows, and were widened. Check X for outliers, and for codes that stand for a gap."
+        )
+    if 1 < most == chosen.size:
+        doubts.append(f"The best size is max_components={most}. Raise it, as more may fit better.")
+    return tuple(doubts)

@@ -1,6 +1,6 @@
 """Fit a mixture over a table. `settings` has the arguments of `Mixture` as its attributes."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -9,22 +9,24 @@ from typing import Any
 import numpy as np
 
 from .._arguments import generator_for
-from .._em import Run, best_of, expectation_maximisation, warn_unless_converged
+from .._em import Run, best_of, expectation_maximisation
 from .._expectation import expect, maximise
 from .._families.categorical import LevelCounts
 from .._families.model import Model
-from .._feedback import Report, progress_bar
+from .._feedback import Report, progress_bar, warn
 from .._parallel import Block, Source
 from .._record import Record, saved
 from .._tables.distribution import TableDistribution
 from .._tables.encoding import Parts
 from .._tables.kinds import Smoothing
+from .._tables.kinds.gaussian import GaussianColumns
 from .._tables.schema import Schema
 from .._tables.statistics import TableStatistics
 from .._types import Array
-from ._selection import Candidate, select, sizes_to_try
+from ._selection import Candidate, Choice, Limits, select, sizes_to_try
 
 _SAMPLED_ROWS, _ROWS_IN_A_START = 2000, 256
+_MOST_CODES, _ROWS_PER_CODE = 7, 10
 
 
 class MixtureState(Record):
@@ -38,7 +40,7 @@ class MixtureState(Record):
 def fit_table(settings: Any, source: Source, schema: Schema) -> MixtureState:
     sizes, random = sizes_to_try(settings, source), generator_for(settings.random_state)
     smoothing = Smoothing(float(settings.alpha), None, float(settings.var_smoothing))
-    starts, selection = TableStarts(source, schema, smoothing, random), None
+    starts = TableStarts(source, schema, smoothing, random)
     tries = [k for k in sizes for _ in range(settings.n_init if k > 1 else 1)]
 
     def runs(report: Report) -> Iterator[Run[TableDistribution]]:
@@ -51,17 +53,39 @@ def fit_table(settings: Any, source: Source, schema: Schema) -> MixtureState:
 
     with progress_bar(settings.verbose, "EM, starts", len(tries), "best") as report:
         if isinstance(settings.n_components, str):
-            field = [Candidate.started(source, "diag", k, partial(starts.draw, k)) for k in tries]
-            best, selection = select(field, source.total_weight, 1, report)
+            limits = Limits.of(settings)._replace(max_iter=settings.max_iter)
+            field = [
+                Candidate(source, "diag", k, limits).start(partial(starts.draw, k)) for k in tries
+            ]
+            choice = select(field, source.total_weight, settings.max_components, report)
         else:
-            best = best_of(runs(report), Run.beats)
-    warn_unless_converged(best)
+            choice = Choice(best_of(runs(report), Run.beats))
+    best, selection = choice.run, choice.selection
+    if codes := _codes_among(best.model, starts.sample, settings.column_kinds or {}):
+        warn(
+            f"The column(s) {codes!r:.300} have few values, and some components hold just one of "
+            "them. If they are answers or codes, make them 'categorical' in column_kinds, and "
+            "otherwise 'gaussian'."
+        )
+    choice.warn()
     log_base = source.map_reduce(_log_base, best.model.family, cost=20 * source.n_columns)
     if selection is not None:
         selection["log_likelihood"] += log_base
         selection["bic"] -= 2 * log_base
     bound = best.lower_bound + log_base / source.total_weight
     return MixtureState(best.model, best.converged, len(best.lower_bounds), bound, selection)
+
+
+def _codes_among(model: Model[TableDistribution], sample: Block, named: Any) -> list[Hashable]:
+    """The columns that are Gaussian only by default, and that look like items of a survey."""
+    keys, found = model.family.schema.keys, []
+    given = {*named, *(key for at, key in enumerate(keys) if at in named)}
+    for group, x in model.family.with_matrices(sample.X) if len(model.prior) > 1 else ():
+        if type(group) is GaussianColumns:
+            for at in np.flatnonzero((group.variances <= group.floor).any(axis=0) & group.used):
+                n_values = len(np.unique(x[~np.isnan(x[:, at]), at]))
+                found += [group.keys[at]] * (n_values <= min(_MOST_CODES, len(x) / _ROWS_PER_CODE))
+    return [key for key in found if key not in given]
 
 
 def _log_base(block: Block, family: TableDistribution) -> float:

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 
 from .._arguments import finite_array
 from .._data.arrays import Columns
@@ -17,12 +16,13 @@ from .._estimator import Estimator, FittedAttribute
 from .._families.distribution import Distribution
 from .._families.model import Model
 from .._lazy import lazy_on_dask, result_dtype
+from .._scoring import Classifier
 from .._types import Array
 from ._explanation import Explanation, Terms, explanation
 from ._state import Learned, NaiveBayesState
 
 
-class NaiveBayes(ClassifierMixin, Estimator[NaiveBayesState[Any]]):
+class NaiveBayes(Classifier, Estimator[NaiveBayesState[Any]]):
     """A subclass says how it reads input, and what its family and its prior are."""
 
     _classes_may_grow: ClassVar[bool] = False
@@ -159,7 +159,8 @@ def learn(
     """From labelled rows, and any that came before."""
     source, layout, classes = batch
     family = bayes._family(layout if type(layout) is Columns else None)
-    learned = source.apply(Learned.of, family, layout, classes)
+    ready = family if past is None else family.after(past.model.statistics)
+    learned = source.apply(Learned.of, ready, layout, classes)
     learned = learned if past is None else past.learned + learned
     return estimated(bayes, learned if declared is None else learned.including(declared), family)
 

@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -6,9 +6,11 @@ from .._arguments import Count, NonNegative, Numbers
 from .._data.arrays import Columns
 from .._estimator import FittedAttribute, estimator
 from .._families.categorical import Categorical
-from .._types import Array
+from .._feedback import warn
+from .._parallel.costs import LARGEST_BLOCK
+from .._types import Array, Rows
 from ._discrete import DiscreteNB
-from ._state import state_with
+from ._state import NaiveBayesState, state_with
 
 
 @estimator
@@ -53,6 +55,14 @@ class CategoricalNB(DiscreteNB):
         lambda state: state.model.statistics.by_column(state.model.family.log_probabilities)
     )
 
+    def _read(self, state: NaiveBayesState[Any], X: Any) -> Rows:
+        rows = super()._read(state, X)
+        if rows.shape[0] > 1 and len(silent := _all_unseen(rows, state.model.statistics.sizes)):
+            names = None if state.columns is None else state.columns.names
+            shown = (silent if names is None else names[silent]).tolist()
+            warn(f"The column(s) {shown!r:.300} have no code under n_categories_, and are skipped.")
+        return rows
+
     def _family(self, columns: Columns | None) -> Categorical:
         assert columns is not None
         least = np.asarray(0 if self.min_categories is None else self.min_categories)
@@ -63,3 +73,15 @@ class CategoricalNB(DiscreteNB):
                 f"'min_categories' should have shape ({columns.count},), not {least.shape}."
             )
         return Categorical(self._smoothing(columns), least_sizes=least.copy())
+
+
+def _all_unseen(rows: Rows, sizes: Array) -> Array:
+    """The columns with several codes, all of them unseen. The first row rules out most."""
+    columns, n_unseen = np.arange(len(sizes)), np.zeros(len(sizes))
+    start, length = 0, 1
+    while len(columns) and start < rows.shape[0]:
+        codes, limits = np.asarray(rows[start : start + length])[:, columns], sizes[columns]
+        n_unseen[columns] += ((codes >= limits) & (codes < np.inf)).sum(axis=0)
+        columns = columns[~(codes < limits).any(axis=0)]
+        start, length = start + length, min(16 * length, 1 + LARGEST_BLOCK // len(sizes))
+    return columns[n_unseen[columns] > 1]

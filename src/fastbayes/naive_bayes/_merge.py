@@ -1,14 +1,12 @@
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
-from functools import reduce
-from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ._base import NaiveBayes, estimated
-from ._state import NaiveBayesState
+from ._state import Learned, NaiveBayesState
 
 Bayes = TypeVar("Bayes", bound=NaiveBayes)
 
@@ -35,12 +33,18 @@ def merge(models: Iterable[Bayes]) -> Bayes:
             if name != "n_threads" and not _same(value, other := getattr(model, name), name):
                 raise ValueError(f"The models differ in {name}: {value!r:.200} and {other!r:.200}.")
         _check_columns(states[0], state)
-    learned = reduce(add, (state.learned for state in states))
+    learned = _total([state.learned for state in states])
     if learned.columns is not None:
         is_float32 = all(state.columns and state.columns.is_float32 for state in states)
         learned.columns = replace(learned.columns, is_float32=is_float32)
     merged._state = estimated(merged, learned)
     return merged
+
+
+def _total(parts: list[Learned]) -> Learned:
+    """By halves. One by one, each would cost as much as all the levels before it."""
+    half = len(parts) // 2
+    return _total(parts[:half]) + _total(parts[half:]) if half else parts[0]
 
 
 def _same(first: Any, second: Any, name: str) -> bool:

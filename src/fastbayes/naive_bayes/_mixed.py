@@ -39,7 +39,8 @@ class MixedNB(NaiveBayes):
     class_prior : "uniform", array-like or dict, default=None
         By default, the classes' frequencies.
     var_smoothing : float, default=1e-9
-        A class whose variance is under this share of the column's takes the column's.
+        A class whose variance is under this share of the column's counts as constant. It takes
+        the least of the column's variance and those of the classes that vary.
     n_threads : int, default=None
         By default, every core that the process may use, up to `FASTBAYES_NUM_THREADS`.
 
@@ -91,7 +92,8 @@ class MixedNB(NaiveBayes):
 
     def _family(self, columns: Columns | None) -> TableDistribution:
         m = None if self.m is None else float(self.m)
-        return TableDistribution(Smoothing(float(self.alpha), m, float(self.var_smoothing)))
+        amounts = float(self.alpha), m, float(self.var_smoothing)
+        return TableDistribution(Smoothing(*amounts, constant_takes_least=True))
 
     def _prior(self, classes: Array) -> Array | None:
         return chosen_prior(self.class_prior, classes)

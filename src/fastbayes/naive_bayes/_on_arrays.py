@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._data.arrays import ArrayReader, read_rows
+from .._data.containers import as_array, labels_of_row, open_frame
 from .._parallel import Block
 from .._types import Array, Rows
 from ._base import NaiveBayes
@@ -28,11 +29,11 @@ class ArrayNB(NaiveBayes):
     def _as_batch(self, row: Any) -> Any:
         if isinstance(row, Mapping):
             raise ValueError(f"{type(self).__name__} takes rows of numbers. MixedNB takes dicts.")
-        if getattr(row, "ndim", None) == 1 and hasattr(row, "notna"):
-            return row.where(row.notna(), np.nan).astype(float).to_frame().T  # pandas keeps names
+        if labels_of_row(row) is not None:
+            return row.to_frame().T
         if issparse(row):
             return row.reshape(1, -1) if row.ndim == 1 else row
-        return np.reshape(row, (1, -1)) if np.ndim(row) == 1 else row
+        return row if open_frame(row) or as_array(row).ndim != 1 else as_array(row)[None]
 
     def _terms(self, state: NaiveBayesState[Any], row: Rows) -> Terms:
         assert state.columns is not None

@@ -10,8 +10,9 @@ from .._data.labels import find_positions, united_classes
 from .._families.distribution import Distribution
 from .._families.model import Model
 from .._families.tally import regrouped
+from .._families.text_model import Words
 from .._parallel import Block
-from .._record import Record, saved
+from .._record import AMOUNT, Record, saved
 from .._types import Array
 
 M = TypeVar("M", bound=Any)
@@ -50,8 +51,12 @@ class Learned:
 class NaiveBayesState(Record, Generic[M]):
     columns: Columns | None = saved()
     classes: Array = saved("classes", "k", "")
-    class_count: Array = saved("class_count", "k")
+    class_count: Array = saved("class_count", "k", within=AMOUNT)
     model: M = saved()
+
+    def is_sound(self) -> Any:
+        has_layout = hasattr(self.model.family, "schema") or isinstance(self.model.family, Words)
+        return has_layout == (self.columns is None) and len(set(self.classes)) == len(self.classes)
 
     @property
     def learned(self) -> Learned:

@@ -52,9 +52,10 @@ class Full(BaseCovariance):
         return first[:, :, None] * second[:, None]
 
     def as_squares(self, covariances: Array, k: int, d: int) -> Array:
-        return np.broadcast_to(covariances, (k, d, d))
+        return covariances.reshape(-1, d, d)
 
-    as_matrices = as_squares
+    def as_matrices(self, covariances: Array, k: int, d: int) -> Array:
+        return np.broadcast_to(covariances, (k, d, d))
 
     def variances(self, covariances: Array) -> Array:
         view = covariances.diagonal(0, -2, -1)
@@ -63,12 +64,7 @@ class Full(BaseCovariance):
 
     def roots(self, covariances: Array) -> tuple[Array, Array]:
         stack = covariances.reshape(-1, *covariances.shape[-2:])
-        count = 1 + 10**8 // stack.shape[-1] ** 3  # at a time, so that Ctrl-C is prompt
-        roots, sound = float64.inverse_roots(stack[:count], _LEAST_PIVOT)
-        if count < len(stack):
-            starts = range(count, len(stack), count)
-            more = (float64.inverse_roots(stack[at : at + count], _LEAST_PIVOT) for at in starts)
-            roots, sound = map(np.concatenate, zip((roots, sound), *more, strict=True))
+        roots, sound = float64.inverse_roots(stack, _LEAST_PIVOT)
         return roots.reshape(covariances.shape), sound.reshape(*covariances.shape[:-2], 1)
 
     def precisions(self, roots: Array) -> Array:
@@ -120,4 +116,7 @@ class Tied(Full):
         return (d, d)
 
     def estimate(self, weight: Array, squares: Array, units: Array | None) -> Array:
-        return squares.sum(axis=0) / weight.sum()
+        return squares[0] / weight.sum()
+
+    def products(self, first: Array, second: Array) -> Array:
+        return np.einsum("ci,cj->ij", first, second)[None]

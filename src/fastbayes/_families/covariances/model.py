@@ -1,7 +1,8 @@
 """What a model of covariance decides: what is stored, and how it is estimated and evaluated.
 
 A root is the upper-triangular U with U Uᵀ = precision: scikit-learn's `precisions_cholesky_`.
-Squares have a matrix or a row of variances for each component, whatever the model stores.
+Squares have a matrix or a row of variances for each component, whatever the model stores. Where
+all share a covariance, there is one matrix for all.
 """
 
 from math import prod

@@ -1,6 +1,6 @@
 # One-column stumps: find the best by Gini impurity, and add up the votes of many.
 #
-# Needs rows/matrix, rows/memory, scoring/density.
+# Needs rows/faults, rows/matrix, rows/memory, scoring/density.
 
 cimport cython
 cimport numpy as cnp

@@ -7,6 +7,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, uint64_t
 
 import numpy as np
@@ -30,7 +31,7 @@ cdef class BoxLabels:
     # Of the present pass.
     cdef Centres centres
     cdef double* sums
-    cdef double* flows
+    cdef Flow* flows
     cdef Py_ssize_t stride, work
 
     def __init__(self, BoxTree tree not None, Py_ssize_t k, cnp.ndarray labels):
@@ -75,7 +76,7 @@ cdef class BoxLabels:
             raise ValueError("The centres do not match the tree.")
         self.centres, self.work = centres, 0
         self.stride = round_up(centres.d, LINE)
-        self.sums, self.flows = table_of(sums, self.k * self.stride), table_of(flows, self.k * 3)
+        self.sums, self.flows = table_of(sums, self.k * self.stride), flows_of(flows, self.k)
         cdef int32_t* candidates = <int32_t*>cnp.PyArray_DATA(self.lists)
         cdef Py_ssize_t c
         with nogil:
@@ -231,10 +232,12 @@ cdef class BoxLabels:
         Py_ssize_t d,
     ) noexcept nogil:
         cdef Py_ssize_t side, line, j
+        cdef double mass = 0
+        for j in range(d):
+            mass += fabs(moments[j])
         for side in range(2 if before >= 0 else 1):
             line = <Py_ssize_t>(before if side else after)
-            self.flows[3 * line + side] += weight
-            self.flows[3 * line + 2] += (1 - 2 * side) * count
+            note_move(self.flows + line, side, weight, count, mass)
             for j in range(d):
                 self.sums[line * self.stride + j] += (1 - 2 * side) * moments[j]
 

@@ -1,7 +1,7 @@
 # Columns of category codes. A table has a line for each level of each column in turn, and one
 # last line for all that is skipped: gaps, and codes past a column's levels.
 #
-# Needs rows/lookup, rows/matrix, rows/memory, scoring/density.
+# Needs rows/faults, rows/lookup, rows/matrix, rows/memory, scoring/density.
 
 cimport cython
 cimport numpy as cnp

@@ -1,6 +1,7 @@
 # Σ w x under the posteriors, where x is read as Linear reads it.
 #
-# Needs counting/linear, gaussians/scatter, rows/lookup, rows/matrix, rows/memory, scoring/density.
+# Needs counting/linear, gaussians/scatter, rows/faults, rows/lookup, rows/matrix, rows/memory.
+# Needs scoring/density.
 
 cimport cython
 cimport numpy as cnp

@@ -1,6 +1,6 @@
 # Log-densities that are linear in counts: the multinomial and Bernoulli families.
 #
-# Needs rows/lookup, rows/matrix, rows/memory, rows/tiles, scoring/density.
+# Needs rows/faults, rows/lookup, rows/matrix, rows/memory, rows/tiles, scoring/density.
 
 cimport cython
 

@@ -4,10 +4,12 @@
 # It passes over rows with other labels, so threads can share a large table by label.
 # A line is padded to a multiple of LINE_MULTIPLE.
 #
-# Needs counting/linear, lloyd/means, rows/matrix, rows/memory, searches/nearest.
+# Needs counting/linear, lloyd/means, rows/faults, rows/matrix, rows/memory, rows/tiles.
+# Needs searches/nearest.
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport fabs
 from libc.stdint cimport int32_t
 
 import numpy as np
@@ -96,14 +98,13 @@ cdef class Tally:
     def move_rows(self, cnp.ndarray previous not None, cnp.ndarray sums, cnp.ndarray flows):
         """Move each row whose label changed from the previous label's sums to the new one's.
 
-        A line of `flows` gains the weight that came, the weight that went, and the net number
-        of rows. A previous label of -1 is none.
+        `flows` has a Flow for each line. A previous label of -1 is none.
         """
         cdef const int32_t* before = <const int32_t*>items_of(
             previous, cnp.NPY_INT32, self.X.n_rows
         )
         cdef double* table = self.table(sums, self.stride)
-        cdef double* flow = self.table(flows, 3)
+        cdef Flow* flow = flows_of(flows, self.n_labels)
         cdef Py_ssize_t listed[2 * ROWS]  # one batch is fetched while the other is moved
         cdef Py_ssize_t row = 0, count = 0, n_next = 1
         with nogil:
@@ -125,13 +126,13 @@ cdef class Tally:
 
     cdef void move_batch(
         self, const Py_ssize_t* rows, Py_ssize_t count, const int32_t* before, double* table,
-        double* flows,
+        Flow* flows,
     ) noexcept nogil:
         cdef Py_ssize_t i, j, row, line, side, size = 0, d = self.X.n_columns
         cdef bint is_narrow = d <= DIRECT_WIDTH and not self.X.sparse
         cdef real tile[DIRECT_WIDTH * ROWS]
         cdef const real* x = NULL
-        cdef double weight
+        cdef double weight, length = 0
         self.is_crowded = count and rows[count - 1] - rows[0] < 3 * count
         if is_narrow and count:
             self.X.gather_tile(rows, count, tile)
@@ -139,15 +140,21 @@ cdef class Tally:
             row = rows[i]
             if self.X.sparse:
                 size = self.X.read_entries(row, False)
-            elif not is_narrow:
+                length = absolute_sum(self.X.entries.data, size)
+            elif is_narrow:
+                length = 0
+                for j in range(d):
+                    length += fabs(tile[j * ROWS + i])
+            else:
                 x = self.read_row(row, rows[min(i + 1, count - 1)])
+                length = absolute_sum(x, self.width)
             for side in range(2):
                 line = self.line_of(before[row] if side else self.labels[row])
                 if line < 0:
                     continue
-                weight = (1 - 2 * side) * self.weight_of(row)
-                flows[3 * line + side] += self.weight_of(row)
-                flows[3 * line + 2] += 1 - 2 * side
+                weight = self.weight_of(row)
+                note_move(flows + line, side, weight, 1, weight * length)
+                weight *= 1 - 2 * side
                 if is_narrow:
                     for j in range(d):
                         table[line * self.stride + j] += weight * tile[j * ROWS + i]

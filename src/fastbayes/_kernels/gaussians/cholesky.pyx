@@ -1,9 +1,11 @@
 # Factor covariances without BLAS, whose threads spin against ours and can change bits.
 #
-# Needs rows/memory, rows/tiles.
+# Needs rows/faults, rows/memory, rows/tiles.
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport M_PI, log, sqrt
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -26,34 +28,49 @@ cdef inline void subtract_lines(
 
 
 cdef bint invert_root(
-    const double* matrix, Py_ssize_t d, double tolerance, double* out, real* upper, real* inverse
+    const double* matrix, Py_ssize_t d, double tolerance, double* out, real* upper, real* inverse,
+    Faults call,
 ) noexcept nogil:
-    """With matrix = RᵀR for an upper-triangular R, write R⁻¹. False if a pivot is too small."""
-    cdef Py_ssize_t i, j, stride = round_up(d, ROWS), diagonal
+    """With matrix = RᵀR for an upper-triangular R, write R⁻¹. False if a pivot is too small.
+
+    Line i of R, and line i of R⁻ᵀ, are both: (start - Σ_{m<i} R[m, i] · line m) / R[i, i]. A panel
+    of ROWS lines first takes the terms from above it, a strip at a time, while that is in cache.
+    """
+    cdef Py_ssize_t top, bottom, i, j, stride = round_up(d, ROWS)
+    cdef real* lines
     cdef real* line
     cdef real scale
-    clear(upper, d * stride)
-    clear(inverse, d * stride)
-    for i in range(d):
-        # Line i of R, and line i of R⁻ᵀ, are both: (start - Σ_{m<i} R[m, i] · line m) / R[i, i].
-        line, diagonal = upper + i * stride, i // ROWS * ROWS
-        for j in range(i, d):
-            line[j] = matrix[i * d + j]
-        for j in strided(diagonal, d, ROWS):
-            subtract_lines(line + j, upper + j, stride, upper + i, stride, 0, i)
-        if not tolerance * matrix[i * d + i] < line[i] < INFINITE or line[i] <= 0:
-            return False
-        scale = 1 / sqrt(line[i])
-        for j in range(diagonal, d):
-            line[j] = line[j] * scale if j >= i else 0
+    for top in strided(0, d, ROWS):
+        bottom = min(top + ROWS, d)
+        clear(upper + top * stride, (bottom - top) * stride)
+        clear(inverse + top * stride, (bottom - top) * stride)
+        for i in range(top, bottom):
+            memcpy(upper + i * stride + i, matrix + i * d + i, (d - i) * sizeof(real))
+        for j in strided(0, d if top else 0, ROWS):
+            if call.stops_before(4 * ROWS * ROWS * top):
+                return False
+            lines = (inverse if j < top else upper) + j
+            for i in range(top, bottom):
+                subtract_lines(
+                    lines + i * stride, lines, stride, upper + i, stride, j if j < top else 0, top
+                )
+        for i in range(top, bottom):
+            line = upper + i * stride
+            for j in strided(top, d, ROWS):
+                subtract_lines(line + j, upper + j, stride, upper + i, stride, top, i)
+            if not tolerance * matrix[i * d + i] < line[i] < INFINITE or line[i] <= 0:
+                return False
+            scale = 1 / sqrt(line[i])
+            for j in range(top, d):
+                line[j] = line[j] * scale if j >= i else 0
 
-        line = inverse + i * stride
-        line[i] = 1
-        for j in strided(0, i, ROWS):
-            subtract_lines(line + j, inverse + j, stride, upper + i, stride, j, i)
-        for j in range(i + 1):
-            line[j] *= scale
-            out[j * d + i] = line[j]
+            line = inverse + i * stride
+            line[i] = 1
+            for j in strided(0, i, ROWS):
+                subtract_lines(line + j, inverse + j, stride, upper + i, stride, top, i)
+            for j in range(i + 1):
+                line[j] *= scale
+                out[j * d + i] = line[j]
     return True
 
 
@@ -71,12 +88,16 @@ def inverse_roots(matrices, double tolerance):
     cdef cnp.ndarray roots = np.zeros((k, d, d)), sound = np.empty(k, bool)
     cdef Py_ssize_t size = d * round_up(d, ROWS)
     cdef Buffer work = new_buffer(2 * size)
+    cdef Faults call = Faults()
     with nogil:
         for c in range(k):
+            if call.stops_before(64 * d * d):
+                break
             (<cnp.npy_bool*>cnp.PyArray_DATA(sound))[c] = invert_root(
                 entries + c * d * d, d, tolerance,
-                <double*>cnp.PyArray_DATA(roots) + c * d * d, work.data, work.data + size,
+                <double*>cnp.PyArray_DATA(roots) + c * d * d, work.data, work.data + size, call,
             )
+    call.check(0)
     return roots, sound
 
 
@@ -95,4 +116,5 @@ def whitening(roots):
             for j in range(d):
                 factor[i * d + j] = root[j * d + i] * sqrt(0.5)
         root, factor = root + d * d, factor + d * d
+        PyErr_CheckSignals()
     return factors, offsets

@@ -1,6 +1,6 @@
 # Gaussian log-densities of dense rows. Each centres a value before it squares it.
 #
-# Needs rows/matrix, rows/memory, rows/tiles, scoring/density.
+# Needs rows/faults, rows/matrix, rows/memory, rows/tiles, scoring/density.
 
 import numpy as np
 
@@ -161,6 +161,8 @@ cdef class FullGaussian(Density):
         cdef Vec score[UNROLL]
         X.read_tile(first, count, 0, d, tile)
         for c in range(self.n_components):
+            if d > PANEL and X.stops_before(ROWS * d * d // 2):
+                return
             factor = self.factors.data + c * d * d
             centre_tile(centred, tile, d, self.means.data + c * d)
             load_sums(score, scores + c * ROWS, 1)
@@ -193,6 +195,8 @@ cdef class TiedGaussian(Density):
         cdef Py_ssize_t j, d = self.n_columns, spare = d % GROUP
         cdef real* centred = tile + self.centred_at
         cdef Vec z[GROUP * UNROLL]
+        if X.stops_before(ROWS * d * d // 2):
+            return
         X.read_tile(first, count, 0, d, tile)
         centre_tile(centred, tile, d, self.origin.data)
         for j in range(spare):

@@ -6,10 +6,11 @@
 # that of the completed row, divided by the conditional density at its peak. So a row costs a
 # factorisation of the size of its gaps, not of its values.
 #
-# Needs counting/tally, rows/lookup, rows/matrix, rows/memory, scoring/density.
+# Needs counting/tally, rows/faults, rows/lookup, rows/matrix, rows/memory, scoring/density.
 
 cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport M_PI, log
 
 import numpy as np
@@ -21,6 +22,17 @@ cdef Buffer in_lanes(values):
     padded = np.reshape(values, (k, -1))[np.minimum(np.arange(round_up(k, LANES)), k - 1)]
     grouped = padded.reshape(-1, LANES, padded.shape[1]).mT
     return new_table(grouped, grouped.shape)
+
+
+cdef precisions_from(roots):
+    """U Uᵀ, a few lines at a time so that Ctrl-C is prompt."""
+    precisions, d = np.empty(roots.shape), roots.shape[1]
+    height = 1 + WORK_UNHEEDED // 4 // roots.size
+    for top in range(0, d, height):
+        lines = slice(top, top + height)
+        np.einsum("cim,cjm->cij", roots[:, lines], roots, out=precisions[:, lines])
+        PyErr_CheckSignals()
+    return precisions
 
 
 cdef inline Vec cell(const real* table, Py_ssize_t index) noexcept nogil:
@@ -65,6 +77,11 @@ cdef inline Completion start_completion(
         it.gaps[it.n_gaps] = j
         it.n_gaps += it.x[j] != it.x[j]
     return it
+
+
+cdef inline double work_of(Completion it, double d) noexcept nogil:
+    """For one group of components. Sums that wait on one another count several times."""
+    return LANES * (d * d + 2.0 * it.n_gaps * it.n_gaps * it.n_gaps)
 
 
 cdef inline void factorise(Completion it, const real* precision, Py_ssize_t d) noexcept nogil:
@@ -116,25 +133,30 @@ cdef inline Vec lane_dot(const real* a, const real* b, Py_ssize_t size) noexcept
 
 @cython.final
 cdef class MarginalGaussian(Density):
-    """The log-density of the values that a row has. A root U is upper-triangular, with Λ = U Uᵀ."""
+    """The log-density of the values that a row has.
+
+    A root U is upper-triangular, with Λ = U Uᵀ. There is one for each component, or one for all.
+    """
 
     cdef Buffer means, whiteners, precisions
+    cdef Py_ssize_t root_stride  # 0 if there is one for all
     cdef Layout layout
 
     def __init__(self, means, roots):
         k, d = means.shape
-        if roots.shape != (k, d, d):
+        self.root_stride = d * d if len(roots) == k else 0
+        if roots.shape not in ((k, d, d), (1, d, d)):
             raise ValueError(f"Expected roots of shape {(k, d, d)}, got {roots.shape}.")
         offset = (np.log(np.einsum("cii->ci", roots)) - np.log(2 * np.pi) / 2).sum(axis=1)
         self.describe((k, d), offset, row_scores_size(k))
         self.layout, self.tolerated = lay_out_completion(self), GAP
         self.means, self.whiteners = in_lanes(means), in_lanes(roots.mT)
-        self.precisions = in_lanes(np.einsum("cim,cjm->cij", roots, roots))
+        self.precisions = in_lanes(precisions_from(roots))
 
     cdef inline void complete(self, Completion it, Py_ssize_t c) noexcept nogil:
         """Fill in `z` and `factor`, for the components from c on."""
         cdef Py_ssize_t a, j, d = self.n_columns
-        cdef const real* precision = self.precisions.data + c * d * d
+        cdef const real* precision = self.precisions.data + c * self.root_stride
         for j in range(d):
             set_cell(it.z, j, splat(it.x[j]) - cell(self.means.data + c * d, j))
         for a in range(it.n_gaps):
@@ -152,15 +174,19 @@ cdef class MarginalGaussian(Density):
         cdef Py_ssize_t i, c, j, k = self.n_components, d = self.n_columns
         cdef Completion it
         cdef Vec twice, white
+        cdef const real* whitener
         for i in range(count):
             it = start_completion(X, first + i, sums, self.layout)
             for c in strided(0, k, LANES):
+                if X.stops_before(work_of(it, d)):
+                    return
                 self.complete(it, c)
+                whitener = self.whiteners.data + c * self.root_stride
                 twice = splat(it.n_gaps * log(2 * M_PI))
                 for j in range(it.n_gaps):
                     twice = twice + logarithm(cell(it.factor, j * it.n_gaps + j))
                 for j in range(d):
-                    white = lane_dot(self.whiteners.data + (c * d + j * LANES) * d, it.z, j + 1)
+                    white = lane_dot(whitener + j * LANES * d, it.z, j + 1)
                     twice = mul_sub(white, white, twice)
                 store(sums + i * round_up(k, LANES) + c, twice * splat(0.5))
         add_row_scores(scores, sums, k, count)
@@ -182,6 +208,8 @@ cdef class MarginalGaussian(Density):
             for row in range(X.n_rows):
                 it = start_completion(X, row, work.data, self.layout)
                 for c in strided(0, k, LANES):
+                    if X.stops_before(work_of(it, d)):
+                        break
                     self.complete(it, c)
                     for a in range(it.n_gaps):
                         conditional_covariances(it, a)
@@ -197,7 +225,8 @@ cdef class MarginalGaussian(Density):
 
 
 cdef class CompletedScatter(Accumulator):
-    """Scatter's full sums, as they are expected under a MarginalGaussian."""
+    """Scatter's full sums, as they are expected under a MarginalGaussian. Where that has one
+    root for all, the products are pooled."""
 
     cdef MarginalGaussian gaussian
     cdef Buffer shifts
@@ -211,11 +240,13 @@ cdef class CompletedScatter(Accumulator):
         self.layout, self.tolerated = lay_out_completion(self), GAP
         self.gaussian, self.shifts = gaussian, in_lanes(np.broadcast_to(shifts, (k, d)))
         groups = round_up(k, LANES) // LANES
-        self.sums, self.squares = np.zeros((groups, d, LANES)), np.zeros((groups, d * d, LANES))
+        self.sums = np.zeros((groups, d, LANES))
+        self.squares = np.zeros((groups if gaussian.root_stride else 1, d * d, LANES))
 
     def totals(self):
         k, d = self.n_components, self.n_columns
-        return self.sums.mT.reshape(-1, d)[:k], self.squares.mT.reshape(-1, d, d)[:k]
+        squares = self.squares.mT if self.gaussian.root_stride else self.squares.sum(axis=2)
+        return self.sums.mT.reshape(-1, d)[:k], squares.reshape(-1, d, d)[:k]
 
     cdef void accumulate(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* shares
@@ -229,6 +260,8 @@ cdef class CompletedScatter(Accumulator):
             it = start_completion(X, first + i, shares, self.layout)
             for c in strided(0, k, LANES):
                 share = load(shares + i % ROWS * round_up(k, LANES) + c)
+                if X.stops_before(work_of(it, self.n_columns)):
+                    return
                 if any_lane(less(splat(0), share)):
                     self.gaussian.complete(it, c)
                     self.add_row(it, c, share)
@@ -236,7 +269,7 @@ cdef class CompletedScatter(Accumulator):
     cdef inline void add_row(self, Completion it, Py_ssize_t c, Vec share) noexcept nogil:
         cdef Py_ssize_t i, j, at, d = self.n_columns
         cdef real* sums = <real*>cnp.PyArray_DATA(self.sums) + c * d
-        cdef real* squares = <real*>cnp.PyArray_DATA(self.squares) + c * d * d
+        cdef real* squares = <real*>cnp.PyArray_DATA(self.squares) + c * self.gaussian.root_stride
         cdef Vec weighted
         for i in range(d):
             set_cell(it.z, i, cell(it.z, i) + cell(self.shifts.data + c * d, i))

@@ -4,7 +4,7 @@
 # With rows in lanes no lane is wasted on narrow data, but every row is summed. With columns in
 # lanes the rows of weight 0 are skipped. Each component takes the cheaper way through each chunk.
 #
-# Needs rows/matrix, rows/memory, rows/tiles, scoring/density.
+# Needs rows/faults, rows/matrix, rows/memory, rows/tiles, scoring/density.
 
 cimport cython
 cimport numpy as cnp
@@ -158,19 +158,20 @@ cdef void add_outer_products(
 cdef class Scatter(Accumulator):
     """Weighted sums about a centre for each component: all products, or only the squares.
 
-    The squares may skip gaps. They then come with each cell's weight.
+    The squares may skip gaps. They then come with each cell's weight. Products that are pooled
+    go into one matrix for all components.
     """
 
-    cdef bint full
+    cdef bint full, pooled
     cdef Py_ssize_t stride, height, z_at, tiles_at, centred_at, weighted_at
     cdef real break_even  # with more than this share of the rows, rows go in lanes
     cdef Buffer centres
     cdef cnp.ndarray sums, squares, observed
 
-    def __init__(self, centres, bint full, bint skips_gaps=False):
+    def __init__(self, centres, bint full, bint skips_gaps=False, bint pooled=False):
         k, d = self.n_components, self.n_columns = centres.shape
         self.full, self.tolerated = full, GAP if skips_gaps and not full else 0
-        self.stride = round_up(d, LANES)
+        self.stride, self.pooled = round_up(d, LANES), pooled
         self.height = round_up(d, BLOCK_HEIGHT) if full else 1
         self.reserve(CHUNK * self.stride)
         self.z_at = self.reserve((BATCH + 1) * self.stride * full)
@@ -186,7 +187,7 @@ cdef class Scatter(Accumulator):
         self.centres = new_table(padded, padded.shape)
         self.sums = np.zeros((k, self.stride))
         self.observed = np.zeros((k, self.stride)) if self.tolerated else self.sums
-        self.squares = np.zeros((k, self.height, self.stride))
+        self.squares = np.zeros((1 if pooled else k, self.height, self.stride))
 
     def totals(self):
         """Of full products, only the lower triangle means anything."""
@@ -195,9 +196,10 @@ cdef class Scatter(Accumulator):
         return (*both, self.observed[:, :d]) if self.tolerated else both
 
     cdef inline Totals totals_of(self, Py_ssize_t c) noexcept nogil:
+        cdef Py_ssize_t square = 0 if self.pooled else c
         return Totals(
             <double*>cnp.PyArray_DATA(self.sums) + c * self.stride,
-            <double*>cnp.PyArray_DATA(self.squares) + c * self.height * self.stride,
+            <double*>cnp.PyArray_DATA(self.squares) + square * self.height * self.stride,
             <double*>cnp.PyArray_DATA(self.observed) + c * self.stride,
         )
 
@@ -209,6 +211,8 @@ cdef class Scatter(Accumulator):
         cdef bint has_tiles = False, has_strip = False, is_complete = True
         cdef double weight
         for c in range(k):
+            if X.stops_before(count * d * self.height // 2):
+                return
             if share_weighted(weights + c * ROWS, k, count) > self.break_even:
                 for i in strided(0, 0 if has_tiles else count, ROWS):
                     is_complete &= X.read_tile(

@@ -4,7 +4,7 @@
 # The bracket cancels when a stored column is far from the origin, so it carries its own
 # rounding error along and is good to twice the working precision.
 #
-# Needs rows/lookup, rows/matrix, rows/memory, scoring/density.
+# Needs rows/faults, rows/lookup, rows/matrix, rows/memory, scoring/density.
 
 cimport cython
 

@@ -2,7 +2,7 @@
 #
 # Components go in lanes, in lines that are packed: the spare lanes add 0 to the next line.
 #
-# Needs rows/lookup, rows/matrix, rows/memory, scoring/density.
+# Needs rows/faults, rows/lookup, rows/matrix, rows/memory, scoring/density.
 
 cimport cython
 cimport numpy as cnp

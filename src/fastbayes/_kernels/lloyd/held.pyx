@@ -166,11 +166,13 @@ cdef class HeldRows:
         """The centres, the labels, each cluster's error and weight, and the iterations."""
         cdef HeldSearch search = HeldSearch()
         search.start(start, self.X, self.tiles.data, self.centred)
-        cdef Py_ssize_t k = len(start), d = self.d, size = k * (round_up(d, LINE) + 3), n_iter = 0
+        cdef Py_ssize_t k = len(start), d = self.d, stride = round_up(d, LINE), n_iter = 0
         cdef cnp.ndarray means = np.empty((k, d), dtype), both = np.empty((2, self.n), np.int32)
-        cdef cnp.ndarray tables = np.zeros(2 * size), totals = np.zeros((2, k))
+        # The totals come first, and then a pass's moves.
+        cdef cnp.ndarray tables = np.zeros(2 * k * (stride + N_FLOWS)), totals = np.zeros((2, k))
         cdef double* sums = <double*>cnp.PyArray_DATA(tables)
-        cdef double* flows = sums + size - 3 * k
+        cdef double* moves = sums + k * stride
+        cdef Flow* flows = <Flow*>(moves + k * stride)
         cdef int32_t* labels = <int32_t*>cnp.PyArray_DATA(both)
         cdef real* centres = <real*>cnp.PyArray_DATA(means)
         cdef Buffer work = new_buffer(row_scores_size(d))
@@ -181,14 +183,13 @@ cdef class HeldRows:
             memset(labels + self.n, -1, self.n * sizeof(int32_t))
             search.label(labels)
             while goes_on and is_sound:
-                memset(sums + size, 0, size * sizeof(double))
-                moved = self.move_rows(
-                    labels, labels + self.n, sums + size, flows + size, work.data
-                )
-                is_sound = absorb_moves(sums, flows, sums + size, flows + size, k, size // k - 3)
+                memset(moves, 0, k * stride * sizeof(double))
+                memset(flows + k, 0, k * sizeof(Flow))
+                moved = self.move_rows(labels, labels + self.n, moves, flows + k, work.data)
+                is_sound = absorb_moves(sums, flows, moves, flows + k, k, stride)
                 shift = write_means(sums, flows, search.centres.centres.data, centres, k, d)
                 for c in range(k):
-                    is_sound &= flows[3 * c + 2] > 0 and shift == shift
+                    is_sound &= flows[c].n_rows > 0 and shift == shift
                 n_iter += 1
                 goes_on = moved and shift > tolerance and n_iter != max_iter
                 if moved:
@@ -203,10 +204,10 @@ cdef class HeldRows:
         return (means, both[0].copy(), totals[0], totals[1], n_iter) if is_sound else None
 
     cdef bint move_rows(
-        self, const int32_t* labels, int32_t* before, double* sums, double* flows, real* work
+        self, const int32_t* labels, int32_t* before, double* sums, Flow* flows, real* work
     ) noexcept nogil:
         cdef Py_ssize_t row, j, side, line, d = self.d
-        cdef double weight
+        cdef double weight, mass
         cdef bint moved = False, is_first = before[0] < 0
         cdef const real* x = work
         row = next_moved(labels, before, 0, self.n)
@@ -216,10 +217,10 @@ cdef class HeldRows:
                 x = self.next_row(row, work)
             else:
                 self.read_row(row, work)
+            mass = weight * absolute_sum(x, d)
             for side in range(0 if weight == 0 else 2 if before[row] >= 0 else 1):
                 line, moved = before[row] if side else labels[row], True
-                flows[3 * line + side] += weight
-                flows[3 * line + 2] += 1 - 2 * side
+                note_move(flows + line, side, weight, 1, mass)
                 for j in range(d):
                     sums[line * round_up(d, LINE) + j] += (-weight if side else weight) * x[j]
             before[row] = labels[row]

@@ -1,7 +1,6 @@
 # Lloyd's second half: each centre moves to the mean of its rows.
 #
-# `sums` has a padded line for each cluster. A line of `flows` has the weight that came, the weight
-# that went, and the number of rows.
+# `sums` has a padded line for each cluster, and `flows` has a Flow.
 #
 # Needs rows/memory.
 
@@ -14,10 +13,32 @@ import numpy as np
 cdef enum:
     LINE = 8  # lines of sums are padded to a multiple of this
     # Sums are updated from the rows that moved. They are summed afresh once this many times a
-    # cluster's weight has left it, which bounds the rounding error that departures leave behind.
+    # cluster's weight, or its mass, has left it. That bounds the error that departures leave.
     MOST_TURNOVER = 256
+    MOST_MASS_TURNOVER = 16384
 
 at_compile_time(LINE * sizeof(double) % (LANES * sizeof(real)) == 0)  # so they are whole vectors
+
+
+cdef struct Flow:
+    double weight[2]  # that came, and that went
+    double n_rows
+    double mass[2]  # Σ w ‖x‖₁, likewise
+
+
+N_FLOWS = sizeof(Flow) // sizeof(double)
+
+
+cdef inline Flow* flows_of(cnp.ndarray flows, Py_ssize_t k) except NULL:
+    return <Flow*>table_of(flows, k * (sizeof(Flow) // sizeof(double)))
+
+
+cdef inline void note_move(
+    Flow* flow, bint went, double weight, double n_rows, double mass
+) noexcept nogil:
+    flow.weight[went] += weight
+    flow.n_rows += -n_rows if went else n_rows
+    flow.mass[went] += mass
 
 
 cdef inline Py_ssize_t next_moved(
@@ -37,27 +58,31 @@ cdef inline Py_ssize_t next_moved(
 
 
 cdef bint absorb_moves(
-    double* sums, double* flows, const double* more_sums, const double* more_flows,
+    double* sums, Flow* flows, const double* more_sums, const Flow* more_flows,
     Py_ssize_t k, Py_ssize_t stride,
 ) noexcept nogil:
     """Add a pass's tables to the totals. Returns whether those are still sound."""
     cdef Py_ssize_t c, j
     cdef bint is_sound = True
+    cdef Flow* flow
+    cdef const Flow* more
     for c in range(k):
-        for j in range(3 * c, 3 * c + 3):
-            flows[j] += more_flows[j]
-        if flows[3 * c + 2] == 0:
-            flows[3 * c] = flows[3 * c + 1] = 0
+        flow, more = flows + c, more_flows + c
+        note_move(flow, False, more.weight[0], more.n_rows, more.mass[0])
+        note_move(flow, True, more.weight[1], 0, more.mass[1])
+        if flow.n_rows == 0:
+            memset(flow, 0, sizeof(Flow))
             memset(sums + c * stride, 0, stride * sizeof(double))
             continue
         for j in range(c * stride, (c + 1) * stride):
             sums[j] += more_sums[j]
-        is_sound &= flows[3 * c + 1] <= MOST_TURNOVER * (flows[3 * c] - flows[3 * c + 1])
+        is_sound &= flow.weight[1] <= MOST_TURNOVER * (flow.weight[0] - flow.weight[1])
+        is_sound &= flow.mass[1] <= MOST_MASS_TURNOVER * (flow.mass[0] - flow.mass[1])
     return is_sound
 
 
 cdef double write_means(
-    const double* sums, const double* flows, const real* centres, real* means,
+    const double* sums, const Flow* flows, const real* centres, real* means,
     Py_ssize_t k, Py_ssize_t d,
 ) noexcept nogil:
     """Returns the sum of the squared shifts, or NaN if a mean is not finite."""
@@ -70,8 +95,8 @@ cdef double write_means(
     for i in range(LINE):
         shifts[i] = probes[i] = 0
     for c in range(k):
-        weight, line = flows[3 * c] - flows[3 * c + 1], sums + c * round_up(d, LINE)
-        if flows[3 * c + 2] > 0 and weight > 0:
+        weight, line = flows[c].weight[0] - flows[c].weight[1], sums + c * round_up(d, LINE)
+        if flows[c].n_rows > 0 and weight > 0:
             for j in range(d):
                 means[j] = <real>(line[j] / weight)
         else:
@@ -95,8 +120,8 @@ def add_moves(
     """In place. Returns whether the totals are still sound, or must be summed afresh."""
     cdef Py_ssize_t k = len(sums), stride = np.shape(sums)[1]
     return absorb_moves(
-        table_of(sums, k * stride), table_of(flows, 3 * k),
-        table_of(more_sums, k * stride), table_of(more_flows, 3 * k), k, stride,
+        table_of(sums, k * stride), flows_of(flows, k),
+        table_of(more_sums, k * stride), flows_of(more_flows, k), k, stride,
     )
 
 
@@ -106,7 +131,7 @@ def cluster_means(cnp.ndarray sums not None, cnp.ndarray flows not None, centres
     cdef Py_ssize_t k, d
     k, d = centres.shape
     cdef const double* table = table_of(sums, k * round_up(d, LINE))
-    cdef const double* flow = table_of(flows, 3 * k)
+    cdef const Flow* flow = flows_of(flows, k)
     cdef double shift
     with nogil:
         shift = write_means(

@@ -14,13 +14,13 @@ ctypedef fused index:
 
 cdef cnp.ndarray index_array(indices):
     cdef cnp.ndarray array = np.ascontiguousarray(indices)
-    if cnp.PyArray_TYPE(array) == cnp.NPY_INT32 and cnp.PyArray_ISCARRAY_RO(array):
+    if is_int32(array) and cnp.PyArray_ISCARRAY_RO(array):
         return array
     return np.require(array, np.int64, "CA")
 
 
 cdef inline int64_t index_at(cnp.ndarray indices, Py_ssize_t i) noexcept nogil:
-    if cnp.PyArray_TYPE(indices) == cnp.NPY_INT32:
+    if is_int32(indices):
         return (<const int32_t*>cnp.PyArray_DATA(indices))[i]
     return (<const int64_t*>cnp.PyArray_DATA(indices))[i]
 

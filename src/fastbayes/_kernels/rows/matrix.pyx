@@ -1,7 +1,7 @@
 # The one reader of users' values: dense or CSR, of any dtype and strides. It notes faults as
 # it reads, so validation costs no pass of its own.
 #
-# Needs rows/copying, rows/indices, rows/memory.
+# Needs rows/copying, rows/faults, rows/indices, rows/memory.
 
 cimport cython
 cimport numpy as cnp
@@ -10,17 +10,6 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 import numpy as np
-
-from fastbayes.exceptions import GapError
-
-cdef enum Fault:
-    GAP = 1
-    UNBOUNDED = 2
-    NEGATIVE = 4
-    FRACTION = 8
-    BAD_INDEX = 16
-    TOO_LARGE = 32
-    NO_MEMORY = 64
 
 cdef enum:
     PANEL = 96  # columns that are read at a time, where columns are independent
@@ -32,18 +21,6 @@ cdef enum Storage:
     CONVERTED, FLOAT64, INT64, INT32, FLOAT32, FLOAT16, INT8, UINT8  # float32 holds the last four
 
 cdef Storage NATIVE = FLOAT32 if IS_FLOAT32 else FLOAT64
-
-FAULT_MESSAGES = {
-    BAD_INDEX: "The sparse matrix X has a column index that is out of range.",
-    UNBOUNDED: "Input X contains infinity.",
-    GAP: "Input X contains NaN, and this model does not take missing values.",
-    NEGATIVE: "Negative values in data: X must hold counts or codes, which are at least 0.",
-    FRACTION: (
-        "Input X contains fractions, but category codes are whole numbers. "
-        "Use MixedNB for numeric columns, or for categories that are not codes."
-    ),
-    TOO_LARGE: "Input X has values so large that their squares overflow. Rescale it.",
-}
 
 
 cdef Storage storage_of(cnp.ndarray array) noexcept:
@@ -66,7 +43,7 @@ cdef Storage storage_of(cnp.ndarray array) noexcept:
 
 
 @cython.final
-cdef class Matrix:
+cdef class Matrix(Faults):
     """One call's view of a block of rows. It is not shared between threads."""
 
     cdef cnp.ndarray array, indices, indptr, factor_array, listed_array
@@ -74,7 +51,6 @@ cdef class Matrix:
     cdef const Py_ssize_t* listed  # see new_listed_matrix
     cdef Storage storage
     cdef bint sparse, may_repeat  # a column within a row
-    cdef int faults
     cdef Py_ssize_t n_rows, n_columns, row_stride, column_stride
     # The sparse entries that were read last.
     cdef Buffer entries
@@ -104,7 +80,7 @@ cdef class Matrix:
         cdef const void* starts = cnp.PyArray_DATA(self.indptr)
         cdef Py_ssize_t longest = -1
         if cnp.PyArray_SIZE(self.indptr) == self.n_rows + 1 > 0:
-            if cnp.PyArray_TYPE(self.indptr) == cnp.NPY_INT32:
+            if is_int32(self.indptr):
                 longest = longest_row(<const int32_t*>starts, self.n_rows)
             else:
                 longest = longest_row(<const int64_t*>starts, self.n_rows)
@@ -116,16 +92,6 @@ cdef class Matrix:
         self.columns = <int64_t*>calloc(longest + 1, sizeof(int64_t))
         if self.columns == NULL:
             raise MemoryError()
-        return 0
-
-    cdef int check(self, int tolerated) except -1:
-        """Raise the first fault that was noted and is not tolerated."""
-        if self.faults & NO_MEMORY:
-            raise MemoryError()
-        if self.faults & ~tolerated:
-            for fault, message in FAULT_MESSAGES.items():
-                if self.faults & ~tolerated & fault:
-                    raise (GapError if fault == GAP else ValueError)(message)
         return 0
 
     cdef bint copy(
@@ -147,6 +113,7 @@ cdef class Matrix:
             finite = copy_rectangle(<const int32_t*>items + start, shape, target, stride)
         else:
             finite = copy_rectangle(<const uint8_t*>items + start, shape, target, stride)
+            self.clip_booleans(shape, target, stride)
         if not finite:
             self.note_gaps(shape, target, stride)
         return finite
@@ -164,6 +131,13 @@ cdef class Matrix:
             probe = copy_lines(<const float*>items + start, shape, target, 0)
         if any_lane(is_nan(probe)):
             self.copy(start, shape, target, 0)
+
+    cdef void clip_booleans(self, Rectangle shape, real* lines, Py_ssize_t stride) noexcept nogil:
+        """Any byte but 0 is true. Pillow's is 255."""
+        cdef Py_ssize_t line, item
+        for line in range(shape.n_lines if cnp.PyArray_TYPE(self.array) == cnp.NPY_BOOL else 0):
+            for item in strided(line * stride, line * stride + shape.n_items, LANES):
+                store(lines + item, minimum(load(lines + item), splat(1)))
 
     cdef void note_gaps(
         self, Rectangle shape, const real* lines, Py_ssize_t stride
@@ -263,6 +237,7 @@ cdef class Matrix:
             finite = gather_rows(<const int32_t*>items, starts, d, self.column_stride, tile)
         else:
             finite = gather_rows(<const uint8_t*>items, starts, d, self.column_stride, tile)
+            self.clip_booleans(Rectangle(d, ROWS, 0, 0, 0), tile, ROWS)
         if not finite:
             self.note_gaps(Rectangle(d, ROWS, 0, 0, 0), tile, ROWS)
         cdef double factors[ROWS]
@@ -308,7 +283,7 @@ cdef class Matrix:
     cdef inline bint read_stored(self, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         cdef const void* indices = cnp.PyArray_DATA(self.indices)
         cdef bint valid
-        if cnp.PyArray_TYPE(self.indices) == cnp.NPY_INT32:
+        if is_int32(self.indices):
             valid = copy_indices(
                 <const int32_t*>indices + start, count, self.n_columns, self.columns
             )
@@ -331,7 +306,7 @@ cdef class Matrix:
         if self.storage != NATIVE or self.row_stride != 1:
             values = copied
             self.copy_line(start * self.row_stride, count, self.row_stride, count, copied)
-        if cnp.PyArray_TYPE(self.indices) == cnp.NPY_INT32:
+        if is_int32(self.indices):
             count = keep_slotted(
                 <const int32_t*>indices + start, values, count, self.n_columns, slots,
                 self.columns, self.entries.data,

@@ -73,6 +73,11 @@ cdef Buffer new_table(values, tuple shape):
     return table
 
 
+cdef inline bint is_int32(cnp.ndarray array) noexcept nogil:
+    """On Windows two of NumPy's type numbers are, for int and for long."""
+    return cnp.PyArray_ITEMSIZE(array) == 4 and cnp.PyTypeNum_ISSIGNED(cnp.PyArray_TYPE(array))
+
+
 cdef void* items_of(cnp.ndarray array, int item_type, Py_ssize_t size) except? NULL:
     """The start of a contiguous array whose type and size are as stated. NULL for None."""
     if array is None:

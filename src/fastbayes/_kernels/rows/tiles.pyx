@@ -107,3 +107,12 @@ cdef inline real squared_distance(const real* a, const real* b, Py_ssize_t d) no
         sums[0] = mul_add(delta, delta, sums[0])
     delta = load_first(a + whole, d - whole) - load_first(b + whole, d - whole)
     return sum_lanes(mul_add(delta, delta, (sums[0] + sums[1]) + (sums[2] + sums[3])))
+
+
+cdef inline real absolute_sum(const real* values, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i, whole = size // LANES * LANES
+    cdef Vec rest = load_first(values + whole, size - whole)
+    cdef Vec total = maximum(rest, splat(0) - rest)
+    for i in strided(0, whole, LANES):
+        total = total + maximum(load(values + i), splat(0) - load(values + i))
+    return sum_lanes(total)

@@ -60,7 +60,7 @@ cdef inline void write_values(
     elif cnp.PyArray_TYPE(out) == cnp.NPY_FLOAT32:
         for i in range(count):
             (<float*>items)[start + i] = <float>values[i]
-    elif cnp.PyArray_TYPE(out) == cnp.NPY_INT32:
+    elif is_int32(out):
         for i in range(count):
             (<int32_t*>items)[start + i] = <int32_t>values[i]
     else:
@@ -70,12 +70,20 @@ cdef inline void write_values(
 
 cdef int check_output(cnp.ndarray out, Py_ssize_t size) except -1:
     cdef int item_type = cnp.PyArray_TYPE(out)
-    if item_type not in (cnp.NPY_FLOAT64, cnp.NPY_FLOAT32, cnp.NPY_INT32):
-        item_type = cnp.NPY_INTP
+    if item_type not in (cnp.NPY_FLOAT64, cnp.NPY_FLOAT32):
+        item_type = cnp.NPY_INT32 if is_int32(out) else cnp.NPY_INTP
     items_of(out, item_type, size)
     if not cnp.PyArray_ISWRITEABLE(out):
         raise ValueError("The output array is read-only.")
     return 0
+
+
+cdef inline bint any_stops_before(tuple matrices, Py_ssize_t count, double work) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        if (<Matrix>item_of(<PyObject*>matrices, i)).stops_before(0 if i else work):
+            return True
+    return False
 
 
 @cython.final
@@ -159,6 +167,8 @@ cdef class Scorer:
         cdef uint64_t impossible
         cdef bint fall_back = output not in (PEAK, JOINT, DISTANCE)
         for first in strided(0, n_rows, ROWS):
+            if any_stops_before(matrices, self.n_densities, ROWS * k * self.n_columns):
+                break
             count = min(<Py_ssize_t>ROWS, n_rows - first)
             impossible = self.score_tile(matrices, first, count, fall_back, scores, peak, scratch)
             if output == LABEL:
@@ -228,13 +238,18 @@ cdef class Scorer:
         cdef cnp.ndarray totals = np.zeros(k)
         cdef double* weight = <double*>cnp.PyArray_DATA(totals)
         cdef Py_ssize_t start, count, i, n_impossible = 0
-        cdef double log_likelihood = 0
+        cdef double log_likelihood = 0, work = 2 * CHUNK * k * self.n_columns
+        cdef tuple read = matrices + summed
         with nogil:
             for start in strided(0, n_rows, CHUNK):
+                if any_stops_before(read, self.n_densities + n_sums, work):
+                    break
                 count = min(<Py_ssize_t>CHUNK, n_rows - start)
                 log_likelihood += self.weigh_chunk(
                     matrices, start, count, row_weights, chunk.data, scratch.data, &n_impossible
                 )
+                if any_stops_before(matrices, self.n_densities, 0):
+                    break
                 for i in range(k):
                     weight[i] += total_weight(chunk.data + i * ROWS, k, count)
                 for i in range(n_sums):

@@ -4,7 +4,8 @@
 # rows, 2 x·c - ‖c‖² takes half the arithmetic but cancels. So it only filters: a row whose two
 # best centres are within its rounding error is searched again directly.
 #
-# Needs rows/matrix, rows/memory, rows/tiles, scoring/normaliser, scoring/scorer, searches/ranking.
+# Needs rows/faults, rows/matrix, rows/memory, rows/tiles, scoring/normaliser, scoring/scorer.
+# Needs searches/ranking.
 
 cimport cython
 cimport numpy as cnp

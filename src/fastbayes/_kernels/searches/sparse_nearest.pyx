@@ -3,8 +3,8 @@
 # SparseGaussian's sums define the answer. x·c - ‖c‖² / 2 takes a sixth of their arithmetic, and
 # filters: a row whose two best centres are within its rounding error is searched again by them.
 #
-# Needs gaussians/sparse_gaussian, rows/indices, rows/lookup, rows/matrix, rows/memory.
-# Needs searches/nearest, searches/ranking.
+# Needs gaussians/sparse_gaussian, rows/faults, rows/indices, rows/lookup, rows/matrix.
+# Needs rows/memory, rows/tiles, searches/nearest, searches/ranking.
 
 cimport cython
 cimport numpy as cnp
@@ -152,12 +152,3 @@ cdef void write_dots(
         sums, line = dots + row * stride, table.data + columns[i] * table.stride
         for c in strided(0, stride, LANES):
             store(sums + c, mul_add(splat(entries[i]), load(line + c), load(sums + c)))
-
-
-cdef inline real absolute_sum(const real* values, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t i, whole = size // LANES * LANES
-    cdef Vec rest = load_first(values + whole, size - whole)
-    cdef Vec total = maximum(rest, splat(0) - rest)
-    for i in strided(0, whole, LANES):
-        total = total + maximum(load(values + i), splat(0) - load(values + i))
-    return sum_lanes(total)

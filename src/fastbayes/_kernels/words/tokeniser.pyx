@@ -4,55 +4,21 @@
 # A text is first folded into UTF-8 in which all but words is 0. Words are then found 64 bytes
 # at a time, from the bits where that changes, so no branch depends on a single character.
 #
-# Needs words/vocabulary.
+# Needs words/characters, words/vocabulary.
 
 cimport cython
 cimport numpy as cnp
 from libc.string cimport memmove, memset
 
-from functools import cache
-from unicodedata import category, normalize
-
 import numpy as np
 
 from fastbayes.exceptions import InvalidInputError
 
-cdef extern from "Python.h":
-    bint PyUnicode_IS_ASCII(object)
-    int PyUnicode_KIND(object)
-    void* PyUnicode_DATA(object)
-    Py_ssize_t PyUnicode_GET_LENGTH(object)
-    Py_ssize_t PyUnicode_GetLength(object) except -1
-    uint32_t PyUnicode_READ(int kind, const void* data, Py_ssize_t index) nogil
-    bint Py_UNICODE_ISALNUM(uint32_t) nogil
-    uint32_t Py_UNICODE_TOLOWER(uint32_t) nogil
-
 cdef enum:
     ASCII = 0  # beside Python's kinds of string, which are 1, 2 and 4 bytes wide
-    N_CODE_POINTS = 0x110000
-    # An entry of the character table is its lower case times 4, plus one of these or 0.
-    LETTER = 1
-    MARK = 2
     BRIEF_TEXT = 2000  # for fewer characters, taking the GIL back could cost more than the work
 
-PLANES_WITH_MARKS = (range(0x20000), range(0xE0000, 0xF0000))
 GAP_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
-
-
-@cache
-def character_table():
-    cdef cnp.ndarray table = np.zeros(N_CODE_POINTS, np.uint32)
-    cdef uint32_t* entries = <uint32_t*>cnp.PyArray_DATA(table)
-    cdef int point
-    with nogil:
-        for point in range(N_CODE_POINTS):
-            if Py_UNICODE_ISALNUM(point) or point == c"_":
-                entries[point] = Py_UNICODE_TOLOWER(point) << 2 | LETTER
-    for plane in PLANES_WITH_MARKS:
-        for point in plane:
-            if category(chr(point))[0] == "M":
-                entries[point] = point << 2 | MARK
-    return table
 
 
 cdef struct Text:
@@ -175,7 +141,7 @@ cdef class Scanner:
             self.table = <const uint32_t*>cnp.PyArray_DATA(self.owners[len(self.owners) - 1])
         if PyUnicode_KIND(value) == 1:  # Latin-1 is in NFC already
             return value
-        value = normalize("NFC", value)
+        value = in_normal_form("NFC", value)
         # Only these two have a lower case that no table of single characters can give.
         if self.settings.lowercase and ("\u03a3" in value or "\u0130" in value):
             return str.lower(value)

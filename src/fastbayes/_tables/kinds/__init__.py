@@ -5,7 +5,7 @@ from typing import Literal
 from .categorical import CategoricalColumns
 from .custom import CustomColumn
 from .gaussian import GaussianColumns, LogNormalColumns
-from .kind import ColumnKind, Smoothing
+from .kind import ColumnKind, Smoothing, Use
 from .poisson import PoissonColumns
 
 # Saved statistics are in this order, so a new kind goes last.

@@ -1,7 +1,6 @@
 """Levels. Codes count a column's levels, then "unseen", then a gap."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..._kernels.encoding import recode
 from ..._parallel import Block
 from ..._record import derived
 from ..._types import Array
-from .kind import ColumnKind
+from .kind import ColumnKind, Use
 
 
 class CategoricalColumns(ColumnKind, ByLevels):
@@ -27,17 +26,34 @@ class CategoricalColumns(ColumnKind, ByLevels):
     def dtype(self) -> type:
         return np.uint8 if self.sizes.max() < 255 else np.int32
 
-    def encode(self, at: int, column: Column, out: Array, is_learning: bool) -> str | None:
-        known, (codes, levels) = self.columns[at], column.levels()
+    @property
+    def gaps(self) -> Array:
+        return self.sizes + 1
+
+    def encode(self, at: int, column: Column, out: Array, use: Use) -> str | None:
+        known = self.columns[at]
+        codes, levels = known.read(column)
         code_of, unseen, gap = known.codes.get, len(known.values), len(known.values) + 1
         table = [gap if level is None else code_of(level, unseen) for level in levels]
         recode(codes, table, gap, out)
-        if is_learning or unseen not in table:
+        if use == "learning" or unseen not in table:
             return None
-        strangers = (level for level, code in zip(levels, table, strict=True) if code == unseen)
-        slips = [(level, known.twin_of(level)) for level in islice(strangers, 1000)]
+        strangers = [level for level, code in zip(levels, table, strict=True) if code == unseen]
+        slips = [(level, known.twin_of(level)) for level in strangers[:1000]]
         message = "Column {!r} holds the unseen level {!r}. Did you mean {!r}?"
-        return next((message.format(known.key, *it) for it in slips if it[1] is not None), None)
+        slip = next((message.format(known.key, *it) for it in slips if it[1] is not None), None)
+        if slip or min(table) < unseen:
+            return slip
+        # One row may well have a new level, and a detector is there to find a batch of them.
+        is_text = {isinstance(level, str) for level in known.values[:1] + known.values[-1:]}
+        if isinstance(strangers[0], str) in is_text and (
+            (out == unseen).sum() == 1 or use == "judging"
+        ):
+            return None
+        return (
+            f"Column {known.key!r} has no level that was seen in fitting, such as "
+            f"{known.values[:3]!r:.100}. Check that it is prepared as it was then."
+        )
 
     def decode(self, at: int, cell: float) -> Any:
         return self.columns[at].values[int(cell)]

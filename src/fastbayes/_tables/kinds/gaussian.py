@@ -1,6 +1,7 @@
 """Measurements, and those whose logarithms are Gaussian."""
 
-from typing import ClassVar
+from dataclasses import replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ..._data.columns import Column
 from ..._families.normal import Normals
 from ..._record import derived
 from ..._types import Array
-from .kind import NumberKind
+from .kind import NumberKind, Use
 
 _ROWS_IN_A_TRUE_SPIKE = 30
 
@@ -27,13 +28,21 @@ class GaussianColumns(NumberKind, Normals):
     def variances(self) -> Array:
         own, overall = self.statistics.variance, self.overall.variance
         if self.resolution is None:
-            return np.where(own < self.floor, overall, own)
+            is_constant = own < self.floor
+            least = np.minimum(np.where(is_constant, np.inf, own).min(axis=0), overall)
+            has_values = (self.statistics.weight > 0) & self.smoothing.constant_takes_least
+            return np.where(is_constant, np.where(has_values, least, overall), own)
         return np.where(self.statistics.weight > 0, np.maximum(own, self.floor), overall)
 
-    def is_collapsed(self, prior: Array, n_rows: float) -> bool:
+    def collapsed(self, prior: Array, n_rows: float) -> Array:
         """A spike on a value that many rows share, such as 0, is part of the data."""
         is_spike = self.variances <= self.smoothing.var_smoothing * self.overall.variance
-        return bool((is_spike & self.used)[prior * n_rows < _ROWS_IN_A_TRUE_SPIKE].any())
+        return (is_spike & self.used).any(axis=1) & (prior * n_rows < _ROWS_IN_A_TRUE_SPIKE)
+
+    def widened(self, marks: Array, prior: Array) -> Self:
+        own, more = self.statistics, np.average(self.variances[~marks], 0, prior[~marks])
+        squares = own.squares + np.outer(marks, more) * own.weight
+        return replace(self, statistics=replace(own, squares=squares))
 
     @property
     def n_parameters(self) -> int:
@@ -52,8 +61,8 @@ class LogNormalColumns(GaussianColumns):
     def refuses(self, values: Array) -> Array:
         return np.isinf(values) | (values <= 0)
 
-    def encode(self, at: int, column: Column, out: Array, is_learning: bool) -> None:
-        super().encode(at, column, out, is_learning)
+    def encode(self, at: int, column: Column, out: Array, use: Use) -> None:
+        super().encode(at, column, out, use)
         np.log(out, out=out)
 
     def decode(self, at: int, cell: float) -> float:

@@ -1,16 +1,19 @@
 """A kind of column is one distribution, which also owns its encoding, its checks and merging."""
 
 from collections.abc import Hashable, Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from ..._data.columns import Column
 from ..._families.distribution import PENDING, Distribution
 from ..._families.moments import ByMoments, Moments
-from ..._record import Record, derived, saved
+from ..._record import AMOUNT, Record, derived, saved
 from ..._types import Array
 from ..levels import Levels
+
+# What rows are read for. Predicting skips an unseen level, and judging holds it against the row.
+Use = Literal["learning", "predicting", "judging"]
 
 
 class Smoothing(Record):
@@ -19,11 +22,13 @@ class Smoothing(Record):
     For EM, `resolutions` has an array for each group: the least step between a column's values.
     """
 
-    alpha: float = saved("alpha")
-    m: float | None = saved("m")
-    var_smoothing: float = saved("var_smoothing")
-    resolutions: tuple[Array, ...] | None = saved("resolutions", default=None)
+    alpha: float = saved("alpha", within=AMOUNT)
+    m: float | None = saved("m", within=AMOUNT)
+    var_smoothing: float = saved("var_smoothing", within=AMOUNT)
+    resolutions: tuple[Array, ...] | None = saved("resolutions", within=AMOUNT, default=None)
     unseen_is_evidence: bool = saved("unseen_is_evidence", default=False)
+    # Of the classes' variances and the overall one. Earlier models gave it the overall one.
+    constant_takes_least: bool = saved("constant_takes_least", default=False)
 
 
 class ColumnKind(Distribution):
@@ -57,7 +62,12 @@ class ColumnKind(Distribution):
     def dtype(self) -> type:
         return np.float64
 
-    def encode(self, at: int, column: Column, out: Array, is_learning: bool) -> str | None:
+    @property
+    def gaps(self) -> Array:
+        """A row of its matrix that has no value."""
+        return np.full(len(self.columns), np.nan)
+
+    def encode(self, at: int, column: Column, out: Array, use: Use) -> str | None:
         """Fill one column of the matrix, or refuse it. Returns any warning."""
         raise NotImplementedError
 
@@ -94,7 +104,7 @@ class NumberKind(ColumnKind, ByMoments):
     def refuses(self, values: Array) -> Array:
         return np.isinf(values)
 
-    def encode(self, at: int, column: Column, out: Array, is_learning: bool) -> None:
+    def encode(self, at: int, column: Column, out: Array, use: Use) -> None:
         out[:] = column.numbers()
         if (bad := self.refuses(out)).any():
             value = out[bad.argmax()]

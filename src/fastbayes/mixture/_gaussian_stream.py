@@ -1,0 +1,96 @@
+"""A Gaussian mixture that learns from batches."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from .._data.arrays import Columns
+from .._em import Run
+from .._expectation import expect
+from .._families.model import Model
+from .._parallel import Block, Source, joined
+from ._gaussian_fit import best_run, fit_gaussians, fitted_state, state_of
+from ._gaussian_state import GaussianMixtureState
+from ._gaussian_training import Training, with_parameters
+
+# Online EM cannot revive a component that a start on few rows gave one row. So the first rows are
+# kept, and fitted anew as they grow, until there are so many for each component.
+_EARLY_ROWS, _EARLY_ROWS_PER_COLUMN, _MOST_EARLY_VALUES = 50, 5, 2**21
+
+
+def first_batch(settings: Any, source: Source, columns: Columns) -> GaussianMixtureState:
+    return _remembering(settings, fit_gaussians(settings, source, columns), source)
+
+
+def later_batch(settings: Any, source: Source, state: GaussianMixtureState) -> GaussianMixtureState:
+    weight = source.total_weight
+    kept = 1 if settings.half_life is None else 0.5 ** (weight / settings.half_life)
+    if state.early_rows is None or state.early_weights is None:
+        return _online_step(settings, source, state, kept)
+    past = Block(state.early_rows, state.early_weights * max(kept, 1e-100))
+    sample = source.sample(_MOST_EARLY_VALUES // source.n_columns, np.random.RandomState(0))
+    if sample.n_rows < source.n_weighted_rows:  # it stands in for a very long batch
+        weights = np.ones(sample.n_rows) if sample.weights is None else sample.weights
+        sample = replace(sample, weights=weights * (weight / weights.sum()))
+    rows = joined([past, sample], settings.n_threads)
+    is_due = int(2 * np.log2(rows.n_rows)) > int(2 * np.log2(past.n_rows))
+    if is_due or rows.n_rows >= _rows_needed(settings, state):
+        return _remembering(settings, _refitted(settings, rows, state), rows)
+    return _remembering(settings, _online_step(settings, source, state, kept), rows)
+
+
+def _rows_needed(settings: Any, state: GaussianMixtureState) -> int:
+    k, d = settings.n_components, state.model.family.means.shape[1]
+    k = settings.max_components if isinstance(k, str) else k
+    each = max(_EARLY_ROWS, _EARLY_ROWS_PER_COLUMN * state.kind.fewest_rows(d))
+    return min(k * each, _MOST_EARLY_VALUES // d) if k > 1 else 0
+
+
+def _remembering(settings: Any, state: GaussianMixtureState, rows: Source) -> GaussianMixtureState:
+    if rows.n_weighted_rows >= _rows_needed(settings, state):
+        return state
+    early = rows.pick(np.arange(rows.n_weighted_rows))
+    weights = np.ones(early.n_rows) if early.weights is None else early.weights
+    return replace(state, early_rows=np.array(early.X, np.float64), early_weights=weights)
+
+
+def _refitted(settings: Any, rows: Block, state: GaussianMixtureState) -> GaussianMixtureState:
+    """Its components keep their order, as far as they can be matched."""
+    data = Training.of(rows, state.overall is not None)
+    choice = best_run(settings, data)
+    model, before = choice.run.model, state.model.family.means
+    if len(before) == len(model.prior):
+        order, family = linear_sum_assignment(cdist(before, model.family.means))[1], model.family
+        spreads = (
+            it if family.kind.is_shared else it[order] for it in (family.covariances, family.roots)
+        )
+        model = with_parameters(model, model.prior[order], family.means[order], *spreads)
+    run = choice.run._replace(model=replace(model, is_float32=state.is_float32))
+    if rows.n_rows >= _rows_needed(settings, state):
+        return fitted_state(choice._replace(run=run), data, state.columns)
+    return replace(state_of(run, state.columns, data.weight, data), selection=choice.selection)
+
+
+def _online_step(
+    settings: Any, source: Source, state: GaussianMixtureState, kept: float
+) -> GaussianMixtureState:
+    """One E-step, whose statistics are merged with those that the parameters stand for."""
+    data = Training.of(source, state.overall is not None)
+    if state.overall is not None and data.overall is not None:
+        data = data._replace(overall=state.overall.faded(kept) + data.overall)
+    blank = data.blank(state.kind.argument, settings.reg_covar)
+    if blank.family.kind is not state.kind:
+        raise ValueError(
+            "A standardized model's spherical covariances have a row for each component."
+        )
+    model = with_parameters(replace(blank, is_float32=False), *state.parameters)
+    batch = expect(data.source, model)
+    past = model.prior / model.prior.sum() * state.weight * kept / data.weight_unit
+    family, weight = model.family.merged(past, batch.weight, batch.statistics), past + batch.weight
+    merged = Model(family, weight / weight.sum() + (blank.least_prior or 0), state.is_float32)
+    run = Run(merged, (batch.log_likelihood / data.source.total_weight,), bool(state.converged))
+    after = state_of(run, state.columns, state.weight * kept + data.weight, data)
+    return replace(after, selection=state.selection)
