@@ -1,13 +1,21 @@
 """The choice of instruction set and of the number of threads."""
 
 import os
+import platform
+import runpy
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 
 import fastbayes
+from fastbayes import _kernels
 from fastbayes._kernels import cpu
+
+SETUP = Path(__file__).parents[1] / "setup.py"
 
 
 def reported_level(cap, key="simd"):
@@ -41,3 +49,30 @@ def test_the_thread_count_can_be_capped(monkeypatch):
     monkeypatch.setenv("FASTBAYES_NUM_THREADS", "many")
     with pytest.raises(ValueError, match="FASTBAYES_NUM_THREADS"):
         fastbayes.build_info()
+
+
+def test_only_levels_that_were_built_are_chosen(monkeypatch):
+    monkeypatch.delenv("FASTBAYES_SIMD", raising=False)
+    monkeypatch.setattr(_kernels, "find_spec", lambda name: None)
+    assert _kernels._choose_level()[0] == "baseline"
+
+
+@pytest.mark.skipif(not SETUP.exists(), reason="needs the source")
+@pytest.mark.parametrize(
+    ("machine", "flags", "n_levels"),
+    [
+        ("x86_64", "", 3),
+        ("arm64", "", 1),
+        ("arm64", "-arch x86_64", 3),
+        ("x86_64", "-arch x86_64 -arch arm64", 1),
+    ],
+)
+def test_a_universal_python_builds_for_the_real_target(machine, flags, n_levels, monkeypatch):
+    for name in "Cython", "Cython.Build", "setuptools":
+        monkeypatch.setitem(sys.modules, name, MagicMock())
+    monkeypatch.setattr(os, "environ", {"ARCHFLAGS": flags})
+    monkeypatch.setattr(sysconfig, "get_platform", lambda: "macosx-10.13-universal2")
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    monkeypatch.setattr(Path, "exists", lambda path: True)  # so that no stub is written
+    assert len(runpy.run_path(str(SETUP))["LEVELS"]) == n_levels
+    assert os.environ["ARCHFLAGS"] == (flags or f"-arch {machine}")

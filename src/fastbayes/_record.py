@@ -37,8 +37,8 @@ def saved(
 
     Without a name, the field is a record whose own fields are saved beside its owner's. A letter
     of the shape has one size throughout a model, but for those that a named record has as its
-    `own`. An integer has its value as its shape, and "?" allows one number in place of an array.
-    `kinds` are those that an array's dtype may have, or "" for any.
+    `own`. An integer, or a pair of them, is its own shape, and "?" allows one number in place of
+    an array. `kinds` are those that an array's dtype may have, or "" for any.
     Its numbers must lie `within` any range that is given.
     """
     return field(default=default, metadata={Saved: Saved(name, shape, kinds, own, within)})

@@ -68,6 +68,7 @@ def test_to_scikit_learn(template):
         )
 
 
+@pytest.mark.filterwarnings("ignore:The best size is max_components")
 def test_a_chosen_standardized_mixture():
     X, _ = counts()
     ours = fastbayes.GaussianMixture(

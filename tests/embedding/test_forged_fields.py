@@ -65,8 +65,10 @@ def test_a_file_that_loads_works(subject):
         except ValueError:
             n_refused += 1
             continue
-        if change.startswith("('columns',)") or not loaded.__sklearn_is_fitted__():
-            continue  # a table with other names, or a mixture that is partly assigned
+        if change.startswith(("('columns',)", "('beta',): None")):
+            continue  # a table with other names, or centres that were assigned
+        if not loaded.__sklearn_is_fitted__():
+            continue  # a mixture that is partly assigned
         try:
             with warnings.catch_warnings(action="ignore"):
                 fitted_attributes(loaded)

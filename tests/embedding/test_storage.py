@@ -65,6 +65,7 @@ def test_labels_levels_and_names_keep_their_types(labels, path):
     assert repr(loaded.column_kinds_) == repr(kinds)
 
 
+@pytest.mark.filterwarnings("ignore:The best size is max_components")
 def test_arguments_of_every_form(path):
     X, y = table()
     models = [
@@ -96,6 +97,27 @@ def test_code_is_not_saved(path):
     with pytest.raises(TypeError, match="no code"):
         save(fastbayes.KMeans(2, init=lambda X, k, random_state: X[:k]).fit(blobs()[0]), path)
     assert path.read_bytes() == before
+
+
+def test_file_objects_are_used_from_where_they_stand():
+    model, file = fastbayes.GaussianNB().fit(*blobs()), io.BytesIO()
+    file.write(b"before")
+    save(model, file)
+    file.seek(6)
+    assert_same(answers(load(file), blobs()[0]), answers(model, blobs()[0]))
+
+
+@pytest.mark.skipif(not hasattr(os, "chown"), reason="needs owners")
+def test_a_file_keeps_its_group_and_mode_and_its_folder_is_synced(path, monkeypatch):
+    groups = [54321] if os.geteuid() == 0 else os.getgroups()
+    group = next((it for it in groups if it != path.stat().st_gid), path.stat().st_gid)
+    os.chown(path, -1, group)
+    path.chmod(0o640)
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append(os.fstat(file).st_ino))
+    save(load(path), path)
+    assert (path.stat().st_gid, path.stat().st_mode & 0o777) == (group, 0o640)
+    assert synced == [path.stat().st_ino, path.parent.stat().st_ino]
 
 
 def test_a_full_disk_leaves_the_old_file(path, monkeypatch):

@@ -151,6 +151,7 @@ def test_auto_finds_the_latent_classes():
     assert model.selection_["bic"].min() == pytest.approx(model.bic(X), abs=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:The best size is max_components")
 def test_a_column_that_is_mostly_zero_does_not_rule_out_every_size():
     X, _ = customers(600)
     X = X[["age", "plan"]].assign(gain=np.where(np.arange(600) % 10, 0, X.spend))

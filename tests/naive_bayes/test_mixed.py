@@ -126,3 +126,16 @@ def test_the_summary_shows_the_tables_and_escapes_them():
     assert ["n", "mean", "2"] in lines
     assert not {"<i>", "<b>", "<u>"} & set(model.summary()._repr_html_().replace("<", " <").split())
     assert "&lt;b&gt;" in model.summary()._repr_html_()
+
+
+def test_a_constant_class_takes_the_least_variance():
+    x = np.r_[np.zeros(10), np.linspace(2, 10, 10), np.linspace(500, 1500, 10)]
+    model = MixedNB().fit(x[:, None], np.repeat([0, 1, 2], 10))
+    assert model.parameters_[0]["sd"] == pytest.approx([x[10:20].std()] * 2 + [x[20:].std()])
+    assert model.predict([[0]]) == [0]
+
+
+def test_a_series_is_one_row():
+    X = pd.DataFrame({"a": [1.0, 2, 5, 7], "b": list("xxyy")})
+    model = MixedNB().fit(X, [0, 0, 1, 1])
+    assert model.predict_proba(X.iloc[2]).tolist() == model.predict_proba(X[2:3]).tolist()

@@ -115,7 +115,8 @@ def _fits(value: Any, statement: Saved, sizes: dict[str, int]) -> bool:
     if value is None or not letters or (statement.shape[0] == "?" and np.ndim(value) == 0):
         return True
     shape: Any = getattr(value, "shape", ())
-    shape = shape or (value if isinstance(value, Integral) else len(value),)
+    is_shape = isinstance(value, tuple) and len(letters) > 1
+    shape = value if is_shape else shape or (value if isinstance(value, Integral) else len(value),)
     return len(shape) == len(letters) and all(
         (int(letter) if letter.isdigit() else sizes.setdefault(letter, size)) == size
         for letter, size in zip(letters, shape, strict=True)

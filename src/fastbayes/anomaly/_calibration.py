@@ -32,7 +32,8 @@ class Calibration(Record):
     reference: Array = saved("reference", "rd")  # held-out rows, gaps filled, for fewer columns
 
     def is_sound(self) -> bool:
-        return self.rate < 1 and len(self.scores) > 0 and len(self.reference) > 0
+        has_rows = self.rate < 1 and len(self.scores) > 0 and len(self.reference) > 0
+        return has_rows and not np.isnan(self.ensemble.log_density(self.reference)).any()
 
     @staticmethod
     def of(ensemble: Ensemble, rate: float, held_out: Array) -> "Calibration":

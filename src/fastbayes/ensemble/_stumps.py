@@ -39,7 +39,7 @@ class Stump(NamedTuple):
 class Stumps(Distribution):
     """Their "log-density" is each class's votes."""
 
-    shape: tuple[int, int] = saved("shape", "2")  # classes and columns
+    shape: tuple[int, int] = saved("shape", "kd")
     columns: Array = saved("columns", "s", "i")
     thresholds: Array = saved("thresholds", "s")
     gaps_go_left: Array = saved("gaps_go_left", "s", "b")
