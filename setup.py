@@ -61,7 +61,8 @@ def vector_extension(level: str, bits: int) -> Extension:
 
 
 extensions = [vector_extension(level, bits) for bits in (64, 32) for level in LEVELS]
-extensions += [extension(name, KERNELS / f"{name}.pyx", []) for name in ("cpu", "encoding", "text")]
+for name in "binning", "cpu", "encoding", "text":
+    extensions.append(extension(name, KERNELS / f"{name}.pyx", []))
 
 setup(
     ext_modules=cythonize(

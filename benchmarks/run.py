@@ -11,12 +11,13 @@ import clustering
 import core
 import datasets
 import mixtures
+import scorecards
 import tables_and_text
 import wide_clustering
 from harness import HEADER, match_blas_kernels, measure
 from sklearn.exceptions import ConvergenceWarning
 
-MODULES = core, tables_and_text, mixtures, clustering, wide_clustering, boosting
+MODULES = core, tables_and_text, scorecards, mixtures, clustering, wide_clustering, boosting
 SUITES = {suite.__name__: suite for module in MODULES for suite in module.SUITES}
 
 

@@ -50,6 +50,13 @@ def table(n=200, d=5, k=3, seed=0):
     return frame.mask((random.random((n, d)) < 0.1) & (np.arange(d) < 2)), y
 
 
+def crossed(n=200, d=5, k=3, seed=0):
+    """A table in which two columns tell much only together."""
+    frame, y = table(n, d, k, seed)
+    side = np.random.default_rng(seed + 1).integers(k, size=n)
+    return frame.assign(x3=(side + y) % k, x4=[f"side {it}" for it in side]), y
+
+
 def texts(n=200, d=5, k=3, seed=0):
     """About 3 d words each, from a vocabulary with a long tail."""
     random = np.random.default_rng(seed)
@@ -85,9 +92,11 @@ def subject(template, traits="", data=counts):
     weights: a weight of 2 is a repeated row         zero: a weight of 0 is a dropped row
     local: reads Dask collections in memory          streams: has a `partial_fit` that works
     bayes: is a naive Bayes                          copies: a fit copies some of the rows
+    reasons: has `contributions`
     """
     found = ["streams"] if hasattr(template, "partial_fit") and "bayes" not in traits else []
     found += ["streams"] if "stream" in traits else []
+    found += ["reasons"] if "bayes" in traits else []
     return Subject(template, frozenset(traits.split() + found), data)
 
 
@@ -102,6 +111,9 @@ SUBJECTS = [
     subject(fastbayes.CategoricalNB(), f"{BAYES} counts"),
     subject(fastbayes.MixedNB(), f"{BAYES} table"),
     subject(fastbayes.MixedNB(column_kinds={3: "poisson"}), f"{LEARNER} table", table),
+    subject(fastbayes.MixedNB(numbers="binned"), "bayes labels weights zero streams table", table),
+    subject(fastbayes.WeightedNB(), "labels weights zero array gaps table copies reasons"),
+    subject(fastbayes.WeightedNB(), "labels weights zero table reasons", crossed),
     subject(fastbayes.TextNB(), f"{LEARNER} text", texts),
     subject(fastbayes.TextNB(variant="complement", ngram_range=(1, 2)), f"{LEARNER} text", texts),
     subject(fastbayes.TextNB(variant="bernoulli"), f"{LEARNER} text", texts),
@@ -115,6 +127,7 @@ SUBJECTS = [
     ),
     subject(fastbayes.GaussianMixture(2, standardize=True, random_state=0), f"{MIXTURE} copies"),
     subject(fastbayes.Mixture(2, n_init=2, tol=1e-3, random_state=0), "zero table", table),
+    subject(fastbayes.Mixture(2, numbers="binned", n_init=2, random_state=0), "zero table", table),
     subject(fastbayes.MixtureRegressor(2, tol=1e-3, random_state=0), f"{MIXTURE} copies"),
     subject(fastbayes.AnomalyDetector(0.05, random_state=0), "array gaps table copies"),
     subject(fastbayes.AnomalyDetector(0.05, random_state=0), "table", table),

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from subjects import blobs
+from subjects import blobs, crossed
 
 import fastbayes
 
@@ -70,3 +70,18 @@ def test_a_posterior_as_bars_or_a_curve():
     assert [bar.get_height() for bar in bars] == pytest.approx([0.25, 0.25, 0.5])
     (curve,) = plot.posterior(fastbayes.HypothesisSpace(range(100), max)).lines
     np.testing.assert_allclose(curve.get_ydata(), 0.01)
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_effects_are_the_scorecards_terms(k):
+    table, y = crossed(2000, k=k)
+    table.columns = [f"${name}_$" for name in table]
+    model = fastbayes.WeightedNB().fit(table, np.array(NAMES)[y])
+    card, panels = model.summary().to_frame(), plot.effects(model, top=9)
+    drawn = {ax.get_title(): ax for ax in panels}
+    assert drawn["$x3_$ × $x4_$"].images[0].get_array().shape == (k, k)
+    steps = drawn["$x0_$"].patches[0].get_data().values
+    assert steps == pytest.approx(card.loc["$x0_$"].iloc[:-1, 0])
+    assert drawn["$x2_$"].containers[0].datavalues == pytest.approx(card.loc["$x2_$"].iloc[:, 0])
+    given = plot.pyplot.subplots(1, 2)[1]
+    assert plot.effects(model, ax=given).tolist() == given.tolist()

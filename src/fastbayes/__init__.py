@@ -22,6 +22,7 @@ from .naive_bayes import (
     MixedNB,
     MultinomialNB,
     TextNB,
+    WeightedNB,
     merge,
 )
 from .semi_supervised import SemiSupervisedNB
@@ -50,6 +51,7 @@ __all__ = [
     "Stump",
     "Summary",
     "TextNB",
+    "WeightedNB",
     "__version__",
     "bayes_theorem",
     "build_info",

@@ -1,4 +1,4 @@
-"""Small tables for people, as text and as HTML."""
+"""What is shown to people: small tables as text and as HTML, and the style of pictures."""
 
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -6,12 +6,21 @@ from typing import Any, Self
 
 Line = Sequence[Any]
 
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442"
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may have a $ in it
+
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     text = str(value)
     return text if text.isprintable() else repr(text)  # a control character could forge a line
+
+
+def title(key: Any) -> str:
+    """A bare position would read as a value."""
+    return f"column {key}" if isinstance(key, int) else str(key)
 
 
 class Display(str):

@@ -1,6 +1,6 @@
 """Pictures of fitted models. They need matplotlib: install the extra `plot`.
 
-Each function draws on `ax`, or on a new figure, and returns the axes.
+Each function draws on `ax`, or on a new figure, and returns the axes. `effects` has several.
 """
 
 from collections.abc import Sequence
@@ -14,28 +14,28 @@ try:
     from matplotlib import pyplot
     from matplotlib.axes import Axes
     from matplotlib.colors import to_rgba_array
-    from matplotlib.patches import Ellipse
+    from matplotlib.patches import Ellipse, Patch
     from matplotlib.ticker import MaxNLocator
 except ImportError as error:
     raise ImportError("fastbayes.plot needs matplotlib: pip install matplotlib.") from error
 
+from ._arguments import Count, check_arguments
 from ._data.arrays import read_rows
+from ._display import AS_TEXT, COLOURS
 from ._parallel import Block
+from ._scorecards.pictures import draw_term
 from ._types import Array
 from .anomaly import AnomalyDetector
 from .cluster._base import BaseKMeans
 from .cluster._cosine import unit_length
 from .hypotheses import HypothesisSpace
 from .mixture import GaussianMixture, Mixture
-from .naive_bayes import Explanation
+from .naive_bayes import Explanation, WeightedNB
 
-__all__ = ["anomalies", "bic", "clusters", "explanation", "mixture", "posterior"]
+__all__ = ["anomalies", "bic", "clusters", "effects", "explanation", "mixture", "posterior"]
 
-# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
-_BLUE, _VERMILION, _GREY = "#0072B2", "#D55E00", "#999999"
-_COLOURS = (_BLUE, _VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442")
+_BLUE, _VERMILION, _GREY = *COLOURS[:2], "#999999"
 _MOST_POINTS, _MOST_BARS = 20_000, 40
-_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may have a $ in it
 
 
 def mixture(
@@ -52,7 +52,7 @@ def mixture(
     family, weights = state.model.family, state.model.prior
     spreads = family.kind.as_matrices(family.covariances, *family.means.shape)[:, at][:, :, at]
     labels = [f"component {c}: {weight:.0%}" for c, weight in enumerate(weights)]
-    parts = list(zip(family.means[:, at], spreads, labels, cycle(_COLOURS), strict=False))
+    parts = list(zip(family.means[:, at], spreads, labels, cycle(COLOURS), strict=False))
     if len(at) == 1:
         values = rows[:, at[0]]
         ax.hist(values[~np.isnan(values)], "sqrt", density=True, color=_GREY, alpha=0.4)
@@ -73,7 +73,7 @@ def mixture(
             style: Any = {"fill": False, "color": colour, "lw": 2, "label": label}
             ax.add_patch(Ellipse(mean, width, height, angle=angle, **style))
             ax.plot(*mean, "+", color=colour, markersize=10)
-    if len(weights) <= len(_COLOURS):
+    if len(weights) <= len(COLOURS):
         ax.legend(frameon=False)
     return ax
 
@@ -86,7 +86,7 @@ def bic(model: GaussianMixture | Mixture, *, ax: Axes | None = None) -> Axes:
         raise ValueError("There was no choice to draw. Fit with n_components='auto'.")
     scores, ax = np.where(table["collapsed"], np.nan, table["bic"]), _axes(ax)
     for kind, colour, marker in zip(
-        np.unique(table["covariance_type"]), _COLOURS, "os^D", strict=False
+        np.unique(table["covariance_type"]), COLOURS, "os^D", strict=False
     ):
         own = table["covariance_type"] == kind
         label = kind if isinstance(model, GaussianMixture) else None
@@ -114,7 +114,7 @@ def clusters(
     centres = state.centroids.centres
     rows = unit_length(rows) if state.cosine else rows
     labels = state.centroids.nearest(rows, model.n_threads)
-    colours = to_rgba_array(_COLOURS)[labels % len(_COLOURS)]
+    colours = to_rgba_array(COLOURS)[labels % len(COLOURS)]
     if state.beta is not None:
         shares = state.soft_model.evaluate(rows, "probability", model.n_threads).max(axis=1)
         colours[:, 3] = np.clip(1.7 * shares - 0.7, 0.1, 1)
@@ -154,22 +154,48 @@ def anomalies(detector: AnomalyDetector, X: Any, *, ax: Axes | None = None) -> A
 def explanation(explained: Explanation, *, top: int = 15, ax: Axes | None = None) -> Axes:
     """A naive Bayes explanation as signed bars: the prior, the `top` shares, and the rest."""
     _expect(explained, Explanation)
-    shares, ax = list(explained.evidence.items()), _axes(ax)
-    bars = [("(prior)", explained.prior_log_odds), *shares[:top]]
-    if rest := shares[top:]:
-        bars.append((f"({len(rest)} more)", sum(share for _, share in rest)))
+    bars, ax = explained._lines(top), _axes(ax)
     values = np.array([share for _, share in bars])
     limit = 1.5 * np.abs(values[np.isfinite(values)]).max(initial=1)
     colours = [_BLUE if value > 0 else _VERMILION for value in values]
     drawn = ax.barh(range(len(bars)), np.clip(values, -limit, limit), color=colours)
     ax.bar_label(drawn, [f"{value:+.2f}" for value in values], padding=3)
-    ax.set_yticks(range(len(bars)), [str(name) for name, _ in bars], **_AS_TEXT)
+    ax.set_yticks(range(len(bars)), [name for name, _ in bars], **AS_TEXT)
     ax.axvline(0, color="black", lw=1)
-    ax.set_xlabel(f"log-odds of {explained.label} rather than {explained.versus}", **_AS_TEXT)
+    ax.set_xlabel(f"log-odds of {explained.label} rather than {explained.versus}", **AS_TEXT)
     ax.use_sticky_edges = False
     ax.margins(x=0.15)
     ax.yaxis.set_inverted(True)
     return ax
+
+
+def effects(model: WeightedNB, *, top: Count = 6, ax: Any = None) -> Array:
+    """The `top` strongest terms: a curve for numbers, bars for levels, a heat map for a pair.
+
+    `ax` may be a list or an array of axes, and then each gets a term. It returns an array of them.
+    """
+    _expect(model, WeightedNB)
+    check_arguments(effects, locals())
+    state = model._fitted()
+    card, names = state.model.family, [str(label) for label in state.classes.tolist()]
+    terms = card.strongest_terms[: top if ax is None else np.size(ax)]
+    if not terms:
+        raise ValueError("The model has no term to draw: no column told its classes apart.")
+    shown = names[1:] if len(names) == 2 else names
+    if ax is None:
+        n_lines, width = -(-len(terms) // 3), min(len(terms), 3)
+        figure = pyplot.figure(figsize=(3.4 * width, 2.7 * n_lines + 0.5), layout="constrained")
+        ax = [figure.add_subplot(n_lines, width, at + 1) for at in range(len(terms))]
+        if len(names) == 2:
+            figure.suptitle(f"log-odds of {names[1]} rather than {names[0]}", **AS_TEXT)
+        elif len(names) <= len(COLOURS):
+            keys = [Patch(color=colour) for colour in COLOURS[: len(names)]]
+            legend = figure.legend(keys, names, loc="outside upper center", ncols=7, frameon=False)
+            pyplot.setp(legend.get_texts(), **AS_TEXT)
+    panels = np.ravel(ax)[: len(terms)]
+    for term, panel in zip(terms, panels, strict=True):
+        draw_term(card, term, shown, panel)
+    return panels
 
 
 def posterior(space: HypothesisSpace, *, ax: Axes | None = None) -> Axes:
@@ -184,7 +210,7 @@ def posterior(space: HypothesisSpace, *, ax: Axes | None = None) -> Axes:
         names = [str(hypotheses[at]) for at in shown]
         ax.bar(range(len(shown)), chances[shown], color=_BLUE)
         rotation = 90 if sum(map(len, names)) > 60 else 0
-        ax.set_xticks(range(len(shown)), names, rotation=rotation, **_AS_TEXT)
+        ax.set_xticks(range(len(shown)), names, rotation=rotation, **AS_TEXT)
     ax.set(xlabel="hypothesis", ylabel="posterior probability")
     return ax
 
@@ -215,5 +241,5 @@ def _label_columns(model: Any, columns: Sequence[Any] | None, ax: Axes) -> list[
     if len(at) not in (1, 2) or not all(position in range(d) for position in at):
         raise ValueError(f"columns must be one or two of {names!r:.300}, or their positions.")
     for position, axis in zip(at, (ax.xaxis, ax.yaxis), strict=False):
-        axis.set_label_text(names[position], **_AS_TEXT)
+        axis.set_label_text(names[position], **AS_TEXT)
     return at

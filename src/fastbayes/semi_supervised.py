@@ -26,7 +26,7 @@ from .naive_bayes._base import NaiveBayes, learn, reader_for
 
 __all__ = ["SemiSupervisedNB"]
 
-_BAYES = instance("a naive Bayes of fastbayes", NaiveBayes)
+_BAYES = instance("a naive Bayes of fastbayes, other than WeightedNB", NaiveBayes)
 
 
 class SemiSupervisedState(Record):
@@ -46,7 +46,7 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
 
     Parameters
     ----------
-    estimator : any naive Bayes of fastbayes
+    estimator : any naive Bayes of fastbayes but `WeightedNB`
         It is cloned, and decides which forms of X are taken.
     unlabelled_weight : float, default=1.0
         The weight of an unlabelled row beside a labelled one.
@@ -127,9 +127,13 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
         """log P(class) + log P(row | class), with a column for each of `classes_`."""
         return self._bayes().predict_joint_log_proba(X)
 
-    def explain(self, row: Any, versus: Any = None) -> Explanation:
-        """Why one row gets its class rather than the runner-up, or rather than `versus`."""
-        return self._bayes().explain(row, versus)
+    def explain(self, row: Any, versus: Any = None, toward: Any = None) -> Explanation:
+        """Why one row gets its class, or `toward`, rather than the best other one, or `versus`."""
+        return self._bayes().explain(row, versus, toward)
+
+    def contributions(self, X: Any, toward: Any = None, versus: Any = None) -> Any:
+        """Each term's share of every row's log-odds, and then the prior's, as for the estimator."""
+        return self._bayes().contributions(X, toward, versus)
 
     def _bayes(self) -> NaiveBayes:
         bayes = self._fitted().estimator

@@ -8,7 +8,7 @@ from subjects import each
 from fastbayes import BernoulliNB, CategoricalNB, ComplementNB, MixedNB, MultinomialNB, TextNB
 
 
-@each("bayes weights")
+@each("reasons weights")
 def test_the_prior_and_the_evidence_add_up(subject):
     model, X, _ = subject.fitted()
     if "array" in subject.traits:
@@ -25,7 +25,7 @@ def test_the_prior_and_the_evidence_add_up(subject):
         assert model.explain(X[at : at + 1]) == model.explain(row)
 
 
-@each("bayes weights")
+@each("reasons weights")
 def test_bad_requests(subject):
     model, X, _ = subject.fitted()
     with pytest.raises(ValueError, match="one row"):
@@ -74,4 +74,4 @@ def test_names_stay_text():
     why = MixedNB().fit(rows, ["<b>", "&"]).explain(rows[0])
     assert "&lt;b&gt; rather than &amp;" in why._repr_html_()
     assert "<script>" not in why._repr_html_()
-    assert [line.split()[0] for line in str(why).splitlines()[3:5]] == ["<script>", r"'x\ny'"]
+    assert [line[:12] for line in str(why).splitlines()[3:5]] == ["<script> = a", r"'x\ny = a'  "]

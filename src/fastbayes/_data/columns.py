@@ -15,9 +15,12 @@ from .._types import Array
 from ..exceptions import InvalidInputError
 
 Level = Hashable
-_NUMBERS: tuple[type[Any], ...] = (Real, Decimal)
+_NUMBER_TYPES: tuple[type[Any], ...] = (Real, Decimal)
 NUMPY_TIMES = np.datetime64, np.timedelta64  # the second passes for an integer
 TIMES = *NUMPY_TIMES, date, timedelta
+NUMBERS = "numbers"
+SCALES = NUMBERS, "durations", "moments", "zoned moments"
+EPOCH = datetime(1970, 1, 1)
 
 
 def is_gap(value: Any) -> bool:
@@ -38,7 +41,7 @@ def as_level(value: Any) -> Level:
         return _time_as_text(value)
     if isinstance(value, np.bool_ | np.integer):
         return value.item()
-    if isinstance(value, _NUMBERS):
+    if isinstance(value, _NUMBER_TYPES):
         number = float(value)
         if number.is_integer():
             return int(value)
@@ -62,6 +65,25 @@ def _time_as_text(value: Any) -> str:
         value = value.astimezone(UTC) if value.tzinfo else value
         value = datetime.combine(value.date(), value.timetz())
     return str(value).removesuffix(" 00:00:00") + f" + {nanoseconds} ns" * bool(nanoseconds)
+
+
+def _scale_of(value: Any) -> str:
+    if isinstance(value, timedelta | np.timedelta64):
+        return "durations"
+    if isinstance(value, TIMES):
+        return "moments" if getattr(value, "tzinfo", None) is None else "zoned moments"
+    return NUMBERS
+
+
+def _seconds(time: Any) -> Any:
+    """Of a duration, or from the epoch to a moment; or of NumPy's array of either."""
+    if isinstance(time, np.ndarray | np.generic):
+        since: Any = time
+        since = since - np.datetime64(0, "s") if time.dtype.kind == "M" else since
+        return since / np.timedelta64(1, "s")
+    if isinstance(time, datetime):
+        return (time.replace(tzinfo=UTC) if time.tzinfo is None else time).timestamp()
+    return (time if isinstance(time, timedelta) else time - EPOCH.date()).total_seconds()
 
 
 class Column:
@@ -93,7 +115,7 @@ class Column:
     def natural_kind(self) -> str:
         types = {type(value) for value in self.factors[1] if not is_gap(value)}
         for odd in types:
-            if issubclass(odd, TIMES) or not issubclass(odd, (str, np.bool_, *_NUMBERS)):
+            if issubclass(odd, TIMES) or not issubclass(odd, (str, np.bool_, *_NUMBER_TYPES)):
                 self.refuse(f"{odd.__name__} values")
         if any(issubclass(kind, str) for kind in types) or types <= {bool, np.bool_}:
             return "categorical"
@@ -103,6 +125,24 @@ class Column:
         """Of any numeric dtype, with NaN for gaps. Numbers that are spelled out are parsed."""
         codes, distinct = self.factors
         return np.array([*map(self.number_from, distinct), np.nan])[codes]
+
+    @derived
+    def scale(self) -> str | None:
+        """One of SCALES. Anything but a time counts as a number. It may be None without values."""
+        return self.find_scale()
+
+    def find_scale(self) -> str | None:
+        scales = sorted({_scale_of(value) for value in self.factors[1] if not is_gap(value)})
+        if len(scales) > 1:
+            raise ValueError(f"Column {self.name!r} holds both {' and '.join(scales)}.")
+        return scales[0] if scales else None
+
+    def quantities(self) -> Array:
+        """In float64, with times in seconds."""
+        if self.scale in (NUMBERS, None):
+            return np.require(self.numbers(), np.float64, "A")
+        codes, distinct = self.factors
+        return np.array([np.nan if is_gap(it) else _seconds(it) for it in [*distinct, None]])[codes]
 
     def number_from(self, value: Any) -> float:
         if is_gap(value) or (isinstance(value, str) and not value.strip()):
@@ -121,7 +161,8 @@ class Column:
         raise InvalidInputError(
             f"Column {self.name!r} holds {what}, but each argument must be a string, a boolean or "
             "a number. Convert it (a date to its weekday, say, or to a number of days), or drop "
-            f"it. MixedNB and Mixture also take column_kinds={{{self.name!r}: 'ignore'}}."
+            f"it. Models of tables also take column_kinds={{{self.name!r}: 'ignore'}}, or for "
+            "dates and durations 'binned'."
         )
 
 
@@ -146,6 +187,12 @@ class ArrayColumn(Column):
         self.natural_kind()
         return super().numbers()
 
+    def find_scale(self) -> str | None:
+        return {"m": "durations", "M": "moments"}.get(self.values.dtype.kind, NUMBERS)
+
+    def quantities(self) -> Array:
+        return super().quantities() if self.scale == NUMBERS else _seconds(self.values)
+
 
 class ObjectColumn(Column):
     """A list of Python values."""
@@ -166,6 +213,9 @@ class ObjectColumn(Column):
                 return ObjectColumn(self.name, values).factorise()
             self.refuse("lists or other containers (a dict stands for one row, not for columns)")
         return codes, [self.values[first] for first in firsts.tolist()]
+
+    def find_scale(self) -> str | None:
+        return NUMBERS if self.plain_numbers else super().find_scale()
 
     def natural_kind(self) -> str:
         is_text = isinstance(self.values[0], str)  # saves a pass over the commonest case

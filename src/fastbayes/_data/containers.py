@@ -3,7 +3,7 @@
 Each library is asked itself what is null and what the names are: `np.asarray` loses both.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,8 +12,9 @@ import numpy as np
 from narwhals import dependencies as libraries
 from scipy.sparse import issparse, vstack
 
+from .._kernels.encoding import code_frequencies
 from .._types import Array, is_dask
-from .columns import ArrayColumn, Column, ObjectColumn, is_gap
+from .columns import NUMBERS, ArrayColumn, Column, ObjectColumn, is_gap
 
 _PLAIN_ITEMS = {float, int, bool, str, np.float64, np.float32, np.int64, np.int32, np.str_}
 
@@ -65,6 +66,20 @@ def index_of(X: Any) -> Any:
     """That of a pandas frame or series, and otherwise None."""
     is_indexed = libraries.is_pandas_dataframe(X) or libraries.is_pandas_series(X)
     return X.index if is_indexed else None
+
+
+def table_like(X: Any, names: Sequence[Hashable], matrix: Array) -> Any:
+    """Numbers about X's rows, in the form that those came in."""
+    frame, first = open_frame(X), X[0] if isinstance(X, list | tuple) else X
+    if frame and frame.library in ("polars", "pyarrow"):
+        columns = dict(zip(map(str, names), matrix.T, strict=True))
+        return nw.from_dict(columns, backend=nw.Implementation(frame.library)).to_native()  # type: ignore[arg-type]
+    if frame or labels_of_row(X) is not None:
+        index = frame.native.index if frame else X.index if len(X) == len(matrix) else [X.name]
+        return libraries.get_pandas().DataFrame(matrix, index, names, copy=False)
+    if isinstance(first, Mapping):
+        return [dict(zip(names, row, strict=True)) for row in matrix.tolist()]
+    return matrix
 
 
 def joined_series(rows: slice, *parts: Any) -> Any:
@@ -180,6 +195,9 @@ class _SeriesColumn(Column):
     def natural_kind(self) -> str:
         return "gaussian" if self.is_numeric else "categorical"
 
+    def find_scale(self) -> str | None:
+        return super().find_scale() if self.is_declared_categorical else NUMBERS
+
     def numbers(self) -> Array:
         if not self.is_numeric:
             return super().numbers()
@@ -201,8 +219,13 @@ class _PandasColumn(_SeriesColumn):
         return self.values.to_numpy(dtype, na_value=np.nan)
 
     def factorise(self) -> tuple[Array, list[Any]]:
-        codes, distinct = self.values.factorize()
-        return codes, distinct.tolist()
+        array = self.values.array
+        if not self.is_declared_categorical or len(array.categories) > len(array) / 8:
+            codes, distinct = self.values.factorize()
+            return codes, distinct.tolist()
+        codes, declared = array.codes.astype(np.int32), array.categories.tolist()
+        counts = code_frequencies(codes, len(declared)).tolist()
+        return codes, [it if count else None for it, count in zip(declared, counts, strict=True)]
 
 
 def _pandas_column(name: Hashable, series: Any) -> Column:

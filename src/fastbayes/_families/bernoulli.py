@@ -52,10 +52,11 @@ class Bernoulli(ByCounts):
     def listed(self, row: Array) -> Array:
         return ~(row <= (self.threshold or 0))
 
-    def log_terms(self, values: Array, columns: Array | slice) -> Array:
-        share = values if self.threshold is None else np.where(np.isnan(values), np.nan, 1)
-        absent = np.where(share == 1, 0, self.log_absent[:, columns])
-        return share * self.log_present[:, columns] + (1 - share) * absent
+    def log_terms(self, values: Array, columns: Array, components: Array) -> Array:
+        share = values if self.threshold is None else np.heaviside(values - self.threshold, 0)
+        present = np.where(share == 0, 0, self.log_present[components, columns])
+        absent = np.where(share == 1, 0, self.log_absent[components, columns])
+        return share * present + (1 - share) * absent
 
     def log_rest(self, listed: Array) -> Array | None:
         absent = np.delete(self.log_absent, listed, axis=1)

@@ -104,12 +104,10 @@ class ByLevels(Distribution):
         totals = np.add.reduceat(smoothed, levels.starts[used], axis=1)
         return log_share(smoothed, np.repeat(totals, sizes[used], axis=1), np.repeat(sizes, sizes))
 
-    def log_terms(self, values: Array, columns: Array | slice) -> Array:
-        known = values < self.modelled.sizes[columns]
-        terms = np.full((len(self.modelled.counts), len(values)), np.nan)
-        lines = self.modelled.starts[columns][known] + values[known].astype(np.intp)
-        terms[:, known] = self.log_probabilities[:, lines]
-        return terms
+    def log_terms(self, values: Array, columns: Array, components: Array) -> Array:
+        known, table = values < self.modelled.sizes[columns], self.log_probabilities
+        lines = np.where(known, self.modelled.starts[columns] + values, 0).astype(np.intp)
+        return np.where(known, table[components, lines] if table.size else 0 * components, np.nan)
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return [kernels.Categorical(self.modelled.sizes, self.log_probabilities)]

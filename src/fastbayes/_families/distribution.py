@@ -27,6 +27,7 @@ class Distribution(Record):
 
     adds_prior: ClassVar[bool] = True
     sparse_differs: ClassVar[bool] = False  # whether sparse rows need densities of their own
+    zeros_say_nothing: ClassVar[bool] = False
     when_impossible: ClassVar[str] = ""  # why no component may explain a row, besides overflow
 
     # Accumulate: by label in one pass, or under posteriors.
@@ -119,8 +120,8 @@ class Distribution(Record):
         """The columns of a row that an explanation names one by one."""
         return np.ones(len(row), bool)
 
-    def log_terms(self, values: Array, columns: Array | slice) -> Array:
-        """By component, each listed value's share of the log-density. NaN where it is skipped."""
+    def log_terms(self, values: Array, columns: Array, components: Array) -> Array:
+        """Each value's share of a log-density, or NaN where it is skipped. The three broadcast."""
         raise NotImplementedError
 
     def log_rest(self, listed: Array) -> Array | None:

@@ -17,6 +17,8 @@ class Counting(ByCounts):
     alpha: Array = saved("alpha", "?d", within=AMOUNT)  # one number, or one for each column
     statistics: Counts = saved(default=PENDING)
 
+    zeros_say_nothing: ClassVar[bool] = True
+
     @derived
     def weights(self) -> Array:
         raise NotImplementedError
@@ -24,8 +26,8 @@ class Counting(ByCounts):
     def listed(self, row: Array) -> Array:
         return row != 0
 
-    def log_terms(self, values: Array, columns: Array | slice) -> Array:
-        return self.weights[:, columns] * values
+    def log_terms(self, values: Array, columns: Array, components: Array) -> Array:
+        return np.where(values == 0, 0, self.weights[components, columns]) * values
 
 
 class Multinomial(Counting):

@@ -40,9 +40,10 @@ class Normals(ByMoments):
             return [kernels.SparseGaussian(self.means, *terms)]
         return [kernels.DiagonalGaussian(self.means, *terms, self.skips_gaps)]
 
-    def log_terms(self, values: Array, columns: Array | slice) -> Array:
-        scales, log_norms = self.scales_and_log_norms
-        return (log_norms - ((values - self.means) * scales) ** 2)[:, columns]
+    def log_terms(self, values: Array, columns: Array, components: Array) -> Array:
+        scales, log_norms = (it[components, columns] for it in self.scales_and_log_norms)
+        with np.errstate(over="ignore"):
+            return log_norms - ((values - self.means[components, columns]) * scales) ** 2
 
     def draw(self, components: Array, random: np.random.RandomState) -> Array:
         return random.normal(self.means[components], np.sqrt(self.variances[components]))

@@ -132,14 +132,14 @@ class TextModel(Model[Words]):
             self._table(self.family.statistics.layers[-1], getattr(X, "n_threads", 1))
         return self._scorer
 
-    def _encode(self, texts: list[Any], n_threads: int | None) -> Rows:
+    def encode(self, texts: list[Any], n_threads: int | None) -> Rows:
         bags = count_all_terms(self.family.statistics.tokenising, texts, n_threads)
         return self.family.statistics.dictionary.encode(bags)
 
     def evaluate(self, X: Any, output: str, n_threads: int | None) -> Array:
         texts, scorer = X, self._scorer
         if scorer is None:
-            return super().evaluate(self._encode(texts, n_threads), output, n_threads)
+            return super().evaluate(self.encode(texts, n_threads), output, n_threads)
         if len(texts) == 1:
             return self._answers(scorer, output, texts)
         # A block's joint scores are made and used at once, so that they stay small.

@@ -13,7 +13,7 @@ from .._record import derived, read_only, saved
 from .._types import Array, Rows, Shaped
 from .encoding import Parts
 from .kinds import ColumnKind, Smoothing
-from .schema import IGNORED, Schema
+from .schema import Schema
 from .statistics import TableStatistics
 
 
@@ -61,7 +61,7 @@ class TableDistribution(Distribution):
         return Collected(statistics, [it.means for it in found], reach)
 
     def accumulation_cost(self, X: Shaped, k: int) -> tuple[float, int]:
-        size = k * sum(map(len, self.schema.levels)) + 500 * len(self.groups)
+        size = k * sum(self.schema.n_codes) + 500 * len(self.groups)
         return 2 * row_cost(X, max(k, 8), 2), size
 
     def collapsed(self, prior: Array, n_rows: float) -> Array:
@@ -92,16 +92,15 @@ class TableDistribution(Distribution):
 
     operations = 4
 
-    def terms_by_column(self, row: Rows) -> dict[Hashable, Array]:
-        """Each modelled column's share of every component's density, in the table's order."""
-        terms = {
-            key: column
-            for group, x in self.with_matrices(row)
-            for key, column in zip(group.keys, group.log_terms(x[0], slice(None)).T, strict=True)
-        }
-        gap = np.full(self.statistics.n_components, np.nan)
-        kinds = self.schema.kind_of.items()
-        return {key: terms.get(key, gap) for key, kind in kinds if kind != IGNORED}
+    @property
+    def pairs(self) -> dict[Hashable, tuple[Hashable, ...]]:
+        return {}
+
+    def terms_by_name(self, X: Rows, components: Array) -> Iterable[tuple[Hashable, Array]]:
+        """Each column's share of the rows' components' densities. NaN where it is skipped."""
+        for group, x in self.with_matrices(X):
+            terms = group.log_terms(x, np.arange(len(group.keys)), components[..., None])
+            yield from zip(group.keys, np.moveaxis(terms, -1, 0), strict=True)
 
     @property
     def n_parameters(self) -> int:

@@ -9,9 +9,11 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from .._data.chunked import ConvertedRows
+from .._data.columns import is_gap
 from .._data.containers import labels_of_row
 from .._data.sparse import SparseRows, read_sparse
 from .._data.tables import UNNAMED, Table, as_batch, open_table
+from .._display import title
 from .._feedback import warn
 from .._parallel import for_each, thread_count
 from .._types import FLOAT64, Array, DType, Rows
@@ -76,11 +78,40 @@ def read_table(
     X: Any, schema: Schema, model: str, n_threads: int | None, use: Use = "predicting"
 ) -> Rows:
     """X, as a fitted model sees it."""
+    row = X[0] if type(X) is list and len(X) == 1 else X
+    if type(row) is dict and (parts := _plain_row(row, schema)):
+        return parts
     table = matched(open_rows(X, schema), schema, model)
     if table.from_dicts and table.keys and schema.kind_of.keys().isdisjoint(table.keys):
         message = f"X has none of the model's columns, only {table.keys!r:.200}. All count as gaps."
         warn(message)
     return encode_table(table, schema, n_threads, use)
+
+
+def _plain_row(row: dict[Any, Any], schema: Schema) -> Parts | None:
+    """One request to a server, if nothing in it needs a closer look."""
+    keys = schema.kind_of.keys()
+    if schema.form in UNNAMED or not (row.keys() <= keys or row.keys() >= keys):
+        return None
+    matrices: list[Array] = []
+    for group in schema.groups:
+        cells = []
+        for at, value in enumerate(map(row.get, group.keys)):
+            if (cell := group.plain_cell(at, value)) is None and not is_gap(value):
+                return None
+            cells.append(group.gaps[at] if cell is None else cell)
+        matrices.append(np.array([cells], group.dtype))
+    return Parts(tuple(matrices), (1, sum(it.size for it in matrices)))
+
+
+def describe_row(table: Table, row: Parts, schema: Schema) -> dict[Hashable, str]:
+    """The name and value of each column that has one, in one row as it was given and encoded."""
+    table, texts = matched(table, schema, ""), {}
+    for group, (cells,) in zip(schema.groups, row.matrices, strict=True):
+        for at, (key, cell) in enumerate(zip(group.keys, cells.tolist(), strict=True)):
+            if cell < group.gaps[at] - 1 if group.has_levels else cell == cell:
+                texts[key] = f"{title(key)} {group.describe(at, cell, table[key])}"
+    return texts
 
 
 def matched(table: Table, schema: Schema, model: str) -> Table:

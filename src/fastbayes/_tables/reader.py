@@ -1,14 +1,14 @@
 """Find a table's schema: the kinds of its columns, and their levels."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Annotated, Any, get_args
 
 import numpy as np
 
 from .._arguments import Rule
-from .._data.columns import Column, Level, is_gap
+from .._data.columns import NUMBERS, Column, Level, is_gap
 from .._data.reader import Reader
 from .._data.tables import Table, as_key, open_table
 from .._feedback import warn
@@ -16,15 +16,17 @@ from .._kernels.encoding import code_frequencies
 from .._parallel import Block
 from .._types import Array, Rows
 from ..family import Family
+from .bins import Sketch
 from .encoding import each_column, encode_table, matched
-from .kinds import KINDS, KindName
+from .kinds import KindName, NumberKindName
 from .levels import Levels
 from .schema import Kind, Schema
 
 # A string column is doubtful if over this share of at least so many values are distinct, or are
 # numbers.
 _DOUBTFUL_SHARE, _LEAST_VALUES = 0.9, 20
-_WITH_LEVELS = [name for name, kind in KINDS.items() if kind.has_levels]
+# The distinct values that a sketch keeps: for one column, and for all together.
+_LEAST_ROOM, _MOST_ROOM, _ROOM_FOR_ALL = 2**10, 2**16, 2**22
 
 
 def _is_kind(kind: Any) -> bool:
@@ -44,9 +46,12 @@ ColumnKinds = Annotated[Mapping[Any, KindName | Family | type[Family] | None], _
 class Survey:
     schema: Schema
     doubts: dict[Hashable, str]
+    sketches: dict[Hashable, Sketch]  # of the binned columns that have no bins yet
 
     def __add__(self, other: "Survey") -> "Survey":
-        return Survey(self.schema + other.schema, other.doubts | self.doubts)
+        mine = self.sketches
+        both = {key: mine[key] + it if key in mine else it for key, it in other.sketches.items()}
+        return Survey(self.schema + other.schema, other.doubts | self.doubts, mine | both)
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class TableReader(Reader):
     n_threads: int | None
     known: Schema | None = None  # from earlier batches
     more_to_come: bool = False
+    numbers: NumberKindName = "gaussian"
 
     def open(self, X: Any) -> Table:
         table = open_table(X)
@@ -75,13 +81,22 @@ class TableReader(Reader):
         fixed = self._fixed_kinds(opened)
         doubts: dict[Hashable, str] = {}
         known = {} if self.known is None else self.known.levels_of
+        binned = {} if self.known is None else self.known.bins_of
+        sketches: dict[Hashable, Sketch] = {}
+        room = min(max(_ROOM_FOR_ALL // max(len(opened.keys), 1), _LEAST_ROOM), _MOST_ROOM)
 
         def describe(key: Hashable) -> tuple[Kind | None, tuple[Level, ...]]:
             kind = fixed.get(key)
-            if kind not in (None, *_WITH_LEVELS):
+            if kind not in (None, "categorical", "binned") or key in binned:
                 return kind, ()
             column = opened[key]
             own = weights if weights is None or column.rows is None else weights[column.rows]
+            if kind == "binned" or (
+                kind is None and self.numbers == "binned" and _has_scale(column)
+            ):
+                if sketch := Sketch.of(column, own, room):
+                    sketches[key] = sketch
+                return "binned" if sketch else None, ()
             if kind is None and column.natural_kind() == "gaussian":
                 return "gaussian" if _has_a_number(column, own) else None, ()
             counts = _level_counts(
@@ -94,7 +109,7 @@ class TableReader(Reader):
         found = each_column(describe, opened.keys, opened, self.n_threads)
         kinds, levels = tuple(kind for kind, _ in found), tuple(levels for _, levels in found)
         in_column_order = {key: doubts[key] for key in opened.keys if key in doubts}
-        return Survey(Schema(opened.keys, opened.form, kinds, levels), in_column_order)
+        return Survey(Schema(opened.keys, opened.form, kinds, levels), in_column_order, sketches)
 
     def _survey_in_blocks(self, source: Block, table: Table) -> Survey:
         def survey(block: Block) -> Survey:
@@ -109,7 +124,11 @@ class TableReader(Reader):
             warn(f"Column {key!r} {doubt}")
         if not survey.schema.keys and not self.more_to_come:
             raise ValueError("Found a table with 0 feature(s): every dict in X is empty.")
-        return survey.schema if self.known is None else self.known + survey.schema
+        schema, sketches = survey.schema, survey.sketches
+        if sketches:
+            bins = tuple(sketches[key].bins() for key in schema.keys if key in sketches)
+            schema = replace(schema, bins=bins)
+        return schema if self.known is None else self.known + schema
 
     def encode(self, opened: Table, layout: Schema) -> Rows:
         return encode_table(opened, layout, self.n_threads, "learning")
@@ -131,6 +150,12 @@ class TableReader(Reader):
             if known.get(key) is not None and kind not in (None, known[key]):
                 raise ValueError(f"The kind of column {key!r} has changed since fitting. Call fit.")
         return fixed | {key: kind for key, kind in known.items() if kind is not None}
+
+
+def _has_scale(column: Column) -> bool:
+    if column.is_declared_categorical:
+        return False
+    return column.scale not in (NUMBERS, None) or column.natural_kind() == "gaussian"
 
 
 def _has_a_number(column: Column, weights: Array | None) -> bool:

@@ -1,6 +1,7 @@
 """What a model knows of a table: each column's kind and levels."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from .._data.columns import Level
 from .._record import Record, derived, saved
 from .._types import Array
 from ..family import Family
+from .bins import Bins
 from .kinds import KINDS, ColumnKind, CustomColumn
 from .levels import Levels
 
@@ -22,9 +24,12 @@ class Schema(Record):
     form: str = saved("form")  # as for a Table
     kinds: tuple[Kind | None, ...] = saved("kinds", "w")
     levels: tuple[tuple[Level, ...], ...] = saved("levels", "w")
+    bins: tuple[Bins, ...] = saved("bins", own="b", default=())
 
     def is_sound(self) -> bool:
-        return all(it in (None, IGNORED, *KINDS) or isinstance(it, Family) for it in self.kinds)
+        is_known = (it in (None, IGNORED, *KINDS) or isinstance(it, Family) for it in self.kinds)
+        binned = {key for key, kind in self.kind_of.items() if kind == "binned"}
+        return all(is_known) and binned == self.bins_of.keys()
 
     @property
     def count(self) -> int:
@@ -40,13 +45,26 @@ class Schema(Record):
         return dict(zip(self.keys, self.kinds, strict=True))
 
     @derived
+    def bins_of(self) -> dict[Hashable, Bins]:
+        return {bins.key: bins for bins in self.bins}
+
+    @derived
     def levels_of(self) -> dict[Hashable, Levels]:
         return {key: Levels(key, it) for key, it in zip(self.keys, self.levels, strict=True)}
 
     @derived
+    def coding(self) -> dict[Hashable, Any]:
+        """Each column's levels or bins."""
+        return self.levels_of | self.bins_of
+
+    @derived
+    def n_codes(self) -> list[int]:
+        return [len(it.values) for it in self.coding.values()]
+
+    @derived
     def groups(self) -> tuple[ColumnKind, ...]:
         """Columns that are evaluated together: all those of one built-in kind, or a custom one."""
-        pairs = list(zip(self.levels_of.values(), self.kinds, strict=True))
+        pairs = list(zip(self.coding.values(), self.kinds, strict=True))
         built_in = (
             group(tuple(column for column, kind in pairs if kind == name))
             for name, group in KINDS.items()
@@ -64,6 +82,12 @@ class Schema(Record):
 
     def __add__(self, other: "Schema") -> "Schema":
         """The schema of both tables' rows together. It is this one if that already does."""
+        for key in self.bins_of.keys() & other.bins_of.keys():
+            if not self.bins_of[key].equals(other.bins_of[key]):
+                raise ValueError(
+                    f"The models' bins of column {key!r} have different edges, because each was "
+                    "cut by its own first batch. Use partial_fit on one model, or fit on Dask."
+                )
         if self.covers(other):
             return self
         kinds, levels = dict(self.kind_of), dict(zip(self.keys, self.levels, strict=True))
@@ -76,4 +100,5 @@ class Schema(Record):
                     f"Column {key!r} is {kinds[key]!r} in one part of the data and {kind!r} in "
                     "another. Fix its kind in column_kinds."
                 )
-        return Schema(tuple(kinds), self.form, tuple(kinds.values()), tuple(levels.values()))
+        bins = tuple((other.bins_of | self.bins_of).values())
+        return Schema(tuple(kinds), self.form, tuple(kinds.values()), tuple(levels.values()), bins)

@@ -24,8 +24,8 @@ class TableStatistics(Record):
 
     @staticmethod
     def of(source: Source, k: int, schema: Schema) -> "TableStatistics":
-        check_cells(schema.keys, np.array([*map(len, schema.levels), 0]), k)
-        n_cells = sum(map(len, schema.levels)) + 3 * schema.count
+        check_cells(schema.keys, np.array([*schema.n_codes, 0]), k)
+        n_cells = sum(schema.n_codes) + 3 * schema.count
         size = k * n_cells + 2000 * len(schema.groups)
         return source.map_reduce(_tally, k, schema, cost=2 * row_cost(source, 1), result_size=size)
 

@@ -76,7 +76,8 @@ class AnomalyDetector(OutlierMixin, Estimator[Calibration]):
         """Learn the density from most rows, and the threshold from the rest. `y` is ignored."""
         with self._learning():
             kinds = getattr(self.estimator, "column_kinds", None)
-            reader = TableReader(type(self).__name__, kinds, self.n_threads)
+            numbers: Any = getattr(self.estimator, "numbers", "gaussian")
+            reader = TableReader(type(self).__name__, kinds, self.n_threads, numbers=numbers)
             source, schema, _ = read_batch(reader, X, None, self.n_threads)
             if not schema.groups:
                 raise ValueError("X has only gaps, in the columns that are not ignored.")

@@ -9,6 +9,7 @@ from .._data.overflow import without_overflow
 from .._data.tables import rebuilt
 from .._estimator import FittedAttribute, estimator
 from .._tables.encoding import read_table
+from .._tables.kinds import NumberKindName
 from .._tables.reader import ColumnKinds, TableReader
 from .._tables.schema import Kind
 from .._tables.summary import Summary, summary
@@ -30,6 +31,8 @@ class Mixture(BaseMixture[MixtureState]):
         "auto" takes the size with the lowest BIC.
     column_kinds : dict, default=None
         As for `MixedNB`.
+    numbers : {"gaussian", "binned"}, default="gaussian"
+        The default kind of numeric columns.
     n_init : int, default=10
         The number of starts, each from random responsibilities. The most likely is kept.
     max_components : int, default=9
@@ -63,6 +66,7 @@ class Mixture(BaseMixture[MixtureState]):
 
     n_components: Count | Auto = field(kw_only=False)
     column_kinds: ColumnKinds | None = None
+    numbers: NumberKindName = "gaussian"
     n_init: Count = 10
     max_components: Count = 9
     alpha: NonNegative = 1e-3
@@ -91,7 +95,8 @@ class Mixture(BaseMixture[MixtureState]):
     def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the mixture to the rows of X. A row of weight 2 counts as two. `y` is ignored."""
         with self._learning():
-            reader = TableReader(type(self).__name__, self.column_kinds, self.n_threads)
+            name, kinds = type(self).__name__, self.column_kinds
+            reader = TableReader(name, kinds, self.n_threads, numbers=self.numbers)
             source, schema, _ = training_rows(reader, X, sample_weight, self.n_threads)
             self._state = without_overflow(lambda rows: fit_table(self, rows, schema), source)
         return self

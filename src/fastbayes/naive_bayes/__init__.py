@@ -9,6 +9,7 @@ from ._merge import merge
 from ._mixed import MixedNB
 from ._multinomial import MultinomialNB
 from ._text import TextNB
+from ._weighted import WeightedNB
 
 __all__ = [
     "BernoulliNB",
@@ -19,5 +20,6 @@ __all__ = [
     "MixedNB",
     "MultinomialNB",
     "TextNB",
+    "WeightedNB",
     "merge",
 ]

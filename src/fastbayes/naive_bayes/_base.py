@@ -1,4 +1,4 @@
-"""Fitting, predicting and explaining, for every naive Bayes."""
+"""Learning by counting, for every naive Bayes."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -12,31 +12,22 @@ from .._data.arrays import Columns
 from .._data.batches import read_batch
 from .._data.labels import read_classes, read_labels
 from .._data.reader import Batch, Reader
-from .._estimator import Estimator, FittedAttribute
 from .._families.distribution import Distribution
 from .._families.model import Model
-from .._lazy import lazy_on_dask, result_dtype
-from .._scoring import Classifier
 from .._types import Array
-from ._explanation import Explanation, Terms, explanation
+from ._classifier import BayesClassifier
 from ._state import Learned, NaiveBayesState
 
 
-class NaiveBayes(Classifier, Estimator[NaiveBayesState[Any]]):
+class NaiveBayes(BayesClassifier):
     """A subclass says how it reads input, and what its family and its prior are."""
 
     _classes_may_grow: ClassVar[bool] = False
     _keeps_float32: ClassVar[bool] = False
     _model_type: ClassVar[type[Model[Any]]] = Model
 
-    classes_ = FittedAttribute[Array]("classes")
-
     def _reader(self, state: NaiveBayesState[Any] | None, more_to_come: bool) -> Reader:
         """The reader of rows to learn from."""
-        raise NotImplementedError
-
-    def _read(self, state: NaiveBayesState[Any], X: Any) -> Any:
-        """Rows to predict, as the model's `evaluate` takes them."""
         raise NotImplementedError
 
     def _family(self, columns: Columns | None) -> Distribution:
@@ -45,13 +36,6 @@ class NaiveBayes(Classifier, Estimator[NaiveBayesState[Any]]):
 
     def _prior(self, classes: Array) -> Array | None:
         """None for the classes' frequencies."""
-        raise NotImplementedError
-
-    def _as_batch(self, row: Any) -> Any:
-        """The argument of `explain`, as `predict` takes it."""
-        raise NotImplementedError
-
-    def _terms(self, state: NaiveBayesState[Any], row: Any) -> Terms:
         raise NotImplementedError
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -101,49 +85,6 @@ class NaiveBayes(Classifier, Estimator[NaiveBayesState[Any]]):
             batch = read_batch(reader, X, sample_weight, self.n_threads, y, **how)
             self._state = learn(self, batch, state, declared)
         return self
-
-    def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
-        state = self._fitted()
-        if method == "predict":
-            return (), state.classes.dtype
-        return state.classes.shape, result_dtype(X, state.model.is_float32)
-
-    def _evaluate(self, state: NaiveBayesState[Any], X: Any, output: str) -> Array:
-        return state.model.evaluate(self._read(state, X), output, self.n_threads)
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """The most probable class of each row."""
-        state = self._fitted()
-        return state.classes[self._evaluate(state, X, "label")]
-
-    @lazy_on_dask
-    def predict_proba(self, X: Any) -> Array:
-        """P(class | row), with a column for each of `classes_`."""
-        return self._evaluate(self._fitted(), X, "probability")
-
-    @lazy_on_dask
-    def predict_log_proba(self, X: Any) -> Array:
-        """log P(class | row), with a column for each of `classes_`."""
-        return self._evaluate(self._fitted(), X, "log_probability")
-
-    @lazy_on_dask
-    def predict_joint_log_proba(self, X: Any) -> Array:
-        """log P(class) + log P(row | class), with a column for each of `classes_`."""
-        return self._evaluate(self._fitted(), X, "joint")
-
-    def explain(self, row: Any, versus: Any = None) -> Explanation:
-        """Why one row gets its class rather than the runner-up, or rather than `versus`.
-
-        `row` is one row or text, by itself or as a batch of one.
-        """
-        state = self._fitted()
-        model, rows = state.model, self._read(state, self._as_batch(row))
-        best = model.evaluate(rows, "label", 1)
-        if len(best) != 1:
-            raise ValueError(f"explain takes one row, but was given {len(best)}.")
-        terms = self._terms(state, rows)
-        return explanation(terms, model.log_prior, model.add_prior, state.classes, best[0], versus)
 
 
 def reader_for(bayes: NaiveBayes) -> Reader:

@@ -1,13 +1,14 @@
 """Why a naive Bayes model prefers one class to another."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._display import Display
 from .._types import Array
+from ._contributions import PRIOR, Contest, margins
 
 ABSENT = "(absent)"
 _MOST_LINES = 15
@@ -20,7 +21,7 @@ class Explanation:
     Attributes
     ----------
     label, versus
-        The predicted class, and the class that it is compared with.
+        The predicted class or `toward`, and the class that it is compared with.
     log_odds : float
         log P(label | row) - log P(versus | row)
     prior_log_odds : float
@@ -30,6 +31,8 @@ class Explanation:
         In a Bernoulli model, all that is absent makes the one entry `"(absent)"`.
     ignored : list
         The columns with a gap or an unseen level, or the unknown words.
+    descriptions : dict
+        For each key of `evidence`, a text with the row's value, such as "Home = rent".
     """
 
     label: Any
@@ -38,12 +41,17 @@ class Explanation:
     prior_log_odds: float
     evidence: dict[Hashable, float]
     ignored: list[Hashable]
+    descriptions: dict[Hashable, str] = field(default_factory=dict)
+
+    def _lines(self, most: int) -> list[tuple[str, float]]:
+        """The prior, the largest shares, and the rest together."""
+        shares = [(self.descriptions.get(key, str(key)), it) for key, it in self.evidence.items()]
+        if rest := shares[most:]:
+            shares[most:] = [(f"({len(rest)} more)", sum(share for _, share in rest))]
+        return [(PRIOR, self.prior_log_odds), *shares]
 
     def _display(self) -> Display:
-        shares = [(str(name), share) for name, share in self.evidence.items()]
-        if rest := shares[_MOST_LINES:]:
-            shares[_MOST_LINES:] = [(f"({len(rest)} more)", sum(share for _, share in rest))]
-        lines = [("(prior)", self.prior_log_odds), *shares, ("(total)", self.log_odds)]
+        lines = [*self._lines(_MOST_LINES), ("(total)", self.log_odds)]
         title = f"{self.label} rather than {self.versus}"
         if self.ignored:
             more = ", ..." if len(self.ignored) > _MOST_LINES else ""
@@ -63,35 +71,23 @@ class Terms(NamedTuple):
 
     names: list[Hashable]
     shares: Array  # by class and name
+    texts: dict[Hashable, str]  # with the value, for those that have one
 
 
-def explanation(
-    terms: Terms, log_prior: Array, adds_prior: bool, classes: Array, best: int, versus: Any
-) -> Explanation:
-    """`best` is the position of the predicted class."""
-    labels = classes.tolist()
-    if len(labels) < 2:
-        raise ValueError("The model knows only one class, so there is none to compare it with.")
-    if versus is not None and versus not in labels:
-        raise ValueError(f"versus={versus!r} is not one of the classes {labels}.")
-    skipped = np.isnan(terms.shares[0])
-    shares = terms.shares[:, ~skipped]
-    offsets = log_prior if adds_prior else np.zeros_like(log_prior)
-    if np.isneginf(offsets + shares.sum(axis=1)).all():  # the prediction fell back on the prior
-        shares = np.zeros_like(shares)
-    joint = offsets + shares.sum(axis=1)
-    others = np.delete(np.arange(len(labels)), best)
-    rival = int(others[joint[others].argmax()]) if versus is None else labels.index(versus)
-    margins = shares[best] - shares[rival]
-    evidence = list(zip(_where(terms.names, ~skipped), margins.tolist(), strict=True))
-    prior_log_odds = float(offsets[best] - offsets[rival])
+def explanation(terms: Terms, contest: Contest, labels: list[Any]) -> Explanation:
+    (first,), (second,) = contest.classes.tolist()
+    skipped, prior_log_odds = np.isnan(terms.shares[0]), float(contest.prior_log_odds[0])
+    shares = margins(terms.shares[[first, second]], contest.is_possible)[~skipped].tolist()
+    evidence = zip(_where(terms.names, ~skipped), shares, strict=True)
+    by_size = dict(sorted(evidence, key=lambda item: -abs(item[1])))
     return Explanation(
-        labels[best],
-        labels[rival],
-        prior_log_odds + float(margins.sum()),
+        labels[first],
+        labels[second],
+        prior_log_odds + sum(shares),
         prior_log_odds,
-        dict(sorted(evidence, key=lambda item: -abs(item[1]))),
+        by_size,
         _where(terms.names, skipped),
+        {name: terms.texts.get(name, str(name)) for name in by_size},
     )
 
 

@@ -22,7 +22,10 @@ def merge(models: Iterable[Bayes]) -> Bayes:
         raise ValueError("merge needs at least one model.")
     kinds = sorted({type(model).__name__ for model in models})
     if not all(isinstance(model, NaiveBayes) for model in models):
-        raise TypeError(f"merge takes the naive Bayes models of fastbayes; got {', '.join(kinds)}.")
+        raise TypeError(
+            f"merge takes the naive Bayes models of fastbayes that have partial_fit; got "
+            f"{', '.join(kinds)}."
+        )
     if len(kinds) > 1:
         raise ValueError(f"The models differ in their class: {', '.join(kinds)}.")
     merged, states = copy(models[0]), [model._fitted() for model in models]

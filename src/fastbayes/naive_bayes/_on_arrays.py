@@ -7,10 +7,13 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._data.arrays import ArrayReader, read_rows
-from .._data.containers import as_array, labels_of_row, open_frame
+from .._data.containers import as_array, labels_of_row, open_frame, table_like
+from .._data.sparse import SparseRows
+from .._display import title
 from .._parallel import Block
 from .._types import Array, Rows
 from ._base import NaiveBayes
+from ._contributions import Contest, dense_shares, prior_name, sparse_shares
 from ._explanation import ABSENT, Terms
 from ._state import NaiveBayesState
 
@@ -35,19 +38,38 @@ class ArrayNB(NaiveBayes):
             return row.reshape(1, -1) if row.ndim == 1 else row
         return row if open_frame(row) or as_array(row).ndim != 1 else as_array(row)[None]
 
-    def _terms(self, state: NaiveBayesState[Any], row: Rows) -> Terms:
+    def _terms(self, state: NaiveBayesState[Any], row: Rows, given: Any) -> Terms:
         assert state.columns is not None
-        names = range(state.columns.count) if state.columns.names is None else state.columns.names
+        names: Any = state.columns.names
+        names = range(state.columns.count) if names is None else names
         values = Block(row).take(np.zeros(1, np.intp))[0]
-        return counted_terms(state.model.family, values, names)
+        terms = counted_terms(state, state.model.family, values, names)
+        cells = values[state.model.family.listed(values)].tolist()
+        named = zip(terms.names, cells, strict=False)
+        return terms._replace(texts={key: f"{title(key)} = {it:.7g}" for key, it in named})
+
+    def _contributions(
+        self, state: NaiveBayesState[Any], X: Any, rows: Any, contest: Contest
+    ) -> Any:
+        family, columns = state.model.family, np.arange(rows.shape[1])
+        if isinstance(rows, SparseRows):
+            return sparse_shares(family, rows, contest)
+
+        def terms(block: Rows, classes: Array) -> Array:
+            return family.log_terms(np.asarray(block[:], np.float64), columns, classes[..., None])
+
+        shares = dense_shares(terms, rows, len(columns), contest, self.n_threads)
+        frame = open_frame(X)
+        return table_like(X, [*frame.names, prior_name(frame.names)], shares) if frame else shares
 
 
-def counted_terms(family: Any, row: Array, names: Any) -> Terms:
+def counted_terms(state: NaiveBayesState[Any], family: Any, row: Array, names: Any) -> Terms:
     """Only the columns that the family lists. What the others say together is one more term."""
     listed = np.flatnonzero(family.listed(row))
-    terms = Terms([names[at] for at in listed.tolist()], family.log_terms(row[listed], listed))
-    terms.names[:] = [name.item() if isinstance(name, np.generic) else name for name in terms.names]
+    shares = family.log_terms(row[listed], listed, np.arange(len(state.classes))[:, None])
+    own = [names[at] for at in listed.tolist()]
+    own = [name.item() if isinstance(name, np.generic) else name for name in own]
     rest = family.log_rest(listed)
     if rest is None:
-        return terms
-    return Terms([*terms.names, ABSENT], np.column_stack([terms.shares, rest]))
+        return Terms(own, shares, {})
+    return Terms([*own, ABSENT], np.column_stack([shares, rest]), {})

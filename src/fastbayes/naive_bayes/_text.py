@@ -21,6 +21,7 @@ from .._estimator import FittedAttribute, estimator
 from .._families.text_model import TextModel, Words
 from .._types import Array
 from ._base import NaiveBayes, chosen_prior
+from ._contributions import Contest, sparse_shares
 from ._explanation import Terms
 from ._on_arrays import counted_terms
 from ._state import NaiveBayesState
@@ -150,14 +151,21 @@ class TextNB(NaiveBayes):
     def _as_batch(self, row: Any) -> Any:
         return [row] if isinstance(row, str) or is_gap(row) else row
 
-    def _terms(self, state: NaiveBayesState[Any], row: list[Any]) -> Terms:
+    def _terms(self, state: NaiveBayesState[Any], row: list[Any], given: Any) -> Terms:
         statistics = state.model.statistics
         bags = count_all_terms(statistics.tokenising, row, 1)
         known = statistics.flat.vocabulary.numbers_of(bags.vocabulary) >= 0
         unknown = terms_of(bags.vocabulary.subset(~known))
-        names, shares = Terms([], np.empty((len(state.classes), 0)))
+        terms = Terms([], np.empty((len(state.classes), 0)), {})
         if statistics.n_terms:
             values = statistics.dictionary.encode(bags).take_dense(np.zeros(1, np.intp))[0]
-            names, shares = counted_terms(state.model.family.on_counts, values, statistics.terms)
-        skipped = np.full((len(shares), len(unknown)), np.nan)
-        return Terms([*names, *unknown], np.hstack([shares, skipped]))
+            terms = counted_terms(state, state.model.family.on_counts, values, statistics.terms)
+        skipped = np.full((len(state.classes), len(unknown)), np.nan)
+        return Terms([*terms.names, *unknown], np.hstack([terms.shares, skipped]), {})
+
+    def _contributions(
+        self, state: NaiveBayesState[Any], X: Any, rows: Any, contest: Contest
+    ) -> Any:
+        statistics, counts = state.model.statistics, state.model.encode(rows, self.n_threads)
+        shares = sparse_shares(state.model.family.on_counts, counts, contest)
+        return shares[:, np.append(statistics.alphabetical, statistics.n_terms)]

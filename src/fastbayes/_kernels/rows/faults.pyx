@@ -15,12 +15,14 @@ cdef enum Fault:
     TOO_LARGE = 32
     NO_MEMORY = 64
     INTERRUPTED = 128
+    BAD_LAYOUT = 256
 
 cdef enum:
     WORK_UNHEEDED = 200000000  # multiply-adds between two looks for Ctrl-C
 
 FAULT_MESSAGES = {
     BAD_INDEX: "The sparse matrix X has a column index that is out of range.",
+    BAD_LAYOUT: "Expected contiguous columns of uint8 or int32.",
     UNBOUNDED: "Input X contains infinity.",
     GAP: "Input X contains NaN, and this model does not take missing values.",
     NEGATIVE: "Negative values in data: X must hold counts or codes, which are at least 0.",

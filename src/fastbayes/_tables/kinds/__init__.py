@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from .binned import BinnedColumns
 from .categorical import CategoricalColumns
 from .custom import CustomColumn
 from .gaussian import GaussianColumns, LogNormalColumns
@@ -11,6 +12,13 @@ from .poisson import PoissonColumns
 # Saved statistics are in this order, so a new kind goes last.
 KINDS: dict[str, type[ColumnKind]] = {
     kind.name: kind
-    for kind in (GaussianColumns, LogNormalColumns, PoissonColumns, CategoricalColumns)
+    for kind in (
+        GaussianColumns,
+        LogNormalColumns,
+        PoissonColumns,
+        CategoricalColumns,
+        BinnedColumns,
+    )
 }
-KindName = Literal["gaussian", "lognormal", "poisson", "categorical", "ignore"]
+KindName = Literal["gaussian", "lognormal", "poisson", "categorical", "binned", "ignore"]
+NumberKindName = Literal["gaussian", "binned"]

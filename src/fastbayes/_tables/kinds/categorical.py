@@ -26,7 +26,7 @@ class CategoricalColumns(ColumnKind, ByLevels):
     def dtype(self) -> type:
         return np.uint8 if self.sizes.max() < 255 else np.int32
 
-    @property
+    @derived
     def gaps(self) -> Array:
         return self.sizes + 1
 
@@ -57,6 +57,12 @@ class CategoricalColumns(ColumnKind, ByLevels):
 
     def decode(self, at: int, cell: float) -> Any:
         return self.columns[at].values[int(cell)]
+
+    def plain_cell(self, at: int, value: Any) -> int | None:
+        return self.columns[at].codes.get(value) if type(value) in (str, int, bool) else None
+
+    def describe(self, at: int, cell: float, column: Column) -> str:
+        return f"= {self.decode(at, cell)}"
 
     def tally(self, block: Block, k: int, layout: Any) -> LevelCounts:
         return LevelCounts.with_sizes(block, k, self.sizes)
@@ -90,17 +96,24 @@ class CategoricalColumns(ColumnKind, ByLevels):
 
     def draw(self, components: Array, random: np.random.RandomState) -> Array:
         rows = np.full((len(components), len(self.columns)), None)
-        for at, out in enumerate(rows.T):
-            levels, table = self.parameters(at).values()
-            for component, shares in enumerate(table if len(levels) else ()):
-                marks = components == component
-                out[marks] = random.choice(levels, marks.sum(), p=shares / shares.sum())
+        for at in np.flatnonzero(self.sizes).tolist():
+            rows[:, at] = self.parameters(at)["levels"][self.draw_codes(at, components, random)]
         return rows
 
+    def draw_codes(self, at: int, components: Array, random: np.random.RandomState) -> Array:
+        codes = np.empty(len(components), np.intp)
+        for component, shares in enumerate(self.probabilities(at)):
+            marks = components == component
+            codes[marks] = random.choice(len(shares), marks.sum(), p=shares / shares.sum())
+        return codes
+
+    def probabilities(self, at: int) -> Array:
+        start = self.modelled.starts[at]
+        return np.exp(self.log_probabilities[:, start : start + self.sizes[at]])
+
     def parameters(self, at: int) -> dict[str, Array]:
-        levels, start = self.columns[at].values, self.modelled.starts[at]
-        table = np.exp(self.log_probabilities[:, start : start + len(levels)])
-        return {"levels": np.fromiter(levels, object, len(levels)), "probabilities": table}
+        levels = np.fromiter(self.columns[at].values, object, self.sizes[at])
+        return {"levels": levels, "probabilities": self.probabilities(at)}
 
     def figures(self, at: int) -> Iterator[tuple[str, Array]]:
         levels, table = self.parameters(at).values()

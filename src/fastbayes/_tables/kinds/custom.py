@@ -93,8 +93,9 @@ class CustomColumn(NumberKind):
             scores[present, component] = found
         return scores
 
-    def log_terms(self, values: Array, columns: Array | slice) -> Array:
-        return np.where(np.isnan(values), np.nan, self.inputs(values[None]).T)
+    def log_terms(self, values: Array, columns: Array, components: Array) -> Array:
+        scores = self.inputs(values)[np.arange(len(values))[:, None], components]
+        return np.where(np.isnan(values), np.nan, scores)
 
     @property
     def n_parameters(self) -> int:

@@ -1,7 +1,7 @@
 """Measurements, and those whose logarithms are Gaussian."""
 
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ..._data.columns import Column
 from ..._families.normal import Normals
 from ..._record import derived
 from ..._types import Array
-from .kind import NumberKind, Use
+from .kind import NumberKind, Use, is_plain_number
 
 _ROWS_IN_A_TRUE_SPIKE = 30
 
@@ -33,6 +33,9 @@ class GaussianColumns(NumberKind, Normals):
             has_values = (self.statistics.weight > 0) & self.smoothing.constant_takes_least
             return np.where(is_constant, np.where(has_values, least, overall), own)
         return np.where(self.statistics.weight > 0, np.maximum(own, self.floor), overall)
+
+    def plain_cell(self, at: int, value: Any) -> float | None:
+        return float(value) if self.name == "gaussian" and is_plain_number(value) else None
 
     def collapsed(self, prior: Array, n_rows: float) -> Array:
         """A spike on a value that many rows share, such as 0, is part of the data."""

@@ -14,6 +14,11 @@ from ..levels import Levels
 
 # What rows are read for. Predicting skips an unseen level, and judging holds it against the row.
 Use = Literal["learning", "predicting", "judging"]
+_PLAIN_NUMBERS = float, int, np.float64, np.int64
+
+
+def is_plain_number(value: Any) -> bool:
+    return type(value) in _PLAIN_NUMBERS and -1e300 < value < 1e300
 
 
 class Smoothing(Record):
@@ -62,7 +67,7 @@ class ColumnKind(Distribution):
     def dtype(self) -> type:
         return np.float64
 
-    @property
+    @derived
     def gaps(self) -> Array:
         """A row of its matrix that has no value."""
         return np.full(len(self.columns), np.nan)
@@ -70,6 +75,14 @@ class ColumnKind(Distribution):
     def encode(self, at: int, column: Column, out: Array, use: Use) -> str | None:
         """Fill one column of the matrix, or refuse it. Returns any warning."""
         raise NotImplementedError
+
+    def plain_cell(self, at: int, value: Any) -> float | None:
+        """What `encode` makes of one value, where that needs no check and no warning."""
+        return None
+
+    def describe(self, at: int, cell: float, column: Column) -> str:
+        """What follows the column's name, for one row that has a value."""
+        return f"= {self.decode(at, cell):.7g}"
 
     def decode(self, at: int, cell: float) -> Any:
         """As the user would write it."""

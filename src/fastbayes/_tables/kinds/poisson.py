@@ -38,8 +38,9 @@ class PoissonColumns(NumberKind):
     def log_base(self, x: Array) -> Array:
         return -gammaln(x + 1) * self.used
 
-    def log_terms(self, values: Array, columns: Array | slice) -> Array:
-        return (values * self.log_rates - self.rates * self.used)[:, columns]
+    def log_terms(self, values: Array, columns: Array, components: Array) -> Array:
+        rates = self.rates[components, columns] * self.used[columns]
+        return values * self.log_rates[components, columns] - rates
 
     @property
     def n_parameters(self) -> int:

@@ -1,0 +1,9 @@
+from collections.abc import Iterable
+
+from .._types import Array
+
+def bin_numbers(values: Array, edges: Array, gap: int, out: Array) -> bool: ...
+
+class Placer:
+    def __init__(self, sources: Iterable[tuple[int, int]], tables: Iterable[Array]) -> None: ...
+    def __call__(self, matrices: tuple[Array, ...], n_rows: int) -> Array: ...

@@ -1,0 +1,1 @@
+"""The model behind `WeightedNB`: a sum of tables over columns and pairs of columns."""
