@@ -123,7 +123,7 @@ def measure(problem: Problem, memory: bool) -> bool:
     for name, call in problem.rivals.items():
         rival_seconds, rival_answer = at_best_thread_count(call)
         ratio = rival_seconds / seconds
-        verdict = "" if floor is None else f"{floor:g}×" + (" MISSED" if ratio < floor else "")
+        verdict = "" if floor is None else f"{floor:.3g}×" + (" MISSED" if ratio < floor else "")
         if not problem.agree(answer, rival_answer):
             verdict, agreed = f"{verdict} ANSWERS DIFFER", False
         print(

@@ -8,6 +8,7 @@ import boosting
 import datasets
 import numpy as np
 import pandas as pd
+from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 
 import fastbayes
@@ -29,6 +30,19 @@ def text():
     model = fastbayes.TextNB(variant="complement", weighting="tfidf")
     accuracy = model.fit(*datasets.newsgroups("train")).score(*datasets.newsgroups("test"))
     yield "`TextNB`, complement with tf-idf, 20 Newsgroups: accuracy", accuracy, accuracy >= 0.84
+    X, y = datasets.newsgroups("test")
+    for settings, targets in [
+        ({"alpha": 0.05}, (0.62, 0.825, 1)),
+        ({"variant": "complement", "weighting": "tfidf"}, (1, 0.84, 0.03)),
+    ]:
+        model = fastbayes.TextNB(calibrate=True, **settings).fit(*datasets.newsgroups("train"))
+        chances = model.predict_proba(X)
+        hits, sure = model.classes_[chances.argmax(axis=1)] == y, chances.max(axis=1)
+        error = abs(np.bincount(np.minimum(sure * 15, 14).astype(int), hits - sure)).sum() / len(y)
+        loss = log_loss(y, chances)
+        yield f"`{model!r}`, 20 Newsgroups: log loss", loss, loss <= targets[0]
+        yield "its accuracy", hits.mean(), hits.mean() >= targets[1]
+        yield "its expected calibration error, in 15 bins", error, error < targets[2]
 
 
 def mixtures():

@@ -81,7 +81,50 @@ def text():
 
 def short_text():
     messages, labels = labelled_texts("sms_spam.csv")
-    yield from text_problems("SMS spam", messages, labels, messages, (None,) * 3)
+    yield from text_problems("SMS spam", messages, labels, messages, (None, None, 10))
+
+
+def character_ngrams():
+    (train, y), test = newsgroups("train"), newsgroups("test")[0]
+    for settings in (
+        {"analyzer": "char", "ngram_range": (1, 3)},
+        {"analyzer": "char_wb", "ngram_range": (2, 5)},
+    ):
+        ours, theirs = (
+            TextNB(**settings),
+            make_pipeline(CountVectorizer(**settings), MultinomialNB()),
+        )
+        yield Problem(
+            "`TextNB.fit`, 20 Newsgroups, {analyzer} {ngram_range}".format(**settings),
+            partial(ours.fit, train, y),
+            {"scikit-learn": partial(theirs.fit, train, y)},
+            20,
+            lambda a, b: np.array_equal(a.feature_count_, b[1].feature_count_),
+        )
+        yield Problem(
+            "`TextNB.predict_proba`, the same",
+            partial(ours.predict_proba, test),
+            {"scikit-learn": partial(theirs.predict_proba, test)},
+            20,
+        )
+
+
+def text_options():
+    sets = {"20 Newsgroups": newsgroups("train"), "SMS spam": labelled_texts("sms_spam.csv")}
+    for name, (X, y) in sets.items():
+        for base, change, floor in [
+            ({}, {"analyzer": "universal"}, 1 / 2),
+            ({"alpha": 0.05}, {"calibrate": True}, 1 / 3),
+            ({"variant": "complement", "weighting": "tfidf"}, {"calibrate": True}, 1 / 3),
+            ({"variant": "bernoulli"}, {"calibrate": True}, 1 / 3),
+        ]:
+            yield Problem(
+                f"`{TextNB(**base, **change)!r}.fit`, {name}",
+                partial(TextNB(**base, **change).fit, X, y),
+                {f"without {next(iter(change))}": partial(TextNB(**base).fit, X, y)},
+                floor,
+                lambda a, b, X=X, y=y: a.score(X, y) > b.score(X, y) - 0.03,
+            )
 
 
 def table():
@@ -114,4 +157,4 @@ def table():
     )
 
 
-SUITES = [text, short_text, table]
+SUITES = [text, short_text, character_ngrams, text_options, table]

@@ -2,7 +2,8 @@
 
     python serving.py --port 8000
     curl localhost:8000/classify --json '{"text": "win a free prize"}'
-    curl localhost:8000/feedback --json '{"text": "cheap pills", "label": "spam"}'
+    curl localhost:8000/feedback --json '{"text": "cheap pills", "label": "ham"}'
+    curl localhost:8000/feedback --json '{"text": "cheap pills", "label": "spam", "was": "ham"}'
 
 With --model, it starts from that file if there is one, and saves to it on Ctrl-C.
 """
@@ -26,7 +27,8 @@ FIRST_MESSAGES = {
 
 
 def new_filter():
-    return fastbayes.TextNB(n_threads=1).fit(list(FIRST_MESSAGES), list(FIRST_MESSAGES.values()))
+    model = fastbayes.TextNB(analyzer="universal", n_threads=1)
+    return model.partial_fit(list(FIRST_MESSAGES), list(FIRST_MESSAGES.values()), ["ham", "spam"])
 
 
 def classify(model, request):
@@ -38,6 +40,8 @@ def classify(model, request):
 def feedback(model, request):
     if request.get("label") not in ("ham", "spam"):
         raise ValueError('"label" must be "ham" or "spam".')
+    if "was" in request:  # it corrects earlier feedback, and is refused if there was none
+        model.unlearn([request["text"]], [str(request["was"])])
     model.partial_fit([request["text"]], [request["label"]])
     return {"learned": True}
 

@@ -65,6 +65,13 @@ def texts(n=200, d=5, k=3, seed=0):
     return np.array([" ".join(f"wörd{word}" for word in text) for text in words], object), y
 
 
+def typed(n=200, d=5, k=3, seed=0):
+    """The same with emoji, Chinese and line feeds."""
+    X, y = texts(n, d, k, seed)
+    letters = str.maketrans({"1": "免费", "2": "😍", "3": "\nÉ\u0301", "4": "\0"})
+    return np.array([text.translate(letters) for text in X], object), y
+
+
 @dataclass(frozen=True)
 class Subject:
     template: object
@@ -94,7 +101,11 @@ def subject(template, traits="", data=counts):
     bayes: is a naive Bayes                          copies: a fit copies some of the rows
     reasons: has `contributions`
     """
-    found = ["streams"] if hasattr(template, "partial_fit") and "bayes" not in traits else []
+    found = (
+        ["streams"]
+        if hasattr(template, "partial_fit") and "bayes" not in traits and "text" not in traits
+        else []
+    )
     found += ["streams"] if "stream" in traits else []
     found += ["reasons"] if "bayes" in traits else []
     return Subject(template, frozenset(traits.split() + found), data)
@@ -119,6 +130,15 @@ SUBJECTS = [
     subject(fastbayes.TextNB(variant="bernoulli"), f"{LEARNER} text", texts),
     subject(fastbayes.TextNB(weighting="tfidf", min_df=3), "bayes labels weights zero text", texts),
     subject(fastbayes.TextNB(weighting="length"), "bayes labels weights zero text", texts),
+    subject(fastbayes.TextNB(analyzer="universal"), f"{LEARNER} text", typed),
+    subject(fastbayes.TextNB(analyzer="char_wb", ngram_range=(2, 3)), f"{LEARNER} text", typed),
+    subject(fastbayes.TextNB(variant="bernoulli", analyzer="char"), f"{LEARNER} text", typed),
+    subject(fastbayes.TextNB(calibrate=True), "labels zero streams reasons text", texts),
+    subject(
+        fastbayes.TextNB(variant="complement", weighting="tfidf", calibrate=True),
+        "labels zero reasons text",
+        texts,
+    ),
     subject(fastbayes.SemiSupervisedNB(fastbayes.GaussianNB()), "weights zero array gaps sparse"),
     subject(fastbayes.SemiSupervisedNB(fastbayes.TextNB()), "weights zero text", texts),
     *(

@@ -47,3 +47,8 @@ def test_colour_quantisation(run, tmp_path):
     assert len(Image.open(tmp_path / "quantised.png").convert("RGB").getcolors()) == 5
     with pytest.raises(SystemExit):  # it never overwrites
         run("colour_quantisation.py", "quantised.png", "--colours", "2")
+
+
+def test_languages(run):
+    assert "8 of 8 new sentences" in run("languages.py")
+    assert run("languages.py", "Wo ist der nächste Bahnhof?").startswith("German")

@@ -1,10 +1,11 @@
-"""Fuzz with atheris: `fuzz.py tokeniser|sparse|load [libFuzzer's flags]`.
+"""Fuzz with atheris: `fuzz.py tokeniser|analyzers|sparse|load [libFuzzer's flags]`.
 
 A ValueError is the right answer to bad input. A crash, a wrong answer or another error is a find.
 """
 
 import pickle
 import re
+import runpy
 import sys
 import tempfile
 import unicodedata
@@ -16,14 +17,16 @@ from pathlib import Path
 
 import atheris
 import numpy as np
-import sklearn.base  # noqa: F401  (imported first, so that it is not instrumented)
 from scipy.sparse import coo_array, csc_array, csr_array
+from sklearn.feature_extraction.text import CountVectorizer
 
 with atheris.instrument_imports(include=["fastbayes"]):
     import fastbayes
     from fastbayes._storage.archive import read_archive, write_archive
 
-SAVED = sorted((Path(__file__).parents[1] / "tests/saved").glob("*/*.fastbayes"))
+TESTS = Path(__file__).parents[1] / "tests"
+SAVED = sorted(TESTS.glob("saved/*/*.fastbayes"))
+universal_terms = runpy.run_path(TESTS / "universal.py")["universal_terms"]
 ODD_VALUES = [None, True, -1, 0, 1, 2, 2**31, 2**70, 0.5, "", "full", "poisson", [], {"tuple": []}]
 
 
@@ -37,6 +40,21 @@ def tokeniser(data):
     model = fastbayes.TextNB().fit([text], [0])
     assert dict(zip(model.vocabulary_, model.feature_count_[0], strict=True)) == expected
     fastbayes.TextNB(ngram_range=(1, 3)).fit([text, "ok"], [0, 1]).predict([*pieces, text])
+
+
+def analyzers(data):
+    """Against scikit-learn's, and against the universal one in plain Python."""
+    analyzer = data.PickValueInList(["universal", "char", "char_wb"])
+    lengths = data.PickValueInList([(1, 1), (1, 3), (2, 2)])
+    text = data.ConsumeUnicode(20) + data.ConsumeBytes(300).decode(errors="ignore") + " o k"
+    settings = {"analyzer": analyzer, "ngram_range": lengths}
+    if analyzer == "universal":
+        expected = universal_terms(text, True, lengths)
+    else:
+        expected = Counter(CountVectorizer(**settings).build_analyzer()(text))
+    model = fastbayes.TextNB(**settings).fit([text], [0])
+    assert dict(zip(model.vocabulary_, model.feature_count_[0], strict=True)) == expected
+    model.partial_fit([text[::-1]], [1]).unlearn([text], [0]).predict([text])
 
 
 def sparse(data):
@@ -115,7 +133,7 @@ def load(data):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    target = {"tokeniser": tokeniser, "sparse": sparse, "load": load}[sys.argv.pop(1)]
+    target = {it.__name__: it for it in (tokeniser, analyzers, sparse, load)}[sys.argv.pop(1)]
     atheris.Setup(
         [*sys.argv, "-len_control=0", "-max_len=400"],
         lambda raw: target(atheris.FuzzedDataProvider(raw)),

@@ -18,7 +18,7 @@ runtime="$(clang -print-file-name="libclang_rt.asan-$(uname -m).so") $(clang++ -
 if [ "${1:-}" = fuzz ]; then
     # atheris has a runtime that includes libFuzzer. With Clang's, it would see no coverage.
     runtime="$(echo "$work"/venv/lib/*/site-packages/asan_with_fuzzer.so) ${runtime#* }"
-    for target in tokeniser sparse load; do
+    for target in tokeniser analyzers sparse load; do
         LD_PRELOAD=$runtime "$work/venv/bin/python" tools/fuzz.py $target \
             -max_total_time="${2:-60}" -artifact_prefix="$work/" -rss_limit_mb=4096
     done

@@ -77,15 +77,18 @@ def _either(one: Rule, other: Rule) -> Rule:
 
 
 @cache
-def _rules_of(function: Any) -> list[tuple[str, Rule]]:
+def _rules_of(function: Any) -> list[tuple[str, Rule, Any]]:
+    """Each with the argument's default, which needs no check."""
+    defaults = function.__kwdefaults__ or {}
     hints = (pair for pair in function.__annotations__.items() if pair[0] != "return")
-    return [(name, rule) for name, hint in hints if (rule := _rule_for(hint))]
+    rules = ((name, _rule_for(hint)) for name, hint in hints)
+    return [(name, rule, defaults.get(name, rule)) for name, rule in rules if rule]
 
 
 def check_arguments(function: Any, values: Mapping[str, Any]) -> None:
     """Against the function's annotations."""
-    for name, rule in _rules_of(function):
-        if not rule.accepts(values[name]):
+    for name, rule, default in _rules_of(function):
+        if values[name] is not default and not rule.accepts(values[name]):
             owner = function.__qualname__.removesuffix(".__init__")
             raise InvalidParameterError(
                 f"The {name!r} parameter of {owner} must be {rule.description}. "

@@ -6,7 +6,7 @@ from math import ulp
 from sys import float_info
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, dataclass_transform, overload
 
-import numpy as np
+from numpy import ndarray
 
 T = TypeVar("T")
 
@@ -45,8 +45,8 @@ def saved(
 
 
 def read_only(value: T) -> T:
-    if isinstance(value, np.ndarray):
-        value.setflags(write=False)
+    if isinstance(value, ndarray):
+        value.setflags(False)
     return value
 
 
@@ -61,9 +61,9 @@ class Record:
         dataclass(frozen=True, eq=False, repr=False)(cls)
 
     def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                value.setflags(write=False)
+        for value in self.__dict__.values():
+            if isinstance(value, ndarray):
+                value.setflags(False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """What is derived stays behind."""

@@ -107,7 +107,8 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
                 run = expectation_maximisation(rows, start, self.max_iter, tol, report)
             warn_unless_converged(run)
             weight = state.class_count if run.weight is None else run.weight
-            bayes = with_state(bayes, replace(state, class_count=weight, model=run.model))
+            state = replace(state, class_count=weight, model=run.model)
+            bayes = with_state(bayes, bayes._calibrated(state, labelled, None))
             self._state = SemiSupervisedState(bayes, len(run.lower_bounds), run.converged)
         return self
 

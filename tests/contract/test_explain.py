@@ -8,7 +8,7 @@ from subjects import each
 from fastbayes import BernoulliNB, CategoricalNB, ComplementNB, MixedNB, MultinomialNB, TextNB
 
 
-@each("reasons weights")
+@each("reasons")
 def test_the_prior_and_the_evidence_add_up(subject):
     model, X, _ = subject.fitted()
     if "array" in subject.traits:
@@ -25,7 +25,7 @@ def test_the_prior_and_the_evidence_add_up(subject):
         assert model.explain(X[at : at + 1]) == model.explain(row)
 
 
-@each("reasons weights")
+@each("reasons")
 def test_bad_requests(subject):
     model, X, _ = subject.fitted()
     with pytest.raises(ValueError, match="one row"):

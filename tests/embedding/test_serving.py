@@ -41,3 +41,13 @@ def test_it_learns_while_it_serves(server):
 def test_bad_feedback_is_refused(server, body):
     assert post(server, "/feedback", body)[0] == 400
     assert server.model.class_count_.tolist() == [2, 2]
+
+
+def test_a_correction_takes_the_mistake_back(server):
+    before = server.model.feature_count_[0].sum()
+    correction = {"text": "cheap pills", "label": "spam", "was": "ham"}
+    assert post(server, "/feedback", correction)[0] == 400
+    assert post(server, "/feedback", {"text": "cheap pills", "label": "ham"})[0] == 200
+    assert post(server, "/feedback", correction)[0] == 200
+    assert server.model.class_count_.tolist() == [2, 3]
+    assert server.model.feature_count_[0].sum() == before

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import column_or_1d
 
@@ -16,6 +17,11 @@ from .containers import as_array
 
 _EXACT_IN_FLOATS = 2**53
 _NUMBERS = Real, Decimal, np.bool_
+_COLLECTIONS = list, tuple, set, frozenset, np.ndarray
+_TAGS = (
+    "A row takes one label. For lists of labels, such as tags, wrap the model in scikit-learn's "
+    "OneVsRestClassifier, and pass y through MultiLabelBinarizer."
+)
 
 
 def read_labels(y: Any, n_rows: int, classes: Array | None = None) -> tuple[Array, Array]:
@@ -101,7 +107,13 @@ def as_labels(y: Any) -> Array:
 
 
 def _flat(y: Any) -> Array:
+    if issparse(y) or (isinstance(y, list | tuple) and _has_tags(y)):
+        raise ValueError(_TAGS)
     labels = as_labels(y)
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        raise ValueError(f"y should be a 1d array, but has the shape {labels.shape}. {_TAGS}")
+    if labels.ndim == 1 and labels.dtype.kind == "O" and _has_tags(labels):
+        raise ValueError(_TAGS)
     if labels.shape[1:] == (1,):
         shape = "A column-vector y was passed when a 1d array was expected"  # scikit-learn's words
         warn(f"{shape}. Its one column is used.", DataConversionWarning)
@@ -109,8 +121,15 @@ def _flat(y: Any) -> Array:
     return labels if labels.ndim == 1 and labels.dtype.kind != "c" else column_or_1d(labels)
 
 
+def _has_tags(y: Any) -> bool:
+    """A list of rows with one label each is a column."""
+    if not (len(y) and isinstance(y[0], _COLLECTIONS) and getattr(y[0], "ndim", 1)):
+        return False
+    return not isinstance(y, list | tuple) or any(np.shape(it) != (1,) for it in y)
+
+
 def _encode(y: Any) -> tuple[Array, Array]:
-    labels = y if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c" else _flat(y)
+    labels = y if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind not in "cO" else _flat(y)
     if labels.dtype.kind not in "OT":
         codes, firsts = encode_items(labels)
         return _check_numbers(labels[firsts]), codes

@@ -34,7 +34,7 @@ class Reader:
 class Batch(NamedTuple):
     source: Source
     layout: Any
-    classes: Array | None
+    classes: Any  # an array, if there are labels
 
 
 class Reading(NamedTuple):

@@ -1,6 +1,7 @@
 """From raw texts to weighted counts of terms."""
 
-from collections.abc import Iterable, Mapping, Set
+import re
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -8,8 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._feedback import warn
 from .._kernels.encoding import recode
-from .._kernels.text import Tokeniser, Vocabulary, count_terms, in_normal_form, running_lengths
+from .._kernels.text import (
+    UNSPACED_BLOCKS,
+    Tokeniser,
+    Vocabulary,
+    count_terms,
+    in_normal_form,
+    running_lengths,
+    universal_form,
+)
 from .._parallel import ordered_reduce, thread_count
 from .._record import AMOUNT, Record, derived, saved
 from .._types import Array
@@ -20,6 +30,8 @@ from .sparse import SparseRows
 
 MOST_WORDS_IN_A_TERM = 16
 _LEAST_BLOCK, _LARGEST_BLOCK = 2**16, 2**21  # in characters
+_TEXTS_LOOKED_AT, _MOST_UNSPACED_SHARE = 200, 0.15
+_UNSPACED = re.compile("[{}]+".format("".join(f"{a:c}-{b:c}" for a, b in UNSPACED_BLOCKS)))
 
 
 def as_list(texts: Any) -> list[Any]:
@@ -59,37 +71,49 @@ def in_blocks(texts: list[Any], n_blocks: int, most_texts: int = 2**31) -> list[
     ]
 
 
-def terms_of(vocabulary: Vocabulary) -> list[str]:
-    return vocabulary.spelling().decode().split("\n")[:-1]
-
-
 class Tokenising(Record):
     lowercase: bool = saved("lowercase")
     ngram_range: tuple[int, int] = saved("ngram_range", "2")
     stop_words: Vocabulary = saved("stop_words")
+    analyzer: str | Callable[[str], Any] = saved("analyzer", default="word")
 
     def is_sound(self) -> Any:
         return 1 <= self.ngram_range[0] <= self.ngram_range[1] <= MOST_WORDS_IN_A_TERM
 
     def same_as(self, other: "Tokenising") -> bool:
+        """A function may have been copied, as by Dask, and so cannot be compared."""
         return self is other or (
             (self.lowercase, self.ngram_range) == (other.lowercase, other.ngram_range)
+            and (
+                self.analyzer == other.analyzer
+                or all(map(callable, (self.analyzer, other.analyzer)))
+            )
             and self.stop_words.spelling() == other.stop_words.spelling()
         )
 
     @derived
     def tokeniser(self) -> Tokeniser:
-        return Tokeniser(self.lowercase, *self.ngram_range, self.stop_words)
+        return Tokeniser(self.lowercase, *self.ngram_range, self.stop_words, self.analyzer)
 
 
 @lru_cache(maxsize=16)
 def tokenising_for(
-    lowercase: bool, shortest: int, longest: int, stop_words: frozenset[str]
+    analyzer: str, lowercase: bool, shortest: int, longest: int, stop_words: frozenset[str]
 ) -> Tokenising:
-    words = {in_normal_form("NFC", word) for word in stop_words}
-    words = {word.lower() if lowercase else word for word in words}
+    if analyzer == "universal":
+        words = {universal_form(word, lowercase) for word in stop_words}
+    else:
+        words = {in_normal_form("NFC", word) for word in stop_words}
+        words = {word.lower() if lowercase else word for word in words}
     spelling = "".join(f"{word}\n" for word in sorted(words) if word and word.isprintable())
-    return Tokenising(lowercase, (shortest, longest), Vocabulary(spelling.encode()))
+    return Tokenising(lowercase, (shortest, longest), Vocabulary(spelling.encode()), analyzer)
+
+
+def _script_sizes(texts: list[Any]) -> tuple[int, int]:
+    """In the starts of some of the texts, the characters of scripts without spaces, and all."""
+    some = texts[:: 1 + len(texts) // _TEXTS_LOOKED_AT]
+    sample = "".join([text[:_TEXTS_LOOKED_AT] for text in some if isinstance(text, str)])
+    return 0 if sample.isascii() else sum(map(len, _UNSPACED.findall(sample))), len(sample)
 
 
 class Bags(NamedTuple):
@@ -97,6 +121,7 @@ class Bags(NamedTuple):
 
     vocabulary: Vocabulary
     counts: SparseRows
+    script_sizes: tuple[int, int] = (0, 0)
 
     @property
     def n_rows(self) -> int:
@@ -116,6 +141,8 @@ def count_all_terms(tokenising: Tokenising, texts: list[Any], n_threads: int | N
         total[1].append(arrays)
         return total
 
+    if callable(tokenising.analyzer):  # which need not be safe on threads
+        n_threads = 1
     # Blocks are few, because each must find the common terms anew.
     vocabulary, blocks = ordered_reduce(count, in_blocks(texts, 4), merge, thread_count(n_threads))
     joined = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks, strict=True))
@@ -168,6 +195,7 @@ class TermSurvey:
     vocabulary: Vocabulary
     weight: float
     tallies: Array | None  # None where nothing depends on them
+    script_sizes: tuple[int, ...]
 
     def __add__(self, other: "TermSurvey") -> "TermSurvey":
         vocabulary, tallies = self.vocabulary.copy(), None
@@ -175,7 +203,8 @@ class TermSurvey:
         if self.tallies is not None and other.tallies is not None:
             tallies = np.pad(self.tallies, [(0, 0), (0, len(vocabulary) - len(self.vocabulary))])
             tallies[:, numbers] += other.tallies
-        return TermSurvey(vocabulary, self.weight + other.weight, tallies)
+        sizes = tuple(map(sum, zip(self.script_sizes, other.script_sizes, strict=True)))
+        return TermSurvey(vocabulary, self.weight + other.weight, tallies, sizes)
 
 
 @dataclass(frozen=True)
@@ -185,28 +214,38 @@ class TextReader(Reader):
     min_df: float  # a number of texts if it is an int, and else a share of them
     n_threads: int | None
     more_to_come: bool = False
+    is_first: bool = True
 
     @property
     def prunes(self) -> bool:
         return self.min_df > (1 if isinstance(self.min_df, int) else 0)
 
     def open(self, X: Any) -> Bags:
-        return count_all_terms(self.tokenising, as_list(X), self.n_threads)
+        texts = as_list(X)
+        bags = count_all_terms(self.tokenising, texts, self.n_threads)
+        needs_spaces = self.is_first and self.tokenising.analyzer == "word"
+        return bags._replace(script_sizes=_script_sizes(texts)) if needs_spaces else bags
 
     def survey(self, opened: Bags, weights: Array | None) -> TermSurvey:
-        vocabulary, counts = opened
+        vocabulary, counts, sizes = opened
         if weights is None and self.weighting == "count" and not self.prunes:
-            return TermSurvey(vocabulary, opened.n_rows, None)
+            return TermSurvey(vocabulary, opened.n_rows, None, sizes)
         shares = None if weights is None else np.repeat(weights, np.diff(counts.indptr))
         tallies = np.zeros((2, len(vocabulary)))
         tallies[0] = np.bincount(counts.indices, shares, len(vocabulary))
         if self.weighting == "length":
             occurrences = counts.data if shares is None else shares * counts.data
             tallies[1] = np.bincount(counts.indices, occurrences, len(vocabulary))
-        return TermSurvey(vocabulary, opened.n_rows if weights is None else weights.sum(), tallies)
+        weight = opened.n_rows if weights is None else weights.sum()
+        return TermSurvey(vocabulary, weight, tallies, sizes)
 
     def layout_from(self, survey: TermSurvey) -> Dictionary:
         vocabulary, scale = survey.vocabulary, 1.0
+        if survey.script_sizes[0] > _MOST_UNSPACED_SHARE * survey.script_sizes[1]:
+            warn(
+                "Much of the text is in scripts without spaces, such as Chinese, Japanese or Thai, "
+                "in which a whole phrase is taken for one word. Use analyzer='universal'."
+            )
         if survey.tallies is not None:
             least = self.min_df * (1 if isinstance(self.min_df, int) else survey.weight)
             least *= 1 - 1e-12  # sums of weights round
@@ -219,8 +258,8 @@ class TextReader(Reader):
                 scale = float(occurrences.sum() / survey.weight)
         if not len(vocabulary) and not self.more_to_come:
             raise ValueError(
-                "The texts leave an empty vocabulary. A word has at least two characters, is not "
-                "a stop word, and is in at least min_df texts, counted by their weights."
+                "The texts leave an empty vocabulary. By default a word has at least two "
+                "characters. A term is no stop word, and is in at least min_df texts, by weight."
             )
         return Dictionary(self.tokenising, vocabulary, Weighting(self.weighting, scale))
 

@@ -12,7 +12,7 @@ from .._record import AMOUNT, Record, derived, saved
 from .._types import Array, Rows
 from .counts import log_share
 from .distribution import PENDING, Accumulators, Collected, Distribution, Totals
-from .tally import regrouped
+from .tally import regrouped, subtracted
 
 MOST_CELLS = 2**27  # components times levels: a table of 1 GiB
 _FEW_CELLS, _MOST_CODES_PER_ROW = 2**23, 16  # a larger table must be in line with the rows
@@ -46,6 +46,13 @@ class LevelCounts(Record):
 
     def regrouped(self, positions: Array, n_labels: int) -> "LevelCounts":
         return LevelCounts(self.sizes, regrouped(self.counts, positions, n_labels))
+
+    def of_classes(self, kept: Array) -> "LevelCounts":
+        return LevelCounts(self.sizes, self.counts[kept])
+
+    @property
+    def class_totals(self) -> Array:
+        return self.counts.sum(axis=1)
 
     @derived
     def starts(self) -> Array:
@@ -130,6 +137,17 @@ class Categorical(ByLevels):
 
     def tally(self, block: Block, k: int, layout: Any) -> LevelCounts:
         return LevelCounts.with_sizes(block, k, self._sizes_in(block, k))
+
+    def less(self, statistics: LevelCounts, taken: LevelCounts, weight: Array) -> LevelCounts:
+        sizes = np.maximum(statistics.sizes, taken.sizes)
+        left = LevelCounts(sizes, subtracted(statistics.widened(sizes), taken.widened(sizes)))
+        columns = np.repeat(np.arange(len(sizes)), sizes)
+        codes = np.arange(len(columns)) - left.starts[columns]
+        if len(columns):  # gaps are counted too
+            subtracted(weight[:, None], np.add.reduceat(left.counts, left.starts[sizes > 0], 1))
+        sizes = np.minimum(sizes, self.least_sizes).astype(np.int64)
+        np.maximum.at(sizes, columns, (codes + 1) * left.counts.any(axis=0))
+        return LevelCounts(sizes, left.counts[:, codes < sizes[columns]])
 
     def surveyed(self, source: Source) -> Self:
         return replace(self, least_sizes=self._sizes_in(source, len(self.statistics.counts)))

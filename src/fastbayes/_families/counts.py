@@ -9,7 +9,7 @@ from .._parallel import Block, row_cost
 from .._record import AMOUNT, Record, saved
 from .._types import Array, Rows, is_sparse
 from .distribution import PENDING, Accumulators, Collected, Distribution, Totals
-from .tally import new_table, regrouped, tally
+from .tally import new_table, regrouped, subtracted, tally
 
 
 class Counts(Record):
@@ -27,6 +27,13 @@ class Counts(Record):
     def regrouped(self, positions: Array, n_labels: int) -> "Counts":
         gaps = None if self.gaps is None else regrouped(self.gaps, positions, n_labels)
         return Counts(regrouped(self.sums, positions, n_labels), gaps)
+
+    def of_classes(self, kept: Array) -> "Counts":
+        return Counts(self.sums[kept], None if self.gaps is None else self.gaps[kept])
+
+    @property
+    def class_totals(self) -> Array:
+        return self.sums.sum(axis=1)
 
     @np.errstate(over="ignore")
     def __add__(self, other: "Counts") -> "Counts":
@@ -56,6 +63,14 @@ class ByCounts(Distribution):
 
     def tally(self, block: Block, k: int, layout: Any) -> Counts:
         return Counts.of(block, k, self.threshold, self.tracks_gaps)
+
+    def less(self, statistics: Counts, taken: Counts, weight: Array) -> Counts:
+        sums, gaps = subtracted(statistics.sums, taken.sums), statistics.gaps
+        if taken.gaps is not None:
+            gaps = subtracted(np.zeros_like(sums) if gaps is None else gaps, taken.gaps)
+        if self.tracks_gaps:  # what is absent is counted too
+            subtracted(weight[:, None], sums if gaps is None else sums + gaps)
+        return Counts(sums, gaps if gaps is not None and gaps.any() else None)
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:
         reading = self.threshold, self.tracks_gaps

@@ -40,6 +40,10 @@ class Distribution(Record):
         """Ready to tally a batch that will be added to these."""
         return self
 
+    def less(self, statistics: Any, taken: Any, weight: Array) -> Any:
+        """The statistics without those of some rows. `weight` is what each component has left."""
+        raise NotImplementedError
+
     def surveyed(self, source: Source) -> Self:
         """Ready to accumulate rows that its statistics have not seen."""
         return self

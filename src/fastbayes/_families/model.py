@@ -46,6 +46,11 @@ class Model(Record, Generic[F]):
     def log_prior(self) -> Array:
         return np.log(self.prior) if self.least_prior else _logarithm(self.prior)
 
+    @property
+    def offsets(self) -> Array:
+        """The components' scores before a row is seen."""
+        return self.log_prior if self.add_prior else np.zeros(len(self.prior))
+
     @derived
     def _plans(self) -> dict[tuple[DType, bool], Plan]:
         return {}

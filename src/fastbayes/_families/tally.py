@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 _CACHED_CELLS = 2**16  # a table of this size stays in a core's own cache
 _MOST_PASSES = 32  # each pass reads every label
+NOT_LEARNED = (
+    "The model has not learned all of these rows, with these labels and weights: a count would "
+    "become negative. Nothing was changed."
+)
 
 
 def new_table(n_labels: int, n_columns: int) -> Array:
@@ -29,6 +33,14 @@ def regrouped(table: Array, positions: Array, n_labels: int) -> Array:
     spread = np.zeros((n_labels, *table.shape[1:]))
     spread[positions] = table
     return spread
+
+
+def subtracted(counts: Array, taken: Array) -> Array:
+    """What is left of counts. Fractions that were summed in other orders do not quite cancel."""
+    left, rounding = counts - taken, 1e-10 * counts
+    if (left < -rounding).any():
+        raise ValueError(NOT_LEARNED)
+    return np.where(left > rounding, left, 0)
 
 
 def tally(

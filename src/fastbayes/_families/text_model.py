@@ -1,13 +1,15 @@
 """Naive Bayes over raw texts: the counting families, behind a tokeniser."""
 
 from dataclasses import replace
+from math import isfinite
 from typing import Any, Self
 
 import numpy as np
 
+from .._data.sparse import SparseRows
 from .._data.texts import Dictionary, count_all_terms, in_blocks
 from .._kernels import Density, Kernels
-from .._kernels.text import TextScorer
+from .._kernels.text import TextScorer, Vocabulary
 from .._parallel import Block, for_each, thread_count
 from .._record import AMOUNT, derived, saved
 from .._types import Array, Rows, Shaped
@@ -16,6 +18,8 @@ from .counts import Counts
 from .distribution import PENDING, Accumulators, Collected, Distribution, Given, Totals
 from .model import Model
 from .multinomial import Complement, Multinomial
+from .tally import subtracted
+from .trust import Trust
 from .words import Layer, TermCounts
 
 _CELLS_IN_CACHE = 2**16
@@ -49,6 +53,12 @@ class Words(Distribution):
     def tally(self, block: Block, k: int, layout: Dictionary) -> TermCounts:
         return TermCounts.of(block, k, layout, presence=self.variant == "bernoulli")
 
+    def less(self, statistics: TermCounts, taken: TermCounts, weight: Array) -> TermCounts:
+        left = statistics - taken
+        if left.presence:  # what is absent is counted too
+            subtracted(weight, left.flat.counts.max(axis=1, initial=0))
+        return left
+
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:
         threshold = 0.0 if self.statistics.presence else None
         return [(kernels.CountSums(k, X.shape[1], True, threshold, False), X)]
@@ -69,9 +79,18 @@ class TextModel(Model[Words]):
     """It evaluates lists of texts."""
 
     family: Words = saved()
+    trust: Trust | None = saved(default=None)
 
     def is_sound(self) -> Any:
-        return self._scorer or True
+        return self._scorer or not self.trust
+
+    @property
+    def offsets(self) -> Array:
+        return super().offsets if self.trust is None else self.log_prior + self.trust.shifts
+
+    def factors(self, texts: list[Any]) -> Array:
+        """How much of each text's evidence counts."""
+        return self._scorer.factors(texts) if self.trust and self._scorer else np.ones(len(texts))
 
     @derived
     def _normaliser(self) -> Model[Given]:
@@ -81,25 +100,26 @@ class TextModel(Model[Words]):
     def _scorer(self) -> TextScorer | None:
         """None without smoothing: only the counting families keep 0 · log 0 at 0."""
         terms, k = self.family.statistics, len(self.prior)
-        offsets = self.log_prior if self.add_prior else np.zeros(k)
-        weighting, normalisers = terms.weighting.name, np.zeros(k)
+        by_class, weighting = np.zeros((3, k)), terms.weighting.name
+        by_class[0] = self.offsets
+        layers: list[tuple[Vocabulary, Array, Array | None]]
         if not terms.n_terms:
             layers, weighting = [], "count"
         elif not self.family.alpha:
             return None
         elif self.family.variant == "bernoulli":
             family, weighting = self.family.on_counts, "presence"
-            layers = [(terms.flat.vocabulary, (family.log_present - family.log_absent).T)]
-            offsets = offsets + family.log_absent.sum(axis=1)
+            layers = [(terms.flat.vocabulary, (family.log_present - family.log_absent).T, None)]
+            by_class[1] = family.log_absent.sum(axis=1)
         else:
-            layers = [(layer.vocabulary, self._table(layer)) for layer in terms.layers]
+            layers = [(it.vocabulary, self._table(it), it.dead) for it in terms.layers]
             smoothing = self.family.alpha * terms.n_terms
-            normalisers = -self._log_counts(terms.totals[None], smoothing)[0]
-            if not np.isfinite(normalisers).all():
+            by_class[2] = -self._log_counts(terms.totals[None], smoothing)
+            if not isfinite(sum(by_class[2].tolist())):
                 raise ValueError("The counts are so large that their sum overflows.")
         scale = terms.weighting.scale if weighting in ("tfidf", "length") else 1.0
-        tokeniser = terms.tokenising.tokeniser
-        return TextScorer(tokeniser, layers, offsets, normalisers, weighting, scale)
+        trust = (1, 0, 1, 0) if self.trust is None else self.trust.numbers
+        return TextScorer(terms.tokenising.tokeniser, layers, by_class, weighting, scale, trust)
 
     def _log_counts(self, counts: Array, smoothing: float, out: Array | None = None) -> Array:
         """A term's share of each class's score, from its counts by class along the last axis."""
@@ -111,14 +131,16 @@ class TextModel(Model[Words]):
 
     def _table(self, layer: Layer, n_threads: int | None = 1) -> Array:
         key = self.family.variant, self.family.alpha
-        if key not in layer.tables:
+        if key not in layer.tables and layer.counts.size <= _CELLS_IN_CACHE:
+            layer.tables[key] = self._log_counts(layer.counts.T, self.family.alpha)
+        elif key not in layer.tables:
             counts = layer.counts.T
             table, step = np.empty(counts.shape), 1 + _CELLS_IN_CACHE // counts.shape[1]
             for_each(
                 lambda at: self._log_counts(
                     counts[at : at + step], self.family.alpha, table[at : at + step]
                 ),
-                range(0, max(len(table), 1), step),
+                range(0, len(table), step),
                 thread_count(n_threads),
             )
             layer.tables[key] = table
@@ -132,7 +154,7 @@ class TextModel(Model[Words]):
             self._table(self.family.statistics.layers[-1], getattr(X, "n_threads", 1))
         return self._scorer
 
-    def encode(self, texts: list[Any], n_threads: int | None) -> Rows:
+    def encode(self, texts: list[Any], n_threads: int | None) -> SparseRows:
         bags = count_all_terms(self.family.statistics.tokenising, texts, n_threads)
         return self.family.statistics.dictionary.encode(bags)
 
@@ -152,7 +174,8 @@ class TextModel(Model[Words]):
         def fill(rows: slice) -> None:
             out[rows] = self._answers(scorer, output, texts[rows])
 
-        for_each(fill, blocks, thread_count(n_threads))
+        is_users = callable(self.family.statistics.tokenising.analyzer)
+        for_each(fill, blocks, 1 if is_users else thread_count(n_threads))
         return out
 
     def _answers(self, scorer: TextScorer, output: str, texts: list[Any]) -> Array:

@@ -5,17 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from .._data.texts import Dictionary, Tokenising, Weighting, terms_of
-from .._kernels.text import Vocabulary
+from .._data.texts import Dictionary, Tokenising, Weighting
+from .._kernels.text import Vocabulary, count_terms, counts_in
 from .._parallel import Block
 from .._record import AMOUNT, Record, derived, saved
 from .._types import Array
 from .counts import Counts
-from .tally import regrouped
+from .tally import regrouped, subtracted
 
 # A layer is folded into the one below until that is this many times larger. So there are few
 # layers to search, and a term is copied only a few times on average.
 _LAYER_RATIO = 8
+_UNWEIGHTED = Weighting("count")
 
 
 class Layer(Record):
@@ -23,6 +24,7 @@ class Layer(Record):
 
     vocabulary: Vocabulary = saved("terms", "d")
     counts: Array = saved("counts", "kd", within=AMOUNT)
+    dead: Array | None = None  # marks the terms that were unlearned, and so are unknown again
 
     @derived
     def tables(self) -> dict[tuple[str, float], Array]:
@@ -35,7 +37,17 @@ class Layer(Record):
         counts = np.empty((len(self.counts), len(vocabulary)))
         counts[:, : len(self.vocabulary)] = self.counts
         counts[:, numbers] = newer.counts
-        return Layer(vocabulary, counts)
+        if self.dead is None and newer.dead is None:
+            return Layer(vocabulary, counts)
+        dead = np.zeros(len(vocabulary), bool)
+        dead[: len(self.vocabulary)] = False if self.dead is None else self.dead
+        dead[numbers] = False if newer.dead is None else newer.dead
+        return Layer(vocabulary, counts, dead if dead.any() else None)
+
+    def living(self) -> "Layer":
+        if self.dead is None:
+            return self
+        return Layer(self.vocabulary.subset(~self.dead), self.counts[:, ~self.dead])
 
 
 class TermCounts(Record):
@@ -63,17 +75,25 @@ class TermCounts(Record):
         layer = Layer(vocabulary, counts)
         return TermCounts(tokenising, weighting, presence, layer, counts.sum(1), len(vocabulary))
 
+    @staticmethod
+    def of_text(text: str, weight: Array, tokenising: Tokenising, presence: bool) -> "TermCounts":
+        """`weight` is by class. One text's terms are numbered in the order of its bag."""
+        vocabulary, _, counts, _ = count_terms(tokenising.tokeniser, [text])
+        counts = np.ones(len(counts)) if presence else counts.astype(np.float64)
+        layer, totals = Layer(vocabulary, weight[:, None] * counts), weight * sum(counts.tolist())
+        return TermCounts(tokenising, _UNWEIGHTED, presence, layer, totals, len(counts))
+
     @derived
     def flat(self) -> Layer:
         """All terms in one layer, in order of first appearance."""
         flat = self.newest
         for older in self.older:
             flat = older.under(flat)
-        return flat
+        return flat.living()
 
     @derived
     def terms(self) -> list[str]:
-        return terms_of(self.flat.vocabulary)
+        return self.flat.vocabulary.terms()
 
     @derived
     def alphabetical(self) -> Array:
@@ -93,26 +113,46 @@ class TermCounts(Record):
         totals = regrouped(self.totals, positions, n_labels)
         return replace(self, newest=layer, older=(), totals=totals)
 
+    def of_classes(self, kept: Array) -> "TermCounts":
+        layer = Layer(self.flat.vocabulary, self.flat.counts[kept])
+        return replace(self, newest=layer, older=(), totals=self.totals[kept])
+
+    @property
+    def class_totals(self) -> Array:
+        return self.totals
+
     def __add__(self, other: "TermCounts") -> "TermCounts":
+        batch, totals = self._alike(other).flat, self.totals + other.totals
+        if batch.vocabulary is self.newest.vocabulary and not self.older:
+            layer = Layer(batch.vocabulary, batch.counts + self.newest.counts)
+            return replace(self, newest=layer, totals=totals)
+        counts, n_unknown = counts_in(self.layers, batch.vocabulary, len(totals))
+        counts += batch.counts
+        return self._topped(Layer(batch.vocabulary, counts), totals, n_unknown)
+
+    def __sub__(self, other: "TermCounts") -> "TermCounts":
+        batch, totals = self._alike(other).flat, subtracted(self.totals, other.totals)
+        counts = subtracted(counts_in(self.layers, batch.vocabulary, len(totals))[0], batch.counts)
+        dead = np.asarray(~counts.any(axis=0))
+        n_dead = int(np.count_nonzero(dead))
+        return self._topped(
+            Layer(batch.vocabulary, counts, dead if n_dead else None), totals, -n_dead
+        )
+
+    def _alike(self, other: "TermCounts") -> "TermCounts":
         if (self.presence, self.weighting.name) != (other.presence, other.weighting.name):
             raise ValueError("The variant or the weighting has changed since fitting. Call fit.")
         if not self.tokenising.same_as(other.tokenising):
             raise ValueError(
-                "lowercase, ngram_range or stop_words has changed since fitting. Call fit."
+                "analyzer, lowercase, ngram_range or stop_words has changed since fitting. "
+                "Call fit."
             )
-        vocabulary, counts = other.flat.vocabulary, other.flat.counts.copy()
-        totals = self.totals + other.totals
-        if vocabulary is self.newest.vocabulary and not self.older:
-            counts += self.newest.counts
-            return replace(self, newest=Layer(vocabulary, counts), totals=totals)
-        new = np.ones(len(vocabulary), bool)
-        for layer in self.layers:
-            numbers = layer.vocabulary.numbers_of(vocabulary)
-            (found,) = (new & (numbers >= 0)).nonzero()
-            counts[:, found] += layer.counts[:, numbers[found]]
-            new[found] = False
-        top, older = Layer(vocabulary, counts), list(self.layers)
+        return other
+
+    def _topped(self, top: Layer, totals: Array, n_more: int) -> "TermCounts":
+        older = list(self.layers)
         while older and len(older[0].vocabulary) <= _LAYER_RATIO * len(top.vocabulary) + 64:
             top = older.pop(0).under(top)
-        n_terms = self.n_terms + int(np.count_nonzero(new))
-        return replace(self, newest=top, totals=totals, n_terms=n_terms, older=tuple(older))
+        settings = self.tokenising, self.weighting, self.presence
+        top = top if older else top.living()
+        return TermCounts(*settings, top, totals, self.n_terms + n_more, tuple(older))

@@ -2,6 +2,9 @@
 
 include "words/vocabulary.pyx"
 include "words/characters.pyx"
+include "words/folding.pyx"
+include "words/universal.pyx"
 include "words/tokeniser.pyx"
 include "words/bags.pyx"
+include "words/layers.pyx"
 include "words/text_scorer.pyx"

@@ -13,7 +13,6 @@ from .._parallel import Block, Source
 from .._record import Record, derived
 from .._types import Array, Rows, Shaped
 
-
 _LEAST_SIZE = 10_000  # what a block's set-up costs, as if it were a result's
 
 

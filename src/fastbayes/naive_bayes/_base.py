@@ -1,6 +1,7 @@
 """Learning by counting, for every naive Bayes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -10,10 +11,11 @@ from numpy.typing import ArrayLike
 from .._arguments import finite_array
 from .._data.arrays import Columns
 from .._data.batches import read_batch
-from .._data.labels import read_classes, read_labels
+from .._data.labels import find_positions, read_classes, read_labels
 from .._data.reader import Batch, Reader
 from .._families.distribution import Distribution
 from .._families.model import Model
+from .._parallel import Block, Source
 from .._types import Array
 from ._classifier import BayesClassifier
 from ._state import Learned, NaiveBayesState
@@ -38,6 +40,16 @@ class NaiveBayes(BayesClassifier):
         """None for the classes' frequencies."""
         raise NotImplementedError
 
+    def _one_row(self, state: NaiveBayesState[Any], reader: Any, X: Any, y: Any) -> Learned | None:
+        """Its statistics, if this is one plain row of a known class, and there is a quick way."""
+        return None
+
+    def _calibrated(
+        self, state: NaiveBayesState[Any], source: Source | None, past: NaiveBayesState[Any] | None
+    ) -> NaiveBayesState[Any]:
+        """The last step of learning, given the rows that were just added and the state before."""
+        return state
+
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from labelled rows, and forget what was learned before.
 
@@ -53,7 +65,7 @@ class NaiveBayes(BayesClassifier):
         with self._learning():
             how = {"labelling": read_labels, "one_pass": True}
             batch = read_batch(reader_for(self), X, sample_weight, self.n_threads, y, **how)
-            state = learn(self, batch)
+            state = self._calibrated(learn(self, batch), batch.source, None)
             state.model.plan(batch.source)  # batches leave that to `predict`
             self._state = state
         return self
@@ -77,14 +89,26 @@ class NaiveBayes(BayesClassifier):
         """
         with self._learning():
             state = self._state
+            reader = self._reader(state, more_to_come=True)
+            is_plain = classes is None and sample_weight is None
+            if state and is_plain and (row := self._one_row(state, reader, X, y)):
+                self._state = self._calibrated(estimated(self, state.learned + row), None, state)
+                return self
             declared = None if classes is None else read_classes(classes)
             allowed = None if self._classes_may_grow else _allowed_classes(state, declared)
             labelling = partial(read_labels, classes=allowed)
-            reader = self._reader(state, more_to_come=True)
             how = {"labelling": labelling, "may_be_weightless": state is not None, "one_pass": True}
             batch = read_batch(reader, X, sample_weight, self.n_threads, y, **how)
-            self._state = learn(self, batch, state, declared)
+            after, source = learn(self, batch, state, declared), batch.source
+            if state is None and len(after.classes) > len(batch.classes):
+                source = source.mapped(partial(_relabelled, batch.classes, after.classes))
+            self._state = self._calibrated(after, source, state)
         return self
+
+
+def _relabelled(own: Any, classes: Array, block: Block) -> Block:
+    labels: Any = block.labels
+    return replace(block, labels=find_positions(own, classes).astype(np.int32)[labels])
 
 
 def reader_for(bayes: NaiveBayes) -> Reader:
@@ -103,7 +127,10 @@ def learn(
     ready = family if past is None else family.after(past.model.statistics)
     learned = source.apply(Learned.of, ready, layout, classes)
     learned = learned if past is None else past.learned + learned
-    return estimated(bayes, learned if declared is None else learned.including(declared), family)
+    if declared is not None:
+        learned = learned.including(declared)
+        learned.declared = True
+    return estimated(bayes, learned, family)
 
 
 def estimated(
@@ -119,7 +146,7 @@ def estimated(
     model = bayes._model_type(
         family, prior, is_float32, family.adds_prior or len(classes) == 1, least
     )
-    return NaiveBayesState(columns, classes, weight, model)
+    return NaiveBayesState(columns, classes, weight, model, learned.declared)
 
 
 def _allowed_classes(state: NaiveBayesState[Any] | None, declared: Array | None) -> Array:

@@ -37,7 +37,7 @@ class Contest(NamedTuple):
         if toward is not None and toward == versus:
             raise ValueError(f"toward and versus are both {toward!r}. They must differ.")
         joint = model.evaluate(rows, "joint", threads).astype(np.float64, copy=False)
-        offsets = model.log_prior if model.add_prior else np.zeros(len(labels))
+        offsets = model.offsets
         is_possible, each = np.isfinite(joint.max(axis=1)), np.arange(len(joint))
         joint[~is_possible] = offsets
         if toward is None:
@@ -86,13 +86,17 @@ def dense_shares(
 
 
 @np.errstate(invalid="ignore")
-def sparse_shares(family: Distribution, rows: SparseRows, contest: Contest) -> Any:
-    """What the zeros say together goes with the prior, so that the result stays sparse."""
+def sparse_shares(
+    family: Distribution, rows: SparseRows, contest: Contest, factors: Array | None = None
+) -> Any:
+    """What the zeros say together goes with the prior, so that the result stays sparse.
+    `factors` scale each row's evidence."""
     rows, shares = rows.canonical(), np.zeros(0)
     owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
     if len(owners):
         terms = family.log_terms(rows.data, rows.indices, contest.classes[:, owners])
         shares = margins(terms, contest.is_possible[owners]) * family.listed(rows.data)
+        shares *= 1 if factors is None else factors[owners]
     rest = contest.prior_log_odds
     if not family.zeros_say_nothing:
         totals = rows.row_sums(shares)

@@ -11,11 +11,12 @@ from .._feedback import warn
 from .._types import Array
 from ._base import read_prior
 from ._on_arrays import ArrayNB
+from ._unlearning import CountingNB
 
 LEAST_ALPHA = 1e-10
 
 
-class DiscreteNB(ArrayNB):
+class DiscreteNB(ArrayNB, CountingNB):
     alpha: Any
     force_alpha: bool
     fit_prior: bool

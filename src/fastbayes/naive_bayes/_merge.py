@@ -31,6 +31,11 @@ def merge(models: Iterable[Bayes]) -> Bayes:
     merged, states = copy(models[0]), [model._fitted() for model in models]
     merged._check_arguments()
     merged._reader(None, more_to_come=True)  # refuses the settings that batches cannot follow
+    if getattr(merged, "calibrate", False):
+        raise ValueError(
+            "A calibration needs the texts, so shards cannot end at the one that fit gives. Use "
+            "calibrate=False, or fit on Dask."
+        )
     for model, state in zip(models, states, strict=True):
         for name, value in merged.get_params().items():
             if name != "n_threads" and not _same(value, other := getattr(model, name), name):

@@ -24,6 +24,7 @@ class Learned:
     classes: Array
     class_count: Array
     statistics: Any
+    declared: bool = False  # whether the user named the classes
 
     @staticmethod
     def of(block: Block, family: Distribution, layout: Any, classes: Array) -> "Learned":
@@ -39,13 +40,15 @@ class Learned:
             return self
         positions, k = find_positions(self.classes, classes), len(classes)
         statistics = self.statistics.regrouped(positions, k)
-        return Learned(self.columns, classes, regrouped(self.class_count, positions, k), statistics)
+        class_count = regrouped(self.class_count, positions, k)
+        return Learned(self.columns, classes, class_count, statistics, self.declared)
 
     def __add__(self, other: "Learned") -> "Learned":
         mine = self.including(other.classes)
         other = other._over(mine.classes)
         class_count = np.add(mine.class_count, other.class_count)
-        return Learned(self.columns, mine.classes, class_count, mine.statistics + other.statistics)
+        statistics, declared = mine.statistics + other.statistics, self.declared or other.declared
+        return Learned(self.columns, mine.classes, class_count, statistics, declared)
 
 
 class NaiveBayesState(Record, Generic[M]):
@@ -53,6 +56,7 @@ class NaiveBayesState(Record, Generic[M]):
     classes: Array = saved("classes", "k", "")
     class_count: Array = saved("class_count", "k", within=AMOUNT)
     model: M = saved()
+    declared: bool = saved("classes_declared", default=False)
 
     def is_sound(self) -> Any:
         has_layout = hasattr(self.model.family, "schema") or isinstance(self.model.family, Words)
@@ -60,7 +64,8 @@ class NaiveBayesState(Record, Generic[M]):
 
     @property
     def learned(self) -> Learned:
-        return Learned(self.columns, self.classes, self.class_count, self.model.statistics)
+        statistics = self.model.statistics
+        return Learned(self.columns, self.classes, self.class_count, statistics, self.declared)
 
 
 def state_with(family: Any) -> Any:

@@ -1,4 +1,5 @@
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from numbers import Integral
 from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Literal
@@ -6,25 +7,40 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from .._arguments import ClassPrior, Count, Natural, NonNegative, Rule, check_arguments, number
+from .._arguments import (
+    ClassPrior,
+    Count,
+    Function,
+    Natural,
+    NonNegative,
+    Rule,
+    check_arguments,
+    number,
+)
 from .._data.arrays import Columns
 from .._data.columns import is_gap
+from .._data.labels import find_positions
 from .._data.texts import (
     MOST_WORDS_IN_A_TERM,
     TextReader,
+    Tokenising,
     as_list,
     count_all_terms,
-    terms_of,
     tokenising_for,
 )
 from .._estimator import FittedAttribute, estimator
 from .._families.text_model import TextModel, Words
+from .._families.trust import fitted_trust
+from .._families.words import TermCounts
+from .._kernels.text import Vocabulary
+from .._parallel import Source
 from .._types import Array
-from ._base import NaiveBayes, chosen_prior
+from ._base import chosen_prior
 from ._contributions import Contest, sparse_shares
 from ._explanation import Terms
 from ._on_arrays import counted_terms
-from ._state import NaiveBayesState
+from ._state import Learned, NaiveBayesState
+from ._unlearning import CountingNB
 
 _NGRAM_RANGE = Rule(
     f"a pair of integers with 1 <= first <= second <= {MOST_WORDS_IN_A_TERM}",
@@ -45,16 +61,26 @@ _WORDS = Rule(
 )
 
 
+_PLAIN_LABELS = str, int, np.integer, np.bool_
+
+
+def _is_one_item(values: Any) -> bool:
+    return (
+        values.shape == (1,)
+        if type(values) is np.ndarray
+        else type(values) is list and len(values) == 1
+    )
+
+
 def _alphabetical(path: str) -> FittedAttribute[Array]:
     return FittedAttribute(lambda it: attrgetter(path)(it)[:, it.model.statistics.alphabetical])
 
 
 @estimator
-class TextNB(NaiveBayes):
-    r"""Naive Bayes for raw text. X is a list, Series or other iterable of strings.
+class TextNB(CountingNB):
+    """Naive Bayes for raw text. X is a list, Series or other iterable of strings.
 
-    A word is a `\w` character followed by one or more `\w` characters or combining marks, after
-    NFC and `str.lower()`. A missing text is an empty one, and unknown words are skipped.
+    A missing text is an empty one, and unknown terms are skipped.
 
     Parameters
     ----------
@@ -62,9 +88,16 @@ class TextNB(NaiveBayes):
     alpha : float, default=1.0
         Added to every count.
     class_prior : "uniform", array-like or dict, default=None
-        By default, the classes' frequencies. The complement variant uses no prior.
+        By default, the classes' frequencies. The complement variant uses a prior only if it is
+        calibrated.
+    calibrate : bool, default=False
+        Whether to scale the evidence, so that probabilities can be read as chances.
+    analyzer : {"word", "universal", "char", "char_wb"} or callable, default="word"
+        "word" finds words of two or more characters. "universal" is for messages as people type
+        them, in any script and with emoji. The next two are `CountVectorizer`'s. A callable gives
+        a text's list of terms, and `ngram_range`, `stop_words` and `lowercase` then do not apply.
     ngram_range : (int, int), default=(1, 1)
-        The fewest and the most consecutive words in a term, up to 16.
+        The fewest and the most consecutive words or characters in a term, up to 16.
     min_df : int or float, default=1
         A term must be in this many training texts, or in this share of them.
     stop_words : "english" or collection of str, default=None
@@ -89,6 +122,8 @@ class TextNB(NaiveBayes):
     variant: Literal["multinomial", "complement", "bernoulli"] = "multinomial"
     alpha: NonNegative = 1.0
     class_prior: ClassPrior | None = None
+    calibrate: bool = False
+    analyzer: Literal["word", "universal", "char", "char_wb"] | Function = "word"
     ngram_range: Annotated[tuple[int, int], _NGRAM_RANGE] = (1, 1)
     min_df: Count | Annotated[float, number("a float from 0 to 1", lambda it: 0 <= it <= 1)] = 1
     stop_words: Literal["english"] | Annotated[Collection[str], _WORDS] | None = None
@@ -126,11 +161,10 @@ class TextNB(NaiveBayes):
 
     def _reader(self, state: NaiveBayesState[Any] | None, more_to_come: bool) -> TextReader:
         min_df = int(self.min_df) if isinstance(self.min_df, Integral) else float(self.min_df)
-        given = ENGLISH_STOP_WORDS if isinstance(self.stop_words, str) else self.stop_words
-        stop_words = frozenset(() if given is None else given)
-        shortest, longest = map(int, self.ngram_range)
-        tokenising = tokenising_for(bool(self.lowercase), shortest, longest, stop_words)
-        reader = TextReader(tokenising, self.weighting, min_df, self.n_threads, more_to_come)
+        settings = self.weighting, min_df, self.n_threads, more_to_come, state is None
+        reader = TextReader(self._tokenising(), *settings)
+        if self.calibrate and not self.alpha:
+            raise ValueError("calibrate=True needs an alpha above 0, or the evidence is infinite.")
         if more_to_come and (reader.prunes or self.weighting != "count"):
             setting = f"min_df={min_df}" if reader.prunes else f"weighting={self.weighting!r}"
             raise ValueError(
@@ -138,6 +172,45 @@ class TextNB(NaiveBayes):
                 "shards cannot end at the model that one fit gives. Use fit on all the texts."
             )
         return reader
+
+    def _tokenising(self) -> Tokenising:
+        if callable(self.analyzer):
+            return Tokenising(False, (1, 1), Vocabulary(), self.analyzer)
+        given = ENGLISH_STOP_WORDS if isinstance(self.stop_words, str) else self.stop_words
+        stop_words = frozenset(() if given is None else given)
+        if stop_words and self.analyzer.startswith("char"):
+            raise ValueError(
+                f"analyzer={self.analyzer!r} finds no words, so it takes no stop_words."
+            )
+        shortest, longest = map(int, self.ngram_range)
+        return tokenising_for(self.analyzer, bool(self.lowercase), shortest, longest, stop_words)
+
+    def _one_row(self, state: NaiveBayesState[Any], reader: Any, X: Any, y: Any) -> Learned | None:
+        if not (_is_one_item(X) and _is_one_item(y) and isinstance(y[0], _PLAIN_LABELS)):
+            return None
+        labels = state.classes.tolist()
+        if y[0] not in labels or not isinstance(X[0], str):
+            return None
+        weight = np.zeros(len(labels))
+        weight[labels.index(y[0])] = 1
+        terms = TermCounts.of_text(X[0], weight, reader.tokenising, self.variant == "bernoulli")
+        return Learned(None, state.classes, weight, terms)
+
+    def _calibrated(
+        self, state: NaiveBayesState[Any], source: Source | None, past: NaiveBayesState[Any] | None
+    ) -> NaiveBayesState[Any]:
+        if not self.calibrate:
+            return state
+        if past is None:
+            assert source is not None
+            family = state.model.family
+            counts = family.statistics, state.class_count
+            trust = fitted_trust(source, *counts, family.variant, family.alpha)
+        elif (trust := past.model.trust) is None:
+            raise ValueError("calibrate has been switched on since fitting. Call fit.")
+        elif state.classes is not past.classes:
+            trust = trust.over(find_positions(state.classes, past.classes))
+        return replace(state, model=replace(state.model, trust=trust))
 
     def _read(self, state: NaiveBayesState[Any], X: Any) -> list[Any]:
         return X if type(X) is list and X else as_list(X)
@@ -155,11 +228,12 @@ class TextNB(NaiveBayes):
         statistics = state.model.statistics
         bags = count_all_terms(statistics.tokenising, row, 1)
         known = statistics.flat.vocabulary.numbers_of(bags.vocabulary) >= 0
-        unknown = terms_of(bags.vocabulary.subset(~known))
+        unknown = bags.vocabulary.subset(~known).terms()
         terms = Terms([], np.empty((len(state.classes), 0)), {})
         if statistics.n_terms:
             values = statistics.dictionary.encode(bags).take_dense(np.zeros(1, np.intp))[0]
             terms = counted_terms(state, state.model.family.on_counts, values, statistics.terms)
+            terms = terms._replace(shares=terms.shares * state.model.factors(row))
         skipped = np.full((len(state.classes), len(unknown)), np.nan)
         return Terms([*terms.names, *unknown], np.hstack([terms.shares, skipped]), {})
 
@@ -167,5 +241,7 @@ class TextNB(NaiveBayes):
         self, state: NaiveBayesState[Any], X: Any, rows: Any, contest: Contest
     ) -> Any:
         statistics, counts = state.model.statistics, state.model.encode(rows, self.n_threads)
-        shares = sparse_shares(state.model.family.on_counts, counts, contest)
+        shares = sparse_shares(
+            state.model.family.on_counts, counts, contest, state.model.factors(rows)
+        )
         return shares[:, np.append(statistics.alphabetical, statistics.n_terms)]

@@ -17,6 +17,7 @@ cdef extern from "Python.h":
     Py_ssize_t PyUnicode_GetLength(object) except -1
     uint32_t PyUnicode_READ(int kind, const void* data, Py_ssize_t index) nogil
     bint Py_UNICODE_ISALNUM(uint32_t) nogil
+    bint Py_UNICODE_ISSPACE(uint32_t) nogil
     uint32_t Py_UNICODE_TOLOWER(uint32_t) nogil
 
 cdef enum:

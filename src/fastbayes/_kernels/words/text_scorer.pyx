@@ -1,16 +1,17 @@
 # From texts straight to joint log-probabilities:
 #
-#     joint[c] = offset[c] + Σ_terms x · table[term, c] + (Σ_terms x) · normaliser[c]
+#     evidence[c] = base[c] + Σ_terms x · table[term, c] + (Σ_terms x) · normaliser[c]
+#     joint[c] = offset[c] + factor · evidence[c], where the factor is 1 unless it is calibrated
 #
 # With the normaliser apart, a term's line depends on that term's counts alone. So learning
 # from a message adds a small layer of lines, which hide older ones, and changes no other.
 #
-# Needs words/bags, words/tokeniser, words/vocabulary.
+# Needs words/bags, words/layers, words/tokeniser, words/vocabulary.
 
 cimport cython
 cimport numpy as cnp
 from cpython.ref cimport PyObject
-from libc.math cimport log, sqrt
+from libc.math cimport log, pow, sqrt
 
 import numpy as np
 
@@ -55,7 +56,8 @@ cdef inline void sum_lines(
 
 @cython.final
 cdef class TextScorer:
-    """`layers` are (vocabulary, terms × classes table), newest first.
+    """`layers` are (vocabulary, terms × classes table, marks or None), newest first. A marked
+    term is unknown. `by_class` has the offsets, the bases and the normalisers.
 
     "presence" and "tfidf" take a single layer. `scale` is the idf of each term for "tfidf",
     and the mean length for "length".
@@ -67,20 +69,22 @@ cdef class TextScorer:
     cdef list owners
     cdef vector[PyObject*] vocabularies
     cdef vector[Line] tables
-    cdef const double* offsets
-    cdef const double* normalisers
+    cdef vector[Marks] dead
+    cdef const double* by_class
+    cdef double trust, damping, least_spread, flattening
     cdef const double* scale
 
     def __cinit__(
-        self, Tokeniser tokeniser not None, layers, offsets, normalisers, str weighting, scale
+        self, Tokeniser tokeniser not None, layers, by_class, str weighting, scale, trust
     ):
         self.tokeniser, self.weighting = tokeniser, WEIGHTINGS[weighting]
-        self.k, self.owners = len(offsets), []
-        self.offsets = self.own(offsets, (self.k,))
-        self.normalisers = self.own(normalisers, (self.k,))
-        for vocabulary, table in layers:
+        self.k, self.owners = len(by_class[0]), []
+        self.trust, self.damping, self.least_spread, self.flattening = trust
+        self.by_class = self.own(by_class, (3, self.k))
+        for vocabulary, table, dead in layers:
             self.tables.push_back(self.own(table, (len(<Vocabulary?>vocabulary), self.k)))
-            self.owners.append(vocabulary)
+            self.dead.push_back(marks_of(dead, len(vocabulary)))
+            self.owners += [vocabulary, dead]
             self.vocabularies.push_back(<PyObject*>vocabulary)
         if self.k < 1 or self.tables.size() != 1 and self.weighting >= PRESENCE:
             raise ValueError("The scorer has no class, or the wrong number of layers.")
@@ -113,7 +117,7 @@ cdef class TextScorer:
                 number = (<Vocabulary>self.vocabularies[layer]).find(terms + i)
                 if number >= 0:
                     lines[n] = self.line_at(layer, number)
-                    n += 1
+                    n += not (self.dead[layer] and self.dead[layer][number])
                     break
         sum_lines(joint, self.k, lines, NULL, n)
         if self.weighting == COUNT or n == 0:
@@ -150,11 +154,26 @@ cdef class TextScorer:
             joint[c] /= sqrt(squares)
         return total / sqrt(squares)
 
-    cdef int score_all(self, Scanner scanner, Bag bag, double* joint) except -1 nogil:
+    cdef double factor_for(self, const double* evidence, double length) noexcept nogil:
+        """trust · (1 + length)^-damping · (least spread + the evidence's spread)^-flattening"""
+        cdef double factor = self.trust * (pow(1 + length, -self.damping) if self.damping else 1)
+        cdef double mean = 0, variance = 0
+        cdef Py_ssize_t c
+        if not self.flattening:
+            return factor
+        for c in range(self.k):
+            mean += evidence[c] / self.k
+        for c in range(self.k):
+            variance += (evidence[c] - mean) * (evidence[c] - mean) / self.k
+        return factor * pow(self.least_spread + sqrt(variance), -self.flattening)
+
+    cdef int score_all(
+        self, Scanner scanner, Bag bag, double* joint, double* factors
+    ) except -1 nogil:
         cdef vector[Line] lines
         cdef vector[double] values
         cdef Py_ssize_t index, c, n_terms
-        cdef double total
+        cdef double total, factor
         for index in range(<Py_ssize_t>scanner.texts.size()):
             n_terms = scanner.scan(index)
             if lines.size() < <size_t>n_terms:
@@ -167,19 +186,32 @@ cdef class TextScorer:
             else:
                 total = self.sum_occurrences(scanner.terms.data(), n_terms, lines.data(), joint)
             for c in range(self.k):
-                joint[c] = self.offsets[c] + (joint[c] + total * self.normalisers[c])
+                joint[c] += self.by_class[self.k + c] + total * self.by_class[2 * self.k + c]
+            factor = self.factor_for(joint, total)
+            for c in range(self.k):
+                joint[c] = self.by_class[c] + factor * joint[c]
+            if factors:
+                factors[index] = factor
             joint += self.k
         return 0
 
     def joint(self, list texts not None):
+        return self.score(new_scanner(self.tokeniser, texts), NULL)
+
+    def factors(self, list texts not None):
         cdef Scanner scanner = new_scanner(self.tokeniser, texts)
+        cdef cnp.ndarray factors = np.empty(scanner.texts.size())
+        self.score(scanner, <double*>cnp.PyArray_DATA(factors))
+        return factors
+
+    cdef score(self, Scanner scanner, double* factors):
         cdef Bag bag = Bag() if self.weighting >= PRESENCE else None
         cdef cnp.npy_intp shape[2]
         shape[0], shape[1] = scanner.texts.size(), self.k
         cdef cnp.ndarray out = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
         if scanner.n_characters + shape[0] < BRIEF_TEXT:
-            self.score_all(scanner, bag, <double*>cnp.PyArray_DATA(out))
+            self.score_all(scanner, bag, <double*>cnp.PyArray_DATA(out), factors)
         else:
             with nogil:
-                self.score_all(scanner, bag, <double*>cnp.PyArray_DATA(out))
+                self.score_all(scanner, bag, <double*>cnp.PyArray_DATA(out), factors)
         return out

@@ -26,6 +26,17 @@ cdef const char* KEPT_BYTES = b"\xff" * 12 + b"\0" * 12
 cdef uint64_t HEAD_FACTOR = randbits(64) | 1, TAIL_FACTOR = randbits(64) | 1
 
 
+def spelled(term):
+    """NUL and the line feed take UTF-8's overlong form, and the empty term a byte of its own."""
+    own = str.encode(term, "utf-8", "surrogatepass")
+    return own.replace(b"\0", b"\xc0\x80").replace(b"\n", b"\xc0\x8a") or b"\xc0"
+
+
+def unspelled(bytes term):
+    own = term.replace(b"\xc0\x80", b"\0").replace(b"\xc0\x8a", b"\n").replace(b"\xc0", b"")
+    return own.decode("utf-8", "surrogatepass")
+
+
 cdef struct Term:
     const uint8_t* start
     Py_ssize_t length
@@ -109,6 +120,12 @@ cdef class Vocabulary:
 
     def spelling(self):
         return (<const char*>self.letters.data())[:self.starts.back()] if self.size() else b""
+
+    def terms(self):
+        spelling = self.spelling()
+        if b"\xc0" in spelling:
+            return list(map(unspelled, spelling.split(b"\n")[:self.size()]))
+        return spelling.decode("utf-8", "surrogatepass").split("\n")[:self.size()]
 
     cdef inline Py_ssize_t size(self) noexcept nogil:
         return self.starts.size() - 1
