@@ -1,70 +1,100 @@
-"""ROC AUC and time of anomaly detectors on the ODDS sets.
+"""Anomaly detectors on the ODDS and ADBench sets, and their speed.
 
-Each is trained on a random half of the normal rows, 3,000 at most, and tested on the other
-normal rows and the anomalies. The rivals get standardised columns.
+Each is trained on a random half of the normal rows, and tested on the other normal rows and the
+anomalies. The neighbours get standardised columns.
 """
 
 import argparse
-import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import datasets
 import numpy as np
+from harness import HEADER, Problem, match_blas_kernels, measure
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
-from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from synthetic import blobs
 
 from fastbayes import AnomalyDetector
 
 
-class FifthNeighbour(NearestNeighbors):
+class FiveNeighbours(NearestNeighbors):
     def score_samples(self, X):
-        return -self.kneighbors(X)[0][:, -1]
+        return -self.kneighbors(X)[0].mean(axis=1)
 
 
-class BestMixture(GaussianMixture):
-    def fit(self, X, y=None):
-        fits = (GaussianMixture(k, reg_covar=1e-3, random_state=0).fit(X) for k in (1, 2, 4, 8))
-        vars(self).update(vars(min(fits, key=lambda fit: fit.bic(X))))
-        return self
-
-
-DETECTORS = {
-    "`AnomalyDetector()`": lambda: AnomalyDetector(random_state=0),
-    "Isolation Forest": lambda: IsolationForest(random_state=0),
-    "one mixture, chosen by BIC": lambda: make_pipeline(StandardScaler(), BestMixture()),
-    "distance to the 5th neighbour": lambda: make_pipeline(StandardScaler(), FifthNeighbour()),
+ours = partial(AnomalyDetector, random_state=0)
+RIVALS = {
+    "the mean distance to 5 neighbours": lambda: make_pipeline(StandardScaler(), FiveNeighbours()),
+    "Isolation Forest": partial(IsolationForest, random_state=0),
 }
 
 
-def splits(n_seeds):
-    for data in datasets.array_sets("odds").values():
+def splits(sets, fault_share, n_seeds=3):
+    for data in sets:
         X, y = data["X"], data["y"].ravel()
-        for seed in range(n_seeds):
-            normal = np.random.default_rng(seed).permutation(np.flatnonzero(y == 0))
-            training = normal[: min(len(normal) // 2, 3000)]
+        for random in map(np.random.default_rng, range(n_seeds)):
+            normal, faults = (random.permutation(np.flatnonzero(y == it)) for it in (0, 1))
+            n_faults = min(round(fault_share * len(normal) / 2), len(faults) // 2)
+            training = random.permutation(np.r_[normal[: len(normal) // 2], faults[:n_faults]])
             yield X[training], np.delete(X, training, axis=0), np.delete(y, training)
 
 
 def trial(detector, training, test, is_anomaly):
-    start = time.perf_counter()
-    detector.fit(training)
-    fitted = time.perf_counter()
-    scores = detector.score_samples(test)
-    scored = time.perf_counter()
-    return roc_auc_score(is_anomaly, -scores), fitted - start, scored - fitted
+    """ROC AUC; and of ours, the recall and the false alarms at a rate of 0.01."""
+    scores = detector.fit(training).score_samples(test)
+    is_flagged = (
+        scores < detector.offset_ if isinstance(detector, AnomalyDetector) else scores * np.nan
+    )
+    shares = (is_flagged[is_anomaly == it].mean() for it in (1, 0))
+    return roc_auc_score(is_anomaly, -scores), *shares
+
+
+def quality():
+    odds, adbench = map(datasets.array_sets, ("odds", "adbench"))
+    every = [*adbench.values(), *odds.values()]
+    plain, trimmed = {"`AnomalyDetector()`": ours}, {"`trim=0.04`": partial(ours, trim=0.04)}
+    print("| training rows | detector | ROC AUC | recall | false alarms |\n|---|---|--:|--:|--:|")
+    for title, sets, share, detectors in [
+        ("16 sets, on which the score was chosen", every[::2], 0, plain | RIVALS),
+        ("the other 15", every[1::2], 0, plain | RIVALS),
+        ("ODDS", odds.values(), 0, trimmed),
+        ("ODDS with 2% faults", odds.values(), 0.02, plain | trimmed | RIVALS),
+        ("pendigits with 0.5% faults", [odds["pendigits"]], 0.005, plain | trimmed),
+    ]:
+        for name, new in detectors.items():
+            found = np.mean([trial(new(), *split) for split in splits(sets, share)], axis=0)
+            print(
+                f"| {title} | {name} |",
+                *(f"{it:.3f} |".replace("nan", "") for it in found),
+                flush=True,
+            )
+
+
+def speed():
+    print(HEADER)
+    for n, d in (3000, 8), (3000, 20), (20_000, 20), (4000, 100):
+        training, test = np.split(blobs(n + 100_000, d, 10)[0], [n])
+        rival = FiveNeighbours(algorithm="brute").fit(training)
+        problem = Problem(
+            f"`score_samples`, 100,000 rows, after {n:,} × {d}",
+            partial(ours().fit(training).score_samples, test),
+            {"brute-force neighbours": partial(rival.score_samples, test)},
+            3,
+            lambda own, theirs: np.corrcoef(own, theirs)[0, 1] > 0.7,
+        )
+        measure(problem, False)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=datasets.FOLDER, help="the public data sets")
     datasets.FOLDER = parser.parse_args().data
-    warnings.filterwarnings("ignore", "A false-alarm rate")  # the smallest sets have 53 rows
-    print("| detector | mean ROC AUC | mean fit | mean scoring |\n|---|--:|--:|--:|")
-    for name, new in DETECTORS.items():
-        auc, fit, scoring = np.mean([trial(new(), *split) for split in splits(3)], axis=0)
-        print(f"| {name} | {auc:.3f} | {fit * 1e3:.1f} ms | {scoring * 1e3:.1f} ms |", flush=True)
+    warnings.filterwarnings("ignore", "A false-alarm rate")  # the smallest sets have 33 rows
+    match_blas_kernels()
+    quality()
+    speed()

@@ -151,6 +151,7 @@ SUBJECTS = [
     subject(fastbayes.MixtureRegressor(2, tol=1e-3, random_state=0), f"{MIXTURE} copies"),
     subject(fastbayes.AnomalyDetector(0.05, random_state=0), "array gaps table copies"),
     subject(fastbayes.AnomalyDetector(0.05, random_state=0), "table", table),
+    subject(fastbayes.AnomalyDetector(0.05, trim=0.04, window=150), "table", crossed),
     subject(fastbayes.KMeans(3, random_state=0), "array sparse zero"),
     subject(
         fastbayes.KMeans(3, metric="cosine", refine=True, random_state=0),

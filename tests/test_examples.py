@@ -52,3 +52,10 @@ def test_colour_quantisation(run, tmp_path):
 def test_languages(run):
     assert "8 of 8 new sentences" in run("languages.py")
     assert run("languages.py", "Wo ist der nächste Bahnhof?").startswith("German")
+
+
+def test_weather(run):
+    fixed, following = map(float, re.findall(r"flags ([\d.]+)%", output := run("weather.py")))
+    assert fixed > 30
+    assert 0.5 < following < 2
+    assert "is flagged: pressure" in output

@@ -85,3 +85,15 @@ def test_effects_are_the_scorecards_terms(k):
     assert drawn["$x2_$"].containers[0].datavalues == pytest.approx(card.loc["$x2_$"].iloc[:, 0])
     given = plot.pyplot.subplots(1, 2)[1]
     assert plot.effects(model, ax=given).tolist() == given.tolist()
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_anomalies_over_time_and_their_causes(zone):
+    timed = X.set_axis(pd.date_range("2024-01-01", periods=len(X), freq="h", tz=zone))
+    detector = fastbayes.AnomalyDetector(0.1).fit(timed)
+    flagged = plot.anomalies(detector, timed).lines[1].get_xdata()
+    assert list(pd.Index(flagged)) == list(timed.index[detector.predict(timed) == -1])
+    causes = detector.explain(X.iloc[0] + [0, 30, 0])
+    ax = plot.explanation(causes)
+    assert [bar.get_width() for bar in ax.patches] == [it.surprise for it in causes]
+    assert ax.get_yticklabels()[0].get_text().startswith("$_$ = ")

@@ -46,7 +46,7 @@ def saved(
 
 def read_only(value: T) -> T:
     if isinstance(value, ndarray):
-        value.setflags(False)
+        value.setflags(write=False)
     return value
 
 
@@ -63,7 +63,7 @@ class Record:
     def __post_init__(self) -> None:
         for value in self.__dict__.values():
             if isinstance(value, ndarray):
-                value.setflags(False)
+                value.setflags(write=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """What is derived stays behind."""

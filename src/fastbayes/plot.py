@@ -14,6 +14,7 @@ try:
     from matplotlib import pyplot
     from matplotlib.axes import Axes
     from matplotlib.colors import to_rgba_array
+    from matplotlib.dates import ConciseDateFormatter
     from matplotlib.patches import Ellipse, Patch
     from matplotlib.ticker import MaxNLocator
 except ImportError as error:
@@ -21,11 +22,12 @@ except ImportError as error:
 
 from ._arguments import Count, check_arguments
 from ._data.arrays import read_rows
-from ._display import AS_TEXT, COLOURS
+from ._data.containers import index_of
+from ._display import AS_TEXT, COLOURS, title
 from ._parallel import Block
 from ._scorecards.pictures import draw_term
 from ._types import Array
-from .anomaly import AnomalyDetector
+from .anomaly import AnomalyDetector, Oddity
 from .cluster._base import BaseKMeans
 from .cluster._cosine import unit_length
 from .hypotheses import HypothesisSpace
@@ -130,31 +132,50 @@ def clusters(
 
 
 def anomalies(detector: AnomalyDetector, X: Any, *, ax: Axes | None = None) -> Axes:
-    """Each row's log-density less its threshold, in order, with the flagged rows marked."""
+    """Each row's score less the threshold, with the flagged rows marked. They are in order, or
+    over time if X is a frame with a time index."""
     _expect(detector, AnomalyDetector)
     margins, ax = np.asarray(detector.decision_function(X)), _axes(ax)
+    margins = np.minimum(margins, max(2 * margins[np.isfinite(margins)].max(initial=0), 1))
     margins = np.maximum(margins, min(2 * margins[np.isfinite(margins)].min(initial=0), -1))
+    index = index_of(X)
+    index = index.to_timestamp() if hasattr(index, "to_timestamp") else index
+    is_timed = index is not None and index.dtype.kind == "M"
+    places = index if is_timed else np.arange(len(margins))
     for flagged, style, colour, name in (
         (False, ".", _BLUE, "normal"),
         (True, "x", _VERMILION, "flagged"),
     ):
         (rows,) = ((margins < 0) == flagged).nonzero()
-        ax.plot(rows, margins[rows], style, color=colour, ms=5, label=f"{name}: {len(rows)}")
-    rate = detector._fitted().rate
+        label = f"{name}: {len(rows)}"
+        ax.plot(places[rows], margins[rows], style, color=colour, ms=5, label=label)
+    if is_timed:
+        ticks, zone = ax.xaxis.get_major_locator(), getattr(index, "tz", None)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks, zone))  # type: ignore[no-untyped-call]
+    rate = detector._fitted().judge.rate
     ax.axhline(0, color="black", ls="--", label=f"threshold for {100 * rate:g}% false alarms")
     if margins.min() < -50:  # one wild row must not flatten the rest
         ax.set_yscale("symlog", linthresh=1)
         ax.yaxis.set_major_formatter("{x:g}")
         ax.set_ylim(3 * margins.min(), 3 * max(margins.max(), 1))
-    ax.set(xlabel="row", ylabel="log-density over the threshold")
+    ax.set(xlabel="time" if is_timed else "row", ylabel="score over the threshold")
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
     return ax
 
 
-def explanation(explained: Explanation, *, top: int = 15, ax: Axes | None = None) -> Axes:
-    """A naive Bayes explanation as signed bars: the prior, the `top` shares, and the rest."""
-    _expect(explained, Explanation)
-    bars, ax = explained._lines(top), _axes(ax)
+def explanation(
+    explained: Explanation | list[Oddity], *, top: int = 15, ax: Axes | None = None
+) -> Axes:
+    """A naive Bayes explanation as signed bars: the prior, the `top` shares, and the rest. Or a
+    detector's: the surprise of its `top` columns."""
+    if isinstance(explained, list) and all(isinstance(it, Oddity) for it in explained):
+        bars, meaning = [(_described(it), it.surprise) for it in explained[:top]], "surprise"
+    else:
+        _expect(explained, Explanation)
+        assert isinstance(explained, Explanation)
+        bars = explained._lines(top)
+        meaning = f"log-odds of {explained.label} rather than {explained.versus}"
+    ax = _axes(ax)
     values = np.array([share for _, share in bars])
     limit = 1.5 * np.abs(values[np.isfinite(values)]).max(initial=1)
     colours = [_BLUE if value > 0 else _VERMILION for value in values]
@@ -162,7 +183,7 @@ def explanation(explained: Explanation, *, top: int = 15, ax: Axes | None = None
     ax.bar_label(drawn, [f"{value:+.2f}" for value in values], padding=3)
     ax.set_yticks(range(len(bars)), [name for name, _ in bars], **AS_TEXT)
     ax.axvline(0, color="black", lw=1)
-    ax.set_xlabel(f"log-odds of {explained.label} rather than {explained.versus}", **AS_TEXT)
+    ax.set_xlabel(meaning, **AS_TEXT)
     ax.use_sticky_edges = False
     ax.margins(x=0.15)
     ax.yaxis.set_inverted(True)
@@ -213,6 +234,11 @@ def posterior(space: HypothesisSpace, *, ax: Axes | None = None) -> Axes:
         ax.set_xticks(range(len(shown)), names, rotation=rotation, **AS_TEXT)
     ax.set(xlabel="hypothesis", ylabel="posterior probability")
     return ax
+
+
+def _described(oddity: Oddity) -> str:
+    value, expected = (f"{it:.4g}" if isinstance(it, float) else it for it in oddity[1:3])
+    return f"{title(oddity.column)} = {value}, not {expected}"
 
 
 def _expect(value: Any, *kinds: type) -> None:

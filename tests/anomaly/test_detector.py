@@ -49,14 +49,18 @@ def test_the_outlier_protocol():
 
 
 def test_too_few_rows_are_counted():
+    with pytest.warns(UserWarning, match="at least 99 rows"):
+        AnomalyDetector().fit(blobs(98)[0])
     with pytest.warns(UserWarning, match="at least 198 rows"):
-        AnomalyDetector().fit(blobs(100)[0])
+        AnomalyDetector(shuffle=False).fit(blobs(100)[0])
 
 
 def test_without_shuffling_the_last_rows_set_the_threshold():
     X, _ = blobs(995)
     detector = AnomalyDetector(0.05, shuffle=False).fit(X)
-    assert detector.offset_ == np.sort(detector.score_samples(X[-199:]))[9]
+    assert detector.offset_ == pytest.approx(
+        np.sort(detector.score_samples(X[-199:]))[9], abs=0.002
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -65,7 +65,7 @@ def test_a_file_that_loads_works(subject):
         except ValueError:
             n_refused += 1
             continue
-        if change.startswith(("('columns',)", "('beta',): None")):
+        if change.startswith(("('columns',)", "('neighbours', 'columns')", "('beta',): None")):
             continue  # a table with other names, or centres that were assigned
         if not loaded.__sklearn_is_fitted__():
             continue  # a mixture that is partly assigned

@@ -119,7 +119,7 @@ def _most_likely(
     traits = -np.log([np.ones(len(labels)), 1 + lengths, least_spread + spreads])
     centres = traits.mean(axis=1)
     traits -= centres[:, None]
-    traits[0] = 1
+    traits[0], traits[2] = 1, traits[2] * flattens
     typical = np.sqrt(np.mean((margins.std(axis=0) * np.exp(_USUAL_DAMPING * traits[1])) ** 2))
     usual = np.r_[log(2 / typical) if typical > 1e-9 else 0, _USUAL_DAMPING, np.zeros(k + 1)]
     variances, log_prior = np.r_[_VARIANCES, np.full(k, _SHIFT_VARIANCE)], np.log(prior[live])

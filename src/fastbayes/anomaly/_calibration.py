@@ -1,18 +1,17 @@
-"""Split conformal calibration: a row's score is ranked among those of held-out rows."""
+"""Conformal calibration: a row's score is ranked among those of rows that were left out."""
 
-from collections.abc import Iterator
-from math import ceil, floor, inf
+from math import ceil, floor
+from typing import Any
 
 import numpy as np
 
-from .._kernels.encoding import encode_items
-from .._parallel import for_each, thread_count
-from .._record import Record, derived, saved
+from .._feedback import warn
+from .._record import Record
 from .._types import Array
-from ._cells import completed
-from ._density import Ensemble
 
-_MOST_REMEMBERED_SCORES = 2**21
+HELD_OUT_ALARMS = 500  # rows beyond so many false alarms would improve little
+SLACK = 1e-3  # is taken off those scores, so that rounding cannot break a tie with them
+_HELD_OUT_SHARE = 0.2
 
 
 def rows_to_hold_out(rate: float) -> int:
@@ -25,66 +24,45 @@ def threshold(scores: Array, rate: float) -> float:
     return float(scores[max(floor(rate * (len(scores) + 1) + 1e-9), 1) - 1])
 
 
-class Calibration(Record):
-    ensemble: Ensemble = saved()
-    rate: float = saved("false_alarm_rate", within=(0, 1))
-    scores: Array = saved("held_out_scores", "s", within=(-inf, inf))  # on all columns, sorted
-    reference: Array = saved("reference", "rd")  # held-out rows, gaps filled, for fewer columns
+def held_out_count(n: int, rate: float) -> int:
+    wanted = min(int(n * _HELD_OUT_SHARE), int(HELD_OUT_ALARMS / rate))
+    # With a whole number of alarms among n + 1 ranks, the rate is met and not just bounded.
+    alarms = max(round((wanted + 1) * rate), 1)
+    return min(max(rows_to_hold_out(rate / alarms), 1), n // 2)
 
-    def is_sound(self) -> bool:
-        has_rows = self.rate < 1 and len(self.scores) > 0 and len(self.reference) > 0
-        return has_rows and not np.isnan(self.ensemble.log_density(self.reference)).any()
 
-    @staticmethod
-    def of(ensemble: Ensemble, rate: float, held_out: Array) -> "Calibration":
-        # All of the first rows are used, and not just the complete ones, which may differ.
-        n_kept = max(2000, 10 * rows_to_hold_out(rate))
-        kept = held_out[:: ceil(len(held_out) / n_kept)]
-        reference = completed(kept, ensemble.schema)
-        everything = reference if np.isnan(held_out).any() else held_out
-        return Calibration(ensemble, rate, np.sort(ensemble.log_density(everything)), reference)
+def warn_of_few_scores(n_scores: int, rate: float, n_rows: int, rows_per_score: int) -> None:
+    if n_scores < (needed := rows_to_hold_out(rate)):
+        warn(
+            f"A false-alarm rate of {rate} needs at least {rows_per_score * needed} rows that are "
+            f"not trimmed. With {n_rows}, the rate is {1 / (n_scores + 1):.3g}."
+        )
 
-    @derived
-    def _remembered(self) -> dict[bytes, Array]:
-        return {}
 
-    def scores_without(self, gaps: Array) -> Array:
-        """Those of the held-out rows, sorted, when the marked columns are hidden."""
-        if not gaps.any():
-            return self.scores
-        scores = self._remembered.get(gaps.tobytes())
-        if scores is None:
-            scores = np.sort(self.ensemble.log_density(np.where(gaps, np.nan, self.reference)))
-            if len(self._remembered) * len(scores) < _MOST_REMEMBERED_SCORES:
-                self._remembered[gaps.tobytes()] = scores
-        return scores
+def ranked(scores: Array, others: Array, rate: float, output: str) -> Array:
+    if output == "p_value":
+        return (1 + np.searchsorted(others, scores, "right")) / (len(others) + 1)
+    return scores - threshold(others, rate) if output == "margin" else scores
+
+
+class Judge(Record):
+    """A subclass has a `schema`, a `rate`, and the sorted `scores` that set the threshold."""
+
+    def cost(self, cells: Any) -> float:
+        raise NotImplementedError
+
+    def score(self, cells: Array) -> Array:
+        raise NotImplementedError
 
     def judge(self, cells: Array, output: str, n_threads: int | None) -> Array:
         """Each row's "score", its "p_value", or its "margin" over the threshold."""
-        scores = self.ensemble.log_density(cells)
-        if output == "score":
-            return scores
+        own: Any = self
+        return ranked(self.score(cells), own.scores, own.rate, output)
 
-        def judge_alike(rows: Array | slice) -> None:
-            gaps = np.isnan(cells[rows][0])
-            others = self.scores_without(gaps)
-            if gaps.all():  # there is nothing to judge, only rounding
-                scores[rows] = 1 if output == "p_value" else 0
-            elif output == "p_value":
-                ranks = 1 + np.searchsorted(others, scores[rows], "right")
-                scores[rows] = ranks / (len(others) + 1)
-            else:
-                scores[rows] -= threshold(others, self.rate)
+    def suspects(self, row: Array) -> tuple[Array, Array]:
+        """The columns that are worth trying one by one, and values to expect in any others."""
+        return np.flatnonzero(~np.isnan(row)), row
 
-        for_each(judge_alike, list(_rows_by_gaps(cells)), thread_count(n_threads))
-        return scores
-
-
-def _rows_by_gaps(cells: Array) -> Iterator[Array | slice]:
-    gaps = np.isnan(cells)
-    if not gaps.any():
-        yield slice(None)
-        return
-    packed = np.ascontiguousarray(np.packbits(gaps, axis=1))
-    codes, _ = encode_items(packed.view(f"V{packed.shape[1]}").ravel())
-    yield from np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    def expected(self, rows: Array, columns: Array) -> Array:
+        """For each row, the mean or the likeliest level of one column, in which it has a gap."""
+        raise NotImplementedError

@@ -4,11 +4,11 @@ A level is its code, an unseen level is one past the last code, and a gap is NaN
 column holds logarithms. Any cell can then be hidden or replaced in the same way.
 """
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
+from .._kernels.encoding import encode_items
 from .._tables.encoding import Parts
 from .._tables.schema import Schema
 from .._types import Array, Rows
@@ -20,6 +20,37 @@ def keys_of(schema: Schema) -> list[Hashable]:
 
 def is_categorical(schema: Schema) -> Array:
     return np.array([group.has_levels for group in schema.groups for _ in group.keys], bool)
+
+
+def level_counts(schema: Schema) -> Array:
+    """0 for a column of numbers."""
+    return np.array([len(it.values) for group in schema.groups for it in group.columns], np.intp)
+
+
+def relaid(cells: Array, old: Schema, new: Schema) -> Array:
+    """For another schema. A column that the old one lacks has gaps."""
+    if new is old:
+        return cells
+    places = {key: at for at, key in enumerate(keys_of(old))}
+    laid = np.full((len(cells), len(keys_of(new))), np.nan)
+    for key, own in zip(keys_of(new), laid.T, strict=True):
+        own[:] = cells[:, places[key]] if key in places else np.nan
+        if key in places and (codes := new.levels_of[key].codes):
+            table = np.array([codes.get(it, len(codes)) for it in old.levels_of[key].values])
+            own[~np.isnan(own)] = table[own[~np.isnan(own)].astype(np.intp)]
+    return laid
+
+
+def rows_by_gaps(cells: Array) -> Iterator[tuple[Array | slice, Array]]:
+    """The rows that have each pattern of gaps, and its marks."""
+    gaps = np.isnan(cells)
+    if not gaps.any():
+        yield slice(None), gaps[0]
+        return
+    packed = np.ascontiguousarray(np.packbits(gaps, axis=1))
+    codes, _ = encode_items(packed.view(f"V{packed.shape[1]}").ravel())
+    for rows in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
+        yield rows, gaps[rows[0]]
 
 
 def to_cells(rows: Rows, schema: Schema) -> Array:
@@ -37,29 +68,3 @@ def to_cells(rows: Rows, schema: Schema) -> Array:
 def to_parts(cells: Array, schema: Schema) -> Parts:
     ends = np.cumsum([len(group.keys) for group in schema.groups])
     return Parts(tuple(np.split(cells, ends[:-1], axis=1)), cells.shape)
-
-
-def value_of(cell: float, column: int, schema: Schema) -> Any:
-    """A cell as the user would write it. It must not be an unseen level."""
-    group, at = [(it, at) for it in schema.groups for at in range(len(it.keys))][column]
-    return None if np.isnan(cell) else group.decode(at, cell)
-
-
-def completed(cells: Array, schema: Schema) -> Array:
-    """With each gap filled from the nearest other row that has a value there."""
-    present = ~np.isnan(cells)
-    if present.all():
-        return cells
-    words = is_categorical(schema)
-    numbers, weights = np.nan_to_num(cells[:, ~words]), present[:, ~words].astype(np.float64)
-    counts = np.maximum(weights.sum(axis=0), 1)
-    z = (numbers - numbers.sum(axis=0) / counts) * weights
-    z /= np.sqrt(np.maximum((z * z).sum(axis=0) / counts, 1e-300))
-    filled = cells.copy()
-    for row in np.flatnonzero(~present.all(axis=1)):
-        # Against a gap, a standardised value is as far as it is from a random one.
-        distances = np.einsum("nj,j->n", (z - z[row]) ** 2 + 1 - weights, weights[row])
-        distances += 2 * (cells[:, words] != cells[row, words]).sum(axis=1)
-        order, gaps = np.argsort(distances, kind="stable"), np.flatnonzero(~present[row])
-        filled[row, gaps] = cells[order[present[:, gaps][order].argmax(axis=0)], gaps]
-    return filled

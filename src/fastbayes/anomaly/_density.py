@@ -12,6 +12,7 @@ from .._tables.distribution import TableDistribution
 from .._tables.schema import Schema
 from .._types import Array
 from ._cells import is_categorical, to_parts
+from ._ranges import float32_blur
 
 
 def with_unseen_as_evidence(model: Model[TableDistribution]) -> Model[TableDistribution]:
@@ -23,7 +24,8 @@ def with_unseen_as_evidence(model: Model[TableDistribution]) -> Model[TableDistr
 class Ensemble(Record):
     """The mean log-density of some Gaussian mixtures, plus that of some mixtures of tables.
 
-    Where there are both, the second kind only adds the levels given the numbers.
+    A new fit has one. Where an earlier release's has both, the second kind only adds the levels
+    given the numbers.
     """
 
     schema: Schema = saved()
@@ -46,8 +48,7 @@ class Ensemble(Record):
         return sum(model.cost(cells) for model in self.gaussians + 2 * self.tables) + 50
 
     def log_density(self, cells: Array) -> Array:
-        # float32 blurs a fraction, but a whole number may be a date or a code.
-        blur = 2e-7 * np.abs(self.constants) * (self.constants != np.round(self.constants))
+        blur = float32_blur(self.constants)
         scores = (np.abs(cells - self.constants) > blur).sum(axis=1) * self.log_change
         if self.gaussians:
             numbers = cells if len(self.columns) == cells.shape[1] else cells[:, self.columns]

@@ -1,0 +1,162 @@
+"""Wild values, novelties, ties, gaps, faults in the history, and drift."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+from subjects import blobs, peak_bytes
+
+from fastbayes import AnomalyDetector, GaussianMixture
+
+
+def normal(n, d, seed=0):
+    return np.random.default_rng(seed).normal(size=(n, d))
+
+
+def flagged(detector, X):
+    return (detector.predict(X) == -1).mean()
+
+
+@pytest.mark.parametrize(("wild", "count"), [(1e6, 1), (-1e300, 1), (-999, 100), (9999, 5)])
+def test_wild_training_values_blind_no_column(wild, count):
+    X = normal(2000, 2) + 20
+    X[:count, 0] = wild
+    assert AnomalyDetector().fit(X).predict([[60, 20], [27, 20], [20, 20]]).tolist() == [-1, -1, 1]
+
+
+@pytest.mark.parametrize("d", [1, 30, 300])
+def test_what_no_normal_row_did_is_flagged_at_any_width(d):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(normal(6000, d)).assign(
+        site=random.choice(list("abc"), 6000),
+        version=3,
+        amount=random.lognormal(3, 1.5, 6000),
+        user=random.integers(4000, size=6000).astype(str).astype(object) + "u",
+    )
+    detector, new = AnomalyDetector(0.02).fit(X[:3000]), X[3000:]
+    assert flagged(detector, new) == pytest.approx(0.02, abs=0.012)
+    for column, value in ("site", "d"), ("version", 4), ("amount", -50), (0, 12):
+        odd = new[:200].copy()
+        odd[column] = value
+        assert flagged(detector, odd) == 1
+        assert detector.explain(odd[:1])[0].column == column
+
+
+@pytest.mark.parametrize("form", ["heavy tails", "rare flags", "rare levels"])
+def test_the_rate_holds_where_novelty_is_normal(form):
+    random = np.random.default_rng(0)
+    X = random.lognormal(0, 2, (4000, 300))
+    X = X if form == "heavy tails" else (X > 700).astype(float if form == "rare flags" else str)
+    assert flagged(AnomalyDetector(0.05).fit(X[:1000]), X[1000:]) < 0.075
+
+
+@pytest.mark.parametrize("estimator", [None, GaussianMixture(2)], ids=repr)
+def test_tied_scores_do_not_depend_on_rounding(estimator):
+    X = normal(6, 4)[np.random.default_rng(0).integers(6, size=2000)]
+    detector = AnomalyDetector(estimator=estimator, random_state=0).fit(X)
+    assert flagged(detector, X) == flagged(detector, X.astype(np.float32)) == 0
+    assert flagged(detector, np.where([1, 0, 0, 1], np.nan, X)) == 0
+
+
+def test_rarely_filled_columns_get_a_warning():
+    X = normal(1000, 8)
+    X[:, 2:][np.random.default_rng(0).random((1000, 6)) < 0.97] = np.nan
+    with pytest.warns(UserWarning, match=r"\[2, 3, 4, 5, 6, 7\] are rarely filled"):
+        AnomalyDetector().fit(X)
+
+
+def test_the_rate_holds_over_scattered_gaps():
+    X, _ = blobs(5000, 30)
+    X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
+    assert flagged(AnomalyDetector(0.02).fit(X[:2000]), X[2000:]) == pytest.approx(0.02, abs=0.012)
+
+
+def test_training_rows_are_flagged_at_the_rate():
+    assert (AnomalyDetector(0.05).fit_predict(normal(2000, 5)) == -1).mean() == pytest.approx(
+        0.05, abs=0.002
+    )
+
+
+def test_explain_names_the_faulty_sensor():
+    X = normal(3200, 3) @ normal(3, 12, seed=1) + 0.1 * normal(3200, 12, seed=2)
+    detector, faults = AnomalyDetector().fit(X[:3000]), np.arange(200) % 12
+    rows = X[3000:] + 3 * np.eye(12)[faults] * X.std(axis=0)
+    assert np.mean([detector.explain(it)[0].column for it in rows] == faults) >= 0.98
+
+
+def test_explain_on_a_wide_row_needs_little_memory():
+    X = normal(201, 3000)
+    detector, X[200, 7] = AnomalyDetector(0.05).fit(X[:200]), 15
+    assert peak_bytes(lambda: detector.explain(X[200])) < 10 * X.nbytes
+    assert detector.explain(X[200])[0].column == 7
+
+
+def test_the_size_is_bounded():
+    assert len(pickle.dumps(AnomalyDetector(0.1).fit(normal(100_000, 10)))) < 600_000
+
+
+@pytest.mark.parametrize("estimator", [None, GaussianMixture(4, random_state=0)], ids=repr)
+def test_trimming_keeps_faults_out_of_the_model_and_the_threshold(estimator):
+    X, faults = normal(6000, 6), 6 + normal(160, 6, seed=1) / 2
+    history = np.r_[X[:3000], faults[:60]]
+    assert (
+        flagged(AnomalyDetector(estimator=estimator, random_state=0).fit(history), faults[60:])
+        < 0.6
+    )
+    detector = AnomalyDetector(trim=0.04, estimator=estimator, random_state=0).fit(history)
+    assert flagged(detector, faults[60:]) == 1
+    assert flagged(detector, X[3000:]) < 0.05
+
+
+def test_trimming_finds_a_small_group_that_is_not_far_out():
+    X, faults = normal(4000, 20), normal(160, 20, seed=1) / 10 + np.r_[[3.4] * 4, [0] * 16]
+    scores = AnomalyDetector(trim=0.04).fit(np.r_[X[:2000], faults[:60]]).score_samples
+    assert roc_auc_score(np.arange(2100) >= 2000, -scores(np.r_[X[2000:], faults[60:]])) > 0.9
+
+
+def test_trimming_a_clean_history_adds_its_share_of_false_alarms():
+    X = normal(9000, 4)
+    assert flagged(AnomalyDetector(trim=0.04).fit(X[:3000]), X[3000:]) == pytest.approx(
+        0.05, abs=0.012
+    )
+
+
+@pytest.mark.parametrize(("window", "batch"), [(500, 7), (500, 100), (8000, 500)])
+def test_a_stream_follows_slow_drift(window, batch):
+    n = 12 * window if window < 1000 else 3 * window
+    X = normal(n, 3) + np.arange(n)[:, None] / window * [2, -1, 0]
+    detector, flags = AnomalyDetector(0.02, window=window).partial_fit(X[:window]), []
+    for rows in np.split(X[window:], range(batch, n - window, batch)):
+        flags += list(detector.predict(rows) == -1)
+        detector.partial_fit(rows)
+    assert 0.01 < np.mean(flags) < 0.04
+    assert detector.predict([X[-1] + [0, 0, 8], X[0] - [4, 0, 0]]).tolist() == [-1, -1]
+
+
+def test_without_a_window_all_rows_are_described_in_bounded_memory():
+    detector = AnomalyDetector(0.1)
+    for level in range(12):
+        detector.partial_fit(normal(5000, 2, level) + 20 * (level > 1))
+    assert detector.predict([[0, 0], [10, 10], [20, 20]]).tolist() == [1, -1, 1]
+    assert len(pickle.dumps(detector)) < 250_000
+
+
+def test_a_stream_may_start_with_one_row_and_bring_new_levels_and_keys():
+    detector = AnomalyDetector(0.05, window=200)
+    for at, (x, y) in enumerate(normal(400, 2).tolist()):
+        row = {"x": x + 9 * (at > 250 and at % 2), "mode": "b" if at <= 250 or at % 2 == 0 else "a"}
+        detector.partial_fit([row | ({"y": y} if at > 99 else {})])
+    rows = [{"x": x, "mode": mode, "y": 0} for x, mode in [(0, "b"), (9, "a"), (9, "b"), (0, "c")]]
+    assert detector.predict(rows).tolist() == [1, 1, -1, -1]
+
+
+def test_threads_predict_while_it_learns():
+    X, detector = normal(3000, 3), AnomalyDetector(window=400).fit(normal(500, 3, seed=1))
+    with ThreadPoolExecutor(3) as pool:
+        learning = pool.map(detector.partial_fit, np.split(X, 60))
+        answers = pool.map(detector.predict, [[[0, 0, 0], [9, 9, 9]]] * 100)
+        assert {tuple(it) for it in answers} == {(1, -1)}
+        assert len(list(learning)) == 60
