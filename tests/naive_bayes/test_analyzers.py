@@ -93,7 +93,8 @@ def test_the_first_batch_fixes_the_analyzer():
 
 
 @pytest.mark.parametrize(
-    "tags", [[["a", "b"], ["a"]], [{"a"}, {"b"}], np.eye(2), np.array([["a"], []], object)]
+    "tags",
+    [[["a", "b"], ["a"]], [{"a"}, {"b"}], ["a", ["b"]], np.eye(2), np.array([["a"], []], object)],
 )
 def test_lists_of_labels_point_to_one_versus_rest(tags):
     with pytest.raises(ValueError, match="OneVsRestClassifier"):

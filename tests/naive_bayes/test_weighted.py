@@ -106,6 +106,9 @@ def test_dates_and_time_zones():
     model = WeightedNB().fit(pd.DataFrame({"on": days}), y)
     assert model.predict([{"on": datetime.date(2020, it, 1)} for it in (2, 6)]).tolist() == [0, 1]
     assert "on 2020-01-" in str(model.explain({"on": datetime.date(2020, 1, 9)}))
+    assert_allclose(model.predict_proba(pd.DataFrame({"on": [np.nan]})), 0.5)
+    with pytest.raises(ValueError, match="fitted on moments"):
+        model.predict({"on": "2020-01-09"})
     zoned = pd.DataFrame({"on": days.tz_localize("Asia/Tokyo")})
     with pytest.raises(ValueError, match="fitted on moments"):
         model.predict(zoned)
@@ -198,3 +201,9 @@ def test_refusals():
     with pytest.raises(ValueError, match="classes times bins"):
         WeightedNB().fit(np.random.default_rng(0).random((5000, 40)), np.arange(5000))
     assert WeightedNB(column_kinds={3: "poisson"}).fit(*crossed()).column_kinds_["x3"] == "binned"
+
+
+@pytest.mark.parametrize("weight", [1 / 300, 1234.567])
+def test_weights_that_are_no_counts_are_doubted(weight):
+    with pytest.warns(UserWarning, match="mean of 1"):
+        WeightedNB().fit(X[:300], Y[:300], np.full(300, weight))

@@ -133,7 +133,10 @@ def _encode(y: Any) -> tuple[Array, Array]:
     if labels.dtype.kind not in "OT":
         codes, firsts = encode_items(labels)
         return _check_numbers(labels[firsts]), codes
-    codes, firsts = encode_objects(labels)
+    try:
+        codes, firsts = encode_objects(labels)
+    except TypeError:  # which has no hash
+        raise ValueError(f"Unknown label type: y holds a container. {_TAGS}") from None
     distinct = _check_objects(labels[firsts].astype(object))
     is_text = isinstance(y, list | tuple) and len(distinct) and isinstance(distinct[0], str)
     return distinct.astype(str) if is_text else distinct, codes

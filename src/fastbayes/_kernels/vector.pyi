@@ -335,7 +335,6 @@ class HeldOutTerms:
     def __init__(self, counts: Array, alpha: float, variant: str, class_sizes: Array) -> None: ...
     def sums(self, values: Rows, labels: Array, weights: Array | None) -> tuple[Array, Array]: ...
 
-n_nearest: int
 n_local: int
 
 class NeighbourSearch:

@@ -8,6 +8,7 @@ from .._data.batches import read_batch
 from .._data.labels import read_labels
 from .._estimator import FittedAttribute, estimator
 from .._families.model import Model
+from .._feedback import warn
 from .._parallel import Block
 from .._scorecards.fit import fit_scorecard
 from .._scorecards.scorecard import Scorecard
@@ -19,6 +20,8 @@ from ..family import Family
 from ._base import chosen_prior
 from ._on_tables import TableClassifier
 from ._state import NaiveBayesState, state_with
+
+_LEAST_MEAN_WEIGHT = 0.1
 
 
 @estimator
@@ -71,6 +74,7 @@ class WeightedNB(TableClassifier):
             assert classes is not None
             chosen = chosen_prior(self.class_prior, classes)
             class_count = source.apply(Block.label_weights, len(classes))
+            _check_scale(float(class_count.sum()), source.n_weighted_rows)
             scorecard = fit_scorecard(source, schema, class_count, int(self.max_pairs))
             model = Model(scorecard, class_count / class_count.sum() if chosen is None else chosen)
             self._state = NaiveBayesState(None, classes, class_count, model)
@@ -81,6 +85,16 @@ class WeightedNB(TableClassifier):
         state = self._fitted()
         title = f"WeightedNB, fitted on {state.class_count.sum():.10g} rows"
         return scorecard_summary(state.model, title, state.classes.tolist())
+
+
+def _check_scale(total_weight: float, n_rows: int) -> None:
+    """Whole weights that are large may well be counts."""
+    mean = total_weight / n_rows
+    if mean < _LEAST_MEAN_WEIGHT or (mean > 1 / _LEAST_MEAN_WEIGHT and total_weight % 1):
+        warn(
+            f"By sample_weight, the {n_rows} rows count as {total_weight:.4g}, which decides how "
+            "much the model trusts them. Unless the weights are counts, give them a mean of 1."
+        )
 
 
 def _own_kind(key: Hashable, kind: Any) -> Any:

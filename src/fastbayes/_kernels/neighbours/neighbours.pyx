@@ -18,7 +18,6 @@ cdef enum:
 
 at_compile_time(N_PEAKS % ROWS == 0)  # the peaks are whole tiles
 at_compile_time(ABREAST % GROUP == 0)  # a batch is whole groups
-n_nearest = N_NEAREST
 
 
 cdef inline double masked_distance(

@@ -21,13 +21,12 @@ class BinnedColumns(CategoricalColumns):
 
     def encode(self, at: int, column: Column, out: Array, use: Use) -> None:
         bins = self.columns[at]
-        values = column.quantities()
-        if column.scale != bins.scale and not np.isnan(values).all():
+        if column.scale != bins.scale and any(it is not None for it in column.levels()[1]):
             raise ValueError(
                 f"Column {bins.key!r} was fitted on {bins.scale}, but does not hold those now. "
                 "Give it the type that it had in fitting."
             )
-        if not bin_numbers(values, bins.edges, len(bins.lows) + 1, out):
+        if not bin_numbers(column.quantities(), bins.edges, len(bins.lows) + 1, out):
             raise infinity_in(bins.key)
 
     def plain_cell(self, at: int, value: Any) -> int | None:
