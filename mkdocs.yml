@@ -44,6 +44,7 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
+            extensions: [tools/estimator_signatures.py]
             inherited_members: true
             filters: ["!^_"]
             heading_level: 3
