@@ -1,12 +1,13 @@
 """Mixtures beyond scikit-learn's: model choice, gaps and categorical columns."""
 
+import subprocess
 from functools import partial
 from itertools import product
 
 import numpy as np
 from harness import Problem, close
 from sklearn import mixture
-from synthetic import blobs
+from synthetic import blobs, size
 
 import fastbayes
 
@@ -100,4 +101,51 @@ def known_labels():
     )
 
 
-SUITES = [model_choice, gaps, latent_classes, known_labels]
+def variational():
+    X, _ = blobs(100_000, 16, 16)
+
+    def fit(library):
+        model = library.BayesianGaussianMixture(n_components=16, max_iter=20, random_state=0)
+        return model.fit(X).means_
+
+    title = "`BayesianGaussianMixture.fit`, 20 iterations, 100k × 16, k 16"
+    yield Problem(title, partial(fit, fastbayes), {"scikit-learn": partial(fit, mixture)}, 15)
+
+
+def acceleration():
+    for n, d, k, kind in (50_000, 2, 3, "full"), (20_000, 10, 4, "full"), (20_000, 20, 6, "diag"):
+        X, labels = blobs(n, d, k)
+        X -= 0.55 * np.array([X[labels == c].mean(axis=0) for c in range(k)])[labels]
+
+        def fit(accelerate, X=X, k=k, kind=kind):
+            limits = {"tol": 1e-8, "max_iter": 10_000, "random_state": 0}
+            model = fastbayes.GaussianMixture(k, covariance_type=kind, **limits)
+            return model.set_params(accelerate=accelerate).fit(X).score(X)
+
+        title = f"`accelerate=True`, `tol=1e-8`, {kind}, {size(n)} × {d}, k {k}"
+        rivals = {"our plain EM": partial(fit, False)}
+        yield Problem(title, partial(fit, True), rivals, 3, lambda a, b: a > b - 1e-9)
+
+
+def mclust():
+    """It needs R's mclust, and `Rscript` on the path. R's start-up is under 1% of its time."""
+    X, labels = blobs(10_000, 10, 4)
+    axes = np.eye(10) + 0.3 * np.random.default_rng(0).standard_normal((4, 10, 10))
+    script = "library(mclust); cat(-Mclust(read.table(file('stdin')), verbose=FALSE)$bic)"
+
+    def ours(rows):
+        model = fastbayes.GaussianMixture("auto", covariance_type="mclust", random_state=0)
+        return model.fit(rows).bic(rows)
+
+    def theirs(rows):
+        text = "\n".join(" ".join(map(repr, row)) for row in rows.tolist())
+        how = {"input": text, "text": True, "capture_output": True, "check": True}
+        return float(subprocess.run(["Rscript", "-e", script], **how).stdout)
+
+    for name, rows in ("round", X), ("tilted", np.einsum("nij,nj->ni", axes[labels], X)):
+        title = f"choice among mclust's 126 mixtures, {name} clusters, 10k × 10"
+        rivals = {"mclust": partial(theirs, rows)}
+        yield Problem(title, partial(ours, rows), rivals, 20, lambda a, b: a < b + 0.1)
+
+
+SUITES = [model_choice, variational, acceleration, mclust, gaps, latent_classes, known_labels]

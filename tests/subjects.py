@@ -146,6 +146,23 @@ SUBJECTS = [
         for kind in ("full", "tied", "diag", "spherical")
     ),
     subject(fastbayes.GaussianMixture(2, standardize=True, random_state=0), f"{MIXTURE} copies"),
+    subject(fastbayes.GaussianMixture(2, covariance_type="VVE", random_state=0), MIXTURE),
+    subject(
+        fastbayes.GaussianMixture(2, covariance_type="VEI", accelerate=True, random_state=0),
+        MIXTURE,
+    ),
+    subject(fastbayes.GaussianMixture(2, noise=True, random_state=0), f"{MIXTURE} copies"),
+    subject(fastbayes.BayesianGaussianMixture(3, tol=0.5, random_state=0), MIXTURE),
+    subject(
+        fastbayes.BayesianGaussianMixture(
+            2,
+            covariance_type="spherical",
+            weight_concentration_prior_type="dirichlet_distribution",
+            tol=0.5,
+            random_state=0,
+        ),
+        MIXTURE,
+    ),
     subject(fastbayes.Mixture(2, n_init=2, tol=1e-3, random_state=0), "zero table", table),
     subject(fastbayes.Mixture(2, numbers="binned", n_init=2, random_state=0), "zero table", table),
     subject(fastbayes.MixtureRegressor(2, tol=1e-3, random_state=0), f"{MIXTURE} copies"),
@@ -183,7 +200,8 @@ def each(traits="", without=""):
 
 
 def answers(model, X):
-    return {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+    found = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+    return {name: it.to_numpy() if type(it) is pd.DataFrame else it for name, it in found.items()}
 
 
 def assert_same(actual, expected, tolerance=0.0):

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from subjects import blobs, crossed
 
 import fastbayes
@@ -46,11 +47,48 @@ def test_bic_rings_the_choice():
 
 def test_clusters_pale_with_doubt():
     model = fastbayes.SoftKMeans(3, beta=0.05, random_state=0).fit(X)
-    points, centres = plot.clusters(model, X).collections
+    points, centres = plot.clusters(model, X, columns=[0, 1]).collections
     np.testing.assert_array_equal(centres.get_offsets(), model.cluster_centers_[:, :2])
     opacity = points.get_facecolors()[np.argsort(model.predict_proba(X).max(axis=1)), 3]
     assert opacity[0] < opacity[-1]
     assert (np.diff(opacity) >= 0).all()
+
+
+@pytest.mark.parametrize("make", [fastbayes.KMeans, fastbayes.GaussianMixture, fastbayes.Mixture])
+def test_wide_clusters_are_drawn_on_fishers_plane(make):
+    rows = np.c_[np.random.default_rng(1).normal(size=(600, 4)), blobs(600, 4, spread=2)[0]]
+    labels = (model := make(3, random_state=0)).fit_predict(rows)
+    ax = plot.clusters(model, rows)
+    expected = LinearDiscriminantAnalysis().fit_transform(rows, labels)
+    correlations = np.corrcoef(ax.collections[0].get_offsets().T, expected.T).diagonal(2)
+    assert (abs(correlations) > 0.98).all()
+    names = [f"{at}: {share:.0%}" for at, share in enumerate(np.bincount(labels) / 600)]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == names
+
+
+def test_a_tables_clusters_and_profile():
+    table = crossed(300)[0].rename(columns={"x4": NAMES[0]})
+    model = fastbayes.Mixture(2, numbers="binned", n_init=1, random_state=0).fit(table)
+    assert np.isfinite(plot.clusters(model, table).collections[0].get_offsets()).all()
+    ax = plot.clusters(model, table, columns=[NAMES[0], "x3"])
+    assert [it.get_text() for it in ax.get_xticklabels()] == ["side 0", "side 1", "side 2"]
+    np.testing.assert_array_equal(ax.collections[0].get_offsets()[:, 1], table.x3)
+    profile = model.profile(table, top=5)
+    bars = plot.segments(profile).patches
+    assert [bar.get_width() for bar in bars] == list(profile.to_frame().effect)
+
+
+def test_no_legend_covers_the_data():
+    model = fastbayes.GaussianMixture("auto", max_components=5, noise=True, random_state=0).fit(X)
+    detector = fastbayes.AnomalyDetector(0.1).fit(X)
+    for ax in (
+        plot.mixture(model, X),
+        plot.clusters(model, X),
+        plot.bic(model),
+        plot.anomalies(detector, X),
+    ):
+        ax.figure.canvas.draw()
+        assert not ax.get_legend().get_window_extent().padded(-1).overlaps(ax.bbox)
 
 
 def test_anomalies_marks_the_flagged_rows():

@@ -3,6 +3,7 @@
 from . import exceptions
 from ._converters import from_sklearn, to_sklearn
 from ._info import __version__, build_info
+from ._segments.profile import Profile
 from ._storage import load, save
 from ._tables.summary import Summary
 from .anomaly import AnomalyDetector, Oddity
@@ -12,7 +13,7 @@ from .ensemble import AdaBoostClassifier, Stump
 from .family import Family
 from .hypotheses import HypothesisSpace, bayes_theorem, learn_in_the_limit
 from .metrics import PredictionError, mallows_cp, prediction_error
-from .mixture import GaussianMixture, Mixture, MixtureRegressor
+from .mixture import BayesianGaussianMixture, GaussianMixture, Mixture, MixtureRegressor
 from .naive_bayes import (
     BernoulliNB,
     CategoricalNB,
@@ -30,6 +31,7 @@ from .semi_supervised import SemiSupervisedNB
 __all__ = [
     "AdaBoostClassifier",
     "AnomalyDetector",
+    "BayesianGaussianMixture",
     "BernoulliNB",
     "CategoricalNB",
     "ComplementNB",
@@ -46,6 +48,7 @@ __all__ = [
     "MultinomialNB",
     "Oddity",
     "PredictionError",
+    "Profile",
     "SemiSupervisedNB",
     "SoftKMeans",
     "Stump",

@@ -13,21 +13,24 @@ from ._estimator import ESTIMATOR_TYPES, FittedAttribute
 from ._families.categorical import LevelCounts
 from ._families.counts import Counts
 from ._families.moments import Moments, ratio
+from ._families.variational import Posterior, Priors
 from ._types import FLOAT32
 from .ensemble._conversion import boosting_from_sklearn, weak_learners_for_sklearn
+from .mixture._bayesian_fit import BayesianMixtureState
 from .naive_bayes._base import estimated
 from .naive_bayes._state import Learned
 
 _BAYES = ("BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "MultinomialNB")
 _MODULES = dict.fromkeys(_BAYES, "naive_bayes") | {
     "AdaBoostClassifier": "ensemble",
+    "BayesianGaussianMixture": "mixture",
     "GaussianMixture": "mixture",
     "KMeans": "cluster",
     "MiniBatchKMeans": "cluster",
 }
 _ASSIGNED = ["weights_", "means_", "precisions_cholesky_", "cluster_centers_", "converged_"]
 _ASSIGNED += ["n_iter_", "lower_bound_", "lower_bounds_", "labels_", "inertia_", "n_steps_"]
-_OURS_ALONE = ("n_components_", "covariance_type_", "selection_")
+_OURS_ALONE = ("n_components_", "covariance_type_", "selection_", "noise_weight_")
 
 
 def _their_class(name: str) -> Any:
@@ -53,7 +56,7 @@ def _twin(model: Any, is_ours: bool) -> Any:
 def from_sklearn(model: Any) -> Any:
     """A fitted scikit-learn model as ours. It predicts alike, and can go on learning.
 
-    It takes the five naive Bayes classes, `GaussianMixture`, `KMeans`, `MiniBatchKMeans` and
+    It takes the five naive Bayes classes, both Gaussian mixtures, `KMeans`, `MiniBatchKMeans` and
     `AdaBoostClassifier`.
     """
     twin, name = _twin(model, is_ours=False), type(model).__name__
@@ -61,6 +64,8 @@ def from_sklearn(model: Any) -> Any:
     if name == "AdaBoostClassifier":
         twin._state = boosting_from_sklearn(model, names)
         twin.estimator = twin.estimator if twin._state.stumps is None else None
+    elif name == "BayesianGaussianMixture":
+        twin._state = _variational_state(model, Columns(model.n_features_in_, names))
     elif name in _BAYES:
         is_float32 = name == "GaussianNB" and model.theta_.dtype == FLOAT32
         twin._state = _bayes_state(twin, model, Columns(model.n_features_in_, names, is_float32))
@@ -99,6 +104,29 @@ def _bayes_state(twin: Any, model: Any, columns: Columns) -> Any:
     return replace(state, model=replace(state.model, family=family))
 
 
+def _variational_state(model: Any, columns: Columns) -> BayesianMixtureState:
+    """The counts are what the posterior has added to the priors."""
+    is_process = model.weight_concentration_prior_type == "dirichlet_process"
+    names = "mean_prior_", "covariance_prior_", "means_", "covariances_", "precisions_cholesky_"
+    mean, covariance, means, spreads, roots = (np.array(getattr(model, it), float) for it in names)
+    concentration = float(model.weight_concentration_prior_)
+    precision, freedom = float(model.mean_precision_prior_), float(model.degrees_of_freedom_prior_)
+    priors = Priors(is_process, concentration, precision, mean, freedom, covariance)
+    own = model.weight_concentration_
+    counts = np.maximum(own[0] - 1.0 if is_process else own - concentration, 0, dtype=np.float64)
+    posterior = Posterior(
+        model.covariance_type, means, spreads, roots, priors=priors, counts=counts
+    )
+    bounds = tuple(np.ravel(getattr(model, "lower_bounds_", ())).tolist())  # "tied" has arrays of 1
+    report = (
+        bool(model.converged_),
+        int(model.n_iter_),
+        np.asarray(model.lower_bound_).item(),
+        bounds,
+    )
+    return BayesianMixtureState(columns, posterior, model.means_.dtype == FLOAT32, *report)
+
+
 def to_sklearn(model: Any) -> Any:
     """A fitted model of ours as scikit-learn's, for its tools, such as skl2onnx.
 
@@ -107,8 +135,9 @@ def to_sklearn(model: Any) -> Any:
     model = copy(model)
     twin, name = _twin(model, is_ours=True), type(model).__name__
     if name == "GaussianMixture":
-        is_scaled = model._state.covariance_type != model.covariance_type_
-        twin.covariance_type = "diag" if is_scaled else model.covariance_type_
+        if model._state.noise:
+            raise ValueError("scikit-learn's GaussianMixture has no noise component.")
+        twin.covariance_type = model._state.kind.stored_as
         twin.n_components = model.n_components_
     elif name == "BernoulliNB":
         twin.binarize = model._state.model.family.threshold

@@ -8,7 +8,39 @@ Line = Sequence[Any]
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442"
+GREY = "#999999"
+_LONGEST_LABEL = 56
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may have a $ in it
+
+
+def add_legend(ax: Any, *entries: Any, **style: Any) -> None:
+    """Beside the axes, where it covers no data."""
+    tight = {"handlelength": 1.2, "handletextpad": 0.4, "labelspacing": 0.25, "borderaxespad": 0}
+    style = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), **tight, **style}
+    for text in ax.legend(*entries, frameon=False, fontsize="small", **style).get_texts():
+        text.set(**AS_TEXT)
+
+
+def label_lines(ax: Any, names: Sequence[str]) -> None:
+    """Down the y axis. Each time that it is drawn, they shrink to fit the figure as it then is."""
+    names = [
+        it if len(it) <= _LONGEST_LABEL else f"{it[:24]}…{it[25 - _LONGEST_LABEL :]}"
+        for it in names
+    ]
+    place, longest = ax.get_subplotspec(), max(map(len, names), default=1)
+    n_beside = place.get_gridspec().ncols / len(place.colspan) if place else 1
+
+    def name_at(line: float, _: Any) -> str:
+        at, points = round(line), 72 / ax.figure.dpi
+        if at == 0:
+            room = 0.85 * ax.bbox.height / len(names), ax.figure.bbox.width / n_beside / longest
+            for tick in ax.yaxis.get_major_ticks(len(names)):
+                tick.label1.set_size(min(max(min(room) * points, 4), 9))
+        return names[at] if 0 <= at < len(names) else ""
+
+    ax.set_yticks(range(len(names)), names, **AS_TEXT)
+    if names:
+        ax.yaxis.set_major_formatter(name_at)
 
 
 def _cell(value: Any) -> str:

@@ -23,13 +23,13 @@ _MOST_PASSES = 4
 @dataclass
 class Expectation(Generic[F]):
     model: Model[F]
-    weight: Array  # of each component
+    weight: Array  # of each component, and then of any noise
     statistics: Any
     log_likelihood: float  # of the model, less any terms that no parameter changes
 
     @derived
     def estimate(self) -> F:
-        return self.model.family.estimate(self.weight, self.statistics)
+        return self.model.family.estimate(self.weight[: len(self.model.prior)], self.statistics)
 
     def suits_float32(self) -> bool:
         try:
@@ -55,7 +55,7 @@ def expect(source: Source, model: Model[F], labels_alone: bool = False) -> Expec
         sums = source.map_reduce(_block_sums, *task, cost=cost, result_size=size, merge=_Sums.add)
         if not isfinite(sums.log_likelihood):
             raise TooLargeError
-        statistics, origins, reach = family.collect(sums.weight, sums.totals, origins)
+        statistics, origins, reach = family.collect(sums.weight[:k], sums.totals, origins)
         expectation = Expectation(model, sums.weight, statistics, sums.log_likelihood)
         if reach <= _LONGEST_REACH[kernels] and (not is_narrow or expectation.suits_float32()):
             break
@@ -66,8 +66,7 @@ def expect(source: Source, model: Model[F], labels_alone: bool = False) -> Expec
 def maximise(expectation: Expectation[F]) -> Model[F]:
     model, weight = expectation.model, expectation.weight
     prior = model.prior if model.least_prior is None else weight / weight.sum() + model.least_prior
-    settings = model.is_float32, model.add_prior, model.least_prior
-    return type(model)(expectation.estimate, prior, *settings)
+    return model.with_shares(expectation.estimate, prior)
 
 
 @dataclass(slots=True)
@@ -94,14 +93,14 @@ def _block_sums(
     kernels, k, found = float32 if is_narrow else float64, len(model.prior), []
     for rows, family in model.family.pieces(block):
         densities, inputs = _terms(rows, None if labels_alone else family, kernels, k)
-        scorer = kernels.Scorer(densities, model.log_prior, model.add_prior)
+        scorer = model.scorer(kernels, densities)
         pairs = family.accumulators(kernels, rows.X, k, origins)
         accumulators, values = [it for it, _ in pairs], [it for _, it in pairs]
         total, weight, n_impossible = scorer.expect(inputs, rows.weights, accumulators, values)
         if n_impossible and rows.labels is None:  # a classifier has its prior to fall back on
             cause = family.when_impossible
             raise TooLargeError(cause) if cause else TooLargeError()
-        found.append(_Sums(total, weight, family.totals(accumulators, weight, origins)))
+        found.append(_Sums(total, weight, family.totals(accumulators, weight[:k], origins)))
     return found[0] if len(found) == 1 else _Sums.add(*found)
 
 

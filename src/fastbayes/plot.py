@@ -13,7 +13,6 @@ import numpy as np
 try:
     from matplotlib import pyplot
     from matplotlib.axes import Axes
-    from matplotlib.colors import to_rgba_array
     from matplotlib.dates import ConciseDateFormatter
     from matplotlib.patches import Ellipse, Patch
     from matplotlib.ticker import MaxNLocator
@@ -21,53 +20,70 @@ except ImportError as error:
     raise ImportError("fastbayes.plot needs matplotlib: pip install matplotlib.") from error
 
 from ._arguments import Count, check_arguments
-from ._data.arrays import read_rows
 from ._data.containers import index_of
-from ._display import AS_TEXT, COLOURS, title
-from ._parallel import Block
+from ._display import AS_TEXT, COLOURS, GREY, add_legend, label_lines, title
 from ._scorecards.pictures import draw_term
+from ._segments.pictures import draw_clusters, draw_profile
+from ._segments.points import array_points, table_points
+from ._segments.profile import Profile
 from ._types import Array
 from .anomaly import AnomalyDetector, Oddity
 from .cluster._base import BaseKMeans
 from .cluster._cosine import unit_length
 from .hypotheses import HypothesisSpace
 from .mixture import GaussianMixture, Mixture
+from .mixture._base import BaseMixture
+from .mixture._gaussian_base import BaseGaussianMixture
 from .naive_bayes import Explanation, WeightedNB
 
-__all__ = ["anomalies", "bic", "clusters", "effects", "explanation", "mixture", "posterior"]
+__all__ = [
+    "anomalies",
+    "bic",
+    "clusters",
+    "effects",
+    "explanation",
+    "mixture",
+    "posterior",
+    "segments",
+]
 
-_BLUE, _VERMILION, _GREY = *COLOURS[:2], "#999999"
-_MOST_POINTS, _MOST_BARS = 20_000, 40
+_BLUE, _VERMILION = COLOURS[:2]
+_MOST_BARS = 40
 
 
 def mixture(
-    model: GaussianMixture, X: Any, *, columns: Sequence[Any] | None = None, ax: Axes | None = None
+    model: BaseGaussianMixture[Any],
+    X: Any,
+    *,
+    columns: Sequence[Any] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """A mixture's components: over a histogram of one column, or as ellipses over two.
 
     `columns` are names or positions, by default the first two. An ellipse holds 95% of its
     component.
     """
-    _expect(model, GaussianMixture)
+    _expect(model, BaseGaussianMixture)
     state, ax = model._fitted(), _axes(ax)
-    rows, at = _points(model, X), _label_columns(model, columns, ax)
+    rows, names, _ = array_points(model, X)
+    at = _label_columns(names, columns, ax)
     family, weights = state.model.family, state.model.prior
     spreads = family.kind.as_matrices(family.covariances, *family.means.shape)[:, at][:, :, at]
-    labels = [f"component {c}: {weight:.0%}" for c, weight in enumerate(weights)]
+    labels = [f"{c}: {weight:.0%}" for c, weight in enumerate(weights)]
     parts = list(zip(family.means[:, at], spreads, labels, cycle(COLOURS), strict=False))
     if len(at) == 1:
         values = rows[:, at[0]]
-        ax.hist(values[~np.isnan(values)], "sqrt", density=True, color=_GREY, alpha=0.4)
+        ax.hist(values[~np.isnan(values)], "sqrt", density=True, color=GREY, alpha=0.4)
         grid, total = np.linspace(*ax.get_xlim(), 400), np.zeros(400)
         for weight, ((mean,), ((variance,),), label, colour) in zip(weights, parts, strict=True):
             curve = weight * np.exp(-((grid - mean) ** 2) / variance / 2)
             curve /= np.sqrt(2 * np.pi * variance)
             ax.plot(grid, curve, color=colour, label=label)
             total += curve
-        ax.plot(grid, total, "k--", label="mixture")
+        ax.plot(grid, total, "k--", label="sum")
         ax.set_ylabel("density")
     else:
-        ax.scatter(rows[:, at[0]], rows[:, at[1]], s=8, color=_GREY, alpha=0.5, linewidths=0)
+        ax.scatter(rows[:, at[0]], rows[:, at[1]], s=8, color=GREY, alpha=0.5, linewidths=0)
         for mean, spread, label, colour in parts:
             variances, directions = np.linalg.eigh(spread)
             width, height = 2 * np.sqrt(-2 * np.log(0.05) * np.maximum(variances, 0))
@@ -76,58 +92,75 @@ def mixture(
             ax.add_patch(Ellipse(mean, width, height, angle=angle, **style))
             ax.plot(*mean, "+", color=colour, markersize=10)
     if len(weights) <= len(COLOURS):
-        ax.legend(frameon=False)
+        add_legend(ax)
     return ax
 
 
 def bic(model: GaussianMixture | Mixture, *, ax: Axes | None = None) -> Axes:
-    """BIC by size and covariance type, for a mixture that was fitted with "auto"."""
+    """The criterion by size and covariance type, for a mixture that chose among them."""
     _expect(model, GaussianMixture, Mixture)
     table = model._fitted().selection
     if table is None:
         raise ValueError("There was no choice to draw. Fit with n_components='auto'.")
-    scores, ax = np.where(table["collapsed"], np.nan, table["bic"]), _axes(ax)
-    for kind, colour, marker in zip(
-        np.unique(table["covariance_type"]), COLOURS, "os^D", strict=False
-    ):
-        own = table["covariance_type"] == kind
-        label = kind if isinstance(model, GaussianMixture) else None
-        ax.plot(table["n_components"][own], scores[own], marker=marker, color=colour, label=label)
+    criterion = "icl" if "icl" in (table.dtype.names or ()) else "bic"
+    scores, ax = np.where(table["collapsed"], np.nan, table[criterion]), _axes(ax)
+    kinds, is_typed = np.unique(table["covariance_type"]), isinstance(model, GaussianMixture)
+    for kind, colour, marker in zip(kinds, cycle(COLOURS), cycle("os^D"), strict=False):
+        own, style = table["covariance_type"] == kind, {"label": kind} if is_typed else {}
+        ax.plot(table["n_components"][own], scores[own], marker=marker, ms=4, c=colour, **style)
     best = int(np.argmin(np.nan_to_num(scores, nan=np.inf)))
-    is_typed = isinstance(model, GaussianMixture)
-    chosen = "chosen: {} {}".format(*table[best]) if is_typed else "chosen"
-    ax.plot(table["n_components"][best], scores[best], "ko", mfc="none", ms=15, label=chosen)
+    ax.plot(table["n_components"][best], scores[best], "ko", mfc="none", ms=15)
+    ax.set_title(
+        ("chosen: {} {}" if is_typed else "chosen: {}").format(*table[best]), size="medium"
+    )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="components", ylabel="BIC (lower is better)")
-    ax.legend(frameon=False)
+    ax.set(xlabel="components", ylabel=f"{criterion.upper()} (lower is better)")
+    if is_typed:
+        add_legend(ax, ncols=1 + (len(kinds) > len(COLOURS)), columnspacing=0.6)
     return ax
 
 
 def clusters(
-    model: BaseKMeans, X: Any, *, columns: Sequence[Any] | None = None, ax: Axes | None = None
+    model: BaseKMeans | BaseMixture[Any],
+    X: Any,
+    *,
+    columns: Sequence[Any] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Rows by cluster, with the numbered centres. A `SoftKMeans` pales its doubtful rows.
+    """Rows by cluster, with numbered centres. A `SoftKMeans` pales its doubtful rows.
 
-    `columns` are names or positions, by default the first two.
+    `columns` are one or two names or positions. Without them, rows of more than two columns are
+    projected on the plane that best separates the clusters.
     """
-    _expect(model, BaseKMeans)
-    state, ax = model._fitted(), _axes(ax)
-    rows, at = _points(model, X), _label_columns(model, columns, ax)
-    centres = state.centroids.centres
-    rows = unit_length(rows) if state.cosine else rows
-    labels = state.centroids.nearest(rows, model.n_threads)
-    colours = to_rgba_array(COLOURS)[labels % len(COLOURS)]
-    if state.beta is not None:
-        shares = state.soft_model.evaluate(rows, "probability", model.n_threads).max(axis=1)
-        colours[:, 3] = np.clip(1.7 * shares - 0.7, 0.1, 1)
-    if len(at) == 1:
-        rows, centres = np.c_[rows[:, at], labels], np.c_[centres[:, at], np.arange(len(centres))]
-        at = [0, 1]
-        ax.set_ylabel("cluster")
-    ax.scatter(rows[:, at[0]], rows[:, at[1]], s=14, c=colours, linewidths=0)
-    ax.scatter(centres[:, at[0]], centres[:, at[1]], s=200, c="white", edgecolors="black")
-    for number, (x, y) in enumerate(centres[:, at]):
-        ax.text(x, y, str(number), ha="center", va="center_baseline", fontsize=8)
+    _expect(model, BaseKMeans, BaseMixture)
+    state: Any = model._fitted()
+    ax, opacity = _axes(ax), np.array(1.0)
+    if isinstance(model, Mixture):
+        points, labels = table_points(model, X)
+        centres = points.rows[:0]
+    elif isinstance(model, BaseMixture):
+        points, centres = array_points(model, X), state.model.family.means
+        labels = state.model.evaluate(points.rows, "label", model.n_threads)
+    else:
+        points, centres = array_points(model, X), state.centroids.centres
+        points = points._replace(rows=unit_length(points.rows)) if state.cosine else points
+        labels = state.centroids.nearest(points.rows, model.n_threads)
+        if state.beta is not None:
+            shares = state.soft_model.evaluate(points.rows, "probability", model.n_threads)
+            opacity = np.clip(1.7 * shares.max(axis=1) - 0.7, 0.1, 1)
+    is_wide = columns is None and len(points.names) > 2 and points.as_numbers().shape[1] > 1
+    at = None if is_wide else _label_columns(points.names, columns, ax)
+    draw_clusters(ax, points, at, labels, centres, opacity)
+    return ax
+
+
+def segments(profile: Profile, *, ax: Axes | None = None) -> Axes:
+    """A `profile`: under each segment, a bar for each column that sets it apart."""
+    _expect(profile, Profile)
+    traits = profile._traits
+    n_lines = len(traits) + len({it.segment for it in traits})
+    ax = _axes(ax, min(1 + 0.19 * n_lines, 40))
+    draw_profile(ax, traits)
     return ax
 
 
@@ -153,13 +186,13 @@ def anomalies(detector: AnomalyDetector, X: Any, *, ax: Axes | None = None) -> A
         ticks, zone = ax.xaxis.get_major_locator(), getattr(index, "tz", None)
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks, zone))  # type: ignore[no-untyped-call]
     rate = detector._fitted().judge.rate
-    ax.axhline(0, color="black", ls="--", label=f"threshold for {100 * rate:g}% false alarms")
+    ax.axhline(0, color="black", ls="--", label=f"{100 * rate:g}% false alarms")
     if margins.min() < -50:  # one wild row must not flatten the rest
         ax.set_yscale("symlog", linthresh=1)
         ax.yaxis.set_major_formatter("{x:g}")
         ax.set_ylim(3 * margins.min(), 3 * max(margins.max(), 1))
     ax.set(xlabel="time" if is_timed else "row", ylabel="score over the threshold")
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    add_legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, columnspacing=1)
     return ax
 
 
@@ -174,18 +207,21 @@ def explanation(
         _expect(explained, Explanation)
         assert isinstance(explained, Explanation)
         bars = explained._lines(top)
-        meaning = f"log-odds of {explained.label} rather than {explained.versus}"
+        meaning = f"log-odds of {explained.label}\nrather than {explained.versus}"
     ax = _axes(ax)
     values = np.array([share for _, share in bars])
     limit = 1.5 * np.abs(values[np.isfinite(values)]).max(initial=1)
     colours = [_BLUE if value > 0 else _VERMILION for value in values]
-    drawn = ax.barh(range(len(bars)), np.clip(values, -limit, limit), color=colours)
-    ax.bar_label(drawn, [f"{value:+.2f}" for value in values], padding=3)
-    ax.set_yticks(range(len(bars)), [name for name, _ in bars], **AS_TEXT)
+    ax.barh(range(len(bars)), np.clip(values, -limit, limit), color=colours)
+    label_lines(ax, [name for name, _ in bars])
+    for at, value in enumerate(values):  # beside the axes, where no bar or tick can hide a sign
+        place: Any = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
+        text = f"{value:+.2f}".replace("-", "\N{MINUS SIGN}")
+        ax.annotate(text, (1, at), (4, 0), va="center", size=8, **place)
     ax.axvline(0, color="black", lw=1)
-    ax.set_xlabel(meaning, **AS_TEXT)
+    ax.set_xlabel(meaning, size="small", **AS_TEXT)
     ax.use_sticky_edges = False
-    ax.margins(x=0.15)
+    ax.margins(x=0.05)
     ax.yaxis.set_inverted(True)
     return ax
 
@@ -247,22 +283,18 @@ def _expect(value: Any, *kinds: type) -> None:
         raise TypeError(f"Expected fastbayes's {names}; got {type(value).__name__}.")
 
 
-def _axes(ax: Axes | None) -> Axes:
-    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+def _axes(ax: Axes | None, least_height: float = 0) -> Axes:
+    width, height = pyplot.rcParams["figure.figsize"]
+    size = width, max(height, least_height)
+    return pyplot.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
 
 
-def _points(model: Any, X: Any) -> Array:
-    """The rows, or as many random ones as a picture can show."""
-    rows = read_rows(X, model._fitted().columns, type(model).__name__, True)
-    sample = Block(rows).sample(_MOST_POINTS, np.random.RandomState(0))
-    return sample.take(np.arange(sample.n_rows)).astype(np.float64)
-
-
-def _label_columns(model: Any, columns: Sequence[Any] | None, ax: Axes) -> list[int]:
+def _label_columns(names: list[str], columns: Sequence[Any] | None, ax: Axes) -> list[int]:
     """Returns their positions."""
-    d = model.n_features_in_
-    names = list(getattr(model, "feature_names_in_", [f"column {at}" for at in range(d)]))
-    chosen = range(d)[:2] if columns is None else [columns] if np.isscalar(columns) else columns
+    d = len(names)
+    chosen: Any = (
+        range(d)[:2] if columns is None else [columns] if np.isscalar(columns) else columns
+    )
     at: list[Any] = [names.index(column) if column in names else column for column in chosen]
     if len(at) not in (1, 2) or not all(position in range(d) for position in at):
         raise ValueError(f"columns must be one or two of {names!r:.300}, or their positions.")

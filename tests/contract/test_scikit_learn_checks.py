@@ -42,6 +42,7 @@ def expected_failures(estimator):
         fastbayes.CategoricalNB(),
         fastbayes.MixedNB(),
         fastbayes.GaussianMixture(2),
+        fastbayes.BayesianGaussianMixture(2),
         fastbayes.Mixture(2, n_init=1),
         fastbayes.MixtureRegressor(),
         fastbayes.AnomalyDetector(0.1),

@@ -155,4 +155,5 @@ def test_auto_finds_the_latent_classes():
 def test_a_column_that_is_mostly_zero_does_not_rule_out_every_size():
     X, _ = customers(600)
     X = X[["age", "plan"]].assign(gain=np.where(np.arange(600) % 10, 0, X.spend))
-    assert Mixture("auto", max_components=3, n_init=2, random_state=0).fit(X).n_components_ > 1
+    with pytest.warns(UserWarning, match="mostly one value"):
+        assert Mixture("auto", max_components=3, n_init=2, random_state=0).fit(X).n_components_ > 1

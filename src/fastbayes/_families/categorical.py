@@ -47,6 +47,9 @@ class LevelCounts(Record):
     def regrouped(self, positions: Array, n_labels: int) -> "LevelCounts":
         return LevelCounts(self.sizes, regrouped(self.counts, positions, n_labels))
 
+    def mixed(self, shares: Array) -> "LevelCounts":
+        return LevelCounts(self.sizes, np.einsum("nc,cl->nl", shares, self.counts))
+
     def of_classes(self, kept: Array) -> "LevelCounts":
         return LevelCounts(self.sizes, self.counts[kept])
 

@@ -86,6 +86,15 @@ class Distribution(Record):
         """With the others' mean spread added to that of the marked components."""
         return self
 
+    def coordinates(self, prior: Array) -> tuple[Array, Array]:
+        """Its parameters in a row, for EM to extrapolate; and the root of the information that a
+        row has on each, so that distances are free of units."""
+        raise NotImplementedError
+
+    def moved(self, values: Array, prior: Array) -> Self:
+        """To other coordinates. It raises `CollapseError` if they make no distribution."""
+        raise NotImplementedError
+
     # The density.
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:

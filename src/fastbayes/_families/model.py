@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from .._data.arrays import float_dtype
 from .._feedback import warn
-from .._kernels import Kernels, Scorer, float32, float64
+from .._kernels import Density, Kernels, Scorer, float32, float64
 from .._parallel import Block, row_cost
 from .._parallel.costs import ONE_BLOCK_COST
 from .._record import AMOUNT, Record, derived, saved
@@ -34,7 +34,7 @@ class Model(Record, Generic[F]):
 
     def is_sound(self) -> Any:
         """Building the kernels' tables checks all that they trust, indices included."""
-        return float64.Scorer(self.family.shared_densities(float64, False), self.log_prior)
+        return self.scorer(float64, self.family.shared_densities(float64, False))
 
     @property
     def statistics(self) -> Any:
@@ -51,6 +51,18 @@ class Model(Record, Generic[F]):
         """The components' scores before a row is seen."""
         return self.log_prior if self.add_prior else np.zeros(len(self.prior))
 
+    @property
+    def shares(self) -> Array:
+        """The prior of all that the scorer weighs a row toward."""
+        return self.prior
+
+    def with_shares(self, family: Any, shares: Array) -> Self:
+        return type(self)(family, shares, self.is_float32, self.add_prior, self.least_prior)
+
+    def collapsed(self, n_rows: float) -> Array:
+        total = self.prior.sum()
+        return self.family.collapsed(self.prior / total, n_rows * total)
+
     @derived
     def _plans(self) -> dict[tuple[DType, bool], Plan]:
         return {}
@@ -58,6 +70,9 @@ class Model(Record, Generic[F]):
     def kernels(self, X: Shaped) -> Kernels:
         is_narrow = self.is_float32 and float_dtype(X) == FLOAT32 and not is_sparse(X)
         return float32 if is_narrow and self.family.suits_float32 else float64
+
+    def scorer(self, kernels: Kernels, densities: list[Density]) -> Scorer:
+        return kernels.Scorer(densities, self.log_prior, self.add_prior)
 
     def plan(self, X: Shaped) -> Plan:
         """It builds the kernels' tables for such rows."""
@@ -67,8 +82,7 @@ class Model(Record, Generic[F]):
             dtype, sparse = float_dtype(X) if self.is_float32 else FLOAT64, key[1]
             brief_size = 0 if sparse else ONE_BLOCK_COST / self.cost(X) * max(X.shape[1], 1)
             kernels = self.kernels(X)
-            densities = self.family.shared_densities(kernels, sparse)
-            scorer = kernels.Scorer(densities, self.log_prior, self.add_prior)
+            scorer = self.scorer(kernels, self.family.shared_densities(kernels, sparse))
             plan = self._plans[key] = scorer, dtype, brief_size
         return plan
 
@@ -84,7 +98,7 @@ class Model(Record, Generic[F]):
         scorer, dtype, brief_size = self.plan(X)
         if output == "label":
             out = np.empty(X.shape[0], np.intp)
-        elif output == "log_density":
+        elif output in ("log_density", "peak"):
             out = np.empty(X.shape[0], dtype)
         else:
             out = np.empty((X.shape[0], scorer.n_components), dtype)

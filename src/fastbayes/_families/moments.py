@@ -54,6 +54,19 @@ class Moments(Record):
         squares = self.squares + other.squares + self.weight * step * shift
         return Moments(weight, self.mean + step, squares)
 
+    @np.errstate(over="ignore", invalid="ignore")
+    def mixed(self, shares: Array) -> "Moments":
+        """New components, each of which has a share of every old one's rows."""
+        weight = np.einsum("nc,cj->nj", shares, self.weight)
+        origin = self.mean[shares.argmax(axis=1)]  # as in `pooled`
+        shift, squares = np.zeros(weight.shape), np.einsum("nc,cj->nj", shares, self.squares)
+        for share, own, mean in zip(shares.T, self.weight, self.mean, strict=True):
+            moved = np.outer(share, own) * (mean - origin)
+            shift += moved
+            squares += moved * (mean - origin)
+        step = ratio(shift, weight)
+        return Moments(weight, origin + step, np.maximum(squares - step * shift, 0))
+
     def faded(self, share: float) -> "Moments":
         return Moments(self.weight * share, self.mean, self.squares * share)
 

@@ -52,6 +52,10 @@ class Gaussians(Distribution):
         return self.kind.as_squares(self.covariances, *self.means.shape)
 
     @derived
+    def precisions(self) -> Array:
+        return self.kind.precisions(self.roots)
+
+    @derived
     def marginal(self) -> Any:
         return self.kind.marginal(self.means, self.covariances, self.roots)
 
@@ -82,14 +86,21 @@ class Gaussians(Distribution):
         means, squares = statistics
         if self.common is not None:
             means, squares = with_common_columns(weight, means, squares, self.common)
-        return self.floored(means, self.kind.estimate(weight, squares, self.units), self.floor)
+        own = self.kind.estimate(weight, squares, self.units)
+        return self.floored(means, own, self.floor, weight)
 
-    def floored(self, means: Array, covariances: Array, floor: Array | float) -> Self:
-        """With the floor added to the variances, in place, and more if rounding swallows it."""
+    def floored(
+        self, means: Array, own: Array, floor: Array | float, weight: Array | None = None
+    ) -> Self:
+        """With the floor added to the variances, in place, and more if rounding swallows it.
+
+        Given the components' weight, the covariances are then brought under their constraints.
+        """
         kind = self.kind
-        variances = kind.variances(covariances)
+        variances = kind.variances(own)
         variances += floor
         for share in _RAISED_FLOORS:
+            covariances = self._constrained(weight, own) if kind.is_constrained else own
             roots, sound = kind.roots(covariances)
             if sound.all():
                 break
@@ -98,6 +109,16 @@ class Gaussians(Distribution):
             variances *= np.where(sound, 1, 1 + share)
         settings = share > _RAISED_FLOORS[0], self.floor, self.units, self.has_gaps, self.common
         return type(self)(kind.name, means, covariances, roots, *settings)
+
+    @np.errstate(all="ignore")  # NaN has no root, and so counts as a collapse
+    def _constrained(self, weight: Array | None, own: Array) -> Array:
+        if weight is None or not np.isfinite(own).all():
+            return own
+        kind, shares, last = self.kind, weight / weight.sum(), self.covariances
+        if self.units is None:
+            return kind.constrained(shares, own, last)
+        units = kind.products(self.units[None], self.units[None])
+        return kind.constrained(shares, own / units, None if last is None else last / units) * units
 
     def merged(self, past: Array, weight: Array, statistics: tuple[Array, Array]) -> Self:
         """With a batch's statistics, where each component stands for rows of a `past` weight.
@@ -111,7 +132,7 @@ class Gaussians(Distribution):
         before = self.covariances.copy()
         kind.variances(before)[...] -= self.floor
         covariances = kind.estimate(total, squares, self.units) + (before.T * kept).T
-        return self.floored(self.means + step, covariances, self.floor)
+        return self.floored(self.means + step, covariances, self.floor, total)
 
     def collapsed(self, prior: Array, n_rows: float) -> Array:
         """Or rest on the floor where the data does not."""
@@ -131,10 +152,29 @@ class Gaussians(Distribution):
             return self
         covariances = self.covariances.copy()
         covariances[marks] += np.average(covariances[~marks], 0, prior[~marks])
-        return self.floored(self.means, covariances, self.floor * 1e-9)
+        return self.floored(self.means, covariances, self.floor * 1e-9, prior)
 
     def _pooled(self, prior: Array) -> Array:
         return self.squares if self.kind.is_shared else np.tensordot(prior, self.squares, 1)[None]
+
+    def coordinates(self, prior: Array) -> tuple[Array, Array]:
+        kind, (k, d) = self.kind, self.means.shape
+        sharpness = 1 / np.sqrt(np.broadcast_to(kind.variances(self.covariances), (k, d)))
+        of_means = np.sqrt(prior)[:, None] * sharpness
+        of_squares = kind.products(of_means, sharpness)
+        if self.covariances.ndim == 1:
+            of_squares = of_squares[:, 0] * np.sqrt(d)
+        values = np.concatenate([self.means, self.covariances], None)
+        return values, np.concatenate([of_means, of_squares * np.sqrt(0.5)], None)
+
+    def moved(self, values: Array, prior: Array) -> Self:
+        means = values[: self.means.size].reshape(self.means.shape)
+        own = values[means.size :].reshape(self.covariances.shape)
+        variances = self.kind.variances(own)
+        if variances.min() <= 0:
+            raise CollapseError(COLLAPSED)
+        np.maximum(variances, self.floor, out=variances)
+        return self.floored(means, own, 0, prior)
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return [self.kind.density(kernels, self.means, self.roots)]
@@ -145,14 +185,16 @@ class Gaussians(Distribution):
         except GapError:
             pass
         gappy, rows, n_impossible = rows_with_gaps(X), np.asarray(X), 0
-        for marks, each in (~gappy, scorer), (gappy, self._marginal_scorer(scorer.prior)):
+        marginal = self._marginal_scorer(scorer.prior, scorer.background)
+        for marks, each in (~gappy, scorer), (gappy, marginal):
             answers = np.empty((np.count_nonzero(marks), *out.shape[1:]), out.dtype)
             n_impossible += each.evaluate(rows[marks], output, answers)
             out[marks] = answers
         return n_impossible
 
-    def _marginal_scorer(self, log_prior: Array) -> Scorer:
-        return float64.Scorer(self.marginal.shared_densities(float64, False), log_prior)
+    def _marginal_scorer(self, log_prior: Array, background: Density | None = None) -> Scorer:
+        densities = self.marginal.shared_densities(float64, False)
+        return float64.Scorer(densities, log_prior, True, background)
 
     def conditionals(self, log_prior: Array, X: Array) -> tuple[Array, Array]:
         """Under the mixture, the mean and variance of each gap given the rest of its row."""

@@ -23,8 +23,13 @@ class Accumulator:
 class Scorer:
     prior: Array
     n_components: int
+    background: Density | None
     def __init__(
-        self, densities: Iterable[Density], log_prior: Array, add_prior: bool = True
+        self,
+        densities: Iterable[Density],
+        log_prior: Array,
+        add_prior: bool = True,
+        background: Density | None = None,
     ) -> None: ...
     def evaluate(self, inputs: Rows | tuple[Rows, ...], name: str, out: Array) -> int: ...
     def expect(
@@ -286,6 +291,14 @@ def count_codes(
     values: Rows, sizes: Array, labels: Array, weights: Array | None, k: int
 ) -> Array: ...
 def inverse_roots(matrices: Array, tolerance: float) -> tuple[Array, Array]: ...
+def common_axes(
+    covariances: Array,
+    weights: Array,
+    start: Array,
+    same_volume: bool,
+    most_sweeps: int,
+    least_gain: float,
+) -> tuple[Array, Array]: ...
 def whitening(roots: Array) -> tuple[Array, Array]: ...
 def centre_sums(
     weight: Array, about_centres: Array, squares: Array, floor: Array | float

@@ -19,6 +19,7 @@ def draw_term(card: Scorecard, term: Term, names: Sequence[str], ax: Any) -> Non
     """`names` are those of the classes that have scores, which are the last."""
     scores = term.scores[(slice(-1),) * len(term.axes)][..., -len(names) :]
     ax.set_title(title(term.name), fontsize="medium", **AS_TEXT)
+    ax.tick_params(labelsize="small")
     if len(term.axes) == 2:
         _heat_map(card, term, scores, names, ax)
     elif isinstance(card.known(term.axes[0]), Bins):
@@ -34,7 +35,7 @@ def _curves(card: Scorecard, at: int, scores: Array, names: Sequence[str], ax: A
         ax.plot([1.25 * n] * len(own[n:]), own[n:], "o", color=colour)
     places, labels = _ticks(card, at)
     ax.set_xticks([it if it < n else 1.25 * n for it in places], labels, **AS_TEXT)
-    ax.tick_params("x", labelrotation=30 * (sum(map(len, labels)) > 20))
+    ax.tick_params("x", labelrotation=45 * (sum(map(len, labels)) > 10))
     ax.axhline(0, color="black", lw=0.5)
 
 

@@ -13,6 +13,7 @@ from .._record import derived, read_only, saved
 from .._types import Array, Rows, Shaped
 from .encoding import Parts
 from .kinds import ColumnKind, Smoothing
+from .kinds.gaussian import GaussianColumns
 from .schema import Schema
 from .statistics import TableStatistics
 
@@ -20,6 +21,7 @@ from .statistics import TableStatistics
 class TableDistribution(Distribution):
     smoothing: Smoothing = saved()
     statistics: TableStatistics = saved(default=PENDING)
+    blend: float = 0  # the share of each component's levels that comes from the whole table
 
     when_impossible = "A row of X has density 0 in every component. Check its family."
 
@@ -60,6 +62,15 @@ class TableDistribution(Distribution):
         reach = max((it.reach for it in found), default=0)
         return Collected(statistics, [it.means for it in found], reach)
 
+    def estimate(self, weight: Array, statistics: TableStatistics) -> Self:
+        if self.blend:
+            from_all = self.blend * weight[:, None] / weight.sum()
+            shares = (np.eye(len(weight)) + from_all) / (1 + self.blend)
+            pairs = zip(self.schema.groups, statistics.parts, strict=True)
+            parts = tuple(part.mixed(shares) if it.has_levels else part for it, part in pairs)
+            statistics = replace(statistics, parts=parts)
+        return type(self)(self.smoothing, statistics, self.blend)
+
     def accumulation_cost(self, X: Shaped, k: int) -> tuple[float, int]:
         size = k * sum(self.schema.n_codes) + 500 * len(self.groups)
         return 2 * row_cost(X, max(k, 8), 2), size
@@ -69,6 +80,21 @@ class TableDistribution(Distribution):
 
     def widened(self, marks: Array, prior: Array) -> Self:
         parts = tuple(group.widened(marks, prior).statistics for group in self.groups)
+        return replace(self, statistics=replace(self.statistics, parts=parts))
+
+    @property
+    def extrapolates(self) -> bool:
+        """Levels do not gain by it: their optimum is on the boundary, where many counts are 0."""
+        return bool(self.groups) and all(isinstance(it, GaussianColumns) for it in self.groups)
+
+    def coordinates(self, prior: Array) -> tuple[Array, Array]:
+        values, scales = zip(*(group.coordinates(prior) for group in self.groups), strict=True)
+        return np.concatenate(values, None), np.concatenate(scales, None)
+
+    def moved(self, values: Array, prior: Array) -> Self:
+        ends = np.cumsum([2 * len(prior) * len(group.keys) for group in self.groups])
+        pairs = zip(self.groups, np.split(values, ends[:-1]), strict=True)
+        parts = tuple(group.moved(own, prior).statistics for group, own in pairs)
         return replace(self, statistics=replace(self.statistics, parts=parts))
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:

@@ -33,6 +33,11 @@ class TableStatistics(Record):
         parts = tuple(part.regrouped(positions, k) for part in self.parts)
         return TableStatistics(self.schema, k, parts)
 
+    def mixed(self, shares: Array) -> "TableStatistics":
+        """New components, each of which has a share of every old one's rows."""
+        parts = tuple(part.mixed(shares) for part in self.parts)
+        return TableStatistics(self.schema, len(shares), parts)
+
     def __add__(self, other: "TableStatistics") -> "TableStatistics":
         schema = self.schema if self.schema is other.schema else self.schema + other.schema
         triples = zip(schema.groups, self._laid_out(schema), other._laid_out(schema), strict=True)

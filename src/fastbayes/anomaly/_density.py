@@ -7,6 +7,7 @@ import numpy as np
 
 from .._families.model import Model
 from .._families.multivariate import Gaussians
+from .._families.noise import NoisyModel
 from .._record import Record, saved
 from .._tables.distribution import TableDistribution
 from .._tables.schema import Schema
@@ -29,7 +30,7 @@ class Ensemble(Record):
     """
 
     schema: Schema = saved()
-    gaussians: tuple[Model[Gaussians], ...] = saved("gaussian_mixtures", own="kd")
+    gaussians: tuple[NoisyModel | Model[Gaussians], ...] = saved("gaussian_mixtures", own="kd")
     columns: Array = saved("gaussian_columns", "c", "i")  # those that the Gaussians cover
     tables: tuple[Model[TableDistribution], ...] = saved("table_mixtures", own="k")
     constants: Array = saved("constants", "d")  # each column's only value, or NaN

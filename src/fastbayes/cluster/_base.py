@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from .._arguments import Auto, Function, Numbers, Seed, finite_array
+from .._arguments import Auto, Count, Function, Numbers, Seed, finite_array
 from .._data.arrays import ArrayReader, Columns, float_dtype, read_rows
 from .._data.batches import read_batch
 from .._data.chunked import is_resident
@@ -25,6 +25,7 @@ from .._feedback import TooLargeError, warn
 from .._lazy import lazy_on_dask, result_dtype
 from .._parallel import Block, Source
 from .._record import AMOUNT, POSITIVE, Record, derived, saved
+from .._segments.profile import Profile, profile
 from .._types import FLOAT32, FLOAT64, Array, Rows
 from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
 from ._course import Clustering
@@ -161,6 +162,12 @@ class BaseKMeans(
         source, _, idle = self._source(X, sample_weight, state)
         run = without_overflow(lambda rows: clustering(rows, state.centroids, 0), source)
         return -self._inertia(run, state.cosine, idle)
+
+    def profile(self, X: Any, sample_weight: ArrayLike | None = None, *, top: Count = 4) -> Profile:
+        """Each cluster's share of X, and the `top` columns that most set it apart."""
+        state = self._fitted()
+        clusters = list(range(len(state.centroids.centres)))
+        return profile(with_state(self, state), state.columns, clusters, X, sample_weight, top)
 
     def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
         centres = self._fitted().centroids.centres

@@ -1,9 +1,8 @@
 from collections.abc import Callable
 from dataclasses import field, replace
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
@@ -15,22 +14,18 @@ from .._arguments import (
     Numbers,
     Positive,
     Seed,
-    check_arguments,
-    generator_for,
 )
-from .._data.arrays import ArrayReader, float_dtype, read_rows
 from .._data.batches import read_batch
 from .._data.overflow import without_overflow
 from .._estimator import FittedAttribute, T, estimator
-from .._families.covariances import CovarianceType
-from .._families.multivariate import rows_with_gaps
-from .._lazy import lazy_on_dask
-from .._parallel import Block, Source
-from .._types import FLOAT32, Array, Rows
-from ._base import BaseMixture, training_rows
+from .._families.covariances import CHOICES, CovarianceType
+from .._types import Array
+from ._base import Criteria, training_rows
+from ._gaussian_base import BaseGaussianMixture, InitParams
 from ._gaussian_fit import fit_gaussians
-from ._gaussian_state import GaussianMixtureState
+from ._gaussian_state import GaussianMixtureState, shown
 from ._gaussian_stream import first_batch, later_batch
+from ._selection import Criterion
 
 
 def _parameter(name: str, field: str) -> FittedAttribute[Array]:
@@ -38,7 +33,7 @@ def _parameter(name: str, field: str) -> FittedAttribute[Array]:
         state = replace(model._draft(), early_rows=None, early_weights=None)  # no refit undoes it
         return state.with_parameter(name, new, model.covariance_type)
 
-    return FittedAttribute(lambda state: state.shown(getattr(state, field)), assign)
+    return FittedAttribute(lambda state: shown(getattr(state, field), state.is_float32), assign)
 
 
 def _report(field: str, convert: Callable[[Any], T]) -> FittedAttribute[T]:
@@ -47,7 +42,7 @@ def _report(field: str, convert: Callable[[Any], T]) -> FittedAttribute[T]:
 
 
 @estimator
-class GaussianMixture(BaseMixture[GaussianMixtureState]):
+class GaussianMixture(BaseGaussianMixture[GaussianMixtureState], Criteria):
     """A density that is a weighted sum of Gaussians, fitted by expectation-maximisation.
 
     NaN is a gap, and is marginalised exactly.
@@ -55,11 +50,13 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
     Parameters
     ----------
     n_components : int or "auto", default=1
-        "auto" takes the size with the lowest BIC. Unless you change `tol` or `max_iter`, it runs
-        each candidate for as long as the choice needs.
-    covariance_type : {"full", "tied", "diag", "spherical", "auto"}, default="full"
-        A matrix for each component, one matrix for all, a variance for each component and
-        column, one variance for each component, or the type with the lowest BIC.
+        "auto" takes the size with the lowest `criterion`. Unless you change `tol` or `max_iter`, it
+        runs each candidate for as long as the choice needs.
+    covariance_type : str, default="full"
+        "full" has a matrix for each component, "tied" one for all, "diag" a variance for each
+        component and column, and "spherical" one for each component. "auto" chooses among those
+        four. It also takes mclust's fourteen names, "EII" to "VVV", and "mclust" chooses among
+        those.
     tol : float, default=1e-3
         A run ends once the mean log-likelihood changes by less than this.
     reg_covar : float, default=1e-6
@@ -82,6 +79,14 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
         The iterations between updates of the log-likelihood beside the bar.
     max_components : int, default=9
         The largest size that "auto" tries.
+    criterion : {"bic", "icl"}, default="bic"
+        What a choice goes by. ICL also asks that the components be well apart.
+    noise : bool, default=False
+        Whether one more component, uniform over the box of the rows, takes the outliers. Their
+        label is -1, and `predict_proba` has a last column for them.
+    accelerate : bool, default=False
+        Whether EM's steps are extrapolated, as they always are in a choice. The likelihood never
+        falls, and a small `tol` takes far fewer passes. The fit is then not scikit-learn's.
     standardize : bool, default=False
         Whether the start, `reg_covar` and "spherical" are in units of each column's standard
         deviation. Results are in X's units, so spherical covariances then have the diagonal shape.
@@ -97,11 +102,13 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
     covariances_, precisions_, precisions_cholesky_ : ndarray
         Their shape depends on `covariance_type`. Assign `weights_`, `means_` and any one of
         these three to load a mixture; the other two follow.
+    noise_weight_ : float
+        With `weights_`, it adds up to 1.
     n_components_ : int
     covariance_type_ : str
     selection_ : structured ndarray
-        With "auto": n_components, covariance_type, bic, log_likelihood, n_parameters and
-        collapsed, for each candidate.
+        After a choice: n_components, covariance_type, bic, log_likelihood, n_parameters, collapsed
+        and, if it is the criterion, icl, for each candidate.
     converged_ : bool
     n_iter_ : int
     lower_bound_, lower_bounds_ : float, list of float
@@ -109,12 +116,12 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
     """
 
     n_components: Count | Auto = field(default=1, kw_only=False)
-    covariance_type: CovarianceType | Auto = "full"
+    covariance_type: CovarianceType = "full"
     tol: NonNegative = 1e-3
     reg_covar: NonNegative = 1e-6
     max_iter: Natural = 100
     n_init: Count = 1
-    init_params: Literal["kmeans", "k-means++", "random", "random_from_data"] = "kmeans"
+    init_params: InitParams = "kmeans"
     weights_init: Numbers | None = None
     means_init: Numbers | None = None
     precisions_init: Numbers | None = None
@@ -123,6 +130,9 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
     verbose: Natural | bool = 0
     verbose_interval: Count = 10
     max_components: Count = 9
+    criterion: Criterion = "bic"
+    noise: bool = False
+    accelerate: bool = False
     standardize: bool = False
     half_life: Positive | None = None
     n_threads: Count | None = None
@@ -131,6 +141,7 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
 
     n_components_ = FittedAttribute[int](lambda s: None if s.weights is None else len(s.weights))
     covariance_type_ = FittedAttribute[str]("kind.argument")
+    noise_weight_ = FittedAttribute[float](lambda state: state.noise.share if state.noise else 0.0)
     weights_ = _parameter("weights_", "weights")
     means_ = _parameter("means_", "means")
     covariances_ = _parameter("covariances_", "covariances")
@@ -175,32 +186,6 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
                 )
         return self
 
-    @lazy_on_dask
-    def impute(self, X: Any) -> Array:
-        """A copy of X, with each gap filled by its mean given the rest of its row."""
-        state = self._fitted()
-        rows, model = self._read(state, X), state.model
-
-        def fill(block: Any, out: Array) -> None:
-            out[...], gappy = block, rows_with_gaps(block)
-            if np.isinf(out).any():
-                raise ValueError("Input X contains infinity.")
-            means, _ = model.family.conditionals(model.log_prior, block[gappy])
-            out[gappy] = np.where(np.isnan(block[gappy]), means, block[gappy])
-
-        out = np.empty(rows.shape, float_dtype(rows))
-        Block(rows, n_threads=self.n_threads).fill(fill, out, cost=10 * model.cost(rows))
-        return out
-
-    def sample(self, n_samples: Count = 1) -> tuple[Array, Array]:
-        """Draw rows from the mixture. Returns them, by component, and their components."""
-        model = self._fitted().model
-        check_arguments(GaussianMixture.sample, locals())
-        random = generator_for(self.random_state)
-        counts = random.multinomial(n_samples, model.prior / model.prior.sum())
-        components = np.repeat(np.arange(len(counts)), counts)
-        return model.family.draw(components, random), components
-
     def __sklearn_is_fitted__(self) -> bool:
         state = self._state
         return state is not None and not state.missing
@@ -211,19 +196,8 @@ class GaussianMixture(BaseMixture[GaussianMixtureState]):
             raise NotFittedError(f"Call 'fit', or also assign {' and '.join(state.missing)}.")
         return state
 
-    def _learn(self, fit: Callable[[Source], GaussianMixtureState], source: Source) -> None:
-        state, is_float32 = without_overflow(fit, source), float_dtype(source) == FLOAT32
-        self._state = state if state.is_float32 == is_float32 else replace(state, is_float32=True)
-
     def _draft(self) -> GaussianMixtureState:
         """The state that an assignment changes."""
         self._check_arguments()
         chosen = self.covariance_type
-        return self._state or GaussianMixtureState("full" if chosen == "auto" else chosen)
-
-    def _reader(self) -> ArrayReader:
-        return ArrayReader(type(self).__name__, takes_sparse=False)
-
-    def _read(self, state: GaussianMixtureState, X: Any) -> Rows:
-        assert state.columns is not None
-        return read_rows(X, state.columns, type(self).__name__, False)
+        return self._state or GaussianMixtureState("full" if chosen in CHOICES else chosen)

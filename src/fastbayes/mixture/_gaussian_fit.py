@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from math import inf
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,24 +12,30 @@ from .._arguments import finite_array, generator_for
 from .._data.arrays import Columns
 from .._em import Run, best_of, expectation_maximisation
 from .._expectation import expect, maximise
-from .._families.covariances import COVARIANCE_MODELS, CovarianceType
+from .._families.covariances import CHOICES
 from .._families.model import Model
 from .._families.multivariate import Gaussians
+from .._families.noise import NoisyModel
 from .._feedback import progress_bar, warn
 from .._parallel import Source
+from ._gaussian_choice import chosen
 from ._gaussian_starts import Starts
 from ._gaussian_state import GaussianMixtureState, spread_from
 from ._gaussian_training import Training, with_parameters
-from ._selection import Candidate, Choice, Limits, select, sizes_to_try
-
-_ROWS_FOR_MORE_STARTS = 2000  # below this, optima are many and starts are cheap
+from ._selection import Choice, sizes_to_try
 
 
 def fit_gaussians(
     settings: Any, source: Source, columns: Columns, warm: GaussianMixtureState | None = None
 ) -> GaussianMixtureState:
-    data = Training.of(source, settings.standardize)
+    data = training_for(settings, source, settings.standardize)
     return fitted_state(best_run(settings, data, warm), data, columns)
+
+
+def training_for(settings: Any, source: Source, standardize: bool) -> Training:
+    if settings.noise:
+        return Training.with_noise(source, standardize, sizes_to_try(settings, source)[-1])
+    return Training.of(source, standardize)
 
 
 def best_run(settings: Any, data: Training, warm: GaussianMixtureState | None = None) -> Choice:
@@ -40,16 +45,14 @@ def best_run(settings: Any, data: Training, warm: GaussianMixtureState | None = 
     def run(start: Model[Gaussians], title: str, bound: float = -inf) -> Run[Gaussians]:
         limit, interval = settings.max_iter, settings.verbose_interval
         with progress_bar(settings.verbose, title, limit, "log-likelihood", interval) as report:
-            return expectation_maximisation(data.source, start, limit, settings.tol, report, bound)
+            how = data.source, start, limit, settings.tol, report, bound
+            return expectation_maximisation(*how, accelerate=settings.accelerate)
 
     if warm:
         bound = -inf if warm.lower_bound is None else warm.lower_bound
         return Choice(run(_warm_start(settings, data, warm), "EM", bound), warm.selection)
-    if "auto" in (settings.n_components, settings.covariance_type):
-        candidates = list(_candidates(settings, data, sizes, random))
-        most = settings.max_components if settings.n_components == "auto" else 0
-        with progress_bar(settings.verbose, "Choosing by BIC", len(candidates), "best BIC") as bar:
-            return select(candidates, data.weight, most, bar)
+    if settings.n_components == "auto" or settings.covariance_type in CHOICES:
+        return chosen(settings, data, sizes, random)
     titles = [f"EM, start {at + 1} of {settings.n_init}" for at in range(settings.n_init)]
     return Choice(best_of(map(run, _starts(settings, data, random), titles), Run.beats))
 
@@ -94,52 +97,38 @@ def _starts(
 
 def _warm_start(settings: Any, data: Training, state: GaussianMixtureState) -> Model[Gaussians]:
     kind, k = settings.covariance_type, settings.n_components
-    blank = data.blank(state.kind.argument if kind == "auto" else kind, settings.reg_covar)
-    had = state.covariance_type, state.model.family.means.shape
-    shape = had[1][0] if k == "auto" else k, data.source.n_columns
-    if had != (blank.family.covariance_type, shape):
+    blank = data.blank(state.kind.argument if kind in CHOICES else kind, settings.reg_covar)
+    shape = len(state.model.prior) if k == "auto" else k, data.source.n_columns
+    check_warm_start(state.model.family, blank.family.covariance_type, shape)
+    if state.noise and isinstance(blank, NoisyModel):
+        blank = replace(blank, noise=replace(blank.noise, share=state.noise.share))
+    return with_parameters(blank, *state.parameters)
+
+
+def check_warm_start(present: Gaussians, covariance_type: str, shape: tuple[int, int]) -> None:
+    if (had := (present.covariance_type, present.means.shape)) != (covariance_type, shape):
         raise ValueError(
             "warm_start needs the same covariance_type, n_components and number of features as "
             f"the present parameters, which have {had}."
         )
-    return with_parameters(blank, *state.parameters)
 
 
-def _candidates(
-    settings: Any, data: Training, sizes: range, random: np.random.RandomState
-) -> Iterator[Candidate]:
-    given = settings.weights_init, settings.means_init, settings.precisions_init
-    if any(part is not None for part in given):
-        raise ValueError("weights_init, means_init and precisions_init do not go with 'auto'.")
-    names = [it for it in get_args(CovarianceType) if settings.covariance_type in (it, "auto")]
-    if data.common is not None:  # only matrices have slopes
-        names = [name for name in names if COVARIANCE_MODELS[name].has_products]
-    n_starts = max(settings.n_init, 4 if data.source.n_weighted_rows < _ROWS_FOR_MORE_STARTS else 1)
-    # Neither the user's units nor standard ones suit all data, so starts take turns.
-    scalings = sorted({bool(settings.standardize), bool(settings.standardize or n_starts > 1)})
-    views = [Starts(data, sizes[-1], scaled, random) for scaled in scalings]
-    for k in sizes:
-        for at in range(n_starts if k > 1 else 1):
-            starts = views[at % len(views)]
-            draw = partial(starts.draw, settings.init_params, k)
-            if settings.init_params == "kmeans":  # one clustering serves every type
-                draw = partial(starts.from_clusters, starts.clusters(k, max_iter=25))
-            for name in names:
-                start = partial(draw, name, settings.reg_covar)
-                yield Candidate(data.source, name, k, Limits.of(settings)).start(start)
-
-
-def state_of(
-    run: Run[Gaussians], columns: Columns | None, weight: float, data: Training
-) -> GaussianMixtureState:
-    model, family, bounds = run.model, run.model.family, run.lower_bounds
+def warn_of_raised_floor(family: Gaussians) -> None:
     if family.raised_floor:
         warn(
             "reg_covar is too small for the scale of X, whose columns are collinear. The floor "
             "under some variances was raised.",
             ConvergenceWarning,
         )
-    parameters = model.prior, family.means, family.covariances, family.roots
+
+
+def state_of(
+    run: Run[Gaussians], columns: Columns | None, weight: float, data: Training
+) -> GaussianMixtureState:
+    model, family, bounds = run.model, run.model.family, run.lower_bounds
+    warn_of_raised_floor(family)
+    parameters = model.shares[: len(model.prior)], family.means, family.covariances, family.roots
     report = run.converged, len(bounds), run.lower_bound, bounds
     kind, history = family.covariance_type, (None, weight, data.overall)
-    return GaussianMixtureState(kind, columns, model.is_float32, *parameters, *report, *history)
+    state = GaussianMixtureState(kind, columns, model.is_float32, *parameters, *report, *history)
+    return replace(state, noise=model.noise) if isinstance(model, NoisyModel) else state

@@ -23,15 +23,18 @@ _COMPLETE_ROWS_PER_COMPONENT = 20
 
 
 class Starts:
-    """Rows that have gaps, need scaling or are not in memory are stood in for by a sample."""
+    """Rows that have gaps, outliers or no place in memory, or that need scaling, are stood in for
+    by a sample."""
 
     def __init__(self, data: Training, k: int, scaled: bool, random: np.random.RandomState) -> None:
         self.data, self.random = data, random
-        whole = None if data.has_gaps or scaled else data.source.if_whole(lambda it: it)
+        whole = (
+            None if data.has_gaps or data.core or scaled else data.source.if_whole(lambda it: it)
+        )
         self.rows = whole or self._sample(k, scaled)
 
     def _sample(self, k: int, scaled: bool) -> Block:
-        source = self.data.source
+        source = self.data.core or self.data.source
         overall = self.data.overall or Moments.of(source, 1, skip_gaps=True)
         if not overall.weight.all():
             raise ValueError(f"Column {overall.weight.argmin()} of X has only NaN. Drop it.")
@@ -93,7 +96,7 @@ class Starts:
             found = _by_labels(rest, replace(blank, is_float32=False), means[:1])
             mean, squares = found.statistics
             covariances = (squares[0] + found.weight * np.outer(mean, mean)) / len(chosen)
-        family = family.floored(means, covariances, family.floor)
+        family = family.floored(means, covariances, family.floor, np.ones(len(means)))
         return replace(blank, family=family, prior=np.full(len(chosen), 1 / n))
 
     def _in_users_units(self, start: Model[Gaussians], reg_covar: float) -> Model[Gaussians]:
@@ -103,7 +106,7 @@ class Starts:
         squares = own.squares * own.kind.products(self.units[None], self.units[None])
         covariances = blank.family.kind.estimate(np.ones(len(squares)), squares, None)
         means = own.means * self.units + self.origin
-        family = blank.family.floored(means, covariances, blank.family.floor * 1e-9)
+        family = blank.family.floored(means, covariances, blank.family.floor * 1e-9, start.prior)
         return replace(blank, family=family, prior=start.prior)
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from .._arguments import finite_array
 from .._data.arrays import Columns, float_dtype
-from .._families.covariances import COVARIANCE_MODELS, CovarianceModel
+from .._families.covariances import CHOICES, COVARIANCE_MODELS, CovarianceModel
 from .._families.model import Model
 from .._families.moments import Moments
 from .._families.multivariate import Gaussians
+from .._families.noise import Noise, NoisyModel
 from .._record import AMOUNT, FINITE, Record, derived, saved
 from .._types import FLOAT32, Array
 
@@ -34,6 +35,7 @@ class GaussianMixtureState(Record):
     overall: Moments | None = saved("column_moments", own="k", default=None)  # for standard units
     early_rows: Array | None = saved("early_rows", "nd", default=None)  # of a stream, while few
     early_weights: Array | None = saved("early_weights", "n", within=AMOUNT, default=None)
+    noise: Noise | None = saved(default=None)
 
     def is_sound(self) -> Any:
         return (
@@ -72,17 +74,15 @@ class GaussianMixtureState(Record):
                 f"{covariances.shape} do not make a {self.covariance_type!r} mixture."
             )
         family = Gaussians(self.covariance_type, means, covariances, roots)
+        if self.noise:
+            return NoisyModel(family, weights, self.is_float32, noise=self.noise)
         return Model(family, weights, self.is_float32)
-
-    @np.errstate(over="ignore")
-    def shown(self, values: Array | None) -> Array | None:
-        return values.astype(np.float32) if self.is_float32 and values is not None else values
 
     def with_parameter(self, name: str, value: Any, covariance_type: str) -> "GaussianMixtureState":
         """With one attribute assigned. Covariances, precisions and roots follow one another."""
         values = finite_array(value, name)
         keeps_scale = covariance_type == self.kind.argument and values.ndim == 2
-        if covariance_type == "auto" or keeps_scale:
+        if covariance_type in CHOICES or keeps_scale:
             covariance_type = self.covariance_type
         kind = COVARIANCE_MODELS[covariance_type]
         ndim = {"weights_": 1, "means_": 2}.get(name, len(kind.shape(1, 1)))
@@ -93,13 +93,18 @@ class GaussianMixtureState(Record):
                 raise ValueError("weights_ must be non-negative, and not all 0.")
             return replace(self, weights=values)
         if name == "means_":
-            columns = self.columns
+            columns, noise = self.columns, self.noise
             if columns is None or columns.count != values.shape[1]:
-                columns = Columns(values.shape[1])
+                columns, noise = Columns(values.shape[1]), None
             is_float32 = float_dtype(np.asarray(value)) == FLOAT32
-            return replace(self, means=values, columns=columns, is_float32=is_float32)
+            return replace(self, means=values, columns=columns, is_float32=is_float32, noise=noise)
         covariances, roots = spread_from(kind, name, values)
         return replace(self, covariance_type=covariance_type, covariances=covariances, roots=roots)
+
+
+@np.errstate(over="ignore")
+def shown(values: Array | None, is_float32: bool) -> Array | None:
+    return values.astype(np.float32) if is_float32 and values is not None else values
 
 
 def spread_from(kind: CovarianceModel, name: str, values: Array) -> tuple[Array, Array]:

@@ -10,11 +10,10 @@ from scipy.spatial.distance import cdist
 from .._data.arrays import Columns
 from .._em import Run
 from .._expectation import expect
-from .._families.model import Model
 from .._parallel import Block, Source, joined
-from ._gaussian_fit import best_run, fit_gaussians, fitted_state, state_of
+from ._gaussian_fit import best_run, fit_gaussians, fitted_state, state_of, training_for
 from ._gaussian_state import GaussianMixtureState
-from ._gaussian_training import Training, with_parameters
+from ._gaussian_training import Training, box_of, with_parameters
 
 # Online EM cannot revive a component that a start on few rows gave one row. So the first rows are
 # kept, and fitted anew as they grow, until there are so many for each component.
@@ -59,7 +58,7 @@ def _remembering(settings: Any, state: GaussianMixtureState, rows: Source) -> Ga
 
 def _refitted(settings: Any, rows: Block, state: GaussianMixtureState) -> GaussianMixtureState:
     """Its components keep their order, as far as they can be matched."""
-    data = Training.of(rows, state.overall is not None)
+    data = training_for(settings, rows, state.overall is not None)
     choice = best_run(settings, data)
     model, before = choice.run.model, state.model.family.means
     if len(before) == len(model.prior):
@@ -78,19 +77,24 @@ def _online_step(
     settings: Any, source: Source, state: GaussianMixtureState, kept: float
 ) -> GaussianMixtureState:
     """One E-step, whose statistics are merged with those that the parameters stand for."""
-    data = Training.of(source, state.overall is not None)
-    if state.overall is not None and data.overall is not None:
+    data = Training.of(source, state.overall is not None and not state.noise)
+    if state.noise:  # whose rows must not change the units
+        box = np.fmin(box_of(source), [state.noise.lows, -state.noise.highs])
+        data = data._replace(overall=state.overall, box=box)
+    elif state.overall is not None and data.overall is not None:
         data = data._replace(overall=state.overall.faded(kept) + data.overall)
     blank = data.blank(state.kind.argument, settings.reg_covar)
     if blank.family.kind is not state.kind:
         raise ValueError(
             "A standardized model's spherical covariances have a row for each component."
         )
+    shares, k = state.model.shares / state.model.shares.sum(), len(state.model.prior)
     model = with_parameters(replace(blank, is_float32=False), *state.parameters)
-    batch = expect(data.source, model)
-    past = model.prior / model.prior.sum() * state.weight * kept / data.weight_unit
-    family, weight = model.family.merged(past, batch.weight, batch.statistics), past + batch.weight
-    merged = Model(family, weight / weight.sum() + (blank.least_prior or 0), state.is_float32)
+    batch = expect(data.source, model.with_shares(model.family, shares))
+    past = shares * state.weight * kept / data.weight_unit
+    family = model.family.merged(past[:k], batch.weight[:k], batch.statistics)
+    shares = (past + batch.weight) / (past + batch.weight).sum() + (blank.least_prior or 0)
+    merged = replace(model.with_shares(family, shares), is_float32=state.is_float32)
     run = Run(merged, (batch.log_likelihood / data.source.total_weight,), bool(state.converged))
     after = state_of(run, state.columns, state.weight * kept + data.weight, data)
     return replace(after, selection=state.selection)

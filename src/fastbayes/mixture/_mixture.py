@@ -4,22 +4,23 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from .._arguments import Auto, Count, Natural, NonNegative, Seed, check_arguments, generator_for
+from .._arguments import Auto, Count, Natural, NonNegative, Seed, check_arguments
 from .._data.overflow import without_overflow
 from .._data.tables import rebuilt
 from .._estimator import FittedAttribute, estimator
 from .._tables.encoding import read_table
 from .._tables.kinds import NumberKindName
 from .._tables.reader import ColumnKinds, TableReader
-from .._tables.schema import Kind
+from .._tables.schema import Kind, Schema
 from .._tables.summary import Summary, summary
 from .._types import Array, Rows
-from ._base import BaseMixture, training_rows
+from ._base import BaseMixture, Criteria, training_rows
+from ._selection import Criterion
 from ._table_fit import MixtureState, fit_table
 
 
 @estimator
-class Mixture(BaseMixture[MixtureState]):
+class Mixture(BaseMixture[MixtureState], Criteria):
     """A mixture over a table, whose columns are independent within a component.
 
     It takes the same tables, kinds and gaps as `MixedNB`, without labels. With categorical
@@ -28,15 +29,18 @@ class Mixture(BaseMixture[MixtureState]):
     Parameters
     ----------
     n_components : int or "auto"
-        "auto" takes the size with the lowest BIC.
+        "auto" takes the size with the lowest `criterion`.
     column_kinds : dict, default=None
         As for `MixedNB`.
     numbers : {"gaussian", "binned"}, default="gaussian"
         The default kind of numeric columns.
     n_init : int, default=10
-        The number of starts, each from random responsibilities. The most likely is kept.
+        The number of short runs from random starts. The likeliest is then improved by splitting
+        and merging its components, for a time in proportion. With 1, there is one plain run.
     max_components : int, default=9
         The largest size that "auto" tries.
+    criterion : {"bic", "icl"}, default="bic"
+        What "auto" goes by. ICL also asks that the components be well apart.
     alpha : float, default=1e-3
         Added to the count of every level.
     var_smoothing : float, default=1e-6
@@ -69,6 +73,7 @@ class Mixture(BaseMixture[MixtureState]):
     numbers: NumberKindName = "gaussian"
     n_init: Count = 10
     max_components: Count = 9
+    criterion: Criterion = "bic"
     alpha: NonNegative = 1e-3
     var_smoothing: NonNegative = 1e-6
     tol: NonNegative = 1e-6
@@ -103,14 +108,15 @@ class Mixture(BaseMixture[MixtureState]):
 
     _fit = fit
 
-    def sample(self, n_samples: Count = 1) -> tuple[Any, Array]:
+    def sample(self, n_samples: Count = 1, random_state: Seed = None) -> tuple[Any, Array]:
         """Draw rows, and return them with their components.
 
         They come as the training rows came: a frame of the same library, dicts, or an array.
+        Without a `random_state` it uses the model's, so a seeded model repeats its draws.
         """
         model = self._fitted().model
         check_arguments(Mixture.sample, locals())
-        random, schema = generator_for(self.random_state), model.family.schema
+        random, schema = self._generator(random_state), model.family.schema
         components = random.choice(len(model.prior), n_samples, p=model.prior / model.prior.sum())
         return rebuilt(model.family.draw(components, random), schema.form), components
 
@@ -119,6 +125,9 @@ class Mixture(BaseMixture[MixtureState]):
         model = self._fitted().model
         names = [f"component {at}" for at in range(len(model.prior))]
         return summary(model, "Mixture", names, "weight")
+
+    def _layout(self, state: MixtureState) -> Schema:
+        return state.model.family.schema
 
     def _read(self, state: MixtureState, X: Any) -> Rows:
         return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)

@@ -15,7 +15,7 @@ from .._data.labels import check_length
 from .._data.overflow import without_overflow
 from .._data.weights import check_some_weight, read_weights
 from .._estimator import Estimator, FittedAttribute, estimator, own_arguments, state_of, with_state
-from .._families.covariances import CovarianceType
+from .._families.covariances import PlainType
 from .._lazy import lazy_on_dask
 from .._parallel import Block
 from .._record import Record, saved
@@ -64,7 +64,7 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
     """
 
     n_components: Count | Auto = field(default=1, kw_only=False)
-    covariance_type: CovarianceType | Auto = "full"
+    covariance_type: PlainType | Auto = "full"
     max_components: Count = 9
     reg_covar: NonNegative = 1e-10
     tol: NonNegative = 1e-5

@@ -1,32 +1,37 @@
-"""Choose among mixtures by BIC."""
+"""Choose among mixtures by BIC, or by ICL (Biernacki and others, 2000)."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf, log
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._em import Run, expectation_maximisation, warn_unless_converged
 from .._expectation import expect
+from .._families.model import Model
 from .._families.multivariate import COLLAPSED
 from .._feedback import Report, warn
-from .._parallel import Source
+from .._parallel import Block, Source
+from .._scoring import weighted_sums
 from .._types import Array
 from ..cluster._seeding import check_enough_rows
 from ..exceptions import CollapseError
 
 # Every start is first run loosely. It then goes on until, at its present pace, it would need
 # this many iterations to catch the leader; within these limits on the gain of an iteration.
-_PATIENCE = 200
+_PATIENCE, _ACCELERATED_PATIENCE = 200, 40
 _FIRST_GAIN_PER_ROW, _LOOSEST_GAIN_PER_ROW, _TIGHTEST_TOTAL_GAIN = 1e-3, 3e-4, 2e-4
 _FIRST_ITERATIONS, _MOST_ITERATIONS = 100, 2100
 _MOST_STRAYS = 0.1  # as a share of the rows' weight
 
 _NAMES = "n_components", "covariance_type", "bic", "log_likelihood", "n_parameters", "collapsed"
-SELECTION = np.dtype(list(zip(_NAMES, ["i8", "U9", "f8", "f8", "i8", "?"], strict=True)))
+_SELECTION = np.dtype(list(zip(_NAMES, ["i8", "U9", "f8", "f8", "i8", "?"], strict=True)))
+_WITH_ICL = np.dtype([*_SELECTION.descr, ("icl", "f8")])
+
+Criterion = Literal["bic", "icl"]
 
 
 def sizes_to_try(settings: Any, source: Source) -> range:
@@ -36,20 +41,23 @@ def sizes_to_try(settings: Any, source: Source) -> range:
     return range(settings.n_components, settings.n_components + 1)
 
 
-class Limits(NamedTuple):
-    """The user's. The defaults are meant for one run, and are too loose to compare several."""
+class Rules(NamedTuple):
+    """The user's. The default limits suit one run, and are too loose to compare several."""
 
     max_iter: int
     least_tol: float
     most_tol: float
+    criterion: str
+    accelerate: bool = False
 
     @staticmethod
-    def of(settings: Any) -> "Limits":
+    def of(settings: Any) -> "Rules":
         usual, tol = type(settings)._constructor.__kwdefaults__, settings.tol
-        return Limits(
+        return Rules(
             _MOST_ITERATIONS if settings.max_iter == usual["max_iter"] else settings.max_iter,
             tol if tol > usual["tol"] else 0,
             tol if tol < usual["tol"] else inf,
+            settings.criterion,
         )
 
 
@@ -70,13 +78,15 @@ class Candidate:
     source: Source
     kind: str
     size: int
-    limits: Limits
+    rules: Rules
     run: Run[Any] | None = None  # once it has failed
     log_likelihood: float = np.nan  # of a row
+    labelled_log_likelihood: float = np.nan  # of a row and its likeliest label, for ICL
     n_widened: int = 0
+    _marks: Array | None = None  # what `collapsed` found for this run
 
     def start(self, draw: Callable[[], Any]) -> "Candidate":
-        limits = min(self.limits.max_iter, _FIRST_ITERATIONS), self._tol(_FIRST_GAIN_PER_ROW)
+        limits = min(self.rules.max_iter, _FIRST_ITERATIONS), self._tol(_FIRST_GAIN_PER_ROW)
         with suppress(CollapseError):
             self._take(expectation_maximisation(self.source, draw(), *limits))
         return self
@@ -84,12 +94,13 @@ class Candidate:
     def advance(self, gain: float) -> None:
         assert self.run is not None
         model, bounds, converged, _ = self.run
-        left, tol = self.limits.max_iter - len(bounds), self._tol(min(gain, self.limits.most_tol))
-        if not left or (converged and abs(bounds[-1] - bounds[-2]) < self.limits.least_tol):
+        left, tol = self.rules.max_iter - len(bounds), self._tol(min(gain, self.rules.most_tol))
+        if not left or (converged and abs(bounds[-1] - bounds[-2]) < self.rules.least_tol):
             return
         self.run = None
         with suppress(CollapseError):
-            run = expectation_maximisation(self.source, model, left, tol, None, bounds[-1])
+            how = self.source, model, left, tol, None, bounds[-1]
+            run = expectation_maximisation(*how, accelerate=self.rules.accelerate)
             self._take(run._replace(lower_bounds=bounds + run.lower_bounds))
 
     def widened(self, n: float) -> "Candidate | None":
@@ -100,50 +111,63 @@ class Candidate:
             return None
         model = self.run.model
         model = replace(model, family=model.family.widened(marks, model.prior))
-        run, n_widened = self.run._replace(model=model), int(marks.sum())
-        return replace(self, run=run, log_likelihood=self._measure(run), n_widened=n_widened)
+        twin = replace(self, n_widened=int(marks.sum()))
+        twin._take(self.run._replace(model=model), is_stale=True)
+        return twin
 
     def collapsed(self, n: float) -> Array:
         if self.run is None or self.size == 1 or self.n_widened:
             return np.full(self.size, self.run is None)
-        model = self.run.model
-        return model.family.collapsed(model.prior, max(n, self.source.n_weighted_rows))
+        if self._marks is None:
+            self._marks = self.run.model.collapsed(max(n, self.source.n_weighted_rows))
+        return self._marks
 
-    def bic(self, n: float) -> float:
+    def score(self, n: float, criterion: str = "") -> float:
         if self.run is None:
             return inf
-        return self.run.model.n_parameters * log(n) - 2 * self.log_likelihood * n
+        is_bic = (criterion or self.rules.criterion) == "bic"
+        fit = self.log_likelihood if is_bic else self.labelled_log_likelihood
+        return self.run.model.n_parameters * log(n) - 2 * fit * n
 
     def rank(self, n: float) -> tuple[bool, float]:
-        return bool(self.collapsed(n).any()), self.bic(n)
+        return bool(self.collapsed(n).any()), self.score(n)
 
-    def entry(self, n: float) -> tuple[int, str, float, float, int, bool]:
-        if self.run is None:
-            return self.size, self.kind, np.nan, np.nan, 0, True
-        (collapsed, bic), n_parameters = self.rank(n), self.run.model.n_parameters
-        return self.size, self.kind, bic, self.log_likelihood * n, n_parameters, collapsed
+    def entry(self, n: float) -> tuple[Any, ...]:
+        figures: tuple[Any, ...] = np.nan, np.nan, 0, True, np.nan
+        if self.run is not None:
+            fit = self.score(n, "bic"), self.log_likelihood * n
+            figures = *fit, self.run.model.n_parameters, *self.rank(n)
+        return self.size, self.kind, *figures[: 4 + (self.rules.criterion == "icl")]
 
     def _tol(self, own: float) -> float:
-        return max(own, self.limits.least_tol)
+        return max(own, self.rules.least_tol)
 
-    def _take(self, run: Run[Any]) -> None:
-        self.log_likelihood = run.lower_bound if run.lower_bounds else self._measure(run)
-        self.run = run
+    def _take(self, run: Run[Any], is_stale: bool = False) -> None:
+        source, model, total = self.source, run.model, self.source.total_weight
+        is_known = run.lower_bounds and not is_stale
+        fit = run.lower_bound if is_known else expect(source, model).log_likelihood / total
+        if self.rules.criterion == "icl":
+            peaks = source.map_reduce(_summed_peaks, model, cost=2 * model.cost(source))
+            self.labelled_log_likelihood = peaks / total
+        self.run, self.log_likelihood, self._marks = run, fit, None
 
-    def _measure(self, run: Run[Any]) -> float:
-        return expect(self.source, run.model).log_likelihood / self.source.total_weight
+
+def _summed_peaks(block: Block, model: Model[Any]) -> float:
+    return float(weighted_sums(model.evaluate(block.X[:], "peak", 1), block.weights)[0])
 
 
 def select(candidates: list[Candidate], n: float, most: int, report: Report) -> Choice:
-    """The run with the lowest BIC that has not collapsed, and each size and type's best entry.
+    """The run with the lowest score that has not collapsed, and each size and type's best entry.
 
     `n` is the rows' weight, and `most` the size that no search may pass.
     """
     ranks, leader = [each.rank(n) for each in candidates], inf
 
-    def advance(candidate: Candidate, bic: float) -> None:
-        gain = max((bic - leader) / 2 / _PATIENCE, _TIGHTEST_TOTAL_GAIN) / n
-        candidate.advance(min(gain, _LOOSEST_GAIN_PER_ROW))
+    def advance(candidate: Candidate, score: float) -> None:
+        patience = _ACCELERATED_PATIENCE if candidate.rules.accelerate else _PATIENCE
+        gain = max((score - leader) / 2 / patience, _TIGHTEST_TOTAL_GAIN) / n
+        if gain < _FIRST_GAIN_PER_ROW or not candidate.rules.accelerate or leader == inf:
+            candidate.advance(min(gain, _LOOSEST_GAIN_PER_ROW))
 
     for at in sorted(range(len(ranks)), key=ranks.__getitem__):
         if not ranks[at][0]:
@@ -153,10 +177,10 @@ def select(candidates: list[Candidate], n: float, most: int, report: Report) -> 
         report(leader)
     sound_leader = leader
     for at in sorted(range(len(ranks)), key=ranks.__getitem__):
-        collapsed, bic = ranks[at]
-        twin = candidates[at].widened(n) if collapsed and bic < sound_leader else None
-        if twin and twin.bic(n) < sound_leader:
-            advance(candidates[at], twin.bic(n))
+        collapsed, score = ranks[at]
+        twin = candidates[at].widened(n) if collapsed and score < sound_leader else None
+        if twin and twin.score(n) < sound_leader:
+            advance(candidates[at], twin.score(n))
             candidates[at] = candidates[at].widened(n) or twin
             ranks[at] = candidates[at].rank(n)
             leader = min(leader, ranks[at][1])
@@ -167,9 +191,12 @@ def select(candidates: list[Candidate], n: float, most: int, report: Report) -> 
         raise CollapseError(COLLAPSED)
     for each in (candidates[at] for at in reversed(order)):
         best[each.kind, each.size] = each
-    table = np.array([best[key].entry(n) for key in sorted(best)], SELECTION)
+    dtype = _SELECTION if chosen.rules.criterion == "bic" else _WITH_ICL
+    table = np.array([best[key].entry(n) for key in sorted(best)], dtype)
     next_failed = np.isnan(table["bic"][table["n_components"] == chosen.size + 1]).any()
-    is_decided = next_failed or any(collapsed and bic <= chosen.bic(n) for collapsed, bic in ranks)
+    is_decided = next_failed or any(
+        collapsed and score <= chosen.score(n) for collapsed, score in ranks
+    )
     return Choice(chosen.run, table, _doubts(chosen, is_decided, most), is_decided)
 
 
@@ -178,7 +205,7 @@ def _doubts(chosen: Candidate, collapse_decides: bool, most: int) -> tuple[str, 
     if collapse_decides:
         doubts.append(
             f"Collapse decided the choice of {chosen.size} component(s): some candidates collapsed "
-            "onto repeated values or too few rows, and would have had a lower BIC. Flags and codes "
+            "onto repeated values or too few rows, and would have been chosen. Flags and codes "
             "belong in Mixture, as 'categorical' columns. Rounded values need a higher floor."
         )
     if chosen.n_widened:

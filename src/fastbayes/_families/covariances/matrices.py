@@ -31,7 +31,7 @@ class _Marginal(Distribution):
 class Full(BaseCovariance):
     """A matrix for each component. It has the methods of `Diagonal`."""
 
-    name, has_products = "full", True
+    name, stored_as, has_products = "full", "full", True
 
     def shape(self, k: int, d: int) -> tuple[int, ...]:
         return (k, d, d)
@@ -110,7 +110,7 @@ class Full(BaseCovariance):
 class Tied(Full):
     """One matrix for all components."""
 
-    name, is_shared = "tied", True
+    name, stored_as, is_shared = "tied", "tied", True
 
     def shape(self, k: int, d: int) -> tuple[int, ...]:
         return (d, d)

@@ -10,15 +10,22 @@ from typing import ClassVar
 
 import numpy as np
 
+from ..._types import Array
+
 TINY = np.finfo(np.float64).tiny  # stands in for a weight of 0, whose squares are 0 too
 
 
 class BaseCovariance:
-    """A model extends `Diagonal` or `Full`, which have the algebra, and gives its `estimate`."""
+    """A model extends `Diagonal` or `Full`, which have the algebra, and gives its `estimate`.
 
-    name: ClassVar[str]  # in saved models
+    One that ties components together gives `constrained` instead.
+    """
+
+    name: str  # in saved models
+    stored_as: ClassVar[str]  # scikit-learn's type that has the same shape
     has_products: ClassVar[bool]  # whether the squares are matrices
     is_shared: ClassVar[bool] = False  # by all components
+    is_constrained = False  # whether it has `constrained`
 
     @property
     def argument(self) -> str:
@@ -34,6 +41,10 @@ class BaseCovariance:
 
     def n_parameters(self, k: int, d: int) -> int:
         return prod(self.shape(k, d))
+
+    def constrained(self, shares: Array, own: Array, last: Array | None) -> Array:
+        """The likeliest covariances that it allows, from each component's own and any last ones."""
+        return own
 
     def fewest_rows(self, d: int) -> int:
         """That a sound component has."""

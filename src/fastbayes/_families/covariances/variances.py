@@ -42,7 +42,7 @@ class _Marginal(Normals):
 class Diagonal(BaseCovariance):
     """A variance for each component and column."""
 
-    name, has_products = "diag", False
+    name, stored_as, has_products = "diag", "diag", False
 
     def shape(self, k: int, d: int) -> tuple[int, ...]:
         return (k, d)
@@ -103,7 +103,7 @@ class Diagonal(BaseCovariance):
 class Spherical(Diagonal):
     """One variance for each component."""
 
-    name, in_standard_units = "spherical", "scaled spherical"
+    name, stored_as, in_standard_units = "spherical", "spherical", "scaled spherical"
 
     def shape(self, k: int, d: int) -> tuple[int, ...]:
         return (k,)

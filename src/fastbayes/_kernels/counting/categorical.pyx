@@ -1,7 +1,7 @@
 # Columns of category codes. A table has a line for each level of each column in turn, and one
 # last line for all that is skipped: gaps, and codes past a column's levels.
 #
-# Needs rows/faults, rows/lookup, rows/matrix, rows/memory, scoring/density.
+# Needs rows/faults, rows/lookup, rows/matrix, rows/memory, rows/tiles, scoring/density.
 
 cimport cython
 cimport numpy as cnp
@@ -10,53 +10,86 @@ from libc.stdint cimport int32_t
 import numpy as np
 
 
+cdef enum:
+    ROWS_AT_ONCE = 8  # whose sums of lines hide the latency of an addition
+
+at_compile_time(ROWS % ROWS_AT_ONCE == 0)
+
+
 @cython.final
 cdef class Levels:
-    """Finds the lines of a row of codes."""
+    """Finds the lines of a tile of codes, as places in a table whose lines are `stride` long."""
 
     cdef Buffer sizes, starts
-    cdef Py_ssize_t n_columns, stride, skipped
+    cdef Py_ssize_t n_columns, stride, skipped, scratch_size
 
-    def __init__(self, sizes):
-        self.n_columns = len(sizes)
-        self.stride = round_up(self.n_columns, LANES)
-        padded = np.zeros(self.stride)
-        padded[:self.n_columns] = sizes
-        if not (padded.min() >= 0 and padded.sum() < 2**31 - 1):
-            raise ValueError("The number of levels is out of range.")
-        self.skipped = int(padded.sum())
-        self.sizes = new_table(padded, padded.shape)
-        self.starts = new_table(np.cumsum(padded) - padded, padded.shape)
+    def __init__(self, sizes, Py_ssize_t stride):
+        cdef Py_ssize_t j, d = len(sizes)
+        self.n_columns, self.stride, self.scratch_size = d, stride, 2 * min(d, PANEL) * ROWS
+        self.sizes, self.starts = new_table(sizes, (d,)), new_buffer(d)
+        for j in range(d):
+            if not (0 <= self.sizes.data[j] < 2.0**31 / stride - self.skipped - 1):
+                raise ValueError("The number of levels is out of range.")
+            self.starts.data[j] = self.skipped * stride
+            self.skipped += <Py_ssize_t>self.sizes.data[j]
+            self.sizes.data[j] = <Py_ssize_t>self.sizes.data[j]
 
-    cdef void read_lines(
-        self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* strip, int32_t* lines
+    cdef const int32_t* read_places(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column, Py_ssize_t width,
+        real* tile,
     ) noexcept nogil:
-        cdef Py_ssize_t row, j, stride = self.stride
-        cdef const real* sizes = self.sizes.data
-        cdef const real* starts = self.starts.data
-        cdef Vec code, line, skipped = splat(self.skipped)
-        X.read_strip(first, count, strip)
-        check_codes(X, strip, count * stride)
-        for row in range(count):
-            for j in strided(0, stride, LANES):
-                code = maximum(splat(0), load(strip + row * stride + j))
-                line = select(less(code, load(sizes + j)), code + load(starts + j), skipped)
-                store(lines + row * stride + j, line)
+        """ROWS places for each of at most PANEL columns."""
+        cdef int32_t* places = <int32_t*>(tile + width * ROWS)
+        cdef Vec code, size, start, place
+        cdef Vec stride = splat(self.stride), skipped = splat(self.skipped * self.stride)
+        cdef Py_ssize_t i, j
+        X.read_tile(first, count, column, width, tile)
+        check_codes(X, tile, 0 if X.storage == UINT8 else width * ROWS)
+        for j in range(width):
+            size, start = splat(self.sizes.data[column + j]), splat(self.starts.data[column + j])
+            for i in strided(j * ROWS, (j + 1) * ROWS, LANES):
+                code = maximum(splat(0), load(tile + i))
+                place = select(less(code, size), mul_add(code, stride, start), skipped)
+                store(places + i, place)
+        return places
 
 
 cdef inline void check_codes(Matrix X, const real* codes, Py_ssize_t size) noexcept nogil:
-    cdef Vec code, part, lowest = splat(0), fraction = splat(0), rounder = splat(ROUNDER)
+    """`size` is a multiple of ROWS."""
+    cdef Vec lowest[UNROLL]
+    cdef Vec fraction[UNROLL]
+    cdef Vec code, part, rounder = splat(ROUNDER)
+    cdef bint has_floats = X.storage in (FLOAT16, FLOAT32, FLOAT64)
     cdef Py_ssize_t i
-    for i in strided(0, size, LANES):
-        lowest = minimum(load(codes + i), lowest)
-    for i in strided(0, size if X.storage in (FLOAT16, FLOAT32, FLOAT64) else 0, LANES):
-        code = minimum(splat(ROUNDER / 4), load(codes + i))
-        part = (code + rounder - rounder) - code
-        fraction = maximum(part * part, fraction)
-    if any_lane(less(lowest, splat(0))):
-        X.faults |= NEGATIVE
-    if any_lane(less(splat(0), fraction)):
-        X.faults |= FRACTION
+    cdef int u
+    fill_sums(lowest, splat(0), 1)
+    fill_sums(fraction, splat(0), 1)
+    for i in strided(0, size, ROWS):
+        for u in range(UNROLL):
+            lowest[u] = minimum(load(codes + i + u * LANES), lowest[u])
+            if has_floats:
+                code = minimum(splat(ROUNDER / 4), load(codes + i + u * LANES))
+                part = (code + rounder - rounder) - code
+                fraction[u] = maximum(part * part, fraction[u])
+    for u in range(UNROLL):
+        X.faults |= NEGATIVE if any_lane(less(lowest[u], splat(0))) else 0
+        X.faults |= FRACTION if any_lane(less(splat(0), fraction[u])) else 0
+
+
+cdef inline void add_places(
+    real* sums, Py_ssize_t stride, const real* table, const int32_t* places, Py_ssize_t width
+) noexcept nogil:
+    """One vector of each line, for ROWS_AT_ONCE rows."""
+    cdef Vec total[ROWS_AT_ONCE]
+    cdef Py_ssize_t j
+    cdef int i
+    for i in range(ROWS_AT_ONCE):
+        total[i] = load(sums + i * stride)
+    for j in range(width):
+        for i in range(ROWS_AT_ONCE):
+            total[i] = total[i] + load(table + places[j * ROWS + i])
+    for i in range(ROWS_AT_ONCE):
+        store(sums + i * stride, total[i])
 
 
 cdef class Categorical(Density):
@@ -64,33 +97,31 @@ cdef class Categorical(Density):
 
     cdef Levels levels
     cdef Lines table
-    cdef Py_ssize_t strip_at, lines_at
+    cdef Py_ssize_t tile_at
 
     def __init__(self, sizes, log_probabilities):
-        self.levels = Levels(sizes)
         k = len(log_probabilities)
-        self.describe((k, len(sizes)), 0, row_scores_size(k))
-        self.strip_at = self.reserve(LANES * self.levels.stride)
-        self.lines_at = self.reserve(LANES * self.levels.stride)
-        self.tolerated = GAP
         lines = np.concatenate([log_probabilities, np.zeros((k, 1))], axis=1)
-        self.table = Lines(lines, (k, self.levels.skipped + 1))
+        self.table = Lines(lines, lines.shape)
+        self.levels = Levels(sizes, self.table.stride)
+        if lines.shape != (k, self.levels.skipped + 1):
+            raise ValueError(f"Expected parameters for {self.levels.skipped} levels.")
+        self.describe((k, len(sizes)), 0, row_scores_size(k))
+        self.tile_at, self.tolerated = self.reserve(self.levels.scratch_size), GAP
 
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* sums
     ) noexcept nogil:
-        cdef Py_ssize_t start, height, i, k = self.n_components, stride = self.levels.stride
-        cdef real* strip = sums + self.strip_at
-        cdef int32_t* lines = <int32_t*>(sums + self.lines_at)
-        clear(sums, count * round_up(k, LANES))
-        for start in strided(0, count, LANES):
-            height = min(<Py_ssize_t>LANES, count - start)
-            self.levels.read_lines(X, first + start, height, strip, lines)
-            for i in range(height):
-                add_lines(
-                    sums + (start + i) * round_up(k, LANES), self.table,
-                    lines + i * stride, <const real*>NULL, self.n_columns,
-                )
+        cdef Py_ssize_t i, j, c, width, k = self.n_components, stride = round_up(k, LANES)
+        cdef const real* table = self.table.data
+        cdef const int32_t* places
+        clear(sums, round_up(count, ROWS_AT_ONCE) * stride)
+        for j in strided(0, self.n_columns, PANEL):
+            width = min(<Py_ssize_t>PANEL, self.n_columns - j)
+            places = self.levels.read_places(X, first, count, j, width, sums + self.tile_at)
+            for i in strided(0, count, ROWS_AT_ONCE):
+                for c in strided(0, k, LANES):
+                    add_places(sums + i * stride + c, stride, table + c, places + i, width)
         add_row_scores(scores, sums, k, count)
 
 
@@ -99,45 +130,51 @@ cdef class LevelSums(Accumulator):
 
     cdef Levels levels
     cdef Buffer table
-    cdef Py_ssize_t strip_at, lines_at
+    cdef Py_ssize_t tile_at
 
     def __init__(self, sizes, Py_ssize_t k):
-        self.levels = Levels(sizes)
+        self.levels = Levels(sizes, round_up(k, LANES))
         self.n_components, self.n_columns, self.tolerated = k, len(sizes), GAP
         self.reserve(row_scores_size(k))
-        self.strip_at = self.reserve(LANES * self.levels.stride)
-        self.lines_at = self.reserve(LANES * self.levels.stride)
-        shape = self.levels.skipped + 1, round_up(k, LANES)
-        self.table = new_table(np.broadcast_to(0.0, shape), shape)
+        self.tile_at = self.reserve(self.levels.scratch_size)
+        self.table = new_zeros((self.levels.skipped + 1) * self.levels.stride)
 
     def totals(self):
         cdef cnp.npy_intp shape[2]
-        shape[0], shape[1] = self.levels.skipped, round_up(self.n_components, LANES)
+        shape[0], shape[1] = self.levels.skipped, self.levels.stride
         lines = cnp.PyArray_SimpleNewFromData(2, shape, REAL_TYPE, self.table.data)
         return (lines[:, :self.n_components].T.copy(),)
 
     cdef void accumulate(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* shares
     ) noexcept nogil:
-        cdef Py_ssize_t start, i, c, j, k = self.n_components, d = self.n_columns
-        cdef Py_ssize_t stride = self.levels.stride, width = round_up(k, LANES)
-        cdef real* strip = shares + self.strip_at
-        cdef int32_t* lines = <int32_t*>(shares + self.lines_at)
-        cdef real* table = self.table.data
-        cdef real* target
-        cdef Vec share
-        for start in strided(0, count, LANES):
-            if start % ROWS == 0:
-                by_row(weights + start * k, k, shares)
-            self.levels.read_lines(
-                X, first + start, min(<Py_ssize_t>LANES, count - start), strip, lines
-            )
-            for i in range(min(<Py_ssize_t>LANES, count - start)):
-                for c in strided(0, k, LANES):
-                    share = load(shares + (start % ROWS + i) * width + c)
-                    for j in range(d):
-                        target = table + lines[i * stride + j] * width + c
-                        store(target, load(target) + share)
+        cdef Py_ssize_t start, height, j, width, k = self.n_components
+        cdef const int32_t* places
+        for start in strided(0, count, ROWS):
+            height = min(<Py_ssize_t>ROWS, count - start)
+            by_row(weights + start * k, k, shares)
+            for j in strided(0, self.n_columns, PANEL):
+                width = min(<Py_ssize_t>PANEL, self.n_columns - j)
+                places = self.levels.read_places(
+                    X, first + start, height, j, width, shares + self.tile_at
+                )
+                add_shares(self.table.data, places, height, width, shares, self.levels.stride)
+
+
+cdef inline void add_shares(
+    real* table, const int32_t* places, Py_ssize_t height, Py_ssize_t width, const real* shares,
+    Py_ssize_t stride,
+) noexcept nogil:
+    """Row by row, because the next row's code in a column is often the same, and would wait."""
+    cdef Py_ssize_t i, c, j
+    cdef real* target
+    cdef Vec share
+    for c in strided(0, stride, LANES):
+        for i in range(height):
+            share = load(shares + i * stride + c)
+            for j in range(width):
+                target = table + c + places[j * ROWS + i]
+                store(target, load(target) + share)
 
 
 def count_levels(values, cnp.ndarray weights):
@@ -146,7 +183,7 @@ def count_levels(values, cnp.ndarray weights):
     cdef const double* row_weights = weights_of(weights, X.n_rows)
     cdef Py_ssize_t first, count, i, j
     cdef Py_ssize_t stride = round_up(X.n_columns, LANES), height = strip_height(X)
-    cdef Buffer strip = new_buffer(height * stride)
+    cdef Buffer strip = new_zeros(round_up(height * stride, ROWS))
     cdef cnp.ndarray highest = np.full(stride, -1.0)
     cdef real* codes = <real*>cnp.PyArray_DATA(highest)
     cdef Vec most
@@ -154,7 +191,7 @@ def count_levels(values, cnp.ndarray weights):
         for first in strided(0, X.n_rows, height):
             count = min(height, X.n_rows - first)
             X.read_strip(first, count, strip.data)
-            check_codes(X, strip.data, count * stride)
+            check_codes(X, strip.data, round_up(count * stride, ROWS))
             for j in strided(0, stride, LANES):
                 most = load(codes + j)
                 for i in range(count):
@@ -167,25 +204,26 @@ def count_levels(values, cnp.ndarray weights):
 
 def count_codes(values, sizes, cnp.ndarray labels not None, cnp.ndarray weights, Py_ssize_t k):
     """The weight of each label on each line. The last line is what was skipped."""
-    cdef Levels levels = Levels(sizes)
+    cdef Levels levels = Levels(sizes, 1)
     cdef Matrix X = new_matrix(values, levels.n_columns, False)
     cdef const int32_t* row_labels = labels_of(labels, X.n_rows, k)
     cdef const double* row_weights = weights_of(weights, X.n_rows)
-    cdef Py_ssize_t first, count, i, j, d = X.n_columns
-    cdef Py_ssize_t stride = levels.stride, height = strip_height(X), n_lines = levels.skipped + 1
-    cdef Buffer strip = new_buffer(2 * height * stride)
-    cdef int32_t* lines = <int32_t*>(strip.data + height * stride)
+    cdef Py_ssize_t first, count, column, width, i, j, n_lines = levels.skipped + 1
+    cdef Buffer tile = new_buffer(levels.scratch_size)
     cdef cnp.ndarray counts = np.zeros((k, n_lines))
-    cdef double* label_counts
+    cdef const int32_t* places
+    cdef double* own
     cdef double weight
     with nogil:
-        for first in strided(0, X.n_rows, height):
-            count = min(height, X.n_rows - first)
-            levels.read_lines(X, first, count, strip.data, lines)
-            for i in range(count):
-                weight = row_weights[first + i] if row_weights else 1
-                label_counts = <double*>cnp.PyArray_DATA(counts) + row_labels[first + i] * n_lines
-                for j in range(d):
-                    label_counts[lines[i * stride + j]] += weight
+        for first in strided(0, X.n_rows, ROWS):
+            count = min(<Py_ssize_t>ROWS, X.n_rows - first)
+            for column in strided(0, X.n_columns, PANEL):
+                width = min(<Py_ssize_t>PANEL, X.n_columns - column)
+                places = levels.read_places(X, first, count, column, width, tile.data)
+                for i in range(count):
+                    weight = row_weights[first + i] if row_weights else 1
+                    own = <double*>cnp.PyArray_DATA(counts) + row_labels[first + i] * n_lines
+                    for j in range(width):
+                        own[places[j * ROWS + i]] += weight
     X.check(GAP)
     return counts

@@ -52,10 +52,7 @@ cdef inline void add_line_vectors(
     for i in range(count):
         line = table + lines[i] * stride
         for u in range(vectors):
-            if factors == NULL:
-                total[u] = total[u] + load(line + u * LANES)
-            else:
-                total[u] = mul_add(splat(factors[i]), load(line + u * LANES), total[u])
+            total[u] = mul_add(splat(factors[i]), load(line + u * LANES), total[u])
     for u in range(vectors):
         store(sums + u * LANES, total[u])
 
@@ -63,7 +60,7 @@ cdef inline void add_line_vectors(
 cdef inline void add_lines(
     real* sums, Lines table, const index* lines, const real* factors, Py_ssize_t count
 ) noexcept nogil:
-    """sums += Σ_i factors[i] · table[lines[i]]. Without factors, each is 1."""
+    """sums += Σ_i factors[i] · table[lines[i]]"""
     cdef Py_ssize_t c, vectors, stride = table.stride
     for c in strided(0, stride, UNROLL * LANES):
         vectors = (stride - c + LANES - 1) // LANES

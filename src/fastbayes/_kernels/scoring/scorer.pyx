@@ -90,7 +90,8 @@ cdef inline bint any_stops_before(tuple matrices, Py_ssize_t count, double work)
 cdef class Scorer:
     """A prior over components, times densities that are independent given the component.
 
-    Each method takes `inputs`: one matrix for all densities, or a tuple with one for each.
+    Each method takes `inputs`: one matrix for all densities, or a tuple with one for each. A
+    `background` is one last component, which reads the first input and which no accumulator sees.
     """
 
     cdef tuple densities
@@ -98,23 +99,32 @@ cdef class Scorer:
     cdef Buffer log_prior, offsets
     cdef readonly Py_ssize_t n_components
     cdef readonly object prior  # as given: its logarithms
-    cdef Py_ssize_t n_densities, n_columns, scratch_size
+    cdef readonly Density background
+    cdef Py_ssize_t n_modelled, n_densities, n_columns, scratch_size
 
-    def __init__(self, densities, log_prior, bint add_prior=True):
+    def __init__(self, densities, log_prior, bint add_prior=True, Density background=None):
         cdef Density density
         self.densities = tuple(densities)
         self.n_densities = len(self.densities)
         self.n_components, self.prior = len(log_prior), log_prior
+        self.n_modelled, self.background = len(log_prior) - (background is not None), background
         if not self.densities:
             raise ValueError("A scorer needs a density.")
         self.ends_in_labels = isinstance(self.densities[self.n_densities - 1], KnownLabels)
         offsets = np.zeros(self.n_components)
         for density in self.densities:
-            if density is None or density.n_components != self.n_components:
+            if density is None or density.n_components != self.n_modelled:
                 raise ValueError("The prior and the densities disagree on the components.")
-            offsets += density.offset
+            offsets[:self.n_modelled] += density.offset
             self.n_columns += density.n_columns
             self.scratch_size = max(self.scratch_size, density.scratch_size)
+        if background is not None:
+            density = self.densities[0]
+            shape = background.n_components, background.n_columns
+            if shape != (1, density.n_columns) or density.takes_sparse:
+                raise ValueError("A background is one component over the first dense input.")
+            offsets[self.n_modelled:] = background.offset
+            self.scratch_size = max(self.scratch_size, background.scratch_size)
         self.log_prior = new_table(log_prior, (self.n_components,))
         self.offsets = new_table(offsets + log_prior if add_prior else offsets, offsets.shape)
 
@@ -146,6 +156,11 @@ cdef class Scorer:
         for i in range(self.n_densities):
             (<Density>item_of(<PyObject*>self.densities, i)).add_log_density(
                 <Matrix>item_of(<PyObject*>matrices, i), first, count, scores, scratch
+            )
+        if self.background is not None:
+            self.background.add_log_density(
+                <Matrix>item_of(<PyObject*>matrices, 0), first, count,
+                scores + self.n_modelled * ROWS, scratch,
             )
         add_offsets(scores, self.offsets.data, self.n_components, peak)
         cdef uint64_t impossible = rows_without_peak(peak, count)
@@ -220,7 +235,7 @@ cdef class Scorer:
         that have weight. Those fall back on their label, or else on the prior.
         """
         cdef tuple matrices = tuple(self.open(inputs)), sums = tuple(accumulators), summed = ()
-        cdef Py_ssize_t k = self.n_components, n_rows = (<Matrix>matrices[0]).n_rows
+        cdef Py_ssize_t k = self.n_modelled, n_rows = (<Matrix>matrices[0]).n_rows
         cdef Py_ssize_t scratch_size = self.scratch_size, n_sums = len(sums)
         cdef Accumulator accumulator
         cdef Matrix X
@@ -234,8 +249,8 @@ cdef class Scorer:
             summed += (X,)
             scratch_size = max(scratch_size, accumulator.scratch_size)
         cdef const double* row_weights = weights_of(weights, n_rows)
-        cdef Buffer chunk = new_buffer(k * CHUNK), scratch = new_buffer(scratch_size)
-        cdef cnp.ndarray totals = np.zeros(k)
+        cdef Buffer chunk = new_buffer(k * CHUNK + ROWS), scratch = new_buffer(scratch_size)
+        cdef cnp.ndarray totals = np.zeros(self.n_components)
         cdef double* weight = <double*>cnp.PyArray_DATA(totals)
         cdef Py_ssize_t start, count, i, n_impossible = 0
         cdef double log_likelihood = 0, work = 2 * CHUNK * k * self.n_columns
@@ -246,12 +261,11 @@ cdef class Scorer:
                     break
                 count = min(<Py_ssize_t>CHUNK, n_rows - start)
                 log_likelihood += self.weigh_chunk(
-                    matrices, start, count, row_weights, chunk.data, scratch.data, &n_impossible
+                    matrices, start, count, row_weights, chunk.data, scratch.data, weight,
+                    &n_impossible,
                 )
                 if any_stops_before(matrices, self.n_densities, 0):
                     break
-                for i in range(k):
-                    weight[i] += total_weight(chunk.data + i * ROWS, k, count)
                 for i in range(n_sums):
                     (<Accumulator>item_of(<PyObject*>sums, i)).accumulate(
                         <Matrix>item_of(<PyObject*>summed, i), start, count, chunk.data,
@@ -264,10 +278,11 @@ cdef class Scorer:
 
     cdef double weigh_chunk(
         self, tuple matrices, Py_ssize_t start, Py_ssize_t size, const double* row_weights,
-        real* chunk, real* scratch, Py_ssize_t* n_impossible,
+        real* chunk, real* scratch, double* weight, Py_ssize_t* n_impossible,
     ) noexcept nogil:
-        """Fill in weight · posterior, tile after tile. Returns Σ weight · log-density."""
-        cdef Py_ssize_t first, count, k = self.n_components
+        """Fill in weight · posterior, tile after tile, and add up each component's. Returns
+        Σ weight · log-density. A background's part of a tile is overwritten by the next tile."""
+        cdef Py_ssize_t first, count, c, k = self.n_modelled
         cdef real tile_weights[ROWS]
         cdef Vec peak[UNROLL]
         cdef uint64_t impossible
@@ -280,8 +295,14 @@ cdef class Scorer:
                 matrices, start + first, count, True, chunk + first * k, peak, scratch
             )
             read_weights(tile_weights, row_weights, start + first, count)
-            log_likelihood += to_responsibilities(chunk + first * k, k, peak, tile_weights, least)
+            log_likelihood += to_responsibilities(
+                chunk + first * k, self.n_components, peak, tile_weights, least
+            )
+            if k < self.n_components:
+                weight[k] += total_weight(chunk + (first + ROWS) * k, k, count)
             while impossible:
                 n_impossible[0] += tile_weights[lowest_bit(impossible)] > 0
                 impossible &= impossible - 1
+        for c in range(k):
+            weight[c] += total_weight(chunk + c * ROWS, k, size)
         return log_likelihood

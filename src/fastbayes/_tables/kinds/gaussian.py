@@ -6,12 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..._data.columns import Column
+from ..._families.moments import Moments
 from ..._families.normal import Normals
 from ..._record import derived
 from ..._types import Array
 from .kind import NumberKind, Use, is_plain_number
 
 _ROWS_IN_A_TRUE_SPIKE = 30
+_MOST_WIDENING = 20  # of a variance, in one extrapolation
 
 
 class GaussianColumns(NumberKind, Normals):
@@ -46,6 +48,17 @@ class GaussianColumns(NumberKind, Normals):
         own, more = self.statistics, np.average(self.variances[~marks], 0, prior[~marks])
         squares = own.squares + np.outer(marks, more) * own.weight
         return replace(self, statistics=replace(own, squares=squares))
+
+    def coordinates(self, prior: Array) -> tuple[Array, Array]:
+        variances, roots = np.where(self.used, self.variances, 1), np.outer(prior**0.5, self.used)
+        scales = roots / np.sqrt(variances), roots * np.sqrt(0.5)
+        return np.array([self.means, np.log(variances)]), np.array(scales)
+
+    def moved(self, values: Array, prior: Array) -> Self:
+        own, (means, logs) = self.statistics, values.reshape(2, len(prior), -1)
+        squares = np.minimum(np.exp(logs), _MOST_WIDENING * self.variances) * own.weight
+        moments = Moments(own.weight, np.where(self.used, means, own.mean), squares * self.used)
+        return replace(self, statistics=moments)
 
     @property
     def n_parameters(self) -> int:

@@ -1,0 +1,1 @@
+"""Segments for people: what sets each apart, and a plane to draw them on."""
