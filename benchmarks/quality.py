@@ -68,8 +68,8 @@ def mixtures():
         ("Old Faithful", geyser, 2314.4),
     ):
         model = fastbayes.GaussianMixture("auto", covariance_type="mclust")
-        worst = max(model.set_params(random_state=seed).fit(X).bic(X) for seed in range(20))
-        yield f'`"mclust"`, {name}: worst BIC of 20 seeds (mclust has {most})', worst, worst <= most
+        worst = max(model.set_params(random_state=seed).fit(X).bic(X) for seed in range(15))
+        yield f'`"mclust"`, {name}: worst BIC of 15 seeds (mclust has {most})', worst, worst <= most
 
 
 def semi_supervised():

@@ -42,6 +42,13 @@ def test_it_works_with_a_choice_and_one_huge_outlier_hides_none(standardize):
     assert adjusted_rand_score(y, model.predict(X)) > 0.97
 
 
+@pytest.mark.parametrize("init_params", ["k-means++", "random_from_data"])
+def test_a_start_from_single_rows_is_not_all_noise(init_params):
+    X, y = dirty()
+    model = GaussianMixture(4, noise=True, init_params=init_params, n_init=10, random_state=0)
+    assert adjusted_rand_score(y, model.fit_predict(X)) > 0.97
+
+
 def joint_densities(model, X, rows):
     """From SciPy, over the values that each row has."""
     widths = np.nanmax(X, axis=0) - np.nanmin(X, axis=0)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import float_dtype
+from .._em import expectation_maximisation
 from .._expectation import Expectation, expect, maximise
 from .._families.model import Model
 from .._families.moments import Moments
@@ -20,6 +21,7 @@ from ._gaussian_training import Training, units_of, with_parameters
 
 _SAMPLED_VALUES = 2**21
 _COMPLETE_ROWS_PER_COMPONENT = 20
+_STEPS_BEFORE_NOISE = 10
 
 
 class Starts:
@@ -70,6 +72,8 @@ class Starts:
         else:
             ranks = self.random.choice(rows.n_weighted_rows, k, replace=False)
             start = self._from_rows(rows.weighted_rows(ranks), blank)
+        if self.data.core:  # or the noise would take every row from such narrow components
+            start = expectation_maximisation(rows, start, _STEPS_BEFORE_NOISE, 1e-3).model
         return self._in_users_units(start, reg_covar)
 
     def from_clusters(
