@@ -94,3 +94,15 @@ def test_inverse_roots(float64):
 def test_singular_matrices_are_not_sound(float64):
     matrices = [[[1, 1], [1, 1]], [[1, 2], [2, 1]], [[np.nan, 0], [0, 1]], [[2, 1], [1, 2]]]
     assert float64.inverse_roots(matrices, 1e-13)[1].tolist() == [False, False, False, True]
+
+
+@pytest.mark.parametrize("same_volume", [False, True])
+@pytest.mark.parametrize("d", [1, 2, 7])
+def test_common_axes_are_found_where_there_are_some(float64, same_volume, d):
+    random = np.random.default_rng(0)
+    axes, spectra = np.linalg.qr(random.normal(size=(d, d)))[0], random.uniform(1, 9, (3, d))
+    covariances = axes * spectra[:, None] @ axes.T
+    found, variances = float64.common_axes(covariances, np.ones(3), np.eye(d), same_volume, 99, 0)
+    np.testing.assert_allclose(found.T * variances[:, None] @ found, covariances, atol=1e-9)
+    with pytest.raises(ValueError, match="shape"):
+        float64.common_axes(covariances, np.ones(2), np.eye(d), same_volume, 1, 0)

@@ -83,3 +83,17 @@ def test_densities_add_up_over_their_own_inputs(kernels):
 def test_shapes_are_checked(kernels, X, out):
     with pytest.raises(ValueError, match="Expected"):
         evaluate(kernels, X, np.zeros(2), "joint", out)
+
+
+def test_a_background_takes_weight_that_no_accumulator_sees(kernels):
+    for random, n, d, k in shapes():
+        X, centres = (random.normal(size=(size, d)).astype(kernels.dtype) for size in (n, k + 1))
+        own, last = kernels.SquaredDistance(centres[:k]), kernels.SquaredDistance(centres[k:])
+        scorer = kernels.Scorer([own], np.zeros(k + 1), True, last)
+        sums = kernels.Scatter(np.zeros((k, d)), False)
+        _, weight, _ = scorer.expect(X, None, [sums], [X])
+        shares = softmax(-np.square(X[:, None].astype(float) - centres).sum(axis=2), axis=1)
+        np.testing.assert_allclose(weight, shares.sum(axis=0), 1e-3, 1e-3)
+        np.testing.assert_allclose(sums.totals()[0], shares[:, :k].T @ X, 1e-3, 1e-3)
+    with pytest.raises(ValueError, match="background"):
+        kernels.Scorer([own], np.zeros(k + 1), True, kernels.GivenScores(2))
