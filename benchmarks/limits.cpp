@@ -3,7 +3,7 @@
 
 using namespace simd;
 
-// Returns the floating-point operations that it did.
+// Returns the multiply-adds that it did.
 extern "C" double multiply_add(long rounds, double* sink) {
     constexpr int CHAINS = 12;
     Vec sums[CHAINS], factor = splat(*sink);
@@ -11,7 +11,7 @@ extern "C" double multiply_add(long rounds, double* sink) {
     for (long round = 0; round < rounds; round++)
         for (Vec& sum : sums) sum = mul_add(sum, factor, splat(1));
     for (Vec sum : sums) *sink += sum_lanes(sum);
-    return 2.0 * CHAINS * LANES * rounds;
+    return 1.0 * CHAINS * LANES * rounds;
 }
 
 // Returns the bytes that it read.

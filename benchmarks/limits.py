@@ -8,12 +8,14 @@ import ctypes
 import os
 import subprocess
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import best_seconds, duration
+from harness import duration
 from synthetic import blobs, codes
 
 import fastbayes
@@ -21,6 +23,7 @@ from fastbayes._expectation import expect, maximise
 from fastbayes._parallel import Block
 
 HERE = Path(__file__).parent
+SECONDS = 3  # for each kernel
 AVX2 = ["-mavx2", "-mfma"]
 FLAGS = {
     "baseline": [],
@@ -29,8 +32,9 @@ FLAGS = {
 }
 
 
-def machine_limits():
-    """Float64 operations, and bytes read, in a second on all cores."""
+@contextmanager
+def limit_probes():
+    """Two calls that return the float64 multiply-adds, and the bytes read, on all cores."""
     flags, cores = FLAGS[fastbayes.build_info()["simd"]], os.cpu_count()
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(cores) as pool:
         command = ["c++", "-std=c++17", "-O3", "-shared", "-fPIC", "-DFASTBAYES_BITS=64", *flags]
@@ -40,17 +44,25 @@ def machine_limits():
         )
         library, arrays = ctypes.CDLL(f"{folder}/it"), np.full((cores, 2**25), 0.5)
 
-        def rate(function, count):
+        def on_all_cores(function, count):
             function.restype, function.argtypes = ctypes.c_double, [ctypes.c_long, ctypes.c_void_p]
+            arrays[:, 0] = 0.5
+            return sum(pool.map(lambda array: function(count, array.ctypes.data), arrays))
 
-            def on_all_cores():
-                arrays[:, 0] = 0.5
-                return sum(pool.map(lambda array: function(count, array.ctypes.data), arrays))
+        yield (
+            partial(on_all_cores, library.multiply_add, 5 * 10**6),
+            partial(on_all_cores, library.read_memory, 2**25),
+        )
 
-            seconds, work = best_seconds(on_all_cores)
-            return work / seconds
 
-        return rate(library.multiply_add, 5 * 10**6), rate(library.read_memory, 2**25)
+def best_rates(*calls):
+    """Each call's most work in a second. They take turns, as a shared machine's limits drift."""
+    rates, deadline = np.zeros(len(calls)), time.perf_counter() + SECONDS
+    while time.perf_counter() < deadline:
+        for at, call in enumerate(calls):
+            start = time.perf_counter()
+            rates[at] = max(rates[at], call() / (time.perf_counter() - start))
+    return rates
 
 
 def em_step(X, k, kind):
@@ -59,33 +71,23 @@ def em_step(X, k, kind):
     return lambda: maximise(expect(Block(X), start))
 
 
+def naive_bayes(name, X, y, fit_work, predict_work):
+    """Work is for each value, and in predicting for each class too."""
+    model, size = getattr(fastbayes, name)().fit(X, y), X.nbytes + y.nbytes
+    if fit_work:
+        yield f"`{name}.fit`, {X.dtype}", partial(model.fit, X, y), fit_work * X.size, size
+    work = predict_work * len(model.classes_) * X.size
+    yield f"`{name}.predict`, {X.dtype}", partial(model.predict, X), work, size
+
+
 def kernels():
     """A title, a call, its float64 multiply-adds, and the bytes that it reads and writes."""
-    X, y = blobs(10**6, 50, 10)
-    model = fastbayes.GaussianNB().fit(X, y)
-    yield "`GaussianNB.fit`, 1M × 50", partial(model.fit, X, y), 4 * X.size, X.nbytes + y.nbytes
-    yield "`GaussianNB.predict`, k 10", partial(model.predict, X), 30 * X.size, X.nbytes + y.nbytes
+    for dtype in np.float64, np.float32:
+        yield from naive_bayes("GaussianNB", *blobs(10**6, 50, 10, dtype), 4, 3)
     X, y = codes(10**6, 50, 12, 10)
-    model = fastbayes.MultinomialNB().fit(X, y)
-    yield (
-        "`MultinomialNB.fit`, dense, 1M × 50",
-        partial(model.fit, X, y),
-        X.size,
-        X.nbytes + y.nbytes,
-    )
-    yield (
-        "`MultinomialNB.predict`, k 10",
-        partial(model.predict, X),
-        10 * X.size,
-        X.nbytes + y.nbytes,
-    )
-    model = fastbayes.CategoricalNB().fit(X, y)
-    yield (
-        "`CategoricalNB.predict`, k 10",
-        partial(model.predict, X),
-        10 * X.size,
-        X.nbytes + y.nbytes,
-    )
+    for dtype in np.int64, np.float64, np.float32:
+        yield from naive_bayes("MultinomialNB", X.astype(dtype), y, 1, 1)
+    yield from naive_bayes("CategoricalNB", X, y, 0, 1)
     for n, d, k, kind in (
         (100_000, 16, 16, "full"),
         (20_000, 64, 16, "full"),
@@ -102,13 +104,17 @@ def kernels():
         yield f"`KMeans.predict`, float32, d {d}, k {k}", partial(model.predict, X), work, X.nbytes
 
 
+def report(probes, title, call, multiply_adds, size):
+    arithmetic, memory, calls = best_rates(*probes, lambda: call() is not None)
+    least, limit = max(
+        (multiply_adds / arithmetic, f"{2 * arithmetic / 1e9:.0f} GFLOP/s"),
+        (size / memory, f"{memory / 1e9:.0f} GB/s"),
+    )
+    print(f"| {title} | {duration(1 / calls)} | {limit} | {least * calls:.0%} |", flush=True)
+
+
 if __name__ == "__main__":
-    operations, bandwidth = machine_limits()
-    print(f"{operations / 1e9:.0f} GFLOP/s in float64, {bandwidth / 1e9:.1f} GB/s")
-    print("| kernel | time | bound by | share of the limit |\n|---|--:|---|--:|")
-    for title, call, multiply_adds, size in kernels():
-        least, limit = max(
-            (2 * multiply_adds / operations, "arithmetic"), (size / bandwidth, "memory")
-        )
-        seconds, _ = best_seconds(call)
-        print(f"| {title} | {duration(seconds)} | {limit} | {least / seconds:.0%} |", flush=True)
+    print("| call | time | limit | share |\n|---|--:|--:|--:|")
+    with limit_probes() as probes:
+        for kernel in kernels():
+            report(probes, *kernel)
