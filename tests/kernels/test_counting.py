@@ -3,7 +3,6 @@ import pytest
 from edges import assert_near, laid_out, log_density, shapes
 from scipy.sparse import csr_array
 
-from fastbayes._families.tally import new_table
 
 EITHER_LAYOUT = pytest.mark.parametrize("sparse", [False, True])
 
@@ -74,7 +73,7 @@ def test_add_counts(float64, sparse):
         lowest = int(random.integers(k))
         readings = [({}, np.nan_to_num(X)), ({"threshold": 1}, X > 1), ({"gaps": 1}, np.isnan(X))]
         for options, values in readings:
-            sums = new_table(k - lowest, d)
+            sums = float64.new_lines(k - lowest, d)
             float64.Tally(given, labels, weights, lowest, k - lowest).add_counts(sums, **options)
             assert_near(float64, sums[:, :d], (by_label @ values)[lowest:])
 
@@ -84,7 +83,7 @@ def test_add_moments(float64, sparse):
     for random, n, d, k in shapes():
         X, given = counts_with_gaps(random, n, d, sparse)
         labels, weights, by_label = labelled(random, n, k)
-        tables = [new_table(k, d) for _ in range(3)]
+        tables = [float64.new_lines(k, d) for _ in range(3)]
         float64.Tally(given, labels, weights, 0, k).add_moments(*tables, True)
         weight = by_label @ ~np.isnan(X)
         mean = by_label @ np.nan_to_num(X) / np.maximum(weight, 1e-9)
@@ -101,7 +100,7 @@ def test_move_rows(float64, sparse):
         before = random.integers(-1, k, size=n, dtype=np.int32)
         went = (before == np.arange(k)[:, None]) * weights
         came, went = came * (labels != before), went * (labels != before)
-        sums, flows = new_table(k, d), np.zeros((k, 5))
+        sums, flows = float64.new_lines(k, d), np.zeros((k, 5))
         given = csr_array(X) if sparse else laid_out(random, X)
         float64.Tally(given, labels, weights, 0, k).move_rows(before, sums, flows)
         assert_near(float64, sums[:, :d], (came - went) @ X)

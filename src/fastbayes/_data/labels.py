@@ -10,11 +10,12 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import column_or_1d
 
 from .._feedback import warn
-from .._kernels.encoding import encode_items, encode_objects, recode
+from .._kernels.encoding import encode_items, encode_objects, encode_small, recode
 from .._types import Array
 from .columns import is_gap
 from .containers import as_array
 
+_FEW = 4096  # labels, which are hashed sooner than a table is set up
 _EXACT_IN_FLOATS = 2**53
 _NUMBERS = Real, Decimal, np.bool_
 _COLLECTIONS = list, tuple, set, frozenset, np.ndarray
@@ -41,7 +42,8 @@ def read_labels(y: Any, n_rows: int, classes: Array | None = None) -> tuple[Arra
                 f"The target label(s) {distinct[positions < 0]} in y do not exist in the initial "
                 f"classes {classes}."
             )
-    recode(codes, positions, -1, codes)
+    if len(codes) <= _FEW or (positions != np.arange(len(positions))).any():
+        recode(codes, positions, -1, codes)
     return classes, codes
 
 
@@ -130,6 +132,11 @@ def _has_tags(y: Any) -> bool:
 
 def _encode(y: Any) -> tuple[Array, Array]:
     labels = y if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind not in "cO" else _flat(y)
+    if labels.dtype.kind == "i" and len(labels) > _FEW and (small := encode_small(labels)):
+        codes, distinct = small
+        if distinct[-1] >= len(distinct):
+            recode(codes, np.searchsorted(distinct, np.arange(distinct[-1] + 1)), -1, codes)
+        return distinct.astype(labels.dtype), codes
     if labels.dtype.kind not in "OT":
         codes, firsts = encode_items(labels)
         return _check_numbers(labels[firsts]), codes

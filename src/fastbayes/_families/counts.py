@@ -4,12 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._kernels import Kernels
+from .._kernels import Kernels, float64
 from .._parallel import Block, row_cost
 from .._record import AMOUNT, Record, saved
 from .._types import Array, Rows, is_sparse
 from .distribution import PENDING, Accumulators, Collected, Distribution, Totals
-from .tally import new_table, regrouped, subtracted, tally
+from .tally import regrouped, subtracted, tally
 
 
 class Counts(Record):
@@ -22,7 +22,8 @@ class Counts(Record):
     def of(rows: Block, k: int, threshold: float | None, track_gaps: bool = False) -> "Counts":
         """With a threshold, x is 1 above it and 0 otherwise."""
         cost, size = row_cost(rows, 1), k * rows.n_columns
-        return rows.map_reduce(_block_counts, k, threshold, track_gaps, cost=cost, result_size=size)
+        task = _block_counts, k, threshold, track_gaps
+        return rows.map_reduce(*task, cost=cost, result_size=size, streams=True)
 
     def regrouped(self, positions: Array, n_labels: int) -> "Counts":
         gaps = None if self.gaps is None else regrouped(self.gaps, positions, n_labels)
@@ -46,11 +47,11 @@ class Counts(Record):
 def _block_counts(block: Block, n_labels: int, threshold: float | None, track_gaps: bool) -> Counts:
     labels, d = block.labels, block.n_columns
     assert labels is not None
-    sums = new_table(n_labels, d)
+    sums = float64.new_lines(n_labels, d)
     found = tally(block, labels, n_labels, lambda rows, at: rows.add_counts(sums[at], threshold))
     if not (track_gaps and any(found)):
         return Counts(sums[:, :d])
-    gaps = new_table(n_labels, d)
+    gaps = float64.new_lines(n_labels, d)
     tally(block, labels, n_labels, lambda rows, at: rows.add_counts(gaps[at], gaps=True))
     return Counts(sums[:, :d], gaps[:, :d])
 

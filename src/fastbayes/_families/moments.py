@@ -11,7 +11,7 @@ from .._parallel import Block, Source, row_cost
 from .._record import AMOUNT, FINITE, Record, saved
 from .._types import Array, Rows, is_sparse
 from .distribution import PENDING, Accumulators, Collected, Distribution, Totals
-from .tally import new_table, regrouped, tally
+from .tally import regrouped, tally
 
 
 def ratio(numerator: Array, denominator: Array) -> Array:
@@ -29,8 +29,9 @@ class Moments(Record):
     @staticmethod
     def of(source: Source, n_labels: int, skip_gaps: bool) -> "Moments":
         """By label; or of all rows together, if the source has no labels."""
-        cost, size = 2 * row_cost(source, 1), 3 * n_labels * source.n_columns
-        return source.map_reduce(_block_moments, n_labels, skip_gaps, cost=cost, result_size=size)
+        cost, size = row_cost(source, 1) * (1 + source.is_sparse), 3 * n_labels * source.n_columns
+        task = _block_moments, n_labels, skip_gaps
+        return source.map_reduce(*task, cost=cost, result_size=size, streams=True)
 
     @staticmethod
     def empty(n_labels: int, n_columns: int) -> "Moments":
@@ -88,7 +89,7 @@ class Moments(Record):
 
 
 def _block_moments(block: Block, k: int, skip_gaps: bool) -> Moments:
-    w, mean, squares = tables = [new_table(k, block.n_columns) for _ in range(3)]
+    w, mean, squares = tables = [float64.new_lines(k, block.n_columns) for _ in range(3)]
     labels = np.zeros(block.n_rows, np.int32) if block.labels is None else block.labels
     tally(block, labels, k, lambda it, at: it.add_moments(w[at], mean[at], squares[at], skip_gaps))
     return Moments(*(table[:, : block.n_columns] for table in tables))

@@ -14,18 +14,12 @@ from .._types import Array
 if TYPE_CHECKING:
     from .._kernels.vector import Tally
 
-_CACHED_CELLS = 2**16  # a table of this size stays in a core's own cache
+_CACHED_CELLS = 2**17  # a table of this size stays in a core's own cache
 _MOST_PASSES = 32  # each pass reads every label
 NOT_LEARNED = (
     "The model has not learned all of these rows, with these labels and weights: a count would "
     "become negative. Nothing was changed."
 )
-
-
-def new_table(n_labels: int, n_columns: int) -> Array:
-    """Zeros, with lines padded as the kernels need. The values are in `[:, :n_columns]`."""
-    multiple = float64.LINE_MULTIPLE
-    return np.zeros((n_labels, -(-n_columns // multiple) * multiple))
 
 
 def regrouped(table: Array, positions: Array, n_labels: int) -> Array:

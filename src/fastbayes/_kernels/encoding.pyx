@@ -12,6 +12,9 @@ cnp.import_array()
 
 cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
+cdef enum:
+    SMALL = 4096
+
 
 cdef struct Slot:
     uint64_t hash
@@ -177,11 +180,44 @@ def recode(codes, numbers, int32_t otherwise, cnp.ndarray out not None):
             look_up(<const int64_t*>items, n, table, size, <int32_t*>target)
 
 
+cdef bint copy_small(
+    const wide* values, Py_ssize_t n, int32_t* out, uint8_t* seen
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef size_t value
+    for i in range(n):
+        value = <size_t>values[i]
+        if value >= SMALL:
+            return False
+        out[i], seen[value] = <int32_t>value, True
+    return True
+
+
+def encode_small(values):
+    """Whole numbers from 0 to a few thousand are their own codes. Returns those and the distinct
+    ones, or None for other numbers."""
+    cdef cnp.ndarray source = code_array(values), seen = np.zeros(SMALL, bool)
+    cdef Py_ssize_t n = cnp.PyArray_SIZE(source)
+    cdef cnp.ndarray codes = np.empty(n, np.int32)
+    cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(codes)
+    cdef uint8_t* marks = <uint8_t*>cnp.PyArray_DATA(seen)
+    cdef bint is_small
+    with nogil:
+        if cnp.PyArray_ITEMSIZE(source) == 4:
+            is_small = copy_small(<const int32_t*>cnp.PyArray_DATA(source), n, out, marks)
+        else:
+            is_small = copy_small(<const int64_t*>cnp.PyArray_DATA(source), n, out, marks)
+    return (codes, np.flatnonzero(seen)) if is_small else None
+
+
 cdef void tally(const wide* codes, Py_ssize_t n, size_t size, int64_t* counts) noexcept nogil:
     # Four tables in turn, so that a run of one code does not wait on a single counter.
-    cdef Py_ssize_t i
-    for i in range(n):
-        counts[4 * min(<size_t>codes[i], size) + (i & 3)] += 1
+    cdef Py_ssize_t i, turn
+    for i in range(0, n - 3, 4):
+        for turn in range(4):
+            counts[4 * min(<size_t>codes[i + turn], size) + turn] += 1
+    for i in range(n - n % 4, n):
+        counts[4 * min(<size_t>codes[i], size)] += 1
 
 
 def code_frequencies(codes, Py_ssize_t size):

@@ -1,12 +1,14 @@
 # The double-precision kernels. setup.py compiles this once per instruction set.
 
 include "common.pyx"
+include "counting/readings.pyx"
 include "counting/linear.pyx"
 include "counting/categorical.pyx"
 include "gaussians/sparse_gaussian.pyx"
 include "searches/sparse_nearest.pyx"
 include "lloyd/sparse_dots.pyx"
 include "gaussians/spread.pyx"
+include "counting/by_label.pyx"
 include "counting/tally.pyx"
 include "gaussians/centring.pyx"
 include "gaussians/cholesky.pyx"

@@ -204,7 +204,7 @@ class CompactCentres:
 
 # Only in float64.
 
-LINE_MULTIPLE: int
+def new_lines(n_lines: int, n_columns: int) -> Array: ...
 N_FLOWS: int
 
 class Linear(Density):

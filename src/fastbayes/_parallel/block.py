@@ -3,11 +3,13 @@
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import ceil
 from typing import Any, TypeVar
 
 import numpy as np
 
+from .._kernels.encoding import code_frequencies
 from .._types import Array, DType, Rows, is_sparse
 from .costs import LARGEST_BLOCK, LONGEST_BLOCK_COST, ONE_BLOCK_COST, block_length
 from .memo import Memo
@@ -69,8 +71,12 @@ class Block:
         """In runs, because `bincount` makes a wider copy of the labels."""
         labels, weights, totals = self.labels, self.weights, np.zeros(n_labels)
         assert labels is not None
+        if weights is None:
+            count = partial(code_frequencies, size=n_labels)
+            column = Block(labels[:, None], n_threads=self.n_threads)
+            return totals + column.fill(count, cost=0.5)
         for run in (slice(at, at + 2**18) for at in range(0, len(labels), 2**18)):
-            totals += np.bincount(labels[run], None if weights is None else weights[run], n_labels)
+            totals += np.bincount(labels[run], weights[run], n_labels)
         return totals
 
     def __sizeof__(self) -> int:
@@ -148,15 +154,16 @@ class Block:
         result_size: int = 0,
         merge: Merge[Result] = operator.add,
         exact: bool = False,
+        streams: bool = False,
         beside: Sequence[Array] = (),
     ) -> Result:
         """Merge `function(block, *beside, *parameters)`, where `beside` is cut as the rows are.
 
         Blocks are made long enough that a result is cheap to merge; if they are then few, each
         is given several threads. A merge that is `exact` does not round, so its blocks may be cut
-        to suit the threads.
+        to suit the threads. A function that `streams` reads rows so fast that it needs long ones.
         """
-        total, size = self.n_rows * cost, 0 if self.is_sparse else self.X.size
+        total, size = self.n_rows * cost, 0 if self.is_sparse else self.X.size // (4 if streams else 1)
         if total < ONE_BLOCK_COST and size <= LARGEST_BLOCK:
             return function(self, *beside, *parameters)
         n_threads = thread_count(self.n_threads)

@@ -33,6 +33,7 @@ class Source(Shaped, Protocol):
         cost: float,
         result_size: int = 0,
         merge: Merge[Result] = operator.add,
+        streams: bool = False,
     ) -> Result:
         """Merge `function(block, *parameters)` over short blocks, in order. `cost` is a row's,
         and a result has `result_size` numbers."""

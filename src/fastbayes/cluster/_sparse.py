@@ -8,7 +8,6 @@ import numpy as np
 
 from .._data.arrays import float_dtype
 from .._families.centroids import Centroids
-from .._families.tally import new_table
 from .._kernels import float64
 from .._parallel import Block, row_cost
 from .._types import Array
@@ -33,7 +32,7 @@ class SparseProducts(Assignment):
         self.lengths, self.members, self.totals = _row_lengths(source), labels, None
         longest = int(np.diff(source.X.indptr).max())  # type: ignore[attr-defined]
         self.rounding = 2 * (longest + 8) * float(np.finfo(np.float64).eps)  # of a direct search
-        self.dots, self.traffic = new_table(source.n_rows, self.k), np.zeros(self.k)
+        self.dots, self.traffic = float64.new_lines(source.n_rows, self.k), np.zeros(self.k)
         self.starts = np.arange(0, self.dots.size, self.dots.shape[1])
         self._move(np.flatnonzero(self.weights), labels, np.full_like(labels, -1))
         is_sound = self._measure(labels)

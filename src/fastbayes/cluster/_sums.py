@@ -6,7 +6,7 @@ from math import isnan
 import numpy as np
 
 from .._families.centroids import Centroids
-from .._families.tally import new_table, tally
+from .._families.tally import tally
 from .._feedback import TooLargeError
 from .._kernels import float64
 from .._parallel import Block
@@ -32,7 +32,7 @@ class Sums:
 
     @staticmethod
     def zeros(k: int, d: int) -> "Sums":
-        return Sums(new_table(k, d), np.zeros((k, float64.N_FLOWS)))
+        return Sums(float64.new_lines(k, d), np.zeros((k, float64.N_FLOWS)))
 
     @staticmethod
     def of(block: Block, labels: Array, before: Array, k: int) -> "Sums":

@@ -44,7 +44,8 @@ class BayesClassifier(Classifier, Estimator[NaiveBayesState[Any]]):
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
         state = self._fitted()
-        return state.classes[self._evaluate(state, X, "label")]
+        positions = self._evaluate(state, X, "label")
+        return positions if state.classes_are_positions else state.classes.take(positions)
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:

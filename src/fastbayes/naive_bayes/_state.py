@@ -12,7 +12,7 @@ from .._families.model import Model
 from .._families.tally import regrouped
 from .._families.text_model import Words
 from .._parallel import Block
-from .._record import AMOUNT, Record, saved
+from .._record import AMOUNT, Record, derived, saved
 from .._types import Array
 
 M = TypeVar("M", bound=Any)
@@ -61,6 +61,11 @@ class NaiveBayesState(Record, Generic[M]):
     def is_sound(self) -> Any:
         has_layout = hasattr(self.model.family, "schema") or isinstance(self.model.family, Words)
         return has_layout == (self.columns is None) and len(set(self.classes)) == len(self.classes)
+
+    @derived
+    def classes_are_positions(self) -> bool:
+        classes = self.classes
+        return classes.dtype == np.intp and np.array_equal(classes, np.arange(len(classes)))
 
     @property
     def learned(self) -> Learned:

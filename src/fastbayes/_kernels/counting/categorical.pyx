@@ -11,7 +11,8 @@ import numpy as np
 
 
 cdef enum:
-    ROWS_AT_ONCE = 8  # whose sums of lines hide the latency of an addition
+    ROWS_AT_ONCE = 4  # whose sums of lines hide the latency of an addition
+    VECTORS_AT_ONCE = 3  # of each line
 
 at_compile_time(ROWS % ROWS_AT_ONCE == 0)
 
@@ -34,95 +35,202 @@ cdef class Levels:
             self.skipped += <Py_ssize_t>self.sizes.data[j]
             self.sizes.data[j] = <Py_ssize_t>self.sizes.data[j]
 
+    cdef inline void write_places(
+        self, Py_ssize_t column, const real* codes, int32_t* places
+    ) noexcept nogil:
+        cdef Vec size = splat(self.sizes.data[column]), start = splat(self.starts.data[column])
+        cdef Vec code, stride = splat(self.stride), skipped = splat(self.skipped * self.stride)
+        cdef Py_ssize_t i
+        for i in strided(0, ROWS, LANES):
+            code = maximum(splat(0), load(codes + i))
+            store(places + i, select(less(code, size), mul_add(code, stride, start), skipped))
+
     cdef const int32_t* read_places(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column, Py_ssize_t width,
         real* tile,
     ) noexcept nogil:
         """ROWS places for each of at most PANEL columns."""
         cdef int32_t* places = <int32_t*>(tile + width * ROWS)
-        cdef Vec code, size, start, place
-        cdef Vec stride = splat(self.stride), skipped = splat(self.skipped * self.stride)
-        cdef Py_ssize_t i, j
+        cdef Py_ssize_t j
         X.read_tile(first, count, column, width, tile)
-        check_codes(X, tile, 0 if X.storage == UINT8 else width * ROWS)
+        check_codes(X, tile, width * ROWS)
         for j in range(width):
-            size, start = splat(self.sizes.data[column + j]), splat(self.starts.data[column + j])
-            for i in strided(j * ROWS, (j + 1) * ROWS, LANES):
-                code = maximum(splat(0), load(tile + i))
-                place = select(less(code, size), mul_add(code, stride, start), skipped)
-                store(places + i, place)
+            self.write_places(column + j, tile + j * ROWS, places + j * ROWS)
         return places
 
 
 cdef inline void check_codes(Matrix X, const real* codes, Py_ssize_t size) noexcept nogil:
     """`size` is a multiple of ROWS."""
-    cdef Vec lowest[UNROLL]
     cdef Vec fraction[UNROLL]
     cdef Vec code, part, rounder = splat(ROUNDER)
-    cdef bint has_floats = X.storage in (FLOAT16, FLOAT32, FLOAT64)
     cdef Py_ssize_t i
     cdef int u
-    fill_sums(lowest, splat(0), 1)
+    note_negatives(X, codes, 0 if X.storage == UINT8 else size)
     fill_sums(fraction, splat(0), 1)
-    for i in strided(0, size, ROWS):
+    for i in strided(0, size if X.storage in (FLOAT16, FLOAT32, FLOAT64) else 0, ROWS):
         for u in range(UNROLL):
-            lowest[u] = minimum(load(codes + i + u * LANES), lowest[u])
-            if has_floats:
-                code = minimum(splat(ROUNDER / 4), load(codes + i + u * LANES))
-                part = (code + rounder - rounder) - code
-                fraction[u] = maximum(part * part, fraction[u])
+            code = minimum(splat(ROUNDER / 4), load(codes + i + u * LANES))
+            part = (code + rounder - rounder) - code
+            fraction[u] = maximum(part * part, fraction[u])
     for u in range(UNROLL):
-        X.faults |= NEGATIVE if any_lane(less(lowest[u], splat(0))) else 0
         X.faults |= FRACTION if any_lane(less(splat(0), fraction[u])) else 0
 
 
 cdef inline void add_places(
-    real* sums, Py_ssize_t stride, const real* table, const int32_t* places, Py_ssize_t width
+    real* sums, Py_ssize_t stride, const real* table, const int32_t* places, Py_ssize_t width,
+    Fetch fetch, int vectors,
 ) noexcept nogil:
-    """One vector of each line, for ROWS_AT_ONCE rows."""
-    cdef Vec total[ROWS_AT_ONCE]
+    """Some vectors of each line, for ROWS_AT_ONCE rows."""
+    cdef Vec total[ROWS_AT_ONCE][VECTORS_AT_ONCE]
+    cdef const real* line
     cdef Py_ssize_t j
-    cdef int i
+    cdef int i, u
     for i in range(ROWS_AT_ONCE):
-        total[i] = load(sums + i * stride)
+        for u in range(vectors):
+            total[i][u] = load(sums + i * stride + u * LANES)
     for j in range(width):
+        prefetch(fetch.start + j * fetch.step)
         for i in range(ROWS_AT_ONCE):
-            total[i] = total[i] + load(table + places[j * ROWS + i])
+            line = table + places[j * ROWS + i]
+            for u in range(vectors):
+                total[i][u] = total[i][u] + load(line + u * LANES)
     for i in range(ROWS_AT_ONCE):
-        store(sums + i * stride, total[i])
+        for u in range(vectors):
+            store(sums + i * stride + u * LANES, total[i][u])
 
 
+cdef struct ShortColumns:
+    # Those of a panel that have few levels: a tile of codes for look_up, and each one's start.
+    real* codes
+    Py_ssize_t* starts
+    Py_ssize_t width
+
+
+cdef inline void add_looked_up(
+    real* scores, const real* table, Py_ssize_t stride, ShortColumns columns, Fetch fetch, int n
+) noexcept nogil:
+    cdef Vec sums[GROUP * UNROLL]
+    cdef Vec codes[UNROLL]
+    cdef const real* entries
+    cdef Py_ssize_t j
+    cdef int c, u
+    load_sums(sums, scores, n)
+    for j in range(columns.width):
+        prefetch(fetch.start + j * fetch.step)
+        load_sums(codes, columns.codes + j * ROWS, 1)
+        for c in range(n):
+            entries = table + c * stride + columns.starts[j]
+            for u in range(UNROLL):
+                sums[c * UNROLL + u] = sums[c * UNROLL + u] + look_up(entries, codes[u])
+    store_sums(scores, sums, n)
+
+
+cdef Buffer padded_entries(lines, sizes, Py_ssize_t* stride):
+    """Each component's entries for the columns of few levels, with zeros after each column's up
+    to a whole vector."""
+    starts, is_short = sizes.cumsum() - sizes, sizes < SHORT_TABLE
+    lengths = (sizes // LANES + 1) * LANES * is_short
+    code = np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
+    line = np.where(code < sizes.repeat(lengths), starts.repeat(lengths) + code, -1)
+    stride[0] = len(line)
+    return new_table(lines[:, line], (len(lines), len(line)))
+
+
+@cython.final
 cdef class Categorical(Density):
-    """Σ_j log_probabilities[c, line of x_j]"""
+    """Σ_j log_probabilities[c, line of x_j]
+
+    Where two vectors hold a column's entries for a component, rows go in lanes and a shuffle picks
+    among them. For other columns, components go in lanes.
+    """
 
     cdef Levels levels
     cdef Lines table
-    cdef Py_ssize_t tile_at
+    cdef Buffer short_table
+    cdef Py_ssize_t tile_at, short_stride
 
     def __init__(self, sizes, log_probabilities):
-        k = len(log_probabilities)
+        k, is_short = len(log_probabilities), np.less(sizes, SHORT_TABLE)
         lines = np.concatenate([log_probabilities, np.zeros((k, 1))], axis=1)
-        self.table = Lines(lines, lines.shape)
-        self.levels = Levels(sizes, self.table.stride)
+        self.table = None if is_short.all() else Lines(lines, lines.shape)
+        self.levels = Levels(sizes, 1 if self.table is None else self.table.stride)
         if lines.shape != (k, self.levels.skipped + 1):
             raise ValueError(f"Expected parameters for {self.levels.skipped} levels.")
+        if is_short.any():
+            self.short_table = padded_entries(lines, np.asarray(sizes, np.intp), &self.short_stride)
         self.describe((k, len(sizes)), 0, row_scores_size(k))
         self.tile_at, self.tolerated = self.reserve(self.levels.scratch_size), GAP
 
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* sums
     ) noexcept nogil:
-        cdef Py_ssize_t i, j, c, width, k = self.n_components, stride = round_up(k, LANES)
+        cdef Py_ssize_t starts[PANEL]
+        cdef Py_ssize_t column, i, j, width, n_long, start = 0, k = self.n_components
+        cdef ShortColumns few = ShortColumns(sums + self.tile_at, &starts[0], 0)
+        cdef int32_t* places
+        cdef real size
+        if self.table is not None:
+            clear(sums, round_up(count, ROWS_AT_ONCE) * round_up(k, LANES))
+        for column in strided(0, self.n_columns, PANEL):
+            width, few.width, n_long = min(<Py_ssize_t>PANEL, self.n_columns - column), 0, 0
+            places = <int32_t*>(few.codes + width * ROWS)
+            X.read_tile(first, count, column, width, few.codes)
+            check_codes(X, few.codes, width * ROWS)
+            for j in range(width):
+                size = self.levels.sizes.data[column + j]
+                if size >= SHORT_TABLE:
+                    self.levels.write_places(column + j, few.codes + j * ROWS, places + n_long * ROWS)
+                    n_long += 1
+                    continue
+                for i in strided(0, ROWS, LANES):
+                    store(
+                        few.codes + few.width * ROWS + i,
+                        minimum(load(few.codes + j * ROWS + i), splat(size)) + splat(ROUNDER),
+                    )
+                starts[few.width], start = start, start + round_up(<Py_ssize_t>size + 1, LANES)
+                few.width += 1
+            if few.width:
+                self.add_short(X, first, column, few, scores)
+            if n_long:
+                self.add_long(X, first, count, column, places, n_long, sums)
+        if self.table is not None:
+            add_row_scores(scores, sums, k, count)
+
+    cdef void add_short(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t column, ShortColumns few, real* scores
+    ) noexcept nogil:
+        cdef Py_ssize_t c, k = self.n_components, stride = self.short_stride
+        cdef Py_ssize_t grouped = k // GROUP * GROUP
+        cdef const real* table = self.short_table.data
+        cdef Fetch fetch
+        for c in strided(0, grouped, GROUP):
+            fetch = X.upcoming(first, column, c // GROUP)
+            add_looked_up(scores + c * ROWS, table + c * stride, stride, few, fetch, GROUP)
+        for c in range(grouped, k, 2):
+            fetch = X.upcoming(first, column, (c + 2) // GROUP)
+            if c + 1 < k:
+                add_looked_up(scores + c * ROWS, table + c * stride, stride, few, fetch, 2)
+            else:
+                add_looked_up(scores + c * ROWS, table + c * stride, stride, few, fetch, 1)
+
+    cdef void add_long(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column,
+        const int32_t* places, Py_ssize_t width, real* sums,
+    ) noexcept nogil:
+        cdef Py_ssize_t i, c, stride = round_up(self.n_components, LANES)
         cdef const real* table = self.table.data
-        cdef const int32_t* places
-        clear(sums, round_up(count, ROWS_AT_ONCE) * stride)
-        for j in strided(0, self.n_columns, PANEL):
-            width = min(<Py_ssize_t>PANEL, self.n_columns - j)
-            places = self.levels.read_places(X, first, count, j, width, sums + self.tile_at)
-            for i in strided(0, count, ROWS_AT_ONCE):
-                for c in strided(0, k, LANES):
-                    add_places(sums + i * stride + c, stride, table + c, places + i, width)
-        add_row_scores(scores, sums, k, count)
+        cdef real* own
+        cdef Fetch fetch
+        for i in strided(0, count, ROWS_AT_ONCE):
+            fetch = X.upcoming(first, column, i // ROWS_AT_ONCE)
+            for c in strided(0, stride, VECTORS_AT_ONCE * LANES):
+                own = sums + i * stride + c
+                if c + LANES == stride:
+                    add_places(own, stride, table + c, places + i, width, fetch, 1)
+                elif c + 2 * LANES == stride:
+                    add_places(own, stride, table + c, places + i, width, fetch, 2)
+                else:
+                    add_places(own, stride, table + c, places + i, width, fetch, VECTORS_AT_ONCE)
 
 
 cdef class LevelSums(Accumulator):

@@ -65,11 +65,11 @@ cdef class CountSums(Accumulator):
             found = list_weighted_rows(weights + c * ROWS, k, count, <int*>rows, row_weights)
             for j in strided(0, stride - stride % ROWS, ROWS):
                 add_line_vectors(
-                    table + c * stride + j, strip + j, stride, &rows[0], row_weights, found, UNROLL
+                    table + c * stride + j, strip + j, stride, &rows[0], row_weights, found, UNROLL, False
                 )
             for j in strided(stride - stride % ROWS, stride, LANES):
                 add_line_vectors(
-                    table + c * stride + j, strip + j, stride, &rows[0], row_weights, found, 1
+                    table + c * stride + j, strip + j, stride, &rows[0], row_weights, found, 1, False
                 )
 
     cdef void add_sparse(

@@ -4,42 +4,33 @@
 
 cimport cython
 
-cdef enum Reading:
-    COUNTS  # the value itself, which must not be negative; a gap is 0
-    PRESENCE  # 1 above a threshold, else 0; a gap is 0
-    GAPS  # 1 for a gap, else 0
 
-
-cdef void reinterpret(
-    Matrix X, real* values, Py_ssize_t size, Reading reading, real threshold
-) noexcept nogil:
-    """Turn values that were read from X into what the reading makes of them."""
-    cdef Vec x, lowest = splat(0), zero = splat(0), one = splat(1)
-    cdef Py_ssize_t i
-    if X.storage == FLOAT32:  # as NumPy compares, so that float32(0.1) is not above 0.1
-        threshold = <float>threshold
-    for i in range(size, round_up(size, LANES)):
-        values[i] = 0
-    for i in strided(0, size, LANES):
-        x = load(values + i)
-        if reading == COUNTS:
-            lowest = minimum(x, lowest)
-            store(values + i, maximum(x, zero))
-        elif reading == PRESENCE:
-            store(values + i, select(less(splat(threshold), x), one, zero))
-        else:
-            store(values + i, select(is_nan(x), one, zero))
-    if any_lane(less(lowest, zero)):
-        X.faults |= NEGATIVE
+cdef struct WeightedPanel:
+    const real* tile
+    const real* weights
+    Py_ssize_t width, stride
+    real* carried  # the sums of earlier panels
+    bint is_first, is_last
 
 
 cdef inline void add_weighted_columns(
-    real* scores, const real* tile, Py_ssize_t width, const real* weights, Py_ssize_t stride, int n
+    real* scores, WeightedPanel panel, Py_ssize_t c, Fetch fetch, int n
 ) noexcept nogil:
+    """For n components from c on."""
     cdef Vec sums[GROUP * UNROLL]
-    load_sums(sums, scores, n)
-    add_products(sums, tile, width, weights, 1, stride, n)
-    store_sums(scores, sums, n)
+    cdef Py_ssize_t j
+    cdef int i
+    if panel.is_first:
+        fill_sums(sums, splat(0), n)
+    else:
+        load_sums(sums, panel.carried + c * ROWS, n)
+    for j in range(panel.width):
+        prefetch(fetch.start + j * fetch.step)
+        add_products(sums, panel.tile + j * ROWS, 1, panel.weights + j * panel.stride + c, 1, 0, n)
+    if panel.is_last:
+        for i in range(n * UNROLL):
+            sums[i] = load(scores + c * ROWS + i * LANES) + sums[i]
+    store_sums((scores if panel.is_last else panel.carried) + c * ROWS, sums, n)
 
 
 @cython.final
@@ -80,24 +71,28 @@ cdef class Linear(Density):
         cdef real* scratch = sums + self.values_at
         if X.sparse or count < LANES:
             clear(sums, count * stride)
-            for i in range(count):
-                if X.sparse:
-                    self.add_sparse_row(X, first + i, table, reading, sums + i * stride)
-                else:
-                    self.add_dense_row(X, first + i, table, reading, sums + i * stride, scratch)
+            if X.sparse:
+                self.add_sparse_rows(X, first, count, table, reading, sums)
+            for i in range(0 if X.sparse else count):
+                self.add_dense_row(X, first + i, table, reading, sums + i * stride, scratch)
             add_row_scores(scores, sums, k, count)
         else:
-            clear(sums, k * ROWS)
-            self.add_tile(X, first, count, table, reading, sums, scratch)
-            for i in strided(0, k * ROWS, LANES):
-                store(scores + i, load(scores + i) + load(sums + i))
+            self.add_tile(X, first, count, table, reading, scores, sums)
 
-    cdef void add_sparse_row(
-        self, Matrix X, Py_ssize_t row, Lines table, Reading reading, real* sums
+    cdef void add_sparse_rows(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, Lines table, Reading reading, real* sums
     ) noexcept nogil:
-        cdef Py_ssize_t size = X.read_entries(row, reading != COUNTS)
-        reinterpret(X, X.entries.data, size, reading, self.threshold)
-        add_lines(sums, table, X.columns, X.entries.data, size)
+        cdef Py_ssize_t starts[ROWS + 1]
+        cdef Py_ssize_t i, found, stop = first + count, stride = round_up(self.n_components, LANES)
+        while first < stop:
+            found = X.read_run(first, stop - first, 0, reading != COUNTS, starts)
+            reinterpret(X, X.entries.data, starts[found], reading, self.threshold)
+            for i in range(found):
+                add_lines(
+                    sums + i * stride, table, X.columns + starts[i], X.entries.data + starts[i],
+                    starts[i + 1] - starts[i], table.is_large,
+                )
+            first, sums = first + found, sums + found * stride
 
     cdef void add_dense_row(
         self, Matrix X, Py_ssize_t row, Lines table, Reading reading, real* sums, real* values
@@ -111,27 +106,31 @@ cdef class Linear(Density):
             for j in range(width):
                 columns[size], values[size] = start + j, values[j]
                 size += values[j] != 0
-            add_lines(sums, table, &columns[0], values, size)
+            add_lines(sums, table, &columns[0], values, size, False)
 
     cdef void add_tile(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, Lines table, Reading reading,
-        real* sums, real* tile,
+        real* scores, real* sums,
     ) noexcept nogil:
-        cdef Py_ssize_t c, j, width, k = self.n_components, stride = table.stride
-        cdef const real* weights
+        cdef Py_ssize_t c, j, width, k = self.n_components, grouped = k // GROUP * GROUP
+        cdef real* tile = sums + self.values_at
+        cdef WeightedPanel panel
+        cdef Fetch fetch
         for j in strided(0, self.n_columns, PANEL):
-            width, weights = min(<Py_ssize_t>PANEL, self.n_columns - j), table.data + j * stride
+            width = min(<Py_ssize_t>PANEL, self.n_columns - j)
+            panel = WeightedPanel(
+                tile, table.data + j * table.stride, width, table.stride, sums, j == 0,
+                j + width == self.n_columns,
+            )
             X.read_tile(first, count, j, width, tile)
             reinterpret(X, tile, width * ROWS, reading, self.threshold)
-            c = 0
-            while c + GROUP <= k:
-                add_weighted_columns(sums + c * ROWS, tile, width, weights + c, stride, GROUP)
-                c += GROUP
-            if c + 2 <= k:
-                add_weighted_columns(sums + c * ROWS, tile, width, weights + c, stride, 2)
-                c += 2
-            if c < k:
-                add_weighted_columns(sums + c * ROWS, tile, width, weights + c, stride, 1)
+            for c in strided(0, grouped, GROUP):
+                add_weighted_columns(scores, panel, c, X.upcoming(first, j, c // GROUP), GROUP)
+            fetch = X.upcoming(first, j, k // GROUP)
+            if k - grouped >= 2:
+                add_weighted_columns(scores, panel, grouped, fetch, 2)
+            if k % 2:
+                add_weighted_columns(scores, panel, k - 1, fetch, 1)
 
 
 cdef class ZeroProbability(Density):

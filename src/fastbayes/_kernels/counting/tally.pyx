@@ -2,7 +2,7 @@
 #
 # Each kernel adds to tables that the caller gives, with a line for each label from `lowest` on.
 # It passes over rows with other labels, so threads can share a large table by label.
-# A line is padded to a multiple of LINE_MULTIPLE.
+# `new_lines` makes such tables.
 #
 # Needs counting/linear, lloyd/means, rows/faults, rows/matrix, rows/memory, rows/tiles.
 # Needs searches/nearest.
@@ -14,7 +14,16 @@ from libc.stdint cimport int32_t
 
 import numpy as np
 
-LINE_MULTIPLE = LINE
+cdef enum:
+    ROWS_AHEAD = 4  # of the sparse rows that a call covers, how far on it fetches
+
+
+def new_lines(Py_ssize_t n_lines, Py_ssize_t n_columns):
+    """Zeros, with the values in `[:, :n_columns]`. Each line is whole cache lines."""
+    cdef Py_ssize_t stride = round_up(n_columns, LINE)
+    cdef Buffer zeros = new_zeros(n_lines * stride)
+    cdef Py_ssize_t start = zeros.data - <real*>cnp.PyArray_DATA(zeros.owner)
+    return zeros.owner[start:start + n_lines * stride].reshape(n_lines, stride)
 
 
 @cython.final
@@ -26,7 +35,8 @@ cdef class Tally:
     cdef object owners
     cdef const int32_t* labels
     cdef const double* weights
-    cdef Py_ssize_t lowest, n_labels, stride, width, height
+    cdef Py_ssize_t lowest, n_labels, stride, width, height, run
+    cdef Storage in_place  # that of dense rows that are summed where they lie, or else CONVERTED
     cdef Py_ssize_t held  # the first row in the strip, while rows are moved
     cdef bint is_crowded  # whether so many of them move that whole strips are read
 
@@ -42,6 +52,10 @@ cdef class Tally:
         self.stride = round_up(self.X.n_columns, LINE)
         self.width, self.height = round_up(self.X.n_columns, LANES), strip_height(self.X)
         self.strip = new_buffer(0 if self.X.sparse else self.height * self.width)
+        is_plain = self.X.column_stride == 1 and not self.X.factors
+        is_plain = is_plain and self.X.storage in (FLOAT64, FLOAT32, INT64)
+        self.in_place = self.X.storage if is_plain else CONVERTED
+        self.run = self.height * (16 if is_plain else 1)
 
     cdef double* table(self, cnp.ndarray table, Py_ssize_t stride) except NULL:
         return table_of(table, self.n_labels * stride)
@@ -58,12 +72,26 @@ cdef class Tally:
         for j in strided(0, self.width, LANES):
             store(sums + j, mul_add(splat(weight), load(x + j), load(sums + j)))
 
-    cdef inline void add_sparse(self, double* sums, Py_ssize_t size, double weight) noexcept nogil:
+    cdef inline void add_sparse(
+        self, double* sums, Py_ssize_t start, Py_ssize_t stop, double weight
+    ) noexcept nogil:
         cdef const int64_t* columns = self.X.columns
         cdef const real* entries = self.X.entries.data
         cdef Py_ssize_t i
-        for i in range(size):
+        for i in range(start, stop):
             sums[columns[i]] += weight * entries[i]
+
+    cdef inline Labelled dense_rows(self, Py_ssize_t first, bint in_place) noexcept nogil:
+        """A run of them where they lie, or a strip as read_strip leaves it."""
+        cdef Py_ssize_t row_stride = self.X.row_stride if in_place else self.width
+        cdef Py_ssize_t count = min(self.run if in_place else self.height, self.X.n_rows - first)
+        cdef const double* weights = NULL
+        if self.weights:
+            weights = self.weights + first
+        return Labelled(
+            self.labels + first, weights, count, self.X.n_columns, row_stride,
+            self.X.stream_ahead() if in_place else 0, self.lowest, self.n_labels, self.stride,
+        )
 
     def add_counts(self, cnp.ndarray sums, threshold=None, bint gaps=False):
         """sums[label] += weight · x, where x is read as Linear reads it, or marks the gaps.
@@ -73,27 +101,67 @@ cdef class Tally:
         cdef double* table = self.table(sums, self.stride)
         cdef Reading reading = GAPS if gaps else COUNTS if threshold is None else PRESENCE
         cdef real limit = threshold or 0
-        cdef Py_ssize_t first, count, row, line, size
         with nogil:
-            for first in strided(0, self.X.n_rows, self.height):
-                count = min(self.height, self.X.n_rows - first)
-                if not self.X.sparse:
-                    self.X.read_strip(first, count, self.strip.data)
-                    reinterpret(self.X, self.strip.data, count * self.width, reading, limit)
-                for row in range(first, first + count):
-                    line = self.line_of(self.labels[row])
-                    if line >= 0 and self.X.sparse:
-                        size = self.X.read_entries(row, reading != COUNTS)
-                        reinterpret(self.X, self.X.entries.data, size, reading, limit)
-                        self.add_sparse(table + line * self.stride, size, self.weight_of(row))
-                    elif line >= 0:
-                        self.add_dense(
-                            table + line * self.stride,
-                            self.strip.data + (row - first) * self.width,
-                            self.weight_of(row),
-                        )
+            if self.X.sparse:
+                self.sparse_counts(table, reading, limit)
+            else:
+                self.dense_counts(table, reading, threshold_for(self.X, limit))
         self.X.check(GAP)
         return self.X.faults & GAP != 0
+
+    cdef void dense_counts(self, double* table, Reading reading, Vec limit) noexcept nogil:
+        cdef Py_ssize_t first
+        cdef Labelled rows
+        cdef const void* x
+        cdef bint is_sound
+        for first in strided(0, self.X.n_rows, self.run):
+            rows, x = self.dense_rows(first, self.in_place != CONVERTED), self.X.address(first)
+            if self.in_place == FLOAT64:
+                is_sound = add_row_counts(<const double*>x, rows, table, reading, limit)
+            elif self.in_place == FLOAT32:
+                is_sound = add_row_counts(<const float*>x, rows, table, reading, limit)
+            elif self.in_place == INT64:
+                is_sound = add_row_counts(<const int64_t*>x, rows, table, reading, limit)
+            else:
+                self.X.read_strip(first, rows.count, self.strip.data)
+                is_sound = add_row_counts(<double*>self.strip.data, rows, table, reading, limit)
+            if not is_sound:
+                self.name_faults(first, first + rows.count, reading)
+
+    cdef void name_faults(self, Py_ssize_t start, Py_ssize_t stop, Reading reading) noexcept nogil:
+        cdef Py_ssize_t first, count
+        for first in strided(start, stop, self.height):
+            count = min(self.height, stop - first)
+            if self.in_place != CONVERTED:
+                self.X.read_strip(first, count, self.strip.data)
+            note_negatives(self.X, self.strip.data, count * self.width * (reading == COUNTS))
+
+    cdef void sparse_counts(self, double* table, Reading reading, real limit) noexcept nogil:
+        cdef Py_ssize_t starts[ROWS + 1]
+        cdef Py_ssize_t i, count, n = self.X.n_rows, first = self.next_covered(0), later = first
+        for i in range(ROWS_AHEAD):
+            later = self.next_covered(later + 1)
+        while first < n:
+            count = 1
+            while count < min(<Py_ssize_t>ROWS, n - first) and self.covers(first + count):
+                count += 1
+            count = self.X.read_run(first, count, later, reading != COUNTS, starts)
+            reinterpret(self.X, self.X.entries.data, starts[count], reading, limit)
+            for i in range(count):
+                self.add_sparse(
+                    table + self.line_of(self.labels[first + i]) * self.stride,
+                    starts[i], starts[i + 1], self.weight_of(first + i),
+                )
+                later = self.next_covered(later + 1)
+            first = self.next_covered(first + count)
+
+    cdef inline bint covers(self, Py_ssize_t row) noexcept nogil:
+        return self.line_of(self.labels[row]) >= 0
+
+    cdef inline Py_ssize_t next_covered(self, Py_ssize_t row) noexcept nogil:
+        while row < self.X.n_rows and not self.covers(row):
+            row += 1
+        return min(row, self.X.n_rows)
 
     def move_rows(self, cnp.ndarray previous not None, cnp.ndarray sums, cnp.ndarray flows):
         """Move each row whose label changed from the previous label's sums to the new one's.
@@ -159,7 +227,7 @@ cdef class Tally:
                     for j in range(d):
                         table[line * self.stride + j] += weight * tile[j * ROWS + i]
                 elif self.X.sparse:
-                    self.add_sparse(table + line * self.stride, size, weight)
+                    self.add_sparse(table + line * self.stride, 0, size, weight)
                 else:
                     self.add_dense(table + line * self.stride, x, weight)
 
@@ -195,43 +263,41 @@ cdef class Tally:
         self.X.check(GAP if skip_gaps else 0)
 
     cdef void dense_moments(self, Cells cells, double* totals) noexcept nogil:
-        # Until a gap turns up, the cells of a label share one weight, and so one division.
-        cdef Py_ssize_t first, count, i, j, line, cell, width = self.width
-        cdef bint complete = True
-        cdef double weight
-        cdef Vec x, before, added, share
-        cdef const real* row
+        cdef Py_ssize_t first, line, cell, size = self.n_labels * self.stride
+        cdef Labelled rows
+        if self.complete_moments(cells, totals):
+            for line in range(self.n_labels):
+                for cell in range(line * self.stride, (line + 1) * self.stride):
+                    cells.weight[cell] = totals[line]
+            return
+        clear(cells.mean, size)
+        clear(cells.squares, size)
         for first in strided(0, self.X.n_rows, self.height):
-            count = min(self.height, self.X.n_rows - first)
-            if not self.X.read_strip(first, count, self.strip.data) and complete:
-                self.spread(totals, cells.weight)
-                complete = False
-            for i in range(count):
-                line, weight = self.line_of(self.labels[first + i]), self.weight_of(first + i)
-                if line < 0 or weight == 0:
-                    continue
-                row, cell = self.strip.data + i * width, line * self.stride
-                if complete:
-                    before = splat(totals[line])
-                    totals[line] += weight
-                    share = splat(weight / totals[line])
-                    for j in strided(0, width, LANES):
-                        absorb(cells, cell + j, load(row + j), before, share)
-                    continue
-                for j in strided(0, width, LANES):
-                    x, before = load(row + j), load(cells.weight + cell + j)
-                    added = select(is_nan(x), splat(0), splat(weight))
-                    store(cells.weight + cell + j, before + added)
-                    x = select(is_nan(x), load(cells.mean + cell + j), x)
-                    absorb(cells, cell + j, x, before, splat(weight) / (before + splat(weight)))
-        if complete:
-            self.spread(totals, cells.weight)
+            rows = self.dense_rows(first, False)
+            self.X.read_strip(first, rows.count, self.strip.data)
+            absorb_rows_with_gaps(self.strip.data, rows, cells)
 
-    cdef void spread(self, const double* totals, double* table) noexcept nogil:
-        cdef Py_ssize_t line, j
-        for line in range(self.n_labels):
-            for j in range(self.stride):
-                table[line * self.stride + j] = totals[line]
+    cdef bint complete_moments(self, Cells cells, double* totals) noexcept nogil:
+        """False if a value is not finite. The means show that, and get ever rarer looks."""
+        cdef Py_ssize_t first, next_look = 0, size = self.n_labels * self.stride
+        cdef Labelled rows
+        cdef const void* x
+        for first in strided(0, self.X.n_rows, self.run):
+            rows, x = self.dense_rows(first, self.in_place != CONVERTED), self.X.address(first)
+            if self.in_place == FLOAT64:
+                absorb_complete_rows(<const double*>x, rows, cells, totals)
+            elif self.in_place == FLOAT32:
+                absorb_complete_rows(<const float*>x, rows, cells, totals)
+            elif self.in_place == INT64:
+                absorb_complete_rows(<const int64_t*>x, rows, cells, totals)
+            else:
+                self.X.read_strip(first, rows.count, self.strip.data)
+                absorb_complete_rows(<double*>self.strip.data, rows, cells, totals)
+            if first >= next_look or first + rows.count == self.X.n_rows:
+                if absolute_sum(cells.mean, size) * 0 != 0:
+                    return False
+                next_look = 8 * (first + rows.count)
+        return True
 
     cdef void sparse_moments(self, Cells cells, double* totals, double* stored) noexcept nogil:
         cdef Py_ssize_t row, line, i, cell, size
@@ -252,21 +318,6 @@ cdef class Tally:
         for line in range(self.n_labels):
             for cell in range(line * self.stride, (line + 1) * self.stride):
                 absorb_one(cells, cell, 0, totals[line] - stored[cell])
-
-
-cdef struct Cells:
-    double* weight
-    double* mean
-    double* squares
-
-
-cdef inline void absorb(Cells cells, Py_ssize_t cell, Vec x, Vec before, Vec share) noexcept nogil:
-    """West's update, where share = w / (before + w). A constant column stays exactly constant."""
-    cdef Vec mean = load(cells.mean + cell)
-    cdef Vec delta = x - mean
-    cdef Vec step = delta * share
-    store(cells.mean + cell, mean + step)
-    store(cells.squares + cell, mul_add(before * step, delta, load(cells.squares + cell)))
 
 
 cdef inline void absorb_one(Cells cells, Py_ssize_t cell, double x, double weight) noexcept nogil:

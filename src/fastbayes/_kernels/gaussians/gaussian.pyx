@@ -4,10 +4,12 @@
 
 import numpy as np
 
+at_compile_time(GROUP <= 4)  # whiten is written out
+
 
 cdef inline void subtract_scaled_squares(
     real* scores, const real* tile, Py_ssize_t width, const real* means, const real* scales,
-    const real* log_norms, Py_ssize_t stride, int n, bint gaps,
+    const real* log_norms, Py_ssize_t stride, Fetch fetch, int n, bint gaps,
 ) noexcept nogil:
     """scores[c] -= Σ_j ((x_j - mean) · scale)². A gap takes back its share of the offset."""
     cdef Vec sums[GROUP * UNROLL]
@@ -17,6 +19,7 @@ cdef inline void subtract_scaled_squares(
     cdef int c, u
     load_sums(sums, scores, n)
     for j in range(width):
+        prefetch(fetch.start + j * fetch.step)
         load_sums(x, tile + j * ROWS, 1)
         for c in range(n):
             cell = c * stride + j
@@ -50,27 +53,49 @@ cdef void subtract_all_distances(
         subtract_distances(scores + c * ROWS, tile, width, centres + c * stride, stride, 1)
 
 
-cdef inline void whiten(
-    Vec* sums, const real* centred, const real* factor, Py_ssize_t d, Py_ssize_t first, int n
+cdef inline void add_diagonal_column(
+    Vec* sums, const real* tile, const real* mean, real* centred, const real* factor,
+    Py_ssize_t d, Py_ssize_t j, int n,
 ) noexcept nogil:
-    """Entries `first` to `first + n` of factor · centred, for a lower-triangular factor."""
-    cdef int i
-    factor += first * d
+    """Centre column j, and add it to the n entries from j on."""
+    cdef Vec x[UNROLL]
+    cdef Vec weight
+    cdef int c, u
+    if n <= 0:
+        return
+    for u in range(UNROLL):
+        x[u] = load(tile + j * ROWS + u * LANES) - splat(mean[j])
+    for c in range(n):
+        weight = splat(factor[(j + c) * d + j])
+        for u in range(UNROLL):
+            sums[c * UNROLL + u] = mul_add(weight, x[u], sums[c * UNROLL + u])
+    store_sums(centred + j * ROWS, x, 1)
+
+
+cdef inline void whiten(
+    Vec* sums, const real* tile, const real* mean, real* centred, const real* factor,
+    Py_ssize_t d, Py_ssize_t first, int n,
+) noexcept nogil:
+    """Entries `first` to `first + n` of factor · (x - mean), for a lower-triangular factor.
+
+    `centred` has the earlier columns, and gets these while the multipliers are busy.
+    """
     fill_sums(sums, splat(0), n)
-    add_products(sums, centred, first, factor, d, 1, n)
-    for i in range(n):
-        add_products(
-            sums + i * UNROLL, centred + (first + i) * ROWS, 1, factor + i * d + first + i,
-            d, 1, n - i,
-        )
+    add_products(sums, centred, first, factor + first * d, d, 1, n)
+    # Written out, because compilers leave a loop this long rolled, and its sums in memory.
+    add_diagonal_column(sums, tile, mean, centred, factor, d, first, n)
+    add_diagonal_column(sums + UNROLL, tile, mean, centred, factor, d, first + 1, n - 1)
+    add_diagonal_column(sums + 2 * UNROLL, tile, mean, centred, factor, d, first + 2, n - 2)
+    add_diagonal_column(sums + 3 * UNROLL, tile, mean, centred, factor, d, first + 3, n - 3)
 
 
 cdef inline void subtract_whitened_squares(
-    Vec* score, const real* centred, const real* factor, Py_ssize_t d, Py_ssize_t first, int n
+    Vec* score, const real* tile, const real* mean, real* centred, const real* factor,
+    Py_ssize_t d, Py_ssize_t first, int n,
 ) noexcept nogil:
     cdef Vec z[GROUP * UNROLL]
     cdef int i
-    whiten(z, centred, factor, d, first, n)
+    whiten(z, tile, mean, centred, factor, d, first, n)
     for i in range(n * UNROLL):
         score[i % UNROLL] = mul_sub(z[i], z[i], score[i % UNROLL])
 
@@ -94,52 +119,69 @@ cdef class SquaredDistance(Density):
             subtract_all_distances(scores, tile, width, self.centres.data + j, d, self.n_components)
 
 
-cdef class DiagonalGaussian(Density):
+cdef class DiagonalGaussian(StagedDensity):
     """Σ_j log_norm - ((x_j - mean) · scale)², where scale is 1 / √(2 · variance)."""
 
     cdef Buffer means, scales, log_norms
 
     def __init__(self, means, scales, log_norms, bint skip_gaps):
-        self.describe(means.shape, log_norms.sum(axis=1), min(means.shape[1], PANEL) * ROWS)
-        self.means = new_table(means, means.shape)
-        self.scales = new_table(scales, means.shape)
-        self.log_norms = new_table(log_norms, means.shape)
+        k, d = means.shape
+        width = d if k >= FEWEST_PRUNED else min(d, PANEL)
+        self.describe((k, d), log_norms.sum(axis=1), width * ROWS)
+        self.means = new_table(means, (k, d))
+        self.scales = new_table(scales, (k, d))
+        self.log_norms = new_table(log_norms, (k, d))
         self.tolerated = GAP if skip_gaps else 0
 
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* tile
     ) noexcept nogil:
-        cdef Py_ssize_t d = self.n_columns, j, width
+        cdef Py_ssize_t c, j, width, k = self.n_components, d = self.n_columns
+        cdef bint is_complete
+        cdef Fetch fetch
         for j in strided(0, d, PANEL):
             width = min(<Py_ssize_t>PANEL, d - j)
-            if X.read_tile(first, count, j, width, tile):
-                add_diagonal_panel(self, scores, tile, j, width, False)
-            else:
-                add_diagonal_panel(self, scores, tile, j, width, True)
+            is_complete = X.read_tile(first, count, j, width, tile)
+            for c in range(0, k, 2):
+                fetch = X.upcoming(first, j, c // 2)
+                if is_complete:
+                    subtract_pair(self, scores, c, k - c, tile, j, width, fetch, False)
+                else:
+                    subtract_pair(self, scores, c, k - c, tile, j, width, fetch, True)
+
+    cdef bint read_stages(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* tile
+    ) noexcept nogil:
+        return X.read_tile(first, count, 0, self.n_columns, tile)  # a gap can raise a score
+
+    cdef void subtract_stages(
+        self, real* scores, Py_ssize_t lowest, Py_ssize_t n, Py_ssize_t start, Py_ssize_t stop,
+        real* tile,
+    ) noexcept nogil:
+        cdef Py_ssize_t c
+        cdef Fetch nothing = Fetch(<const char*>tile, 0)
+        tile += start * ROWS
+        for c in range(lowest, lowest + n, 2):
+            subtract_pair(self, scores, c, lowest + n - c, tile, start, stop - start, nothing, False)
 
 
-cdef inline void add_diagonal_panel(
-    DiagonalGaussian density, real* scores, const real* tile,
-    Py_ssize_t column, Py_ssize_t width, bint gaps,
+cdef inline void subtract_pair(
+    DiagonalGaussian density, real* scores, Py_ssize_t c, Py_ssize_t n_left, const real* tile,
+    Py_ssize_t column, Py_ssize_t width, Fetch fetch, bint gaps,
 ) noexcept nogil:
-    cdef Py_ssize_t c, k = density.n_components, d = density.n_columns, paired = k // 2 * 2
-    cdef const real* means = density.means.data + column
-    cdef const real* scales = density.scales.data + column
-    cdef const real* log_norms = density.log_norms.data + column
-    # With three operations to a sum, two components are enough to hide the latency.
-    for c in range(0, paired, 2):
-        subtract_scaled_squares(
-            scores + c * ROWS, tile, width, means + c * d, scales + c * d, log_norms + c * d,
-            d, 2, gaps,
-        )
-    for c in range(paired, k):
-        subtract_scaled_squares(
-            scores + c * ROWS, tile, width, means + c * d, scales + c * d, log_norms + c * d,
-            d, 1, gaps,
-        )
+    """With three operations to a sum, two components are enough to hide the latency."""
+    cdef Py_ssize_t d = density.n_columns
+    cdef const real* means = density.means.data + c * d + column
+    cdef const real* scales = density.scales.data + c * d + column
+    cdef const real* log_norms = density.log_norms.data + c * d + column
+    scores += c * ROWS
+    if n_left > 1:
+        subtract_scaled_squares(scores, tile, width, means, scales, log_norms, d, fetch, 2, gaps)
+    else:
+        subtract_scaled_squares(scores, tile, width, means, scales, log_norms, d, fetch, 1, gaps)
 
 
-cdef class FullGaussian(Density):
+cdef class FullGaussian(StagedDensity):
     """offset - ‖factor · (x - mean)‖², with a lower-triangular factor for each component."""
 
     cdef Buffer means, factors
@@ -155,25 +197,43 @@ cdef class FullGaussian(Density):
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* tile
     ) noexcept nogil:
+        cdef Py_ssize_t c, k = self.n_components, d = self.n_columns, n = k if d <= PANEL else 1
+        X.read_tile(first, count, 0, d, tile)
+        for c in strided(0, k, n):
+            if d > PANEL and X.stops_before(ROWS * d * d // 2):
+                return
+            self.subtract_stages(scores, c, n, 0, d, tile)
+
+    cdef bint read_stages(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* tile
+    ) noexcept nogil:
+        cdef Py_ssize_t d = self.n_columns
+        cdef double work = <double>ROWS * self.n_components * d * d / 2
+        if work > 8 * WORK_UNHEEDED or X.stops_before(work):  # stages do not look for Ctrl-C
+            return False
+        return X.read_tile(first, count, 0, d, tile)
+
+    cdef void subtract_stages(
+        self, real* scores, Py_ssize_t lowest, Py_ssize_t n, Py_ssize_t start, Py_ssize_t stop,
+        real* tile,
+    ) noexcept nogil:
         cdef Py_ssize_t c, j, d = self.n_columns, spare = d % GROUP
         cdef real* centred = tile + self.centred_at
         cdef const real* factor
+        cdef const real* mean
         cdef Vec score[UNROLL]
-        X.read_tile(first, count, 0, d, tile)
-        for c in range(self.n_components):
-            if d > PANEL and X.stops_before(ROWS * d * d // 2):
-                return
-            factor = self.factors.data + c * d * d
-            centre_tile(centred, tile, d, self.means.data + c * d)
+        for c in range(lowest, lowest + n):
+            factor, mean = self.factors.data + c * d * d, self.means.data + c * d
+            centre_tile(centred, tile, start, mean)
             load_sums(score, scores + c * ROWS, 1)
-            for j in range(spare):
-                subtract_whitened_squares(score, centred, factor, d, j, 1)
-            for j in strided(spare, d, GROUP):
-                subtract_whitened_squares(score, centred, factor, d, j, GROUP)
+            for j in range(start, spare):
+                subtract_whitened_squares(score, tile, mean, centred, factor, d, j, 1)
+            for j in strided(max(start, spare), stop, GROUP):
+                subtract_whitened_squares(score, tile, mean, centred, factor, d, j, GROUP)
             store_sums(scores + c * ROWS, score, 1)
 
 
-cdef class TiedGaussian(Density):
+cdef class TiedGaussian(StagedDensity):
     """offset - ‖factor · (x - mean)‖², with one factor. So a row is whitened only once."""
 
     cdef Buffer origin, factor, whitened_means
@@ -192,20 +252,35 @@ cdef class TiedGaussian(Density):
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* tile
     ) noexcept nogil:
+        if self.read_stages(X, first, count, tile):
+            self.subtract_stages(scores, 0, self.n_components, 0, self.n_columns, tile)
+
+    cdef bint read_stages(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* tile
+    ) noexcept nogil:
         cdef Py_ssize_t j, d = self.n_columns, spare = d % GROUP
         cdef real* centred = tile + self.centred_at
         cdef Vec z[GROUP * UNROLL]
         if X.stops_before(ROWS * d * d // 2):
-            return
+            return False
         X.read_tile(first, count, 0, d, tile)
-        centre_tile(centred, tile, d, self.origin.data)
         for j in range(spare):
-            whiten(z, centred, self.factor.data, d, j, 1)
+            whiten(z, tile, self.origin.data, centred, self.factor.data, d, j, 1)
             store_sums(tile + j * ROWS, z, 1)
         for j in strided(spare, d, GROUP):
-            whiten(z, centred, self.factor.data, d, j, GROUP)
+            whiten(z, tile, self.origin.data, centred, self.factor.data, d, j, GROUP)
             store_sums(tile + j * ROWS, z, GROUP)
-        subtract_all_distances(scores, tile, d, self.whitened_means.data, d, self.n_components)
+        return True
+
+    cdef void subtract_stages(
+        self, real* scores, Py_ssize_t lowest, Py_ssize_t n, Py_ssize_t start, Py_ssize_t stop,
+        real* tile,
+    ) noexcept nogil:
+        cdef Py_ssize_t d = self.n_columns
+        subtract_all_distances(
+            scores + lowest * ROWS, tile + start * ROWS, stop - start,
+            self.whitened_means.data + lowest * d + start, d, n,
+        )
 
 
 cdef middle_of(points):

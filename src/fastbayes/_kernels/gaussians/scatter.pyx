@@ -13,31 +13,12 @@ from libc.stdint cimport uint64_t
 import numpy as np
 
 cdef enum:
-    WIDEST_TILES = 24  # a wider chunk of tiles would leave the first-level cache
+    WIDEST_TILES = 24  # for products. A wider chunk of tiles would leave the first-level cache.
     BATCH = 64  # rows in one rank update
     BLOCK_HEIGHT = 2 * GROUP  # the register block of a rank update: this many values ...
     BLOCK_VECTORS = 3  # ... times this many vectors
 
-at_compile_time(GROUP <= UNROLL)  # a run of columns has room for so many sums
-
-
-cdef inline void add_dots(
-    const real* weighted, const real* centred, Py_ssize_t size, double* squares, int n
-) noexcept nogil:
-    """squares[j] += weighted · centred[j], for n columns of a chunk."""
-    cdef Vec sums[GROUP * UNROLL]
-    cdef Py_ssize_t first
-    cdef int j
-    fill_sums(sums, splat(0), n)
-    for first in strided(0, size, ROWS):
-        for j in range(n * UNROLL):
-            sums[j] = mul_add(
-                load(weighted + first + j % UNROLL * LANES),
-                load(centred + j // UNROLL * CHUNK + first + j % UNROLL * LANES),
-                sums[j],
-            )
-    for j in range(n):
-        squares[j] += sum_tile(sums + j * UNROLL)
+at_compile_time(GROUP <= RUN)  # add_square_terms has room for so many sums
 
 
 cdef inline real share_weighted(const real* weights, Py_ssize_t k, Py_ssize_t count) noexcept nogil:
@@ -71,23 +52,16 @@ cdef inline Py_ssize_t list_weighted_rows(
     return found
 
 
-cdef struct Totals:
-    # One component's, from some column on.
-    double* sums
-    double* squares
-    double* observed  # the weight of the values that are there, in chunks with gaps
-
-
 cdef inline void add_column_squares(
     const real* strip, Py_ssize_t stride, const int* rows, const real* weights, Py_ssize_t count,
     const real* centre, Totals totals, Py_ssize_t column, int vectors, bint gaps,
 ) noexcept nogil:
-    cdef Vec sums[3 * UNROLL]
+    cdef Vec sums[N_SUMS]
     cdef Vec z, weight
     cdef Py_ssize_t i
     cdef int u
     strip, centre = strip + column, centre + column
-    fill_sums(sums, splat(0), 3)
+    start_sums(sums)
     for i in range(count):
         for u in range(vectors):
             z = load(strip + rows[i] * stride + u * LANES) - load(centre + u * LANES)
@@ -95,19 +69,9 @@ cdef inline void add_column_squares(
             add_square_terms(sums + u, &z, &weight, gaps)
     for u in range(vectors):
         add_to(totals.sums + column + u * LANES, sums[u])
-        add_to(totals.squares + column + u * LANES, sums[UNROLL + u])
+        add_to(totals.squares + column + u * LANES, sums[RUN + u])
         if gaps:
-            add_to(totals.observed + column + u * LANES, sums[2 * UNROLL + u])
-
-
-cdef inline void add_square_terms(Vec* sums, Vec* z, Vec* weight, bint gaps) noexcept nogil:
-    """To Σ w z, Σ w z² and Σ w, which are UNROLL apart. The weight becomes w z."""
-    if gaps:
-        sums[2 * UNROLL] = sums[2 * UNROLL] + select(is_nan(z[0]), splat(0), weight[0])
-        z[0] = select(is_nan(z[0]), splat(0), z[0])
-    weight[0] = z[0] * weight[0]
-    sums[0] = sums[0] + weight[0]
-    sums[UNROLL] = mul_add(weight[0], z[0], sums[UNROLL])
+            add_to(totals.observed + column + u * LANES, sums[2 * RUN + u])
 
 
 cdef inline void add_outer_block(
@@ -124,7 +88,7 @@ cdef inline void add_outer_block(
             sums[i][u] = splat(0)
     for row in range(count):
         for u in range(vectors):
-            x[u] = load(right + row * stride + u * LANES)
+            x[u] = load_once(right + row * stride + u * LANES)
         for i in range(BLOCK_HEIGHT):
             for u in range(vectors):
                 sums[i][u] = mul_add(splat(left[row * stride + i]), x[u], sums[i][u])
@@ -163,7 +127,8 @@ cdef class Scatter(Accumulator):
     """
 
     cdef bint full, pooled
-    cdef Py_ssize_t stride, height, z_at, tiles_at, centred_at, weighted_at
+    cdef Py_ssize_t stride, height, z_at, tiles_at, weighted_at, shares_at
+    cdef Py_ssize_t panel  # the columns in a chunk of tiles
     cdef real break_even  # with more than this share of the rows, rows go in lanes
     cdef Buffer centres
     cdef cnp.ndarray sums, squares, observed
@@ -175,13 +140,14 @@ cdef class Scatter(Accumulator):
         self.height = round_up(d, BLOCK_HEIGHT) if full else 1
         self.reserve(CHUNK * self.stride)
         self.z_at = self.reserve((BATCH + 1) * self.stride * full)
-        self.tiles_at = self.reserve(CHUNK * min(d, WIDEST_TILES))
-        self.centred_at = self.reserve(CHUNK * min(d, WIDEST_TILES))
-        self.weighted_at = self.reserve(CHUNK)
+        self.panel = d if full else min(d, <Py_ssize_t>(CACHE_LINE // sizeof(real)))
+        has_tiles = self.panel <= WIDEST_TILES
+        self.tiles_at = self.reserve(CHUNK * self.panel * has_tiles)
+        self.weighted_at, self.shares_at = self.reserve(SPACING * RUN), self.reserve(k)
         # Both costs are in vector operations for a row.
-        tile_cost = (4 * d + full * d * (d + 1) * 0.75) / LANES
+        tile_cost = ((4.5 + 4.0 / k) * d + full * d * (d + 1) * 0.6) / LANES
         row_cost = 8 + self.stride // LANES * (6 + full * self.height * 0.75)
-        self.break_even = tile_cost / row_cost if d <= WIDEST_TILES else 1
+        self.break_even = tile_cost / row_cost if has_tiles else 1
         padded = np.zeros((k, self.stride))
         padded[:, :d] = centres
         self.centres = new_table(padded, padded.shape)
@@ -195,80 +161,72 @@ cdef class Scatter(Accumulator):
         both = self.sums[:, :d], self.squares[:, :d, :d] if self.full else self.squares[:, 0, :d]
         return (*both, self.observed[:, :d]) if self.tolerated else both
 
-    cdef inline Totals totals_of(self, Py_ssize_t c) noexcept nogil:
-        cdef Py_ssize_t square = 0 if self.pooled else c
+    cdef inline Totals totals_of(self, Py_ssize_t c, Py_ssize_t column) noexcept nogil:
+        cdef Py_ssize_t square = (0 if self.pooled else c) * self.height * self.stride
         return Totals(
-            <double*>cnp.PyArray_DATA(self.sums) + c * self.stride,
-            <double*>cnp.PyArray_DATA(self.squares) + square * self.height * self.stride,
-            <double*>cnp.PyArray_DATA(self.observed) + c * self.stride,
+            <double*>cnp.PyArray_DATA(self.sums) + c * self.stride + column,
+            <double*>cnp.PyArray_DATA(self.squares) + square + column,
+            <double*>cnp.PyArray_DATA(self.observed) + c * self.stride + column,
         )
 
     cdef void accumulate(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t c, i, k = self.n_components, d = self.n_columns
-        cdef real* tiles = scratch + self.tiles_at
-        cdef bint has_tiles = False, has_strip = False, is_complete = True
-        cdef double weight
+        cdef Py_ssize_t c, column, k = self.n_components, d = self.n_columns
+        cdef real* shares = scratch + self.shares_at
+        cdef bint has_strip = False, is_complete = False, needs_tiles = False
         for c in range(k):
-            if X.stops_before(count * d * self.height // 2):
-                return
-            if share_weighted(weights + c * ROWS, k, count) > self.break_even:
-                for i in strided(0, 0 if has_tiles else count, ROWS):
-                    is_complete &= X.read_tile(
-                        first + i, min(<Py_ssize_t>ROWS, count - i), 0, d, tiles + i * d
-                    )
-                has_tiles = True
-                if self.full:
-                    self.add_tiles(c, scratch, count, weights + c * ROWS, True, False)
-                elif is_complete:
-                    self.add_tiles(c, scratch, count, weights + c * ROWS, False, False)
-                else:
-                    self.add_tiles(c, scratch, count, weights + c * ROWS, False, True)
-            else:
+            shares[c] = share_weighted(weights + c * ROWS, k, count)
+            needs_tiles |= shares[c] > self.break_even
+            if 0 < shares[c] <= self.break_even:
+                if X.stops_before(count * d * self.height // 2):
+                    return
                 if not has_strip:
-                    is_complete &= X.read_strip(first, count, scratch)
-                has_strip = True
+                    is_complete, has_strip = X.read_strip(first, count, scratch), True
                 self.add_rows(c, scratch, count, weights + c * ROWS, is_complete)
-            if is_complete and self.tolerated:
-                weight = total_weight(weights + c * ROWS, k, count)
-                for i in range(d):
-                    self.totals_of(c).observed[i] += weight
+        for column in strided(0, d if needs_tiles else 0, self.panel):
+            self.add_panel(X, first, count, column, weights, scratch)
 
-    cdef inline void add_tiles(
-        self, Py_ssize_t c, real* scratch, Py_ssize_t count, const real* weights, bint full,
-        bint gaps,
+    cdef void add_panel(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column, const real* weights,
+        real* scratch,
     ) noexcept nogil:
-        cdef Py_ssize_t i, j, first, k = self.n_components, d = self.n_columns
-        cdef Py_ssize_t size = round_up(count, ROWS)
-        cdef const real* tiles = scratch + self.tiles_at
-        cdef real* centred = scratch + self.centred_at
-        cdef real* weighted = scratch + self.weighted_at
-        cdef Totals totals = self.totals_of(c)
-        cdef Vec sums[3 * UNROLL]
-        cdef Vec centre, z, weight
-        cdef int u
-        for i in range(d):
-            centre = splat(self.centres.data[c * self.stride + i])
-            fill_sums(sums, splat(0), 3)
-            for first in strided(0, size, ROWS):
-                for u in range(UNROLL):
-                    z = load(tiles + first * d + i * ROWS + u * LANES) - centre
-                    weight = load(weights + first * k + u * LANES)
-                    add_square_terms(sums + u, &z, &weight, gaps)
-                    if full:
-                        store(centred + i * CHUNK + first + u * LANES, z)
-                        store(weighted + first + u * LANES, weight)
-            totals.sums[i] += sum_tile(sums)
-            totals.squares[i] += sum_tile(sums + UNROLL)
-            if gaps:
-                totals.observed[i] += sum_tile(sums + 2 * UNROLL)
-            if full:
-                for j in strided(0, i - GROUP + 1, GROUP):
-                    add_dots(weighted, centred + j * CHUNK, size, totals.squares + j, GROUP)
-                for j in range(i - i % GROUP, i):
-                    add_dots(weighted, centred + j * CHUNK, size, totals.squares + j, 1)
-                totals.squares += self.stride
+        """For the components that weigh many of the rows."""
+        cdef Py_ssize_t c, i, width = min(self.panel, self.n_columns - column)
+        cdef real* tiles = scratch + self.tiles_at
+        cdef bint is_complete = True
+        cdef WeightedTiles chunk
+        for i in strided(0, count, ROWS):
+            is_complete &= X.read_tile(
+                first + i, min(<Py_ssize_t>ROWS, count - i), column, width, tiles + i * width
+            )
+        for c in range(self.n_components):
+            if scratch[self.shares_at + c] <= self.break_even:
+                continue
+            chunk = WeightedTiles(
+                tiles, weights + c * ROWS, self.centres.data + c * self.stride + column,
+                scratch + self.weighted_at, width, round_up(count, ROWS), self.n_components,
+            )
+            if self.full:
+                add_tile_products(chunk, self.totals_of(c, 0), self.stride)
+            elif is_complete:
+                add_tile_squares(chunk, self.totals_of(c, column), False)
+                self.observe(c, column, width, count, weights + c * ROWS)
+            else:
+                add_tile_squares(chunk, self.totals_of(c, column), True)
+
+    cdef inline void observe(
+        self, Py_ssize_t c, Py_ssize_t column, Py_ssize_t width, Py_ssize_t count,
+        const real* weights,
+    ) noexcept nogil:
+        """Columns in which a chunk has no gap."""
+        cdef Py_ssize_t j
+        cdef double* observed = self.totals_of(c, 0).observed
+        cdef double weight
+        if self.tolerated:
+            weight = total_weight(weights, self.n_components, count)
+            for j in range(column, column + width):
+                observed[j] += weight
 
     cdef void add_rows(
         self, Py_ssize_t c, real* strip, Py_ssize_t count, const real* shares, bint is_complete
@@ -283,9 +241,10 @@ cdef class Scatter(Accumulator):
                 self.add_row_products(
                     c, strip, rows + i, weights + i, min(<Py_ssize_t>BATCH, found - i)
                 )
-        elif found and is_complete:
+        elif is_complete:
             self.add_row_squares(c, strip, rows, weights, found, False)
-        elif found:
+            self.observe(c, 0, self.n_columns, count, shares)
+        else:
             self.add_row_squares(c, strip, rows, weights, found, True)
 
     cdef inline void add_row_squares(
@@ -294,7 +253,7 @@ cdef class Scatter(Accumulator):
     ) noexcept nogil:
         cdef Py_ssize_t j, stride = self.stride, grouped = stride // (GROUP * LANES) * GROUP * LANES
         cdef const real* centre = self.centres.data + c * stride
-        cdef Totals totals = self.totals_of(c)
+        cdef Totals totals = self.totals_of(c, 0)
         for j in strided(0, grouped, GROUP * LANES):
             add_column_squares(strip, stride, rows, weights, count, centre, totals, j, GROUP, gaps)
         for j in strided(grouped, stride, LANES):
@@ -319,6 +278,6 @@ cdef class Scatter(Accumulator):
                 scaled = (load(strip + rows[i] * stride + j) - centre) * root
                 total = total + scaled * root
                 store(z + i * stride + j, scaled)
-            add_to(self.totals_of(c).sums + j, total)
+            add_to(self.totals_of(c, 0).sums + j, total)
         clear(z + count * stride, stride)  # the last block reads past the end of a row
-        add_outer_products(z, self.n_columns, stride, count, self.totals_of(c).squares)
+        add_outer_products(z, self.n_columns, stride, count, self.totals_of(c, 0).squares)

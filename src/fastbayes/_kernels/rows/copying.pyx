@@ -72,7 +72,7 @@ cdef inline Vec transpose_square(
     transpose(square)
     for i in range(most):
         if i < n_lines:
-            probe = note_non_finite(probe, square[i])
+            probe = mul_add(square[i], splat(0), probe)
             store(target + i * stride, square[i])
     return probe
 

@@ -36,16 +36,57 @@ cdef Py_ssize_t longest_row(const index* starts, Py_ssize_t n_rows) noexcept nog
 
 
 cdef inline bint copy_indices(
-    const index* source, Py_ssize_t count, Py_ssize_t limit, int64_t* target
+    const index* source, Py_ssize_t count, Py_ssize_t ahead, Py_ssize_t limit, int64_t* target
 ) noexcept nogil:
     # Some sign bit is set just when an index is outside [0, limit).
     cdef Py_ssize_t i, signs = 0
     for i in strided(0, count, CACHE_LINE // sizeof(index)):
-        prefetch(source + i + 256)
+        prefetch(source + i + ahead)
     for i in range(count):
         target[i] = source[i]
         signs |= target[i] | <Py_ssize_t>(<size_t>limit - 1 - <size_t>target[i])
     return signs >= 0
+
+
+cdef inline bint is_ascending(
+    const int64_t* columns, const Py_ssize_t* starts, Py_ssize_t n_rows
+) noexcept nogil:
+    """Within each row of a run."""
+    cdef Py_ssize_t i, descents = 0
+    for i in range(1, starts[n_rows]):
+        descents += columns[i] <= columns[i - 1]
+    for i in range(1, n_rows):
+        if 0 < starts[i] < starts[i + 1]:
+            descents -= columns[starts[i]] <= columns[starts[i] - 1]
+    return not descents
+
+
+cdef bint has_repeats(
+    const int64_t* columns, const Py_ssize_t* starts, Py_ssize_t n_rows, Py_ssize_t* marks,
+    Py_ssize_t last_mark,
+) noexcept nogil:
+    cdef Py_ssize_t row, i, repeats = 0
+    for row in range(n_rows):
+        for i in range(starts[row], starts[row + 1]):
+            repeats += marks[columns[i]] == last_mark - row
+            marks[columns[i]] = last_mark - row
+    return repeats != 0
+
+
+cdef void merge_repeats(
+    int64_t* columns, real* entries, Py_ssize_t* starts, Py_ssize_t n_rows, Py_ssize_t* positions
+) noexcept nogil:
+    cdef Py_ssize_t row, i, position, start = 0, kept = 0
+    for row in range(n_rows):
+        for i in range(start, starts[row + 1]):
+            position = positions[columns[i]]  # one that an earlier row left fails this test
+            if starts[row] <= position < kept and columns[position] == columns[i]:
+                entries[position] += entries[i]
+            else:
+                positions[columns[i]] = kept
+                columns[kept], entries[kept] = columns[i], entries[i]
+                kept += 1
+        start, starts[row + 1] = starts[row + 1], kept
 
 
 cdef inline Py_ssize_t keep_slotted(

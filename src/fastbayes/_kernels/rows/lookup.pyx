@@ -14,6 +14,7 @@ cdef class Lines:
     cdef Buffer buffer
     cdef real* data
     cdef Py_ssize_t stride
+    cdef bint is_large  # for a core's own cache
 
     def __init__(self, table, tuple shape):
         """A table of None has zeros."""
@@ -21,27 +22,28 @@ cdef class Lines:
         # Short lines are packed. A load then runs into the next line, in lanes that go unused.
         self.stride = round_up(k, LANES) if 2 * k > LANES else k
         self.buffer = new_zeros(shape[1] * self.stride + LANES)
-        self.data = self.buffer.data
+        self.data, self.is_large = self.buffer.data, shape[1] * self.stride > 2**17
         if table is None:
             return
         if np.shape(table) != shape:
             raise ValueError(f"Expected parameters of shape {shape}, got {np.shape(table)}.")
         cdef Matrix source = new_matrix(np.asarray(table).T, k, False)
+        cdef Py_ssize_t i, count, width = round_up(k, LANES), height = strip_height(source)
+        cdef Buffer strip = new_buffer(height * width if self.stride < width else 0)
         with nogil:
-            if self.stride % LANES:
-                for first in range(source.n_rows):
-                    source.read_strip(first, 1, self.data + first * k)
-            else:
-                for first in strided(0, source.n_rows, CHUNK):
-                    source.read_strip(
-                        first, min(<Py_ssize_t>CHUNK, source.n_rows - first),
-                        self.data + first * self.stride,
-                    )
+            for first in strided(0, source.n_rows, height):
+                count = min(height, source.n_rows - first)
+                if self.stride == width:
+                    source.read_strip(first, count, self.data + first * width)
+                else:
+                    source.read_strip(first, count, strip.data)
+                    for i in range(count):
+                        store(self.data + (first + i) * k, load(strip.data + i * width))
 
 
 cdef inline void add_line_vectors(
     real* sums, const real* table, Py_ssize_t stride,
-    const index* lines, const real* factors, Py_ssize_t count, int vectors,
+    const index* lines, const real* factors, Py_ssize_t count, int vectors, bint fetches,
 ) noexcept nogil:
     cdef Vec total[UNROLL]
     cdef const real* line
@@ -52,26 +54,29 @@ cdef inline void add_line_vectors(
     for i in range(count):
         line = table + lines[i] * stride
         for u in range(vectors):
+            if fetches:
+                prefetch(table + <size_t>lines[i + LINES_AHEAD] * stride + u * LANES)
             total[u] = mul_add(splat(factors[i]), load(line + u * LANES), total[u])
     for u in range(vectors):
         store(sums + u * LANES, total[u])
 
 
 cdef inline void add_lines(
-    real* sums, Lines table, const index* lines, const real* factors, Py_ssize_t count
+    real* sums, Lines table, const index* lines, const real* factors, Py_ssize_t count,
+    bint fetches,
 ) noexcept nogil:
     """sums += Σ_i factors[i] · table[lines[i]]"""
     cdef Py_ssize_t c, vectors, stride = table.stride
     for c in strided(0, stride, UNROLL * LANES):
         vectors = (stride - c + LANES - 1) // LANES
         if vectors == 1:
-            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, 1)
+            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, 1, fetches)
         elif vectors == 2:
-            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, 2)
+            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, 2, fetches)
         elif vectors == 3:
-            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, 3)
+            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, 3, fetches)
         else:
-            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, UNROLL)
+            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, UNROLL, fetches)
 
 
 cdef inline Py_ssize_t row_scores_size(Py_ssize_t k) noexcept nogil:

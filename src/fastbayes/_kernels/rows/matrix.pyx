@@ -13,12 +13,20 @@ import numpy as np
 
 cdef enum:
     PANEL = 96  # columns that are read at a time, where columns are independent
+    LINES_AHEAD = 16  # `columns` may be read so far past a sparse row, to fetch a table's lines
+    FAR_AHEAD = 8192  # bytes
+    WIDEST_FETCHED = 1024  # columns, of which three tiles stay in a core's own cache
     SHORT_ROWS = 2048  # entries that are read at a time, where sparse rows are short
 
 at_compile_time(PANEL % LANES == 0)  # panels are whole vectors
 
 cdef enum Storage:
     CONVERTED, FLOAT64, INT64, INT32, FLOAT32, FLOAT16, INT8, UINT8  # float32 holds the last four
+
+cdef struct Fetch:
+    # Column j fetches `start + j * step`.
+    const char* start
+    Py_ssize_t step
 
 cdef Storage NATIVE = FLOAT32 if IS_FLOAT32 else FLOAT64
 
@@ -56,11 +64,12 @@ cdef class Matrix(Faults):
     cdef Buffer entries
     cdef Py_ssize_t room  # for so many
     cdef int64_t* columns
-    cdef Py_ssize_t* position_of_column
+    cdef Py_ssize_t* marks  # one for each column, to find repeats
+    cdef Py_ssize_t n_marked
 
     def __dealloc__(self):
         free(self.columns)
-        free(self.position_of_column)
+        free(self.marks)
 
     cdef int hold(self, cnp.ndarray array, int ndim) except -1:
         if array is None or cnp.PyArray_NDIM(array) != ndim:
@@ -89,7 +98,7 @@ cdef class Matrix(Faults):
             raise ValueError("The sparse matrix X has an index pointer that is out of range.")
         self.room = longest = max(longest, min(SHORT_ROWS, index_at(self.indptr, self.n_rows)))
         self.entries = new_buffer(2 * round_up(longest, LANES))
-        self.columns = <int64_t*>calloc(longest + 1, sizeof(int64_t))
+        self.columns = <int64_t*>calloc(longest + LINES_AHEAD, sizeof(int64_t))
         if self.columns == NULL:
             raise MemoryError()
         return 0
@@ -160,9 +169,12 @@ cdef class Matrix(Faults):
             # A single column is a tile as it lies, and finding a way to copy it would cost more.
             if copy_column(<const real*>cnp.PyArray_DATA(self.array) + first, tile):
                 return True
+        cdef Py_ssize_t ahead = ROWS * self.row_stride
+        if self.n_columns > max(width, <Py_ssize_t>WIDEST_FETCHED):
+            ahead = width * self.column_stride
         cdef bint finite = self.copy(
             first * self.row_stride + column * self.column_stride,
-            Rectangle(width, count, self.column_stride, self.row_stride, ROWS * self.row_stride),
+            Rectangle(width, count, self.column_stride, self.row_stride, ahead),
             tile,
             ROWS,
         )
@@ -204,6 +216,25 @@ cdef class Matrix(Faults):
     cdef inline const char* address(self, Py_ssize_t row) noexcept nogil:
         row = self.listed[row] if self.listed else row
         return <const char*>cnp.PyArray_DATA(self.array) + row * cnp.PyArray_STRIDE(self.array, 0)
+
+    cdef inline Py_ssize_t stream_ahead(self) noexcept nogil:
+        """How many items ahead to fetch, when dense rows are read in order."""
+        cdef Py_ssize_t d = self.n_columns, items = FAR_AHEAD // cnp.PyArray_ITEMSIZE(self.array)
+        return items if self.row_stride == d else (items + d - 1) // d * self.row_stride
+
+    cdef inline Fetch upcoming(
+        self, Py_ssize_t first, Py_ssize_t column, Py_ssize_t turn
+    ) noexcept nogil:
+        """What a pass over a tile's columns is to fetch of the tile after the next.
+
+        Reading a tile fetches the next, but all at once, and then memory would rest during the
+        arithmetic. So each of the first few passes takes one cache line for each column.
+        """
+        cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(self.array)
+        cdef Py_ssize_t step = size * (self.column_stride if self.row_stride == 1 else ROWS)
+        if turn * CACHE_LINE >= ROWS * size or self.n_columns > WIDEST_FETCHED:
+            return Fetch(<const char*>&self.faults, 0)
+        return Fetch(self.address(first + 2 * ROWS) + column * step + turn * CACHE_LINE, step)
 
     cdef inline void fetch_rows(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:
         """Start on the first few cache lines of dense rows that are to be read soon."""
@@ -259,41 +290,46 @@ cdef class Matrix(Faults):
 
         With `distinct`, entries that share a column are added up, as SciPy defines them.
         """
-        cdef Py_ssize_t start = index_at(self.indptr, row)
-        cdef Py_ssize_t count = index_at(self.indptr, row + 1) - start
-        if not self.read_stored(start, count):
-            return 0
-        return self.add_up_duplicates(count) if distinct and self.may_repeat else count
+        cdef Py_ssize_t starts[2]
+        self.read_run(row, 1, row + 3, distinct, starts)
+        return starts[1]
 
-    cdef Py_ssize_t read_run(self, Py_ssize_t first, Py_ssize_t* starts) noexcept nogil:
-        """Read as many rows as there is room for, up to ROWS, and return how many.
-
-        `starts` gets the place of each, and of their end.
-        """
+    cdef inline Py_ssize_t read_run(
+        self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t later, bint distinct,
+        Py_ssize_t* starts,
+    ) noexcept nogil:
+        """The same for as many of `count` rows as there is room for, while as much is fetched from
+        a later row on. Returns how many. `starts` gets the place of each, and of their end."""
         cdef Py_ssize_t i, start = index_at(self.indptr, first)
-        cdef Py_ssize_t count = min(<Py_ssize_t>ROWS, self.n_rows - first)
-        for i in range(count + 1):
-            starts[i] = index_at(self.indptr, first + i) - start
-        while starts[count] > self.room:
-            count -= 1
-        if not self.read_stored(start, starts[count]):
+        starts[0] = 0
+        for i in range(count):
+            starts[i + 1] = index_at(self.indptr, first + i + 1) - start
+            if starts[i + 1] > self.room:
+                count = i
+                break
+        later = index_at(self.indptr, min(max(later, first + count), self.n_rows))
+        if not self.read_stored(start, starts[count], later - start):
             memset(starts, 0, (count + 1) * sizeof(Py_ssize_t))
+        if distinct and self.may_repeat and not is_ascending(self.columns, starts, count):
+            self.add_up_duplicates(starts, count)
         return count
 
-    cdef inline bint read_stored(self, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef bint read_stored(
+        self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t ahead
+    ) noexcept nogil:
         cdef const void* indices = cnp.PyArray_DATA(self.indices)
         cdef bint valid
         if is_int32(self.indices):
             valid = copy_indices(
-                <const int32_t*>indices + start, count, self.n_columns, self.columns
+                <const int32_t*>indices + start, count, ahead, self.n_columns, self.columns
             )
         else:
             valid = copy_indices(
-                <const int64_t*>indices + start, count, self.n_columns, self.columns
+                <const int64_t*>indices + start, count, ahead, self.n_columns, self.columns
             )
         if not valid:
             self.faults |= BAD_INDEX
-        self.copy_line(start * self.row_stride, count, self.row_stride, count, self.entries.data)
+        self.copy_line(start * self.row_stride, count, self.row_stride, ahead, self.entries.data)
         return valid
 
     cdef Py_ssize_t read_slotted(self, Py_ssize_t row, const int32_t* slots) noexcept nogil:
@@ -319,29 +355,17 @@ cdef class Matrix(Faults):
         self.faults |= BAD_INDEX if count < 0 else 0
         return max(count, 0)
 
-    cdef Py_ssize_t add_up_duplicates(self, Py_ssize_t count) noexcept nogil:
-        cdef int64_t* columns = self.columns
-        cdef real* entries = self.entries.data
-        cdef Py_ssize_t i, position, descents = 0, kept = 0
-        for i in range(1, count):
-            descents += columns[i] <= columns[i - 1]
-        if not descents:
-            return count
-        if self.position_of_column == NULL:
-            self.position_of_column = <Py_ssize_t*>calloc(self.n_columns, sizeof(Py_ssize_t))
-        if self.position_of_column == NULL:
+    cdef void add_up_duplicates(self, Py_ssize_t* starts, Py_ssize_t count) noexcept nogil:
+        """In the rows that were just read, which close up."""
+        if self.marks == NULL:
+            self.marks = <Py_ssize_t*>calloc(self.n_columns, sizeof(Py_ssize_t))
+        if self.marks == NULL:
             self.faults |= NO_MEMORY
-            return 0
-        for i in range(count):
-            # A position left by an earlier row fails this test, so none is ever cleared.
-            position = self.position_of_column[columns[i]]
-            if (position < kept) & (columns[position] == columns[i]):
-                entries[position] += entries[i]
-            else:
-                self.position_of_column[columns[i]] = kept
-                columns[kept], entries[kept] = columns[i], entries[i]
-                kept += 1
-        return kept
+            return
+        # Each row's mark is new, and is no position, so that none is ever cleared.
+        self.n_marked += count
+        if has_repeats(self.columns, starts, count, self.marks, self.room + self.n_marked):
+            merge_repeats(self.columns, self.entries.data, starts, count, self.marks)
 
 
 cdef Matrix new_matrix(X, Py_ssize_t n_columns, bint takes_sparse):

@@ -16,13 +16,22 @@ cdef inline void fill_sums(Vec* sums, Vec value, int n) noexcept nogil:
 cdef inline void load_sums(Vec* sums, const real* scores, int n) noexcept nogil:
     cdef int i
     for i in range(n * UNROLL):
-        sums[i] = load(scores + i * LANES)
+        sums[i] = load_once(scores + i * LANES)
 
 
 cdef inline void store_sums(real* scores, const Vec* sums, int n) noexcept nogil:
     cdef int i
     for i in range(n * UNROLL):
         store(scores + i * LANES, sums[i])
+
+
+cdef inline void clear_scores(real* scores, Py_ssize_t k) noexcept nogil:
+    """For a few kilobytes, memset takes longer to start than this to finish."""
+    cdef Vec zeros[UNROLL]
+    cdef Py_ssize_t c
+    fill_sums(zeros, splat(0), 1)
+    for c in range(k):
+        store_sums(scores + c * ROWS, zeros, 1)
 
 
 cdef inline real sum_tile(const Vec* sums) noexcept nogil:

@@ -8,9 +8,14 @@ cimport cython
 import numpy as np
 
 cdef enum:
-    CHUNK = 256  # rows whose responsibilities are held at a time
+    CHUNK = 256  # the most rows whose responsibilities are held at a time
 
-at_compile_time(CHUNK % ROWS == 0)  # a chunk is whole tiles
+at_compile_time(CHUNK // 4 % ROWS == 0)  # a chunk is whole tiles
+
+
+cdef inline Py_ssize_t chunk_height(Py_ssize_t k) noexcept:
+    """Fewer where the components are so many that a chunk would leave a core's own cache."""
+    return CHUNK if k <= 192 else CHUNK // 2 if k <= 384 else CHUNK // 4
 
 
 cdef class TileKernel:

@@ -6,16 +6,19 @@ cdef inline void add_offsets(
     real* scores, const real* offsets, Py_ssize_t k, Vec* peak
 ) noexcept nogil:
     """Add each component's constant, and find each row's highest score. NaN becomes -inf."""
+    cdef Vec highest[UNROLL]  # being local, it can stay in registers
     cdef Vec score, offset
     cdef Py_ssize_t c
     cdef int u
-    fill_sums(peak, splat(-INFINITE), 1)
+    fill_sums(highest, splat(-INFINITE), 1)
     for c in range(k):
         offset = splat(offsets[c])
         for u in range(UNROLL):
             score = maximum(load(scores + c * ROWS + u * LANES) + offset, splat(-INFINITE))
-            peak[u] = maximum(score, peak[u])
+            highest[u] = maximum(score, highest[u])
             store(scores + c * ROWS + u * LANES, score)
+    for u in range(UNROLL):
+        peak[u] = highest[u]
 
 
 cdef inline uint64_t rows_without_peak(const Vec* peak, Py_ssize_t count) noexcept nogil:
@@ -117,25 +120,44 @@ cdef inline void to_log_probabilities(
             store(scores + c * ROWS + u * LANES, load(scores + c * ROWS + u * LANES) - total[u])
 
 
+cdef inline void exponentiate_above(
+    real* scores, const Vec* peak, Vec negligible, Vec* total
+) noexcept nogil:
+    """One component's terms, or 0 for negligible ones. Among separate components, most tiles
+    have no other, and need no exponential."""
+    cdef Vec shifted[UNROLL]
+    cdef Vec term, highest = splat(-INFINITE)
+    cdef int u
+    for u in range(UNROLL):
+        shifted[u] = load(scores + u * LANES) - peak[u]
+        highest = maximum(shifted[u], highest)
+        store(scores + u * LANES, splat(0))
+    if any_lane(less(negligible, highest)):
+        for u in range(UNROLL):
+            term = select(less(negligible, shifted[u]), exponential(shifted[u]), splat(0))
+            total[u] = total[u] + term
+            store(scores + u * LANES, term)
+
+
 cdef inline double to_responsibilities(
-    real* scores, Py_ssize_t k, const Vec* peak, const real* weights, real least
+    real* scores, Py_ssize_t k, const Vec* peak, const real* weights, real negligible
 ) noexcept nogil:
     """Scores become weight · posterior. Returns Σ weight · log-density.
 
-    A posterior under `least` of the highest becomes 0, so that accumulators can skip the row.
+    A score that is `negligible` beside its peak gives 0, so that accumulators can skip the row.
     """
     cdef Vec share[UNROLL]
-    cdef Vec term, weight, log_likelihood = splat(0), negligible = splat(least)
+    cdef Vec weight, log_likelihood = splat(0)
     cdef Py_ssize_t c
     cdef int u
-    exponentiate(scores, k, peak, share, False)
+    fill_sums(share, splat(0), 1)
+    for c in range(k):
+        exponentiate_above(scores + c * ROWS, peak, splat(negligible), share)
     for u in range(UNROLL):
         weight = load(weights + u * LANES)
         log_likelihood = mul_add(weight, peak[u] + logarithm(share[u]), log_likelihood)
         share[u] = weight / share[u]
     for c in range(k):
         for u in range(UNROLL):
-            term = load(scores + c * ROWS + u * LANES)
-            term = select(less(term, negligible), splat(0), term)
-            store(scores + c * ROWS + u * LANES, term * share[u])
+            store(scores + c * ROWS + u * LANES, load(scores + c * ROWS + u * LANES) * share[u])
     return sum_lanes(log_likelihood)

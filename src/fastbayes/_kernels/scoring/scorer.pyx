@@ -5,12 +5,17 @@
 cimport cython
 cimport numpy as cnp
 from cpython.ref cimport PyObject
+from libc.math cimport log
 from libc.stdint cimport uint64_t
 
 import numpy as np
 
 cdef extern from "Python.h" nogil:
     PyObject* item_of "PyTuple_GET_ITEM"(PyObject*, Py_ssize_t)
+
+cdef extern from "scoring/turns.hpp" namespace "turns" nogil:
+    void end_turn()
+    void await_turn()
 
 cdef enum Output:
     # The first three have one value for each row, the others one for each component as well.
@@ -95,7 +100,7 @@ cdef class Scorer:
     """
 
     cdef tuple densities
-    cdef bint ends_in_labels
+    cdef bint ends_in_labels, may_prune
     cdef Buffer log_prior, offsets
     cdef readonly Py_ssize_t n_components
     cdef readonly object prior  # as given: its logarithms
@@ -125,6 +130,11 @@ cdef class Scorer:
                 raise ValueError("A background is one component over the first dense input.")
             offsets[self.n_modelled:] = background.offset
             self.scratch_size = max(self.scratch_size, background.scratch_size)
+        density = self.densities[0]
+        self.may_prune = (
+            self.n_densities == 1 and isinstance(density, StagedDensity)
+            and self.n_modelled >= FEWEST_PRUNED and density.n_columns >= 2 * STAGE
+        )
         self.log_prior = new_table(log_prior, (self.n_components,))
         self.offsets = new_table(offsets + log_prior if add_prior else offsets, offsets.shape)
 
@@ -146,14 +156,25 @@ cdef class Scorer:
             (<Matrix>matrices[i]).check((<Density>self.densities[i]).tolerated)
         return 0
 
+    cdef inline Pruning new_pruning(self, real negligible, real* marks) noexcept nogil:
+        """`marks` has room for a byte for each component."""
+        cdef bint prunes = self.may_prune and negligible > -INFINITE
+        cdef Py_ssize_t depth = least_depth(self.n_columns) if prunes else 0
+        return Pruning(negligible, depth, 0, 1, 0, <unsigned char*>marks)
+
     cdef uint64_t score_tile(
         self, tuple matrices, Py_ssize_t first, Py_ssize_t count, bint fall_back,
-        real* scores, Vec* peak, real* scratch,
+        Pruning* pruning, real* scores, Vec* peak, real* scratch,
     ) noexcept nogil:
         """Fill in joint log-probabilities and their peaks. Returns a bit per impossible row."""
         cdef Py_ssize_t i
-        clear(scores, self.n_components * ROWS)
-        for i in range(self.n_densities):
+        clear_scores(scores, self.n_components)
+        cdef bint is_pruned = pruning.depth and add_pruned(
+            <StagedDensity>item_of(<PyObject*>self.densities, 0),
+            <Matrix>item_of(<PyObject*>matrices, 0), first, count, self.offsets.data, pruning,
+            scores, scratch,
+        )
+        for i in range(0 if is_pruned else self.n_densities):
             (<Density>item_of(<PyObject*>self.densities, i)).add_log_density(
                 <Matrix>item_of(<PyObject*>matrices, i), first, count, scores, scratch
             )
@@ -181,11 +202,16 @@ cdef class Scorer:
         cdef Vec peak[UNROLL]
         cdef uint64_t impossible
         cdef bint fall_back = output not in (PEAK, JOINT, DISTANCE)
+        cdef Pruning pruning = self.new_pruning(
+            -1 if output in (LABEL, PEAK) else -INFINITE, scores + k * ROWS
+        )
         for first in strided(0, n_rows, ROWS):
             if any_stops_before(matrices, self.n_densities, ROWS * k * self.n_columns):
                 break
             count = min(<Py_ssize_t>ROWS, n_rows - first)
-            impossible = self.score_tile(matrices, first, count, fall_back, scores, peak, scratch)
+            impossible = self.score_tile(
+                matrices, first, count, fall_back, &pruning, scores, peak, scratch
+            )
             if output == LABEL:
                 find_labels(scores, k, peak, scratch)
             elif output == PEAK:
@@ -219,12 +245,15 @@ cdef class Scorer:
         cdef tuple matrices = tuple(self.open(inputs))
         cdef Py_ssize_t k = self.n_components, n_rows = (<Matrix>matrices[0]).n_rows, count
         check_output(out, n_rows if output <= LOG_DENSITY else n_rows * k)
-        cdef Buffer tile = new_buffer(k * ROWS), work = new_buffer(max(k * ROWS, self.scratch_size))
+        cdef Buffer tile = new_buffer(k * ROWS + k)
+        cdef Buffer work = new_buffer(max(k * ROWS, self.scratch_size))
         if n_rows * k * self.n_columns < BRIEF:
             count = self.evaluate_rows(matrices, n_rows, output, out, tile.data, work.data)
         else:
             with nogil:
+                end_turn()
                 count = self.evaluate_rows(matrices, n_rows, output, out, tile.data, work.data)
+                await_turn()
         self.check(matrices)
         return count
 
@@ -249,19 +278,23 @@ cdef class Scorer:
             summed += (X,)
             scratch_size = max(scratch_size, accumulator.scratch_size)
         cdef const double* row_weights = weights_of(weights, n_rows)
-        cdef Buffer chunk = new_buffer(k * CHUNK + ROWS), scratch = new_buffer(scratch_size)
+        cdef Py_ssize_t height = chunk_height(k)
+        cdef Buffer chunk = new_buffer(k * height + ROWS + k), scratch = new_buffer(scratch_size)
         cdef cnp.ndarray totals = np.zeros(self.n_components)
         cdef double* weight = <double*>cnp.PyArray_DATA(totals)
         cdef Py_ssize_t start, count, i, n_impossible = 0
-        cdef double log_likelihood = 0, work = 2 * CHUNK * k * self.n_columns
+        cdef double log_likelihood = 0, work = 2 * height * k * self.n_columns
         cdef tuple read = matrices + summed
+        # The first changes no sum. Unsmoothed classes take any weight for a sighting, so need more.
+        cdef real negligible = log(max(EPSILON / 1024, 1e-12 * self.ends_in_labels))
+        cdef Pruning pruning = self.new_pruning(negligible, chunk.data + k * height + ROWS)
         with nogil:
-            for start in strided(0, n_rows, CHUNK):
+            for start in strided(0, n_rows, height):
                 if any_stops_before(read, self.n_densities + n_sums, work):
                     break
-                count = min(<Py_ssize_t>CHUNK, n_rows - start)
+                count = min(height, n_rows - start)
                 log_likelihood += self.weigh_chunk(
-                    matrices, start, count, row_weights, chunk.data, scratch.data, weight,
+                    matrices, start, count, row_weights, &pruning, chunk.data, scratch.data, weight,
                     &n_impossible,
                 )
                 if any_stops_before(matrices, self.n_densities, 0):
@@ -278,7 +311,7 @@ cdef class Scorer:
 
     cdef double weigh_chunk(
         self, tuple matrices, Py_ssize_t start, Py_ssize_t size, const double* row_weights,
-        real* chunk, real* scratch, double* weight, Py_ssize_t* n_impossible,
+        Pruning* pruning, real* chunk, real* scratch, double* weight, Py_ssize_t* n_impossible,
     ) noexcept nogil:
         """Fill in weight · posterior, tile after tile, and add up each component's. Returns
         Σ weight · log-density. A background's part of a tile is overwritten by the next tile."""
@@ -287,16 +320,14 @@ cdef class Scorer:
         cdef Vec peak[UNROLL]
         cdef uint64_t impossible
         cdef double log_likelihood = 0
-        # The first changes no sum. Unsmoothed classes take any weight for a sighting, so need more.
-        cdef real least = max(EPSILON / 1024, 1e-12 * self.ends_in_labels)
         for first in strided(0, size, ROWS):
             count = min(<Py_ssize_t>ROWS, size - first)
             impossible = self.score_tile(
-                matrices, start + first, count, True, chunk + first * k, peak, scratch
+                matrices, start + first, count, True, pruning, chunk + first * k, peak, scratch
             )
             read_weights(tile_weights, row_weights, start + first, count)
             log_likelihood += to_responsibilities(
-                chunk + first * k, self.n_components, peak, tile_weights, least
+                chunk + first * k, self.n_components, peak, tile_weights, pruning.negligible
             )
             if k < self.n_components:
                 weight[k] += total_weight(chunk + (first + ROWS) * k, k, count)

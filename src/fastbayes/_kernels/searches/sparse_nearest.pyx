@@ -56,7 +56,8 @@ cdef class SparseCentres:
         cdef uint64_t unsure
         with nogil:
             while rows.first < X.n_rows:
-                rows.count = X.read_run(rows.first, starts)
+                rows.count = min(<Py_ssize_t>ROWS, X.n_rows - rows.first)
+                rows.count = X.read_run(rows.first, rows.count, 0, False, starts)
                 write_dots(self.density.means, self.k, X, starts, rows.count, work.data)
                 unsure = self.filter(X, starts[rows.count], work.data, rows, labels)
                 while unsure:
@@ -141,7 +142,7 @@ cdef void write_dots(
     if size > FEW_ENTRIES * count:
         for i in range(count):
             size = starts[i + 1] - starts[i]
-            add_lines(dots + i * stride, table, columns + starts[i], entries + starts[i], size)
+            add_lines(dots + i * stride, table, columns + starts[i], entries + starts[i], size, False)
         return
     # One loop takes all entries, because a loop for each short row would end unpredictably.
     memset(new_rows, 0, size + 1)

@@ -67,10 +67,35 @@ SIMD_INLINE Lanes<std::int32_t> widen(Lanes<T> lanes) {
 #endif
 }
 
+#if defined(X86) && FASTBAYES_BITS == 64
+// GCC would convert the first two in halves, and the last one lane at a time.
+#ifdef __AVX2__
+SIMD_INLINE Vec to_double(Lanes<float> lanes) { return X86(cvtps)(lanes); }
+SIMD_INLINE Vec to_double(Lanes<std::int32_t> lanes) {
+    return X86(cvtepi32)(in_register<std::int32_t>(lanes));
+}
+#endif
+#ifndef __AVX512F__
+SIMD_INLINE Vec to_double(Lanes<std::int64_t> lanes) {
+    // Each half of an integer becomes the mantissa under a power of two, which is then taken off.
+    const auto bits = (Lanes<word>)lanes;
+    const Vec high = (Vec)((bits >> 32) ^ 0x4530000080000000);
+    const Vec low = (Vec)((bits & 0xffffffff) | 0x4330000000000000);
+    return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
+}
+#endif
+#endif
+
+template <class Others>
+SIMD_INLINE Lanes<double> to_double(Others lanes) {
+    return __builtin_convertvector(lanes, Lanes<double>);
+}
+
 // Between sizes that are far apart, compilers would convert one lane at a time.
 template <class To, class From>
 SIMD_INLINE Lanes<To> convert(Lanes<From> lanes) {
     if constexpr (sizeof(From) <= 2) return convert<To, std::int32_t>(widen<From>(lanes));
+    else if constexpr (std::is_same_v<To, double>) return to_double(lanes);
 #if defined(__AVX512F__) && FASTBAYES_BITS == 32
     else if constexpr (sizeof(To) == 1) return (Lanes<To>)_mm512_cvtepi32_epi8((__m512i)lanes);
 #endif

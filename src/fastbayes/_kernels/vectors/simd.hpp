@@ -85,6 +85,15 @@ SIMD_INLINE Vec load(const T* from) {
     return convert<real, T>(lanes);
 }
 
+// For a value with a few uses. GCC would load it again for each, and loads would bind.
+SIMD_INLINE Vec load_once(const real* from) {
+    Vec value = load(from);
+#ifdef X86
+    asm("" : "+v"(value));
+#endif
+    return value;
+}
+
 // The first `count` lanes, then zeros. Memory past them is not touched.
 template <class T>
 SIMD_INLINE Vec load_first(const T* from, int count) {
@@ -171,6 +180,18 @@ SIMD_INLINE void store_rounded(T* to, Vec rounded) {
     Lanes<T> lanes = convert<T, word>(reinterpret<Lanes<word>>(rounded));
     std::memcpy(to, &lanes, sizeof lanes);
 }
+
+// The entries of a table that such integers name, modulo SHORT_TABLE. That many are read.
+// It is 1 where no instruction does this.
+#if defined(X86) && defined(__AVX512F__)
+constexpr int SHORT_TABLE = 2 * LANES;
+SIMD_INLINE Vec look_up(const real* table, Vec rounded) {
+    return X86(permutex2var)(load(table), (__m512i)rounded, load(table + LANES));
+}
+#else
+constexpr int SHORT_TABLE = 1;
+SIMD_INLINE Vec look_up(const real* table, Vec) { return splat(*table); }
+#endif
 
 constexpr double LN2 = 0.693147180559945309417;
 // ln 2 in two parts. The first is short, so that its product with an exponent is exact.

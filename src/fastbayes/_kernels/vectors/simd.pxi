@@ -19,6 +19,7 @@ cdef extern from "vectors/simd.hpp" namespace "simd" nogil:
         UNROLL
         ROWS
         GROUP
+        SHORT_TABLE
     const bint IS_FLOAT32
     const real EPSILON
     const real INFINITE
@@ -41,6 +42,7 @@ cdef extern from "vectors/simd.hpp" namespace "simd" nogil:
     Vec load(...)
     Vec load_first(...)
 
+    Vec load_once(const real*)
     Vec splat(real)
     void store[T](T*, Vec)
     void store_rounded[T](T*, Vec)
@@ -57,6 +59,7 @@ cdef extern from "vectors/simd.hpp" namespace "simd" nogil:
     Vec sum_each(Vec*)
     real least_lane(Vec)
     void transpose(Vec*)
+    Vec look_up(const real*, Vec)
 
     Mask less(Vec, Vec)
     Mask differs(Vec, Vec)

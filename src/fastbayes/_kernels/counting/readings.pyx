@@ -1,0 +1,47 @@
+# What the counting families make of a value.
+#
+# Needs rows/faults, rows/matrix, rows/memory, rows/tiles.
+
+cdef enum Reading:
+    COUNTS  # the value itself, which must not be negative; a gap is 0
+    PRESENCE  # 1 above a threshold, else 0; a gap is 0
+    GAPS  # 1 for a gap, else 0
+
+
+cdef inline Vec read_as(Vec x, Reading reading, Vec threshold) noexcept nogil:
+    if reading == COUNTS:
+        return maximum(x, splat(0))
+    if reading == PRESENCE:
+        return select(less(threshold, x), splat(1), splat(0))
+    return select(is_nan(x), splat(1), splat(0))
+
+
+cdef inline Vec threshold_for(Matrix X, real threshold) noexcept nogil:
+    """As NumPy compares, so that float32(0.1) is not above 0.1."""
+    return splat(<float>threshold if X.storage == FLOAT32 else threshold)
+
+
+cdef inline void note_negatives(Matrix X, const real* values, Py_ssize_t size) noexcept nogil:
+    cdef Vec lowest[UNROLL]
+    cdef Py_ssize_t i, unrolled = size // ROWS * ROWS
+    cdef int u
+    fill_sums(lowest, splat(0), 1)
+    for i in strided(0, unrolled, ROWS):
+        for u in range(UNROLL):
+            lowest[u] = minimum(load(values + i + u * LANES), lowest[u])
+    for i in strided(unrolled, size, LANES):
+        lowest[0] = minimum(load_first(values + i, min(<Py_ssize_t>LANES, size - i)), lowest[0])
+    for u in range(UNROLL):
+        X.faults |= NEGATIVE if any_lane(less(lowest[u], splat(0))) else 0
+
+
+cdef void reinterpret(
+    Matrix X, real* values, Py_ssize_t size, Reading reading, real threshold
+) noexcept nogil:
+    """Turn values that were read from X into what the reading makes of them."""
+    cdef Vec limit = threshold_for(X, threshold)
+    cdef Py_ssize_t i
+    if reading == COUNTS:
+        note_negatives(X, values, size)
+    for i in strided(0, size if reading != COUNTS or X.faults else 0, LANES):
+        store(values + i, read_as(load(values + i), reading, limit))
