@@ -3,7 +3,6 @@ import pytest
 from edges import assert_near, laid_out, log_density, shapes
 from scipy.sparse import csr_array
 
-
 EITHER_LAYOUT = pytest.mark.parametrize("sparse", [False, True])
 
 
@@ -39,6 +38,13 @@ def test_every_stored_type_is_read(float64, dtype):
         assert_near(float64, actual, X @ weights.T)
 
 
+def test_large_integers_round_as_numpy_rounds_them(float64):
+    random = np.random.default_rng(0)
+    X = random.integers(-(2**63), 2**63, size=(200, 1)) >> random.integers(64, size=(200, 9))
+    X[0, :2] = -(2**63), 2**63 - 1
+    np.testing.assert_array_equal(log_density(float64, float64.GivenScores(9), X), X.astype(float))
+
+
 def test_a_probability_of_zero(float64):
     for random, n, d, k in shapes():
         X, banned = random.poisson(1 / d, (n, d)), random.random((k, d)) < 0.5
@@ -46,10 +52,13 @@ def test_a_probability_of_zero(float64):
         assert_near(float64, actual, np.where(X @ banned.T, -np.inf, 0))
 
 
-def test_categorical(float64):
+@pytest.mark.parametrize("most_levels", [4, 20, 70])
+def test_categorical(float64, most_levels):
     for random, n, d, k in shapes():
-        X, given = counts_with_gaps(random, n, d, False)
-        sizes = random.integers(1, 5, size=d)
+        sizes = random.integers(1, most_levels + 1, size=d)
+        X = random.integers(sizes + 2, size=(n, d)).astype(random.choice(["f4", "f8"]))
+        X[random.random((n, d)) < random.choice([0, 0.1])] = np.nan
+        given = laid_out(random, X)
         table = random.normal(size=(k, sizes.sum()))
         lines = np.where(sizes > X, X + np.cumsum(sizes) - sizes, sizes.sum()).astype(int)
         expected = np.c_[table, np.zeros(k)][:, lines].sum(axis=2).T
@@ -76,6 +85,66 @@ def test_add_counts(float64, sparse):
             sums = float64.new_lines(k - lowest, d)
             float64.Tally(given, labels, weights, lowest, k - lowest).add_counts(sums, **options)
             assert_near(float64, sums[:, :d], (by_label @ values)[lowest:])
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "i4"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_rows_are_summed_in_any_type(float64, dtype, weighted):
+    for random, n, d, k in shapes():
+        X = random.poisson(3, (n, d + 3)).astype(dtype)[:, : random.choice([d, d + 3])]
+        labels, weights, _ = labelled(random, n, k)
+        by_label = (labels == np.arange(k)[:, None]) * (weights if weighted else 1.0)
+        tally = float64.Tally(X, labels, weights if weighted else None, 0, k)
+        tables = [float64.new_lines(k, X.shape[1]) for _ in range(4)]
+        tally.add_counts(tables[0])
+        tally.add_moments(*tables[1:], False)
+        sums, weight = by_label @ X, by_label @ np.ones(X.shape)
+        mean = sums / np.maximum(weight, 1e-9)
+        twins = sums, weight, mean, by_label @ (X - mean[labels]) ** 2
+        for table, expected in zip(tables, twins, strict=True):
+            assert_near(float64, table[:, : X.shape[1]], expected)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2"])
+@pytest.mark.parametrize("weight", [0.0, 1.0])
+@pytest.mark.parametrize("row", [0, 4321, 19_999])
+@pytest.mark.parametrize("column", [0, 10])
+def test_one_bad_value_is_found_anywhere(float64, dtype, weight, row, column):
+    X, labels, weights = np.ones((20_000, 11), dtype), np.zeros(20_000, np.int32), np.ones(20_000)
+    weights[row] = weight
+
+    def tally(value):
+        X[row, column] = value
+        return float64.Tally(X, labels, weights, 0, 1)
+
+    def tables(count):
+        return [float64.new_lines(1, 11) for _ in range(count)]
+
+    for value, cause in (-1, "[Nn]egative"), (np.inf, "infinity"), (-np.inf, "infinity"):
+        with pytest.raises(ValueError, match=cause):
+            tally(value).add_counts(*tables(1))
+    for value, cause in (np.nan, "NaN"), (np.inf, "infinity"):
+        with pytest.raises(ValueError, match=cause):
+            tally(value).add_moments(*tables(3), False)
+    assert tally(np.nan).add_counts(*tables(1))
+    tally(np.nan).add_moments(*(moments := tables(3)), True)
+    assert [it[0, column] for it in moments] == [19_999, 1, 0]
+
+
+@pytest.mark.parametrize("longest", [3, 40, 3000])
+def test_repeated_columns_add_up_in_runs_of_sparse_rows(float64, longest):
+    for random, n, d, k in shapes():
+        starts = np.r_[0, random.integers(longest, size=n).cumsum()]
+        given = csr_array(
+            (np.ones(starts[-1]), random.integers(d, size=starts[-1]), starts), (n, d)
+        )
+        present = given.toarray() > 1
+        labels, weights, by_label = labelled(random, n, k)
+        sums, table = float64.new_lines(k, d), random.normal(size=(k, d))
+        float64.Tally(given, labels, weights, 0, k).add_counts(sums, 1)
+        assert_near(float64, sums[:, :d], by_label @ present)
+        actual = log_density(float64, float64.Linear(table, 0, 1), given)
+        assert_near(float64, actual, present @ table.T)
 
 
 @EITHER_LAYOUT

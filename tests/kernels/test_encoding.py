@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fastbayes._data.labels import read_labels
 from fastbayes._kernels.encoding import code_frequencies, encode_items, encode_objects, recode
 
 
@@ -20,3 +21,15 @@ def test_codes_out_of_range_are_set_apart(dtype, out_dtype):
     recode(codes, [7, 8, 9], 5, out)
     assert out.tolist() == [7, 9, 9, 5, 5]
     assert code_frequencies(codes, 3).tolist() == [1, 0, 2]
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8", ">i4", ">i8"])
+@pytest.mark.parametrize("distinct", [[0, 1, 2], [5], [1, 100], [-1, 1], [0, 4095], [3, 4096]])
+def test_many_small_labels(dtype, distinct):
+    y = np.random.default_rng(0).choice(distinct, 20_001).astype(dtype)[::-2]
+    before = y.copy()
+    for found, expected in zip(
+        read_labels(y, len(y)), np.unique(y, return_inverse=True), strict=True
+    ):
+        np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(y, before)

@@ -205,6 +205,7 @@ class CompactCentres:
 # Only in float64.
 
 def new_lines(n_lines: int, n_columns: int) -> Array: ...
+
 N_FLOWS: int
 
 class Linear(Density):

@@ -163,7 +163,8 @@ class Block:
         is given several threads. A merge that is `exact` does not round, so its blocks may be cut
         to suit the threads. A function that `streams` reads rows so fast that it needs long ones.
         """
-        total, size = self.n_rows * cost, 0 if self.is_sparse else self.X.size // (4 if streams else 1)
+        total = self.n_rows * cost
+        size = 0 if self.is_sparse else self.X.size // (4 if streams else 1)
         if total < ONE_BLOCK_COST and size <= LARGEST_BLOCK:
             return function(self, *beside, *parameters)
         n_threads = thread_count(self.n_threads)

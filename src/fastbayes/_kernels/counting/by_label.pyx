@@ -1,7 +1,7 @@
 # Add dense rows to their labels' lines, straight from where they lie. Nothing is copied, so the
 # arithmetic hides in the wait for memory.
 #
-# Needs counting/readings, rows/memory.
+# Needs counting/readings.
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -76,6 +76,16 @@ cdef inline void absorb(Cells cells, Py_ssize_t cell, Vec x, Vec share, Vec gain
     cdef Vec delta = x - mean
     store(cells.mean + cell, mul_add(delta, share, mean))
     store(cells.squares + cell, mul_add(delta * gain, delta, load(cells.squares + cell)))
+
+
+cdef inline void absorb_one(Cells cells, Py_ssize_t cell, double x, double weight) noexcept nogil:
+    if weight <= 0:
+        return
+    cdef double before = cells.weight[cell], delta = x - cells.mean[cell]
+    cdef double step = delta * (weight / (before + weight))
+    cells.weight[cell] = before + weight
+    cells.mean[cell] += step
+    cells.squares[cell] += before * step * delta
 
 
 cdef void absorb_complete_rows(

@@ -1,7 +1,8 @@
 # Columns of category codes. A table has a line for each level of each column in turn, and one
 # last line for all that is skipped: gaps, and codes past a column's levels.
 #
-# Needs rows/faults, rows/lookup, rows/matrix, rows/memory, rows/tiles, scoring/density.
+# Needs counting/readings, rows/faults, rows/lookup, rows/matrix, rows/memory, rows/tiles.
+# Needs scoring/density.
 
 cimport cython
 cimport numpy as cnp
@@ -168,6 +169,7 @@ cdef class Categorical(Density):
         cdef Py_ssize_t column, i, j, width, n_long, start = 0, k = self.n_components
         cdef ShortColumns few = ShortColumns(sums + self.tile_at, &starts[0], 0)
         cdef int32_t* places
+        cdef const real* codes
         cdef real size
         if self.table is not None:
             clear(sums, round_up(count, ROWS_AT_ONCE) * round_up(k, LANES))
@@ -177,15 +179,15 @@ cdef class Categorical(Density):
             X.read_tile(first, count, column, width, few.codes)
             check_codes(X, few.codes, width * ROWS)
             for j in range(width):
-                size = self.levels.sizes.data[column + j]
+                size, codes = self.levels.sizes.data[column + j], few.codes + j * ROWS
                 if size >= SHORT_TABLE:
-                    self.levels.write_places(column + j, few.codes + j * ROWS, places + n_long * ROWS)
+                    self.levels.write_places(column + j, codes, places + n_long * ROWS)
                     n_long += 1
                     continue
                 for i in strided(0, ROWS, LANES):
                     store(
                         few.codes + few.width * ROWS + i,
-                        minimum(load(few.codes + j * ROWS + i), splat(size)) + splat(ROUNDER),
+                        minimum(load(codes + i), splat(size)) + splat(ROUNDER),
                     )
                 starts[few.width], start = start, start + round_up(<Py_ssize_t>size + 1, LANES)
                 few.width += 1

@@ -1,6 +1,6 @@
 # Σ w x under the posteriors, where x is read as Linear reads it.
 #
-# Needs counting/linear, gaussians/scatter, rows/faults, rows/lookup, rows/matrix, rows/memory.
+# Needs counting/readings, gaussians/scatter, rows/faults, rows/lookup, rows/matrix, rows/memory.
 # Needs scoring/density.
 
 cimport cython
@@ -56,21 +56,20 @@ cdef class CountSums(Accumulator):
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, Reading reading,
         real* table, real* strip,
     ) noexcept nogil:
-        cdef Py_ssize_t c, j, found, k = self.n_components, stride = self.stride
+        cdef Py_ssize_t c, j, size, k = self.n_components, stride = self.stride
+        cdef Py_ssize_t unrolled = stride - stride % ROWS
         cdef int32_t rows[CHUNK]
-        cdef real row_weights[CHUNK]
+        cdef real shares[CHUNK]
+        cdef real* line
         X.read_strip(first, count, strip)
         reinterpret(X, strip, count * stride, reading, self.threshold)
         for c in range(k):
-            found = list_weighted_rows(weights + c * ROWS, k, count, <int*>rows, row_weights)
-            for j in strided(0, stride - stride % ROWS, ROWS):
-                add_line_vectors(
-                    table + c * stride + j, strip + j, stride, &rows[0], row_weights, found, UNROLL, False
-                )
-            for j in strided(stride - stride % ROWS, stride, LANES):
-                add_line_vectors(
-                    table + c * stride + j, strip + j, stride, &rows[0], row_weights, found, 1, False
-                )
+            size = list_weighted_rows(weights + c * ROWS, k, count, <int*>rows, shares)
+            line = table + c * stride
+            for j in strided(0, unrolled, ROWS):
+                add_line_vectors(line + j, strip + j, stride, &rows[0], shares, size, UNROLL, False)
+            for j in strided(unrolled, stride, LANES):
+                add_line_vectors(line + j, strip + j, stride, &rows[0], shares, size, 1, False)
 
     cdef void add_sparse(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, Reading reading,

@@ -1,6 +1,7 @@
 # Log-densities that are linear in counts: the multinomial and Bernoulli families.
 #
-# Needs rows/faults, rows/lookup, rows/matrix, rows/memory, rows/tiles, scoring/density.
+# Needs counting/readings, rows/faults, rows/lookup, rows/matrix, rows/memory, rows/tiles.
+# Needs scoring/density.
 
 cimport cython
 

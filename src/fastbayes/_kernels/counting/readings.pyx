@@ -1,6 +1,6 @@
 # What the counting families make of a value.
 #
-# Needs rows/faults, rows/matrix, rows/memory, rows/tiles.
+# Needs rows/faults, rows/matrix, rows/tiles.
 
 cdef enum Reading:
     COUNTS  # the value itself, which must not be negative; a gap is 0

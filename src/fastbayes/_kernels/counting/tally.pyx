@@ -4,8 +4,8 @@
 # It passes over rows with other labels, so threads can share a large table by label.
 # `new_lines` makes such tables.
 #
-# Needs counting/linear, lloyd/means, rows/faults, rows/matrix, rows/memory, rows/tiles.
-# Needs searches/nearest.
+# Needs counting/by_label, counting/readings, lloyd/means, rows/faults, rows/matrix, rows/memory.
+# Needs rows/tiles, searches/nearest.
 
 cimport cython
 cimport numpy as cnp
@@ -138,8 +138,8 @@ cdef class Tally:
 
     cdef void sparse_counts(self, double* table, Reading reading, real limit) noexcept nogil:
         cdef Py_ssize_t starts[ROWS + 1]
-        cdef Py_ssize_t i, count, n = self.X.n_rows, first = self.next_covered(0), later = first
-        for i in range(ROWS_AHEAD):
+        cdef Py_ssize_t _, i, count, n = self.X.n_rows, first = self.next_covered(0), later = first
+        for _ in range(ROWS_AHEAD):
             later = self.next_covered(later + 1)
         while first < n:
             count = 1
@@ -174,28 +174,32 @@ cdef class Tally:
         cdef double* table = self.table(sums, self.stride)
         cdef Flow* flow = flows_of(flows, self.n_labels)
         cdef Py_ssize_t listed[2 * ROWS]  # one batch is fetched while the other is moved
-        cdef Py_ssize_t row = 0, count = 0, n_next = 1
+        cdef Py_ssize_t row, first = -64, count = 0, n_next = 1, n = self.X.n_rows
+        cdef uint64_t moved = 0  # a bit for each row from `first` on that is yet to be listed
         with nogil:
             self.held = -self.height
             while count or n_next:
-                n_next, row = 0, next_moved(self.labels, before, row, self.X.n_rows)
-                while row < self.X.n_rows and n_next < ROWS:
-                    listed[ROWS + n_next] = row
+                n_next = 0
+                while n_next < ROWS and (moved or first + 64 < n):
+                    if not moved:
+                        first += 64
+                        moved = moved_bits(self.labels + first, before + first, n - first)
+                        continue
+                    row = listed[ROWS + n_next] = first + lowest_bit(moved)
+                    moved &= moved - 1
                     n_next += self.weight_of(row) != 0 and (
-                        self.line_of(self.labels[row]) >= 0 or self.line_of(before[row]) >= 0
+                        self.covers(row) or self.line_of(before[row]) >= 0
                     )
-                    row = next_moved(self.labels, before, row + 1, self.X.n_rows)
-                if not self.X.sparse:
-                    self.X.fetch_rows(&listed[ROWS], n_next)
-                self.move_batch(listed, count, before, table, flow)
+                self.move_batch(listed, count, n_next, before, table, flow)
                 memcpy(listed, &listed[ROWS], n_next * sizeof(Py_ssize_t))
                 count = n_next
         self.X.check(0)
 
     cdef void move_batch(
-        self, const Py_ssize_t* rows, Py_ssize_t count, const int32_t* before, double* table,
-        Flow* flows,
+        self, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t n_next, const int32_t* before,
+        double* table, Flow* flows,
     ) noexcept nogil:
+        """The next batch is listed from rows[ROWS] on, and is fetched a row at a time."""
         cdef Py_ssize_t i, j, row, line, side, size = 0, d = self.X.n_columns
         cdef bint is_narrow = d <= DIRECT_WIDTH and not self.X.sparse
         cdef real tile[DIRECT_WIDTH * ROWS]
@@ -206,6 +210,7 @@ cdef class Tally:
             self.X.gather_tile(rows, count, tile)
         for i in range(count):
             row = rows[i]
+            self.X.fetch_rows(rows + ROWS + i, i < n_next and not self.X.sparse)
             if self.X.sparse:
                 size = self.X.read_entries(row, False)
                 length = absolute_sum(self.X.entries.data, size)
@@ -318,13 +323,3 @@ cdef class Tally:
         for line in range(self.n_labels):
             for cell in range(line * self.stride, (line + 1) * self.stride):
                 absorb_one(cells, cell, 0, totals[line] - stored[cell])
-
-
-cdef inline void absorb_one(Cells cells, Py_ssize_t cell, double x, double weight) noexcept nogil:
-    if weight <= 0:
-        return
-    cdef double before = cells.weight[cell], delta = x - cells.mean[cell]
-    cdef double step = delta * (weight / (before + weight))
-    cells.weight[cell] = before + weight
-    cells.mean[cell] += step
-    cells.squares[cell] += before * step * delta

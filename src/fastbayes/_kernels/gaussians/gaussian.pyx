@@ -1,6 +1,6 @@
 # Gaussian log-densities of dense rows. Each centres a value before it squares it.
 #
-# Needs rows/faults, rows/matrix, rows/memory, rows/tiles, scoring/density.
+# Needs rows/faults, rows/matrix, rows/memory, rows/tiles, scoring/density, scoring/pruning.
 
 import numpy as np
 
@@ -158,11 +158,11 @@ cdef class DiagonalGaussian(StagedDensity):
         self, real* scores, Py_ssize_t lowest, Py_ssize_t n, Py_ssize_t start, Py_ssize_t stop,
         real* tile,
     ) noexcept nogil:
-        cdef Py_ssize_t c
+        cdef Py_ssize_t c, width = stop - start
         cdef Fetch nothing = Fetch(<const char*>tile, 0)
         tile += start * ROWS
         for c in range(lowest, lowest + n, 2):
-            subtract_pair(self, scores, c, lowest + n - c, tile, start, stop - start, nothing, False)
+            subtract_pair(self, scores, c, lowest + n - c, tile, start, width, nothing, False)
 
 
 cdef inline void subtract_pair(

@@ -6,7 +6,7 @@
 # that of the completed row, divided by the conditional density at its peak. So a row costs a
 # factorisation of the size of its gaps, not of its values.
 #
-# Needs counting/tally, rows/faults, rows/lookup, rows/matrix, rows/memory, scoring/density.
+# Needs counting/by_label, rows/faults, rows/lookup, rows/matrix, rows/memory, scoring/density.
 
 cimport cython
 cimport numpy as cnp

@@ -4,7 +4,7 @@
 # With rows in lanes no lane is wasted on narrow data, but every row is summed. With columns in
 # lanes the rows of weight 0 are skipped. Each component takes the cheaper way through each chunk.
 #
-# Needs rows/faults, rows/matrix, rows/memory, rows/tiles, scoring/density.
+# Needs gaussians/tile_sums, rows/faults, rows/matrix, rows/memory, scoring/density.
 
 cimport cython
 cimport numpy as cnp

@@ -3,7 +3,7 @@
 # A run of a few columns shares each load of the weights. Only its w z is stored, and z is found
 # anew for each product, so that the chunk stays in the first-level cache.
 #
-# Needs rows/memory, scoring/density.
+# Needs scoring/density.
 
 cdef enum:
     RUN = 4  # the most columns in one
@@ -64,7 +64,7 @@ cdef inline void add_run(
     cdef Vec weight, weighted
     cdef const real* x
     cdef Py_ssize_t first, lane
-    cdef int i, j, pairs = 2 * RUN  # where the products start
+    cdef int i, j
     start_sums(sums)
     for i in range(n):
         centre[i] = splat(chunk.centre[column + i])
@@ -76,21 +76,22 @@ cdef inline void add_run(
                 z[i], weighted = load(x + i * ROWS) - centre[i], weight
                 add_square_terms(&sums[i], &z[i], &weighted, gaps)
                 for j in range(i if full else 0):
-                    sums[pairs + pair_at(i, j)] = mul_add(weighted, z[j], sums[pairs + pair_at(i, j)])
+                    sums[pair_at(i, j)] = mul_add(weighted, z[j], sums[pair_at(i, j)])
                 if full and column:
                     store(chunk.weighted + i * SPACING + first + lane, weighted)
-    finish_sums(results, sums, pairs + (pair_at(n, 0) if full else n if gaps else 0))
+    finish_sums(results, sums, pair_at(n, 0) if full else 2 * RUN + n * gaps)
     for i in range(n):
         totals.sums[column + i] += results[i]
         totals.squares[(column + i) * (stride + 1)] += results[RUN + i]
         for j in range(i if full else 0):
-            totals.squares[(column + i) * stride + column + j] += results[pairs + pair_at(i, j)]
+            totals.squares[(column + i) * stride + column + j] += results[pair_at(i, j)]
         if gaps:
             totals.observed[column + i] += results[2 * RUN + i]
 
 
 cdef inline int pair_at(int i, int j) noexcept nogil:
-    return i * (i - 1) // 2 + j
+    """The products of a run follow its sums and squares."""
+    return 2 * RUN + i * (i - 1) // 2 + j
 
 
 cdef inline void add_earlier_products(

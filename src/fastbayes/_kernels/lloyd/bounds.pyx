@@ -148,7 +148,7 @@ cdef class Neighbourhoods:
         cdef real around[4 * ROWS]
         cdef real columns[4 * ROWS]
         cdef Vec drift, near_drift, clearance, reach, own, other
-        cdef uint64_t layout_and_classes = 0
+        cdef uint64_t settled = 0
         cdef Py_ssize_t i
         for i in range(ROWS):
             memcpy(&around[4 * i], self.table.data + 4 * labels[i], 4 * sizeof(real))
@@ -164,5 +164,5 @@ cdef class Neighbourhoods:
             other = maximum(other, clearance - own) * splat(1 - 2 * EPSILON)
             store(upper + i, own)
             store(lower + i, other)
-            layout_and_classes |= lane_bits(less(own, other)) << i
-        return ~layout_and_classes & (~<uint64_t>0 >> (64 - ROWS))
+            settled |= lane_bits(less(own, other)) << i
+        return ~settled & (~<uint64_t>0 >> (64 - ROWS))

@@ -41,6 +41,21 @@ cdef inline void note_move(
     flow.mass[went] += mass
 
 
+cdef inline uint64_t moved_bits(
+    const int32_t* labels, const int32_t* before, Py_ssize_t count
+) noexcept nogil:
+    """A bit for each of the first 64 rows whose label has changed."""
+    cdef Py_ssize_t i
+    cdef uint64_t moved = 0
+    if count >= 64:
+        for i in strided(0, 64, LANES):
+            moved |= lane_bits(differs(load(labels + i), load(before + i))) << i
+    else:
+        for i in range(count):
+            moved |= <uint64_t>(labels[i] != before[i]) << i
+    return moved
+
+
 cdef inline Py_ssize_t next_moved(
     const int32_t* labels, const int32_t* before, Py_ssize_t row, Py_ssize_t n_rows
 ) noexcept nogil:

@@ -1,6 +1,6 @@
 # Components in lanes: for rows that touch few lines of a table with a line for each column.
 #
-# Needs rows/matrix, rows/memory, scoring/density.
+# Needs rows/matrix, rows/memory.
 
 cimport cython
 
@@ -67,16 +67,17 @@ cdef inline void add_lines(
 ) noexcept nogil:
     """sums += Σ_i factors[i] · table[lines[i]]"""
     cdef Py_ssize_t c, vectors, stride = table.stride
+    cdef const real* data = table.data
     for c in strided(0, stride, UNROLL * LANES):
         vectors = (stride - c + LANES - 1) // LANES
         if vectors == 1:
-            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, 1, fetches)
+            add_line_vectors(sums + c, data + c, stride, lines, factors, count, 1, fetches)
         elif vectors == 2:
-            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, 2, fetches)
+            add_line_vectors(sums + c, data + c, stride, lines, factors, count, 2, fetches)
         elif vectors == 3:
-            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, 3, fetches)
+            add_line_vectors(sums + c, data + c, stride, lines, factors, count, 3, fetches)
         else:
-            add_line_vectors(sums + c, table.data + c, stride, lines, factors, count, UNROLL, fetches)
+            add_line_vectors(sums + c, data + c, stride, lines, factors, count, UNROLL, fetches)
 
 
 cdef inline Py_ssize_t row_scores_size(Py_ssize_t k) noexcept nogil:

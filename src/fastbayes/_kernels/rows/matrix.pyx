@@ -238,7 +238,9 @@ cdef class Matrix(Faults):
 
     cdef inline void fetch_rows(self, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:
         """Start on the first few cache lines of dense rows that are to be read soon."""
-        cdef Py_ssize_t i, j, size = min(self.n_columns * cnp.PyArray_ITEMSIZE(self.array), 256)
+        # A masked load waits even for the cache line of lanes that it leaves out.
+        cdef Py_ssize_t i, j, width = round_up(self.n_columns, LANES)
+        cdef Py_ssize_t size = min(width * cnp.PyArray_ITEMSIZE(self.array), 256)
         for i in range(count if self.column_stride == 1 else 0):
             for j in strided(0, size - 1, CACHE_LINE):
                 prefetch(self.address(rows[i]) + j)

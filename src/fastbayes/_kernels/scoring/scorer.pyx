@@ -1,6 +1,6 @@
 # The two passes over a block that every model shares: evaluate it, or take an E-step on it.
 #
-# Needs rows/matrix, rows/memory, rows/tiles, scoring/density, scoring/normaliser.
+# Needs rows/matrix, rows/memory, rows/tiles, scoring/density, scoring/normaliser, scoring/pruning.
 
 cimport cython
 cimport numpy as cnp

@@ -141,8 +141,10 @@ cdef void write_dots(
     clear(dots, round_up(count, LANES) * stride)
     if size > FEW_ENTRIES * count:
         for i in range(count):
-            size = starts[i + 1] - starts[i]
-            add_lines(dots + i * stride, table, columns + starts[i], entries + starts[i], size, False)
+            add_lines(
+                dots + i * stride, table, columns + starts[i], entries + starts[i],
+                starts[i + 1] - starts[i], False,
+            )
         return
     # One loop takes all entries, because a loop for each short row would end unpredictably.
     memset(new_rows, 0, size + 1)
