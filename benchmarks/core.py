@@ -39,7 +39,12 @@ def categorical_nb():
 
 def multinomial_nb():
     shape = "CSR 200k × 100k, 100 words a row, 20 classes"
-    yield from classifier("MultinomialNB", shape, *word_counts(200_000, 100_000, 100, 20), (5, 5))
+    yield from classifier("MultinomialNB", shape, *word_counts(200_000, 100_000, 100, 20), (8, 8))
+
+
+def bernoulli_nb():
+    shape = "CSR 70k × 30k, 30 words a row, 3 classes"
+    yield from classifier("BernoulliNB", shape, *word_counts(70_000, 30_000, 30, 3), (6, None))
 
 
 def em_problem(covariance_type, n, d, k, floor=None):
@@ -127,4 +132,4 @@ def one_row():
         )
 
 
-SUITES = [gaussian_nb, categorical_nb, multinomial_nb, em, lloyd, one_row]
+SUITES = [gaussian_nb, categorical_nb, multinomial_nb, bernoulli_nb, em, lloyd, one_row]

@@ -8,10 +8,12 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
-from harness import duration
+from harness import best_seconds, duration
 from synthetic import blobs
 
 import fastbayes
@@ -64,6 +66,22 @@ def on_dask():
     from distributed import Client, wait
 
     X, y = blobs(10**7, 20, 64)
+    y %= 10
+    means = {"n_clusters": 64, "init": X[:64], "max_iter": 10, "tol": 0}
+    contests = {
+        "`GaussianNB`, 10 classes": (
+            fastbayes.GaussianNB(),
+            naive_bayes.GaussianNB(classes=np.arange(10)),
+        ),
+        "`KMeans`, k 64, 10 iterations": (fastbayes.KMeans(**means), cluster.KMeans(**means)),
+    }
+
+    def fit(model, *data):
+        model.fit(*data)
+        names = [it for it in ("cluster_centers_", "theta_", "var_") if hasattr(model, it)]
+        return da.compute(*(getattr(model, it) for it in names))[0]  # dask-ml's may be lazy
+
+    in_memory = [best_seconds(partial(fit, ours, X, y)) for ours, _ in contests.values()]
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "memory_limit": 0}
     with Client(**settings, dashboard_address="127.0.0.1:0") as client:
 
@@ -74,42 +92,18 @@ def on_dask():
                 [da.from_delayed(at, part.shape, part.dtype) for at, part in pairs]
             ).persist()
 
-        rows, labels = spread(X), spread(y % 10)
-        wait([rows, labels])
-        means = {"n_clusters": 64, "init": X[:64], "max_iter": 10, "tol": 0}
+        wait(data := [spread(X), spread(y)])
         print("| fit, 10M × 20 | on Dask | in memory | dask-ml | speed-up |\n|---|--:|--:|--:|--:|")
-        for title, ours, theirs, answer in [
-            (
-                "`GaussianNB`, 10 classes",
-                fastbayes.GaussianNB(),
-                naive_bayes.GaussianNB(classes=np.arange(10)),
-                "theta_",
-            ),
-            (
-                "`KMeans`, k 64, 10 iterations",
-                fastbayes.KMeans(**means),
-                cluster.KMeans(**means),
-                "cluster_centers_",
-            ),
-        ]:
-
-            def fit(model, *data, answer=answer):
-                model.fit(*data)
-                found = [getattr(model, name) for name in (answer, "var_") if hasattr(model, name)]
-                return da.compute(*found)[0]  # dask-ml's naive Bayes is lazy
-
-            runs = [
-                min((timed(fit, ours, *data) for _ in range(3)), key=lambda run: run[0])
-                for data in ((rows, labels), (X, y % 10))
-            ]
-            runs.append(timed(fit, theirs, rows, labels))
-            verdict = (
-                ""
-                if all(np.allclose(runs[0][1], found, atol=1e-6) for _, found in runs)
-                else " ANSWERS DIFFER"
+        for (title, models), plain in zip(contests.items(), in_memory, strict=True):
+            # A worker's first call imports the library.
+            ours, theirs = (
+                min((timed(fit, model, *data) for _ in range(3)), key=itemgetter(0))
+                for model in models
             )
-            times = " | ".join(duration(seconds) for seconds, _ in runs)
-            print(f"| {title} | {times} | {runs[2][0] / runs[0][0]:.1f}×{verdict} |", flush=True)
+            agree = all(np.allclose(ours[1], it[1], atol=1e-6) for it in (plain, theirs))
+            times = " | ".join(duration(seconds) for seconds, _ in (ours, plain, theirs))
+            verdict = f"{theirs[0] / ours[0]:.1f}×{'' if agree else ' ANSWERS DIFFER'}"
+            print(f"| {title} | {times} | {verdict} |", flush=True)
 
 
 if __name__ == "__main__":

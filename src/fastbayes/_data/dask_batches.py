@@ -5,9 +5,17 @@ from typing import Any, NamedTuple
 
 from .._kernels.encoding import recode
 from .._parallel import Block
-from .._parallel.partitions import Partitions, Weights, constant, has_cluster, task, tree_reduce
+from .._parallel.partitions import (
+    Outline,
+    Partitions,
+    Weights,
+    constant,
+    has_cluster,
+    task,
+    tree_reduce,
+)
 from .._types import Array
-from .arrays import ArrayReader
+from .arrays import ArrayReader, OpenedArray
 from .dask_parts import aligned_parts, check_part
 from .labels import find_positions, united_classes
 from .reader import Batch, Reader, Reading
@@ -24,20 +32,22 @@ class Findings(NamedTuple):
     survey: Any
     classes: Array | None
     weights: list[Weights]
+    outline: Outline | None  # of rows that need no encoding, which saves asking the workers again
 
     def merge(self, other: "Findings") -> "Findings":
         classes = self.classes
         if classes is not None and other.classes is not None and len(other.classes):
             classes = united_classes(classes, other.classes) if len(classes) else other.classes
         survey = self.survey if other.survey is None else self.survey + other.survey
-        return Findings(survey, classes, self.weights + other.weights)
+        return Findings(survey, classes, self.weights + other.weights, self.outline)
 
 
 def _survey(job: Job, X: Any, n_rows: int, y: Any, sample_weight: Any) -> Findings:
     opened = None if X is None else job.reader.open(X)
     classes, _, weights = job.reading.annotations(n_rows, y, sample_weight)
     survey = None if opened is None else job.reader.survey(opened, weights)
-    return Findings(survey, classes, [Weights.of(n_rows, weights)])
+    outline = Outline.of(Block(opened.rows)) if isinstance(opened, OpenedArray) else None
+    return Findings(survey, classes, [Weights.of(n_rows, weights)], outline)
 
 
 def _encode(
@@ -79,4 +89,5 @@ def read_dask_batch(
     agreed = constant((layout, found.classes))
     sources = [task(_encode, job, agreed, at, *part) for at, part in enumerate(parts)]
     keep = not how.one_pass and (has_cluster() or not is_array)
-    return Batch(Partitions.of(sources, found.weights, n_threads, keep), layout, found.classes)
+    source = Partitions.of(sources, found.weights, n_threads, keep, found.outline)
+    return Batch(source, layout, found.classes)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import partial, reduce
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -61,6 +62,19 @@ class Weights(NamedTuple):
         return Weights(n_rows, int(np.count_nonzero(weights)), weights.sum(), weights.max())
 
 
+class Outline(NamedTuple):
+    """What one partition's rows show of them all."""
+
+    n_columns: int
+    row_size: Fraction
+    dtype: DType
+    is_sparse: bool
+
+    @staticmethod
+    def of(part: Block) -> "Outline":
+        return Outline(part.n_columns, Fraction(part.size, part.n_rows), part.dtype, part.is_sparse)
+
+
 @dataclass(frozen=True)
 class Partitions:
     parts: Sequence[Any]
@@ -75,12 +89,17 @@ class Partitions:
 
     @staticmethod
     def of(
-        parts: list[Any], summaries: list[Weights], n_threads: int | None, keep: bool
+        parts: list[Any],
+        summaries: list[Weights],
+        n_threads: int | None,
+        keep: bool,
+        outline: Outline | None = None,
     ) -> "Partitions":
         parts, n = list(dask.persist(*parts)) if keep else parts, sum(it.n_rows for it in summaries)
         memos = () if keep else [constant(LeanMemo()) for _ in parts]
-        outline = task(_outline, parts[0], n).compute()
-        return Partitions(parts, summaries, memos, n_threads, n, *outline)
+        d, row_size, dtype, is_sparse = outline or task(Outline.of, parts[0]).compute()
+        size = int(n * row_size)
+        return Partitions(parts, summaries, memos, n_threads, n, d, size, dtype, is_sparse)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -144,10 +163,6 @@ def _apply(call: tuple[Callable[..., Result], tuple[Any, ...]], part: Block, mem
         return function(part, *parameters)
     with memo.beside(part):
         return function(replace(part, memo=memo), *parameters)
-
-
-def _outline(part: Block, n_rows: int) -> tuple[int, int, DType, bool]:
-    return part.n_columns, part.size * n_rows // part.n_rows, part.dtype, part.is_sparse
 
 
 def _summary(part: Block) -> Weights:

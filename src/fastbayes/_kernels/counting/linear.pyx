@@ -5,6 +5,11 @@
 
 cimport cython
 
+cdef enum:
+    MOST_AT_ONCE = GROUP // 2 + 2  # components. Two only just hide the latency.
+
+at_compile_time(MOST_AT_ONCE <= 4)  # add_tile writes out each case
+
 
 cdef struct WeightedPanel:
     const real* tile
@@ -18,16 +23,23 @@ cdef inline void add_weighted_columns(
     real* scores, WeightedPanel panel, Py_ssize_t c, Fetch fetch, int n
 ) noexcept nogil:
     """For n components from c on."""
-    cdef Vec sums[GROUP * UNROLL]
+    cdef Vec sums[MOST_AT_ONCE * UNROLL]
+    cdef Vec weights[MOST_AT_ONCE]
+    cdef Vec x
     cdef Py_ssize_t j
-    cdef int i
+    cdef int i, u
     if panel.is_first:
         fill_sums(sums, splat(0), n)
     else:
         load_sums(sums, panel.carried + c * ROWS, n)
     for j in range(panel.width):
         prefetch(fetch.start + j * fetch.step)
-        add_products(sums, panel.tile + j * ROWS, 1, panel.weights + j * panel.stride + c, 1, 0, n)
+        for i in range(n):
+            weights[i] = splat(panel.weights[j * panel.stride + c + i])
+        for u in range(UNROLL):
+            x = load_once(panel.tile + j * ROWS + u * LANES)
+            for i in range(n):
+                sums[i * UNROLL + u] = mul_add(weights[i], x, sums[i * UNROLL + u])
     if panel.is_last:
         for i in range(n * UNROLL):
             sums[i] = load(scores + c * ROWS + i * LANES) + sums[i]
@@ -113,7 +125,8 @@ cdef class Linear(Density):
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, Lines table, Reading reading,
         real* scores, real* sums,
     ) noexcept nogil:
-        cdef Py_ssize_t c, j, width, k = self.n_components, grouped = k // GROUP * GROUP
+        cdef Py_ssize_t c, j, n, turn, width, k = self.n_components
+        cdef Py_ssize_t n_turns = (k + MOST_AT_ONCE - 1) // MOST_AT_ONCE
         cdef real* tile = sums + self.values_at
         cdef WeightedPanel panel
         cdef Fetch fetch
@@ -125,13 +138,18 @@ cdef class Linear(Density):
             )
             X.read_tile(first, count, j, width, tile)
             reinterpret(X, tile, width * ROWS, reading, self.threshold)
-            for c in strided(0, grouped, GROUP):
-                add_weighted_columns(scores, panel, c, X.upcoming(first, j, c // GROUP), GROUP)
-            fetch = X.upcoming(first, j, k // GROUP)
-            if k - grouped >= 2:
-                add_weighted_columns(scores, panel, grouped, fetch, 2)
-            if k % 2:
-                add_weighted_columns(scores, panel, k - 1, fetch, 1)
+            c = 0
+            for turn in range(n_turns):  # in even shares, so that none is left alone
+                n, fetch = (k - c) // (n_turns - turn), X.upcoming(first, j, turn)
+                if n >= MOST_AT_ONCE:
+                    add_weighted_columns(scores, panel, c, fetch, MOST_AT_ONCE)
+                elif n == 3:
+                    add_weighted_columns(scores, panel, c, fetch, 3)
+                elif n == 2:
+                    add_weighted_columns(scores, panel, c, fetch, 2)
+                else:
+                    add_weighted_columns(scores, panel, c, fetch, 1)
+                c += n
 
 
 cdef class ZeroProbability(Density):

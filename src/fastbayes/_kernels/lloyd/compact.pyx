@@ -130,7 +130,7 @@ cdef class CompactCentres:
             for i in range(GROUP * UNROLL):
                 sums[i] = splat_codes(&zero)
             for j in strided(0, self.width * ROWS, ROWS):
-                for i in strided(0, ROWS, CACHE_LINE // 4):
+                for i in strided(0, 0 if c else ROWS, CACHE_LINE // 4):
                     prefetch(ahead + j + i)
                 for i in range(GROUP * UNROLL):
                     sums[i] = dot_pairs(

@@ -84,7 +84,7 @@ cdef inline Py_ssize_t row_scores_size(Py_ssize_t k) noexcept nogil:
     return ROWS * round_up(k, LANES)
 
 
-cdef void add_row_scores(
+cdef inline void add_row_scores(
     real* scores, const real* row_scores, Py_ssize_t k, Py_ssize_t count
 ) noexcept nogil:
     """Add scores that were found row by row, each row padded to whole vectors."""

@@ -17,8 +17,7 @@ cdef inline void add_offsets(
             score = maximum(load(scores + c * ROWS + u * LANES) + offset, splat(-INFINITE))
             highest[u] = maximum(score, highest[u])
             store(scores + c * ROWS + u * LANES, score)
-    for u in range(UNROLL):
-        peak[u] = highest[u]
+    store_sums(<real*>peak, highest, 1)  # a loop would become a memcpy, in pieces that stall loads
 
 
 cdef inline uint64_t rows_without_peak(const Vec* peak, Py_ssize_t count) noexcept nogil:
