@@ -181,3 +181,15 @@ def test_move_rows(float64, sparse):
 def test_a_label_out_of_range_is_refused(float64):
     with pytest.raises(ValueError, match="outside the range"):
         float64.count_codes(np.zeros((1, 1)), [1], np.array([2], np.int32), None, 2)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_logarithms(float64, order):
+    random = np.random.default_rng(0)
+    special = [0, 5e-324, 1e-310, 1, 1 + 1e-15, 1 - 1e-15, 1.7e308, np.inf, np.nan, -1]
+    values = np.r_[special, np.exp(random.uniform(-700, 700, 500)), random.uniform(0, 3, 500)]
+    for size in 0, 1, 7, 1001:
+        table = np.array([random.permutation(values)[:size] for _ in range(3)], order=order)
+        with np.errstate(all="ignore"):
+            expected = np.log(table)
+        np.testing.assert_allclose(float64.take_logarithms(table), expected, 1e-15)

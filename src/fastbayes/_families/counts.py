@@ -91,8 +91,8 @@ def log_share(counts: Array, totals: Array, n_outcomes: Array | int) -> Array:
     """
     if not np.isfinite(totals).all():
         raise ValueError("The counts are so large that their sum overflows. Rescale X.")
-    np.log(counts, out=counts)
-    counts -= np.log(totals)
+    float64.take_logarithms(counts)
+    counts -= float64.take_logarithms(np.array(totals, np.float64))
     if not totals.all():
         np.copyto(counts, -np.log(n_outcomes), where=totals == 0)
     return counts

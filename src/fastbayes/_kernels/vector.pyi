@@ -204,6 +204,7 @@ class CompactCentres:
 
 # Only in float64.
 
+def take_logarithms(table: Array) -> Array: ...
 def new_lines(n_lines: int, n_columns: int) -> Array: ...
 
 N_FLOWS: int

@@ -67,9 +67,9 @@ cdef class CountSums(Accumulator):
             size = list_weighted_rows(weights + c * ROWS, k, count, <int*>rows, shares)
             line = table + c * stride
             for j in strided(0, unrolled, ROWS):
-                add_line_vectors(line + j, strip + j, stride, &rows[0], shares, size, UNROLL, False)
+                add_line_vectors(line + j, strip + j, stride, &rows[0], shares, size, UNROLL, 0)
             for j in strided(unrolled, stride, LANES):
-                add_line_vectors(line + j, strip + j, stride, &rows[0], shares, size, 1, False)
+                add_line_vectors(line + j, strip + j, stride, &rows[0], shares, size, 1, 0)
 
     cdef void add_sparse(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, Reading reading,

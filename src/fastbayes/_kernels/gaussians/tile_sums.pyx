@@ -69,7 +69,8 @@ cdef inline void add_run(
     for i in range(n):
         centre[i] = splat(chunk.centre[column + i])
     for first in strided(0, chunk.size, ROWS):
-        for lane in strided(0, ROWS, LANES):
+        # With a constant bound, GCC would mix the rounds, and run out of registers.
+        for lane in strided(0, min(<Py_ssize_t>ROWS, chunk.size - first), LANES):
             x = chunk.tiles + first * chunk.width + column * ROWS + lane
             weight = load_once(chunk.weights + first * chunk.n_components + lane)
             for i in range(n):

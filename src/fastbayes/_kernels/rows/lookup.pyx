@@ -43,19 +43,26 @@ cdef class Lines:
 
 cdef inline void add_line_vectors(
     real* sums, const real* table, Py_ssize_t stride,
-    const index* lines, const real* factors, Py_ssize_t count, int vectors, bint fetches,
+    const index* lines, const real* factors, Py_ssize_t count, int vectors, Py_ssize_t fetched,
 ) noexcept nogil:
+    """Meanwhile so many values of a later line are fetched."""
     cdef Vec total[UNROLL]
     cdef const real* line
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, at
     cdef int u
     for u in range(vectors):
         total[u] = load(sums + u * LANES)
     for i in range(count):
+        if fetched:
+            line = table + <size_t>lines[i + LINES_AHEAD] * stride
+            for at in strided(0, vectors * LANES, CACHE_LINE // sizeof(real)):
+                prefetch(line + at)
+            for at in strided(ROWS, fetched * (vectors == UNROLL), CACHE_LINE // sizeof(real)):
+                prefetch(line + at)
+            if vectors * LANES * sizeof(real) > CACHE_LINE:
+                prefetch(line + fetched - 1)
         line = table + lines[i] * stride
         for u in range(vectors):
-            if fetches:
-                prefetch(table + <size_t>lines[i + LINES_AHEAD] * stride + u * LANES)
             total[u] = mul_add(splat(factors[i]), load(line + u * LANES), total[u])
     for u in range(vectors):
         store(sums + u * LANES, total[u])
@@ -66,18 +73,21 @@ cdef inline void add_lines(
     bint fetches,
 ) noexcept nogil:
     """sums += Σ_i factors[i] · table[lines[i]]"""
-    cdef Py_ssize_t c, vectors, stride = table.stride
+    cdef Py_ssize_t c, vectors, fetched, stride = table.stride
     cdef const real* data = table.data
-    for c in strided(0, stride, UNROLL * LANES):
+    for c in strided(0, stride, ROWS):
         vectors = (stride - c + LANES - 1) // LANES
+        # A short last pass would not fetch far enough ahead, so the one before does that for it.
+        fetched = ROWS if stride - c >= 2 * ROWS else stride - c
+        fetched *= fetches and (c == 0 or fetched >= ROWS)
         if vectors == 1:
-            add_line_vectors(sums + c, data + c, stride, lines, factors, count, 1, fetches)
+            add_line_vectors(sums + c, data + c, stride, lines, factors, count, 1, fetched)
         elif vectors == 2:
-            add_line_vectors(sums + c, data + c, stride, lines, factors, count, 2, fetches)
+            add_line_vectors(sums + c, data + c, stride, lines, factors, count, 2, fetched)
         elif vectors == 3:
-            add_line_vectors(sums + c, data + c, stride, lines, factors, count, 3, fetches)
+            add_line_vectors(sums + c, data + c, stride, lines, factors, count, 3, fetched)
         else:
-            add_line_vectors(sums + c, data + c, stride, lines, factors, count, UNROLL, fetches)
+            add_line_vectors(sums + c, data + c, stride, lines, factors, count, UNROLL, fetched)
 
 
 cdef inline Py_ssize_t row_scores_size(Py_ssize_t k) noexcept nogil:

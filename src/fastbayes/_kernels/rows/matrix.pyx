@@ -13,7 +13,7 @@ import numpy as np
 
 cdef enum:
     PANEL = 96  # columns that are read at a time, where columns are independent
-    LINES_AHEAD = 16  # `columns` may be read so far past a sparse row, to fetch a table's lines
+    LINES_AHEAD = 32  # `columns` may be read so far past a sparse row, to fetch a table's lines
     FAR_AHEAD = 8192  # bytes
     WIDEST_FETCHED = 1024  # columns, of which three tiles stay in a core's own cache
     SHORT_ROWS = 2048  # entries that are read at a time, where sparse rows are short
