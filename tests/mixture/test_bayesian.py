@@ -101,7 +101,9 @@ def test_with_gaps_the_prior_is_the_likeliest_gaussian():
 @EACH_PRIOR
 def test_converters(covariance_type, prior):
     ours, theirs = both(prior, covariance_type=covariance_type, warm_start=True, max_iter=5)
-    adopted, lent = from_sklearn(theirs.fit(X)), to_sklearn(ours.fit(X))
+    if not hasattr(theirs.fit(X), "lower_bounds_"):
+        pytest.skip("scikit-learn 1.6 keeps no history of the bound")
+    adopted, lent = from_sklearn(theirs), to_sklearn(ours.fit(X))
     assert_same_fit(adopted, lent)
     assert_same_fit(adopted.fit(X[:200]), lent.fit(X[:200]))
 

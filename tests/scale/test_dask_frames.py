@@ -67,6 +67,16 @@ def test_fit_and_score_are_those_in_memory(scheduler, form, model, tmp_path):
     assert whole.score(*lazy) == pytest.approx(whole.score(*held), 1e-9)
 
 
+def test_rows_stay_on_the_workers_of_a_client_that_is_not_the_default(cluster):
+    from distributed import futures_of
+
+    from fastbayes._data.dask_parts import aligned_parts
+
+    frame = dd.from_pandas(FRAME, npartitions=4).shuffle("key")
+    parts = aligned_parts(frame[COLUMNS], frame["y"], None, keep=True)
+    assert [len(futures_of([it.X, it.y])) for it in parts] == [2] * 4
+
+
 def test_k_means_converges_on_rows_that_change_their_order():
     frame = dd.from_pandas(FRAME, npartitions=6).shuffle("key")[COLUMNS]
     model = fastbayes.KMeans(5, init=START, tol=0)

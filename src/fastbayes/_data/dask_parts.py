@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from .._feedback import warn
-from .._parallel.partitions import constant, task
+from .._parallel.partitions import constant, persisted, task
 from .._types import is_dask, is_dask_array
 from .containers import index_of, joined_series
 from .labels import as_labels, check_length
@@ -98,7 +98,7 @@ def _measured(splits: list[Split], keep: bool) -> list[Split]:
     """With every length known, and without empty parts. One computation serves all."""
     all_parts = [parts for parts, _ in splits]
     if keep:
-        kept = iter(dask.persist(*chain.from_iterable(all_parts)))
+        kept = iter(persisted(chain.from_iterable(all_parts)))
         all_parts = [list(islice(kept, len(parts))) for parts in all_parts]
     all_sizes = dask.compute(
         *(

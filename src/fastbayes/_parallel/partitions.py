@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -45,6 +45,15 @@ def _merged(merge: Merge[Result], first: Result, *others: Result) -> Result:
 def has_cluster() -> bool:
     client = getattr(sys.modules.get("distributed"), "Client", ())
     return isinstance(getattr(dask.base.get_scheduler(), "__self__", None), client)
+
+
+def persisted(parts: Iterable[Any]) -> list[Any]:
+    """Unless the client is the default one, `dask.persist` would fetch the parts, and send them
+    back under keys that the scheduler may still know as tasks, and run anew."""
+    if has_cluster():
+        scheduler: Any = dask.base.get_scheduler()
+        return scheduler.__self__.persist(list(parts))
+    return list(dask.persist(*parts))
 
 
 class Weights(NamedTuple):
@@ -95,7 +104,7 @@ class Partitions:
         keep: bool,
         outline: Outline | None = None,
     ) -> "Partitions":
-        parts, n = list(dask.persist(*parts)) if keep else parts, sum(it.n_rows for it in summaries)
+        parts, n = persisted(parts) if keep else parts, sum(it.n_rows for it in summaries)
         memos = () if keep else [constant(LeanMemo()) for _ in parts]
         d, row_size, dtype, is_sparse = outline or task(Outline.of, parts[0]).compute()
         size = int(n * row_size)
@@ -119,7 +128,7 @@ class Partitions:
 
     def mapped(self, function: Callable[[Block], Block]) -> "Partitions":
         parts = [task(function, part) for part in self.parts]
-        parts = parts if self.memos else list(dask.persist(*parts))
+        parts = parts if self.memos else persisted(parts)
         summaries = dask.compute(*(task(_summary, part) for part in parts))
         weights = [Weights(*it) for it in summaries]
         return Partitions.of(parts, weights, self.n_threads, not self.memos)
