@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -10,6 +9,8 @@ from PIL import Image
 from subjects import answers, assert_same, blobs, each
 
 import fastbayes
+
+pl = pytest.importorskip("polars")
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from families import Exponential
@@ -12,6 +11,8 @@ from scipy.sparse import csr_array, issparse
 from subjects import counts, crossed, each
 
 from fastbayes import BernoulliNB, MixedNB, MultinomialNB, SemiSupervisedNB, TextNB, WeightedNB
+
+pl = pytest.importorskip("polars")
 
 
 def dense(shares):

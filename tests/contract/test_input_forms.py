@@ -4,10 +4,11 @@ from operator import methodcaller
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from scipy import sparse
 from subjects import answers, assert_same, each, peak_bytes
+
+pl = pytest.importorskip("polars")
 
 
 def read_only(X):

@@ -50,6 +50,7 @@ if not os.fork():
     print(threading.active_count(), flush=True)
     os._exit(0)
 os.wait()
+import signal; signal.signal(2, signal.default_int_handler)  # a shell's background job ignores it
 threading.Timer(0.5, os.kill, [os.getpid(), 2]).start()
 try:
     fit(10**9)

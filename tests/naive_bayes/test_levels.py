@@ -5,12 +5,13 @@ import io
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
 from fastbayes import GaussianNB, MixedNB, Mixture, MultinomialNB, load, merge, save
+
+pl = pytest.importorskip("polars")
 
 LABELS = [0, 0, 1, 1]
 KNOWN = [[0.75, 0.25]] * 2 + [[0.25, 0.75]] * 2  # (2 + 1) / (2 + 2) for a class's own level

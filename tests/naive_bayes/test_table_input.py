@@ -5,12 +5,13 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastbayes import MixedNB
+
+pl = pytest.importorskip("polars")
 
 COLUMNS = {
     "colour": ["red", "blue", None, "red", "grün", "blue", "a\0b", "a\0c"],

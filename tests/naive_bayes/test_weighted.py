@@ -2,7 +2,6 @@ import datetime
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
@@ -15,6 +14,8 @@ from subjects import crossed
 
 from fastbayes import WeightedNB, merge
 from fastbayes._scorecards import fit
+
+pl = pytest.importorskip("polars")
 
 
 def loans(n, seed=0):

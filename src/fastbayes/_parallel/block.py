@@ -18,6 +18,8 @@ from .threads import ordered_reduce, thread_count
 Result = TypeVar("Result")
 Merge = Callable[[Result, Result], Result]
 
+_READ_IN_PLACE = tuple(map(np.dtype, ["f8", "f4", "i8"]))  # so a long block takes no memory
+
 
 def sampled_ranks(n: int, count: int, random: np.random.RandomState) -> Array:
     """Distinct and sorted. RandomState's own way would shuffle all n."""
@@ -163,8 +165,9 @@ class Block:
         is given several threads. A merge that is `exact` does not round, so its blocks may be cut
         to suit the threads. A function that `streams` reads rows so fast that it needs long ones.
         """
-        total = self.n_rows * cost
-        size = 0 if self.is_sparse else self.X.size // (4 if streams else 1)
+        total, size = self.n_rows * cost, 0 if self.is_sparse else self.X.size
+        if streams and isinstance(self.X, np.ndarray) and self.X.dtype in _READ_IN_PLACE:
+            size //= 4
         if total < ONE_BLOCK_COST and size <= LARGEST_BLOCK:
             return function(self, *beside, *parameters)
         n_threads = thread_count(self.n_threads)
