@@ -5,6 +5,7 @@ from functools import partial
 import faiss
 import numpy as np
 from harness import Problem, close
+from rivals import onedal_em, onnx_runtime
 from sklearn import cluster, mixture, naive_bayes
 from synthetic import blobs, codes, size, word_counts
 
@@ -20,12 +21,13 @@ def classifier(name, shape, X, y, floors):
         floors[0],
         lambda a, b: close(1e-7)(a.predict_proba(X[:1000]), b.predict_proba(X[:1000])),
     )
-    yield Problem(
-        f"`{name}.predict_proba`, the same",
-        partial(ours().fit(X, y).predict_proba, X),
-        {"scikit-learn": partial(theirs().fit(X, y).predict_proba, X)},
-        floors[1],
-    )
+    fitted = theirs().fit(X, y)
+    rivals = {"scikit-learn": partial(fitted.predict_proba, X)}
+    if isinstance(X, np.ndarray):
+        rivals["ONNX Runtime"] = onnx_runtime(fitted, X, 1)
+    predict = partial(ours().fit(X, y).predict_proba, X)
+    title = f"`{name}.predict_proba`, the same"
+    yield Problem(title, predict, rivals, floors[1], others_agree=close(1e-3))
 
 
 def gaussian_nb():
@@ -71,7 +73,11 @@ def em_problem(covariance_type, n, d, k, floor=None):
         return model.means_
 
     title = f"10 EM iterations, {covariance_type}, {size(n)} × {d}, k {k}"
-    return Problem(title, partial(fit, fastbayes), {"scikit-learn": partial(fit, mixture)}, floor)
+    rivals = {
+        "scikit-learn": partial(fit, mixture),
+        "oneDAL": partial(onedal_em, X, X[:k], covariance_type, 10),  # adds no 1e-6 to variances
+    }
+    return Problem(title, partial(fit, fastbayes), rivals, floor, others_agree=close(1e-3))
 
 
 def em():
@@ -127,7 +133,10 @@ def one_row():
         yield Problem(
             f"`{name}.predict`, one row of 20, k 8",
             partial(ours.predict, X[:1]),
-            {"scikit-learn": partial(theirs.predict, X[:1])},
+            {
+                "scikit-learn": partial(theirs.predict, X[:1]),
+                "ONNX Runtime": onnx_runtime(theirs, X[:1], 0, n_threads=1),
+            },
             15,
         )
 

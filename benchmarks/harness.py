@@ -55,6 +55,7 @@ class Problem:
     rivals: dict[str, Callable[[], Any]]
     floor: float | None = None  # against the first rival
     agree: Callable[[Any, Any], bool] = TO_ROUNDING
+    others_agree: Callable[[Any, Any], bool] | None = None  # if the later rivals are less exact
 
 
 def best_seconds(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -119,17 +120,17 @@ def measure(problem: Problem, memory: bool) -> bool:
         return f"{peak_megabytes(call):.0f}" if memory else ""
 
     ours = f"{problem.title} | {duration(seconds)} | {megabytes(problem.ours)}"
-    floor, agreed = problem.floor, True
+    floor, agree, agreed = problem.floor, problem.agree, True
     for name, call in problem.rivals.items():
         rival_seconds, rival_answer = at_best_thread_count(call)
         ratio = rival_seconds / seconds
         verdict = "" if floor is None else f"{floor:.3g}×" + (" MISSED" if ratio < floor else "")
-        if not problem.agree(answer, rival_answer):
+        if not agree(answer, rival_answer):
             verdict, agreed = f"{verdict} ANSWERS DIFFER", False
         print(
             f"| {ours} | {name} | {duration(rival_seconds)} | {megabytes(call)} "
             f"| {ratio:.1f}× | {verdict} |",
             flush=True,
         )
-        ours, floor = " | | ", None
+        ours, floor, agree = " | | ", None, problem.others_agree or agree
     return agreed

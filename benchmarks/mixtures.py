@@ -55,6 +55,29 @@ def gaps():
     )
 
 
+def many_components():
+    """Far components are pruned, and near ones cannot be."""
+    n, k = 60_000, 512
+    for kind, d in ("full", 16), ("diag", 39):
+        random, unit = np.random.default_rng(0), np.eye(d) if kind == "full" else np.ones(d)
+        means, labels = random.standard_normal((k, d)), random.integers(k, size=n)
+        noise = random.standard_normal((n, d))
+        start = {"weights_init": np.full(k, 1 / k), "precisions_init": np.array([unit] * k)}
+
+        def fit(spread, means=means, labels=labels, noise=noise, kind=kind, start=start):
+            model = fastbayes.GaussianMixture(k, covariance_type=kind, max_iter=4, tol=0, **start)
+            model.set_params(means_init=spread * means)
+            return partial(model.fit, spread * means[labels] + noise)
+
+        yield Problem(
+            f"4 EM iterations, {kind}, {size(n)} × {d}, k {k}, well apart",
+            fit(10),
+            {"ours, where they overlap": fit(0.5)},
+            2,
+            lambda *models: len({it.n_iter_ for it in models}) == 1,
+        )
+
+
 def latent_classes():
     import torch
     from pomegranate.distributions import Categorical
@@ -149,3 +172,4 @@ def mclust():
 
 
 SUITES = [model_choice, variational, acceleration, mclust, gaps, latent_classes, known_labels]
+SUITES += [many_components]
