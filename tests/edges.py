@@ -18,9 +18,15 @@ def shapes():
             yield random, *shape
 
 
+def unaligned(X):
+    return np.frombuffer(bytearray(1) + X.tobytes(), X.dtype, offset=1).reshape(X.shape)
+
+
 def laid_out(random, X):
-    """The same values, in C order, Fortran order or with gaps between them."""
-    return [X, np.asfortranarray(X), np.repeat(X, 2, axis=1)[:, ::2]][random.integers(3)]
+    """The same values, in C order, Fortran order or with gaps between them, aligned or not."""
+    placed = [np.asarray, unaligned][random.integers(2)]
+    layouts = placed(X), placed(X.T.copy()).T, placed(np.repeat(X, 2, axis=1))[:, ::2]
+    return layouts[random.integers(3)]
 
 
 def assert_near(kernels, actual, expected):

@@ -5,6 +5,7 @@ from operator import methodcaller
 import numpy as np
 import pandas as pd
 import pytest
+from edges import unaligned
 from scipy import sparse
 from subjects import answers, assert_same, each, peak_bytes
 
@@ -17,8 +18,10 @@ def read_only(X):
     return X
 
 
-def unaligned(X):
-    return np.frombuffer(b"\0" + X.tobytes(), X.dtype, offset=1).reshape(X.shape)
+def in_packed_records(X):
+    records = np.zeros(len(X), [("flag", "u1"), ("row", X.dtype, X.shape[1])])
+    records["row"] = X
+    return records["row"]
 
 
 def wide_indices(X):
@@ -37,6 +40,9 @@ DENSE_FORMS = {
     "Fortran order": np.asfortranarray,
     "read-only": read_only,
     "unaligned": unaligned,
+    "unaligned, Fortran order": lambda X: unaligned(X.T).T,
+    "unaligned, int64": lambda X: unaligned(X.astype(np.int64)),
+    "unaligned, a record's field": in_packed_records,
     "strided": lambda X: np.repeat(np.repeat(X, 2, 0), 3, 1)[::2, ::3],
     "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
     "big-endian": lambda X: X.astype(">f8"),
@@ -111,7 +117,9 @@ def test_string_labels(subject, form):
 
 
 @each("array", without="copies")
-@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, lambda X: X.astype("f4")])
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.asfortranarray, unaligned, lambda X: X.astype("f4")]
+)
 def test_input_is_read_in_place(subject, form):
     X, y = subject.data(n=20_000, d=64)
     X = form(X)

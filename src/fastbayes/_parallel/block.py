@@ -133,11 +133,11 @@ class Block:
         return function(self, *parameters)
 
     def block(self, rows: slice | Array, n_threads: int | None = 1) -> "Block":
-        X = self.X
+        X: Any = self.X
+        # `take` is the quicker, but of other arrays it would first make a whole copy.
+        is_plain = type(X) is np.ndarray and X.flags.c_contiguous and X.flags.aligned
         return Block(
-            X.take(rows, 0)
-            if type(X) is np.ndarray and type(rows) is np.ndarray and X.flags.c_contiguous
-            else X[rows],
+            X.take(rows, 0) if is_plain and type(rows) is np.ndarray else X[rows],
             None if self.weights is None else self.weights[rows],
             None if self.labels is None else self.labels[rows],
             n_threads,

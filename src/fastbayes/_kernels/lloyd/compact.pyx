@@ -123,7 +123,8 @@ cdef class CompactCentres:
         cdef const int32_t* ahead = tile + max(self.width * ROWS, 1024)
         cdef Py_ssize_t c, j
         cdef int32_t zero = 0
-        cdef int i
+        cdef Words pairs
+        cdef int i, u
         start_ranking(ranking)
         for c in strided(0, self.k, GROUP):
             centres = <int32_t*>cnp.PyArray_DATA(self.codes) + c // ROWS * ROWS * self.width
@@ -132,11 +133,12 @@ cdef class CompactCentres:
             for j in strided(0, self.width * ROWS, ROWS):
                 for i in strided(0, 0 if c else ROWS, CACHE_LINE // 4):
                     prefetch(ahead + j + i)
-                for i in range(GROUP * UNROLL):
-                    sums[i] = dot_pairs(
-                        sums[i], load_words(tile + j + i % UNROLL * LANES),
-                        splat_codes(centres + j + c % ROWS + i // UNROLL),
-                    )
+                for u in range(UNROLL):
+                    pairs = load_words_once(tile + j + u * LANES)
+                    for i in range(GROUP):
+                        sums[i * UNROLL + u] = dot_pairs(
+                            sums[i * UNROLL + u], pairs, splat_codes(centres + j + c % ROWS + i)
+                        )
             for i in range(GROUP * UNROLL):
                 scores[i] = mul_add(
                     as_reals(sums[i]) * load(lengths + i % UNROLL * LANES),

@@ -104,7 +104,7 @@ cdef inline Vec deal_tile(const stored* source, int width, real* tile) noexcept 
     cdef int i, j
     for i in range(ROWS):
         for j in range(width):
-            dealt[j * ROWS + i] = as_real(source[i * width + j])
+            dealt[j * ROWS + i] = load_one(source + i * width + j)
     for i in range(width * UNROLL):
         probe = note_non_finite(probe, load(&dealt[i * LANES]))
         store(tile + i * LANES, load(&dealt[i * LANES]))
@@ -138,7 +138,7 @@ cdef bint copy_rectangle(
     for line in range(shape.n_lines if done < shape.n_items else 0):
         store(target + line * stride + round_up(shape.n_items, LANES) - LANES, splat(0))
         for item in range(done, shape.n_items):
-            value = as_real(source[line * shape.line_stride + item * shape.item_stride])
+            value = load_one(source + line * shape.line_stride + item * shape.item_stride)
             finite &= value * 0 == 0
             target[line * stride + item] = value
     return finite
@@ -167,7 +167,7 @@ cdef bint gather_rows(
         done = d
     for j in range(done, d):
         for i in range(ROWS):
-            tile[j * ROWS + i] = as_real(source[starts[i] + j * stride])
+            tile[j * ROWS + i] = load_one(source + starts[i] + j * stride)
     for j in strided(0, d * ROWS, LANES):
         probe = note_non_finite(probe, load(tile + j))
     return not any_lane(is_nan(probe))

@@ -31,9 +31,20 @@ cdef struct Fetch:
 cdef Storage NATIVE = FLOAT32 if IS_FLOAT32 else FLOAT64
 
 
+cdef bint is_readable(cnp.ndarray array) noexcept:
+    """Dense rows of the usual types may start at any byte, as they do after a network transfer."""
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
+    return cnp.PyArray_ISBEHAVED_RO(array) or (
+        cnp.PyArray_NDIM(array) == 2
+        and cnp.PyArray_ISNOTSWAPPED(array)
+        and (size == 8 or cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT32)
+        and cnp.PyArray_STRIDE(array, 0) % size == cnp.PyArray_STRIDE(array, 1) % size == 0
+    )
+
+
 cdef Storage storage_of(cnp.ndarray array) noexcept:
     cdef int item_type = cnp.PyArray_TYPE(array)
-    if not cnp.PyArray_ISBEHAVED_RO(array):
+    if not is_readable(array):
         return CONVERTED
     if item_type == cnp.NPY_FLOAT32:
         return FLOAT32

@@ -114,6 +114,8 @@ SIMD_INLINE Words load_words(const void* from) {
     return words;
 }
 
+SIMD_INLINE Words load_words_once(const void* from) { return in_register(load_words(from)); }
+
 // The same four codes in every lane.
 SIMD_INLINE Words splat_codes(const void* from) {
     std::int32_t codes;
@@ -130,7 +132,8 @@ SIMD_INLINE Words splat_codes(const void* from) {
 // Adds to each lane the dot product of two pairs of signed 16-bit codes.
 SIMD_INLINE Words dot_pairs(Words sums, Words a, Words b) {
 #ifdef WORDS
-    return WORDS(add_epi32)(sums, WORDS(madd_epi16)(a, b));
+    // Left alone, GCC keeps two copies of a loop's sums, under two types.
+    return in_register(WORDS(add_epi32)(sums, WORDS(madd_epi16)(a, b)));
 #elif defined(__aarch64__)
     const int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
     const int32x4_t low = vmull_s16(vget_low_s16(x), vget_low_s16(y));

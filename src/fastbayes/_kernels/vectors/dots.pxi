@@ -16,6 +16,7 @@ cdef extern from "vectors/dots.hpp" namespace "simd" nogil:
 
     Words dot_pairs(Words, Words, Words)
     Words load_words(const void*)
+    Words load_words_once(const void*)
     Words splat_codes(const void*)
     Words dot_codes(Words sums, Words row, Words centre, bint fused)
     Vec as_reals(Words)

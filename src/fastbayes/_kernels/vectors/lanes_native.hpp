@@ -133,7 +133,7 @@ SIMD_INLINE Lanes<T> first_lanes(const T* from, int count) {
         return (Lanes<T>)_mm_maskload_epi32((const int*)from, _mm256_castsi256_si128(mask));
 #endif
     Lanes<T> lanes{};
-    for (int i = 0; i < LANES; i++) lanes[i] = i < count ? from[i] : T(0);
+    for (int i = 0; i < LANES; i++) lanes[i] = i < count ? item_at(from + i) : T(0);
     return lanes;
 }
 

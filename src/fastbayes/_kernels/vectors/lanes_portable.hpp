@@ -43,7 +43,7 @@ SIMD_INLINE Vec from_halves(Lanes<std::uint16_t> bits) { EACH_LANE(real, as_real
 
 template <class T>
 SIMD_INLINE Lanes<T> first_lanes(const T* from, int count) {
-    EACH_LANE(T, i < count ? from[i] : 0);
+    EACH_LANE(T, i < count ? item_at(from + i) : 0);
 }
 
 #undef EACH_LANE

@@ -47,6 +47,14 @@ SIMD_INLINE To reinterpret(From from) {
     return to;
 }
 
+// Users' values may be unaligned, so they are read as bytes, here and in `load`.
+template <class T>
+SIMD_INLINE T item_at(const T* from) {
+    T item;
+    std::memcpy(&item, static_cast<const void*>(from), sizeof item);
+    return item;
+}
+
 // NumPy's float16: a sign, 5 bits of exponent and 10 of mantissa.
 struct half {
     std::uint16_t bits;
@@ -79,20 +87,25 @@ namespace simd {
 SIMD_INLINE Vec splat(real value) { return broadcast(value); }
 
 template <class T>
+SIMD_INLINE real load_one(const T* from) { return as_real(item_at(from)); }
+
+template <class T>
 SIMD_INLINE Vec load(const T* from) {
     Lanes<T> lanes;
-    std::memcpy(&lanes, from, sizeof lanes);
+    std::memcpy(&lanes, static_cast<const void*>(from), sizeof lanes);
     return convert<real, T>(lanes);
 }
 
-// For a value with a few uses. GCC would load it again for each, and loads would bind.
-SIMD_INLINE Vec load_once(const real* from) {
-    Vec value = load(from);
+template <class Vector>
+SIMD_INLINE Vector in_register(Vector value) {
 #ifdef X86
     asm("" : "+v"(value));
 #endif
     return value;
 }
+
+// For a value with a few uses. GCC would load it again for each, and loads would bind.
+SIMD_INLINE Vec load_once(const real* from) { return in_register(load(from)); }
 
 // The first `count` lanes, then zeros. Memory past them is not touched.
 template <class T>

@@ -38,7 +38,7 @@ cdef extern from "vectors/simd.hpp" namespace "simd" nogil:
         pass
 
     # These take any stored type. Named as templates, they would miss the overloads for `half`.
-    real as_real(...)
+    real load_one(...)
     Vec load(...)
     Vec load_first(...)
 
