@@ -24,6 +24,7 @@ _HELD_SEEDING = 2**17  # in values. Beyond it, a few steps of seeding are not wo
 _BOXED_WIDTH, _PLANTING_COST = 4, 8  # the most columns, and a row's cost for each after the first
 _BOXED_PAIRS, _BOXED_ROWS = 300_000, 10_000  # the least: rows × centres for one column, and rows
 _COMPACT_CENTRES, _COMPACT_MODEL = 64, 14_000  # the most, and the most values in them
+_COMPACTING_READS = 4  # plain passes that cost so many readings of the rows would repay the copy
 _GROUPED_WIDTH, _FEW_CENTRES = 64, 16
 _LEAST_ROW_COST = 4  # under this, a row's search takes no longer than the test of its bounds
 _LEAST_WORK = 2**13  # in multiply-adds of a pass, for any way but holding
@@ -57,7 +58,8 @@ def shortcuts_for(source: Block, centroids: Centroids) -> list[Shortcut]:
         if _suits_groups(source, k) and not (is_few and can_compact):
             ways.append(Shortcut(GroupBounds, 1))  # the first move is too long for bounds
         if can_compact and (is_few or d >= _GROUPED_WIDTH):  # 16 bits may tell what 8 cannot
-            ways.append(Shortcut(CompactRows, 2))
+            wait = min(_COMPACTING_READS * row_cost(X, 1) // cost, 2) if is_few else 2
+            ways.append(Shortcut(CompactRows, wait))
     if _suits_bounds(source, k, cost):
         ways.append(Shortcut(NeighbourhoodBounds, 1))
     return ways
