@@ -1,5 +1,6 @@
 """Every estimator, with data that suits it. The contract suite runs over this list."""
 
+import pickle
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,6 +23,13 @@ METHODS = (
     "impute",
     "transform",
 )
+
+
+def transferred(value, dumps=pickle.dumps):
+    """Over a network, a message's arrays follow one another in one buffer, at any byte."""
+    buffers = []
+    rest = dumps(value, 5, buffer_callback=buffers.append)
+    return pickle.loads(rest, buffers=(memoryview(bytearray(1) + it.raw())[1:] for it in buffers))
 
 
 def blobs(n=200, d=5, k=3, seed=0, spread=3.0):

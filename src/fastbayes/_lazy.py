@@ -34,14 +34,15 @@ def lazy_answers(estimator: Any, method: Callable[..., Any], X: Any) -> Any:
     import dask.array
 
     from ._data.dask_parts import split
-    from ._parallel.partitions import constant, task
+    from ._parallel.tasks import constant, task
 
     model = with_state(estimator, estimator._fitted())  # a later fit does not change the answers
     model.n_threads = model.n_threads or 1
     shape, dtype = model._answer_type(method.__name__, X)
     shared, empty = constant(partial(method, model)), np.empty((0, *shape), dtype)
+    answer = partial(task, _answer, shared, is_ours=False)
     blocks = [
-        dask.array.from_delayed(task(_answer, shared, part, empty), (size, *shape), meta=empty)
+        dask.array.from_delayed(answer(part, empty), (size, *shape), meta=empty)
         for part, size in zip(*split(X)[0], strict=True)
     ]
     return dask.array.concatenate(blocks)

@@ -22,7 +22,7 @@ def summed(term: Term, estimator: Any, X: Any, y: Any, sample_weight: Any) -> An
         return term(model, X, y, sample_weight)
 
     from ._data.dask_parts import aligned_parts, check_part
-    from ._parallel.partitions import constant, task, tree_reduce
+    from ._parallel.tasks import constant, task, tree_reduce
 
     model.n_threads = model.n_threads or 1
     shared, parts = constant((check_part, term, model)), aligned_parts(X, y, sample_weight, False)

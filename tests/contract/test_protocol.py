@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
-from subjects import METHODS, SUBJECTS, answers, assert_same, each, fitted_attributes
+from subjects import METHODS, SUBJECTS, answers, assert_same, each, fitted_attributes, transferred
 
 import fastbayes
 
@@ -42,7 +42,9 @@ def test_a_clone_has_the_arguments_but_not_the_fit(subject):
 
 
 @each()
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m)), transferred]
+)
 def test_a_copy_answers_with_the_same_bits(subject, duplicate):
     model, X, _ = subject.fitted()
     expected = answers(model, X)

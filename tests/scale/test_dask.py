@@ -5,11 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from subjects import answers, assert_same, blobs, each, table
+from subjects import answers, assert_same, blobs, each, table, transferred
 
 import fastbayes
 
 dask, da, dd = map(pytest.importorskip, ["dask", "dask.array", "dask.dataframe"])
+cloudpickle = pytest.importorskip("cloudpickle")
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 
 
@@ -51,6 +52,16 @@ def test_the_default_scheduler_gives_the_answer_in_memory(subject):
 @each()
 def test_a_cluster_gives_the_answer_in_memory(subject, cluster):
     check(subject)
+
+
+def transfer(key, result, graph, state, worker):
+    state["cache"][key] = transferred(result, cloudpickle.dumps)
+
+
+@each()
+def test_every_result_may_travel_and_arrive_unaligned(subject):
+    with dask.config.set(scheduler="sync"), dask.callbacks.Callback(posttask=transfer):
+        check(subject)
 
 
 def test_chunks_of_unknown_size_and_labels_in_memory():

@@ -126,7 +126,7 @@ def test_a_subclass_of_client_keeps_the_rows_on_its_workers(client):
         OwnClient(client.scheduler.address, set_as_default=False) as own,
         dask.config.set(scheduler=own),
     ):
-        assert fastbayes._parallel.partitions.has_cluster()
+        assert fastbayes._parallel.tasks.has_cluster()
         model = fastbayes.KMeans(5, init=START, max_iter=3).fit(da.from_array(ROWS, (1000, 3)))
     np.testing.assert_allclose(model.cluster_centers_, clone(model).fit(ROWS).cluster_centers_)
 

@@ -5,15 +5,8 @@ from typing import Any, NamedTuple
 
 from .._kernels.encoding import recode
 from .._parallel import Block
-from .._parallel.partitions import (
-    Outline,
-    Partitions,
-    Weights,
-    constant,
-    has_cluster,
-    task,
-    tree_reduce,
-)
+from .._parallel.partitions import Outline, Partitions, Weights
+from .._parallel.tasks import constant, has_cluster, task, tree_reduce
 from .._types import Array
 from .arrays import ArrayReader, OpenedArray
 from .dask_parts import aligned_parts, check_part
@@ -89,5 +82,5 @@ def read_dask_batch(
     agreed = constant((layout, found.classes))
     sources = [task(_encode, job, agreed, at, *part) for at, part in enumerate(parts)]
     keep = not how.one_pass and (has_cluster() or not is_array)
-    source = Partitions.of(sources, found.weights, n_threads, keep, found.outline)
+    source = Partitions.of(sources, found.weights, n_threads, keep, found.outline, how.one_pass)
     return Batch(source, layout, found.classes)

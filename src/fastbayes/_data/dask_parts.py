@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from .._feedback import warn
-from .._parallel.partitions import constant, persisted, task
+from .._parallel.tasks import computed, constant, persisted, task
 from .._types import is_dask, is_dask_array
 from .containers import index_of, joined_series
 from .labels import as_labels, check_length
@@ -100,7 +100,7 @@ def _measured(splits: list[Split], keep: bool) -> list[Split]:
     if keep:
         kept = iter(persisted(chain.from_iterable(all_parts)))
         all_parts = [list(islice(kept, len(parts))) for parts in all_parts]
-    all_sizes = dask.compute(
+    all_sizes = computed(
         *(
             [task(length, part) for part in parts] if np.isnan(sizes).any() else sizes
             for parts, (_, sizes) in zip(all_parts, splits, strict=True)
@@ -126,6 +126,8 @@ def _aligned(
         return [constant(values[start:stop]) for start, stop in spans]
     parts, sizes = own
     check(sum(sizes), ends[-1])
+    if sizes == lengths:
+        return parts
     firsts, aligned = np.cumsum([0, *sizes]), []
     for start, stop in spans:
         first, last = np.searchsorted(firsts, [start, stop - 1], "right") - 1
@@ -137,7 +139,7 @@ def _aligned(
 def computed_together(X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
     """In memory, with the same rows in the same places."""
     parts = aligned_parts(X, y, sample_weight, keep=False)
-    (found,) = dask.compute([list(part) for part in parts], traverse=True)
+    found = computed(*parts)
     for part in found:
         check_part(*part)
     rows, _, labels, weights = zip(*found, strict=True)

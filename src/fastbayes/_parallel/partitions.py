@@ -1,59 +1,18 @@
 """A source whose rows are partitions on Dask's workers. Each partition is a block."""
 
 import operator
-import sys
-from collections.abc import Callable, Iterable, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial, reduce
-from types import SimpleNamespace
+from functools import partial
 from typing import Any, NamedTuple
-from uuid import uuid4
 
-import dask
 import numpy as np
 
 from .._types import Array, DType
 from .block import Block, Merge, Result, joined, sampled_ranks
 from .memo import LeanMemo
-
-FAN_IN = 8
-
-
-def task(function: Callable[..., Any], *arguments: Any) -> Any:
-    return dask.delayed(function, pure=False)(*arguments)
-
-
-def constant(value: Any) -> Any:
-    """One node of the graph, which all tasks share, and which Dask does not look into."""
-    return task(getattr, dask.delayed(SimpleNamespace(it=value), uuid4().hex, traverse=False), "it")
-
-
-def tree_reduce(merge: Merge[Result], results: list[Any]) -> Result:
-    while len(results) > 1:
-        groups = (results[at : at + FAN_IN] for at in range(0, len(results), FAN_IN))
-        results = [task(partial(_merged, merge), *group) for group in groups]
-    return results[0].compute()
-
-
-def _merged(merge: Merge[Result], first: Result, *others: Result) -> Result:
-    """Some merges work in place, and a task may be run again."""
-    return reduce(merge, others, deepcopy(first))
-
-
-def has_cluster() -> bool:
-    client = getattr(sys.modules.get("distributed"), "Client", ())
-    return isinstance(getattr(dask.base.get_scheduler(), "__self__", None), client)
-
-
-def persisted(parts: Iterable[Any]) -> list[Any]:
-    """Unless the client is the default one, `dask.persist` would fetch the parts, and send them
-    back under keys that the scheduler may still know as tasks, and run anew."""
-    if has_cluster():
-        scheduler: Any = dask.base.get_scheduler()
-        return scheduler.__self__.persist(list(parts))
-    return list(dask.persist(*parts))
+from .tasks import computed, constant, persisted, task, tree_reduce
 
 
 class Weights(NamedTuple):
@@ -103,10 +62,11 @@ class Partitions:
         n_threads: int | None,
         keep: bool,
         outline: Outline | None = None,
+        one_pass: bool = False,
     ) -> "Partitions":
         parts, n = persisted(parts) if keep else parts, sum(it.n_rows for it in summaries)
-        memos = () if keep else [constant(LeanMemo()) for _ in parts]
-        d, row_size, dtype, is_sparse = outline or task(Outline.of, parts[0]).compute()
+        memos = () if keep else [None if one_pass else constant(LeanMemo()) for _ in parts]
+        d, row_size, dtype, is_sparse = outline or computed([task(Outline.of, parts[0])])[0][0]
         size = int(n * row_size)
         return Partitions(parts, summaries, memos, n_threads, n, d, size, dtype, is_sparse)
 
@@ -129,8 +89,7 @@ class Partitions:
     def mapped(self, function: Callable[[Block], Block]) -> "Partitions":
         parts = [task(function, part) for part in self.parts]
         parts = parts if self.memos else persisted(parts)
-        summaries = dask.compute(*(task(_summary, part) for part in parts))
-        weights = [Weights(*it) for it in summaries]
+        (weights,) = computed(task(_summary, part) for part in parts)
         return Partitions.of(parts, weights, self.n_threads, not self.memos)
 
     def subset(self, rows: Array) -> Block:
@@ -149,8 +108,8 @@ class Partitions:
         order, starts = np.argsort(rows, kind="stable"), np.cumsum([0, *sizes[:-1]])
         runs = np.split(rows[order], np.searchsorted(rows[order], starts[1:]))
         asked = zip(self.parts, runs, starts, strict=True)
-        pieces = dask.compute(*(task(method, it, run - at) for it, run, at in asked if len(run)))
-        return joined(list(pieces), self.n_threads).subset(np.argsort(order))
+        (pieces,) = computed(task(method, it, run - at) for it, run, at in asked if len(run))
+        return joined(pieces, self.n_threads).subset(np.argsort(order))
 
     def apply(
         self, function: Callable[..., Result], *parameters: Any, merge: Merge[Result] = operator.add
