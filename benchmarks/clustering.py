@@ -95,6 +95,7 @@ def silhouette():
         ("30k × 10", blobs(30_000, 10, 8), "euclidean"),
         ("30k × 100", blobs(30_000, 100, 8), "euclidean"),
         ("30k × 100, well apart", make_blobs(30_000, 100, centers=8, random_state=0), "euclidean"),
+        ("15k × 784", blobs(15_000, 784, 8), "euclidean"),
         ("30k × 384, float32", blobs(30_000, 384, 8, np.float32), "cosine"),
         ("tf-idf of 20 Newsgroups", (tfidf, topics), "euclidean"),
         ("tf-idf of 20 Newsgroups", (tfidf, topics), "cosine"),

@@ -39,7 +39,7 @@ def scaling(call):
     """The median over several rounds of two threads' rate over one's."""
     with ThreadPoolExecutor(2) as pool:
         rounds = [
-            [sum(pool.map(calls_in, [0.2] * n, [call] * n)) for n in (1, 2)] for _ in range(7)
+            [sum(pool.map(calls_in, [0.2] * n, [call] * n)) for n in (1, 2)] for _ in range(21)
         ]
     return np.median([two / one for one, two in rounds])
 

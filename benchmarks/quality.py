@@ -30,15 +30,15 @@ def tables():
 
 
 def text():
-    model = fastbayes.TextNB(variant="complement", weighting="tfidf")
-    accuracy = model.fit(*datasets.newsgroups("train")).score(*datasets.newsgroups("test"))
-    yield "`TextNB`, complement with tf-idf, 20 Newsgroups: accuracy", accuracy, accuracy >= 0.84
+    complement = {"variant": "complement", "weighting": "tfidf"}
     X, y = datasets.newsgroups("test")
     for settings, targets in [
-        ({"alpha": 0.05}, (0.62, 0.825, 1)),
-        ({"variant": "complement", "weighting": "tfidf"}, (1, 0.84, 0.03)),
+        ({"alpha": 0.05}, (np.inf, 0, 1)),
+        ({"alpha": 0.05, "calibrate": True}, (0.62, 0.825, 1)),
+        (complement, (np.inf, 0.84, 1)),
+        (complement | {"calibrate": True}, (1, 0.84, 0.03)),
     ]:
-        model = fastbayes.TextNB(calibrate=True, **settings).fit(*datasets.newsgroups("train"))
+        model = fastbayes.TextNB(**settings).fit(*datasets.newsgroups("train"))
         chances = model.predict_proba(X)
         hits, sure = model.classes_[chances.argmax(axis=1)] == y, chances.max(axis=1)
         error = abs(np.bincount(np.minimum(sure * 15, 14).astype(int), hits - sure)).sum() / len(y)
