@@ -36,10 +36,11 @@ def calls_in(seconds, call):
 
 
 def scaling(call):
-    """The median over several rounds of two threads' rate over one's."""
+    """The median of two threads' rate over one's. Rounds are brief, as a shared core's speed
+    drifts."""
     with ThreadPoolExecutor(2) as pool:
         rounds = [
-            [sum(pool.map(calls_in, [0.2] * n, [call] * n)) for n in (1, 2)] for _ in range(21)
+            [sum(pool.map(calls_in, [0.03] * n, [call] * n)) for n in (1, 2)] for _ in range(200)
         ]
     return np.median([two / one for one, two in rounds])
 
