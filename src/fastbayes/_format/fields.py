@@ -80,6 +80,8 @@ def _record(kind: Any, saved: dict[str, Any], sizes: Sizes) -> Record:
 def _value(hint: Any, value: Any, statement: Saved, sizes: Sizes) -> Any:
     if hint is Vocabulary:
         return Vocabulary(value.tobytes())
+    if isinstance(value, np.ndarray):  # a pickle's buffers may come over a network, unaligned
+        return np.require(value, requirements="A")
     kind, *others = (it for it in _options(hint) if it is not NoneType)
     if isinstance(value, tuple) and get_origin(kind) is tuple:
         return tuple(_value(get_args(kind)[0], item, statement, sizes) for item in value)
