@@ -49,6 +49,24 @@ def test_labels_and_posteriors_are_those_of_all_scores(kernels, kind, d, spread)
     np.testing.assert_allclose(sums.totals()[0], shares.T @ filled, tolerance, 100 * tolerance)
 
 
+@pytest.mark.parametrize("d", [8, 38])
+def test_a_background_and_an_impossible_row_keep_their_weight(kernels, d):
+    density, X, _ = many_gaussians(kernels, "full", d, 10)
+    X[1234] = np.finfo(kernels.dtype).max ** 0.75  # whose square overflows
+    broad = kernels.FullGaussian(np.zeros((1, d)), np.eye(d)[None] / 20, -2.0 * d)
+    log_prior = np.log(np.random.default_rng(0).dirichlet(np.ones(K + 1)))
+    joint = log_prior + np.hstack([log_density(kernels, it, X) for it in (density, broad)])
+    joint[1234] = log_prior
+    scorer = kernels.Scorer([density], log_prior, background=broad)
+
+    labels = np.empty(len(X), np.intp)
+    assert scorer.evaluate(X, "label", labels) == 1
+    np.testing.assert_array_equal(labels, joint.argmax(axis=1))
+    _, weight, n_impossible = scorer.expect(X, None, [], [])
+    assert n_impossible == 1
+    np.testing.assert_allclose(weight, softmax(joint, axis=1).sum(axis=0), 1e-4)
+
+
 def test_a_bad_value_in_a_late_column_is_found(kernels):
     density, X, _ = many_gaussians(kernels, "full", 38, 10)
     X[1234, 37] = np.inf

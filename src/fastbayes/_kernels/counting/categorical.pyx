@@ -256,7 +256,8 @@ cdef class LevelSums(Accumulator):
         return (lines[:, :self.n_components].T.copy(),)
 
     cdef void accumulate(
-        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* shares
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights,
+        const real* totals, real* shares,
     ) noexcept nogil:
         cdef Py_ssize_t start, height, j, width, k = self.n_components
         cdef const int32_t* places

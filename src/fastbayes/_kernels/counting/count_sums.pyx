@@ -37,7 +37,8 @@ cdef class CountSums(Accumulator):
         return tuple(it.T if self.takes_sparse else it[:, :self.n_columns] for it in lines)
 
     cdef void accumulate(
-        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* scratch
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights,
+        const real* totals, real* scratch,
     ) noexcept nogil:
         cdef Py_ssize_t at
         cdef Reading reading

@@ -249,7 +249,8 @@ cdef class CompletedScatter(Accumulator):
         return self.sums.mT.reshape(-1, d)[:k], squares.reshape(-1, d, d)[:k]
 
     cdef void accumulate(
-        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* shares
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights,
+        const real* totals, real* shares,
     ) noexcept nogil:
         cdef Py_ssize_t i, c, k = self.n_components
         cdef Completion it

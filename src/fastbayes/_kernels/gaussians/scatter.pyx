@@ -170,26 +170,27 @@ cdef class Scatter(Accumulator):
         )
 
     cdef void accumulate(
-        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* scratch
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights,
+        const real* totals, real* scratch,
     ) noexcept nogil:
         cdef Py_ssize_t c, column, k = self.n_components, d = self.n_columns
         cdef real* shares = scratch + self.shares_at
         cdef bint has_strip = False, is_complete = False, needs_tiles = False
         for c in range(k):
-            shares[c] = share_weighted(weights + c * ROWS, k, count)
+            shares[c] = share_weighted(weights + c * ROWS, k, count) if totals[c] else 0
             needs_tiles |= shares[c] > self.break_even
             if 0 < shares[c] <= self.break_even:
                 if X.stops_before(count * d * self.height // 2):
                     return
                 if not has_strip:
                     is_complete, has_strip = X.read_strip(first, count, scratch), True
-                self.add_rows(c, scratch, count, weights + c * ROWS, is_complete)
+                self.add_rows(c, scratch, count, weights + c * ROWS, totals[c], is_complete)
         for column in strided(0, d if needs_tiles else 0, self.panel):
-            self.add_panel(X, first, count, column, weights, scratch)
+            self.add_panel(X, first, count, column, weights, totals, scratch)
 
     cdef void add_panel(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column, const real* weights,
-        real* scratch,
+        const real* totals, real* scratch,
     ) noexcept nogil:
         """For the components that weigh many of the rows."""
         cdef Py_ssize_t c, i, width = min(self.panel, self.n_columns - column)
@@ -211,25 +212,23 @@ cdef class Scatter(Accumulator):
                 add_tile_products(chunk, self.totals_of(c, 0), self.stride)
             elif is_complete:
                 add_tile_squares(chunk, self.totals_of(c, column), False)
-                self.observe(c, column, width, count, weights + c * ROWS)
+                self.observe(c, column, width, totals[c])
             else:
                 add_tile_squares(chunk, self.totals_of(c, column), True)
 
     cdef inline void observe(
-        self, Py_ssize_t c, Py_ssize_t column, Py_ssize_t width, Py_ssize_t count,
-        const real* weights,
+        self, Py_ssize_t c, Py_ssize_t column, Py_ssize_t width, real weight
     ) noexcept nogil:
         """Columns in which a chunk has no gap."""
         cdef Py_ssize_t j
         cdef double* observed = self.totals_of(c, 0).observed
-        cdef double weight
         if self.tolerated:
-            weight = total_weight(weights, self.n_components, count)
             for j in range(column, column + width):
                 observed[j] += weight
 
     cdef void add_rows(
-        self, Py_ssize_t c, real* strip, Py_ssize_t count, const real* shares, bint is_complete
+        self, Py_ssize_t c, real* strip, Py_ssize_t count, const real* shares, real total,
+        bint is_complete,
     ) noexcept nogil:
         cdef int rows[CHUNK]
         cdef real weights[CHUNK + LANES]
@@ -243,7 +242,7 @@ cdef class Scatter(Accumulator):
                 )
         elif is_complete:
             self.add_row_squares(c, strip, rows, weights, found, False)
-            self.observe(c, 0, self.n_columns, count, shares)
+            self.observe(c, 0, self.n_columns, total)
         else:
             self.add_row_squares(c, strip, rows, weights, found, True)
 

@@ -52,7 +52,8 @@ cdef class SparseScatter(Accumulator):
         return tuple(tables)
 
     cdef void accumulate(
-        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* shares
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights,
+        const real* totals, real* shares,
     ) noexcept nogil:
         cdef Py_ssize_t row, c, size, k = self.n_components
         cdef Vec share

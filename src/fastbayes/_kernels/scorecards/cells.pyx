@@ -231,7 +231,8 @@ cdef class CellSums(Accumulator):
         return tuple(self.array.reshape(self.n_tables, self.cells.n_lines, self.stride))
 
     cdef void accumulate(
-        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* scratch
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights,
+        const real* totals, real* scratch,
     ) noexcept nogil:
         cdef Py_ssize_t start, height, k = self.n_components
         cdef real* variances = scratch + self.variances_at

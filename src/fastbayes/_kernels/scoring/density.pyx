@@ -56,21 +56,11 @@ cdef class Accumulator(TileKernel):
     """Statistics that one call adds to. It is not shared between threads."""
 
     cdef void accumulate(
-        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights, real* scratch
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights,
+        const real* totals, real* scratch,
     ) noexcept nogil:
-        """Add at most CHUNK rows. `weights` has the layout of `scores`, tile after tile."""
-
-
-cdef inline real total_weight(const real* weights, Py_ssize_t k, Py_ssize_t count) noexcept nogil:
-    """One component's, in a chunk."""
-    cdef Vec sums[UNROLL]
-    cdef Py_ssize_t first
-    cdef int u
-    fill_sums(sums, splat(0), 1)
-    for first in strided(0, count, ROWS):
-        for u in range(UNROLL):
-            sums[u] = sums[u] + load(weights + first * k + u * LANES)
-    return sum_tile(sums)
+        """Add at most CHUNK rows. `weights` has the layout of `scores`, tile after tile, and
+        `totals` has each component's sum of them."""
 
 
 cdef class GivenScores(Density):

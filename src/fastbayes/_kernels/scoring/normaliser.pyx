@@ -2,21 +2,30 @@
 #
 # Needs rows/tiles.
 
+cdef struct Contenders:
+    # The components that may have weight in a tile, in rising order.
+    int* components
+    Py_ssize_t count
+
+
+cdef inline void add_offset(real* scores, real offset, Vec* peak) noexcept nogil:
+    """Add one component's constant, and raise each row's highest score. NaN becomes -inf."""
+    cdef Vec score
+    cdef int u
+    for u in range(UNROLL):
+        score = maximum(load(scores + u * LANES) + splat(offset), splat(-INFINITE))
+        peak[u] = maximum(score, peak[u])
+        store(scores + u * LANES, score)
+
+
 cdef inline void add_offsets(
     real* scores, const real* offsets, Py_ssize_t k, Vec* peak
 ) noexcept nogil:
-    """Add each component's constant, and find each row's highest score. NaN becomes -inf."""
     cdef Vec highest[UNROLL]  # being local, it can stay in registers
-    cdef Vec score, offset
     cdef Py_ssize_t c
-    cdef int u
     fill_sums(highest, splat(-INFINITE), 1)
     for c in range(k):
-        offset = splat(offsets[c])
-        for u in range(UNROLL):
-            score = maximum(load(scores + c * ROWS + u * LANES) + offset, splat(-INFINITE))
-            highest[u] = maximum(score, highest[u])
-            store(scores + c * ROWS + u * LANES, score)
+        add_offset(scores + c * ROWS, offsets[c], highest)
     store_sums(<real*>peak, highest, 1)  # a loop would become a memcpy, in pieces that stall loads
 
 
@@ -119,44 +128,53 @@ cdef inline void to_log_probabilities(
             store(scores + c * ROWS + u * LANES, load(scores + c * ROWS + u * LANES) - total[u])
 
 
-cdef inline void exponentiate_above(
+cdef inline bint exponentiate_above(
     real* scores, const Vec* peak, Vec negligible, Vec* total
 ) noexcept nogil:
-    """One component's terms, or 0 for negligible ones. Among separate components, most tiles
-    have no other, and need no exponential."""
+    """One component's terms, or 0 for negligible ones. False if there is no other."""
     cdef Vec shifted[UNROLL]
     cdef Vec term, highest = splat(-INFINITE)
     cdef int u
     for u in range(UNROLL):
         shifted[u] = load(scores + u * LANES) - peak[u]
         highest = maximum(shifted[u], highest)
-        store(scores + u * LANES, splat(0))
-    if any_lane(less(negligible, highest)):
-        for u in range(UNROLL):
-            term = select(less(negligible, shifted[u]), exponential(shifted[u]), splat(0))
-            total[u] = total[u] + term
-            store(scores + u * LANES, term)
+    if not any_lane(less(negligible, highest)):
+        clear_scores(scores, 1)
+        return False
+    for u in range(UNROLL):
+        term = select(less(negligible, shifted[u]), exponential(shifted[u]), splat(0))
+        total[u] = total[u] + term
+        store(scores + u * LANES, term)
+    return True
 
 
 cdef inline double to_responsibilities(
-    real* scores, Py_ssize_t k, const Vec* peak, const real* weights, real negligible
+    real* scores, Contenders contenders, const Vec* peak, const real* weights, real negligible,
+    real* totals,
 ) noexcept nogil:
-    """Scores become weight · posterior. Returns Σ weight · log-density.
+    """The contenders' scores become weight · posterior, and add to their `totals`. Returns
+    Σ weight · log-density.
 
     A score that is `negligible` beside its peak gives 0, so that accumulators can skip the row.
     """
     cdef Vec share[UNROLL]
+    cdef Vec weighted[UNROLL]
     cdef Vec weight, log_likelihood = splat(0)
-    cdef Py_ssize_t c
+    cdef Py_ssize_t i, c, n_left = 0
     cdef int u
     fill_sums(share, splat(0), 1)
-    for c in range(k):
-        exponentiate_above(scores + c * ROWS, peak, splat(negligible), share)
+    for i in range(contenders.count):
+        c = contenders.components[i]
+        contenders.components[n_left] = c
+        n_left += exponentiate_above(scores + c * ROWS, peak, splat(negligible), share)
     for u in range(UNROLL):
         weight = load(weights + u * LANES)
         log_likelihood = mul_add(weight, peak[u] + logarithm(share[u]), log_likelihood)
         share[u] = weight / share[u]
-    for c in range(k):
+    for i in range(n_left):
+        c = contenders.components[i]
         for u in range(UNROLL):
-            store(scores + c * ROWS + u * LANES, load(scores + c * ROWS + u * LANES) * share[u])
+            weighted[u] = load(scores + c * ROWS + u * LANES) * share[u]
+        store_sums(scores + c * ROWS, weighted, 1)
+        totals[c] += sum_tile(weighted)
     return sum_lanes(log_likelihood)

@@ -156,11 +156,13 @@ cdef class Scorer:
             (<Matrix>matrices[i]).check((<Density>self.densities[i]).tolerated)
         return 0
 
-    cdef inline Pruning new_pruning(self, real negligible, real* marks) noexcept nogil:
-        """`marks` has room for a byte for each component."""
+    cdef inline Pruning new_pruning(self, real negligible, real blank, real* room) noexcept nogil:
+        """`room` is two values for each component."""
         cdef bint prunes = self.may_prune and negligible > -INFINITE
-        cdef Py_ssize_t depth = least_depth(self.n_columns) if prunes else 0
-        return Pruning(negligible, depth, 0, 1, 0, <unsigned char*>marks)
+        return Pruning(
+            negligible, blank, least_depth(self.n_columns) if prunes else 0, 0, 1, 0,
+            Contenders(<int*>room, 0), <unsigned char*>(room + self.n_components),
+        )
 
     cdef uint64_t score_tile(
         self, tuple matrices, Py_ssize_t first, Py_ssize_t count, bint fall_back,
@@ -168,11 +170,12 @@ cdef class Scorer:
     ) noexcept nogil:
         """Fill in joint log-probabilities and their peaks. Returns a bit per impossible row."""
         cdef Py_ssize_t i
+        pruning.contenders.count = 0
         clear_scores(scores, self.n_components)
         cdef bint is_pruned = pruning.depth and add_pruned(
             <StagedDensity>item_of(<PyObject*>self.densities, 0),
             <Matrix>item_of(<PyObject*>matrices, 0), first, count, self.offsets.data, pruning,
-            scores, scratch,
+            scores, peak, scratch,
         )
         for i in range(0 if is_pruned else self.n_densities):
             (<Density>item_of(<PyObject*>self.densities, i)).add_log_density(
@@ -183,7 +186,13 @@ cdef class Scorer:
                 <Matrix>item_of(<PyObject*>matrices, 0), first, count,
                 scores + self.n_modelled * ROWS, scratch,
             )
-        add_offsets(scores, self.offsets.data, self.n_components, peak)
+        if not is_pruned:
+            add_offsets(scores, self.offsets.data, self.n_components, peak)
+        elif self.background is not None:
+            add_offset(scores + self.n_modelled * ROWS, self.offsets.data[self.n_modelled], peak)
+        for i in range(self.n_modelled if is_pruned else 0, self.n_components):
+            pruning.contenders.components[pruning.contenders.count] = i
+            pruning.contenders.count += 1
         cdef uint64_t impossible = rows_without_peak(peak, count)
         if fall_back and rows_without_peak(peak, ROWS):
             fall_back_on_prior(scores, self.log_prior.data, self.n_components, peak)
@@ -203,7 +212,7 @@ cdef class Scorer:
         cdef uint64_t impossible
         cdef bint fall_back = output not in (PEAK, JOINT, DISTANCE)
         cdef Pruning pruning = self.new_pruning(
-            -1 if output in (LABEL, PEAK) else -INFINITE, scores + k * ROWS
+            -1 if output in (LABEL, PEAK) else -INFINITE, -INFINITE, scores + k * ROWS
         )
         for first in strided(0, n_rows, ROWS):
             if any_stops_before(matrices, self.n_densities, ROWS * k * self.n_columns):
@@ -245,7 +254,7 @@ cdef class Scorer:
         cdef tuple matrices = tuple(self.open(inputs))
         cdef Py_ssize_t k = self.n_components, n_rows = (<Matrix>matrices[0]).n_rows, count
         check_output(out, n_rows if output <= LOG_DENSITY else n_rows * k)
-        cdef Buffer tile = new_buffer(k * ROWS + k)
+        cdef Buffer tile = new_buffer(k * ROWS + 2 * k)
         cdef Buffer work = new_buffer(max(k * ROWS, self.scratch_size))
         if n_rows * k * self.n_columns < BRIEF:
             count = self.evaluate_rows(matrices, n_rows, output, out, tile.data, work.data)
@@ -279,7 +288,8 @@ cdef class Scorer:
             scratch_size = max(scratch_size, accumulator.scratch_size)
         cdef const double* row_weights = weights_of(weights, n_rows)
         cdef Py_ssize_t height = chunk_height(k)
-        cdef Buffer chunk = new_buffer(k * height + ROWS + k), scratch = new_buffer(scratch_size)
+        cdef Buffer chunk = new_buffer(k * height + ROWS + 2 * self.n_components)
+        cdef Buffer scratch = new_buffer(scratch_size), chunk_totals = new_buffer(self.n_components)
         cdef cnp.ndarray totals = np.zeros(self.n_components)
         cdef double* weight = <double*>cnp.PyArray_DATA(totals)
         cdef Py_ssize_t start, count, i, n_impossible = 0
@@ -287,22 +297,24 @@ cdef class Scorer:
         cdef tuple read = matrices + summed
         # The first changes no sum. Unsmoothed classes take any weight for a sighting, so need more.
         cdef real negligible = log(max(EPSILON / 1024, 1e-12 * self.ends_in_labels))
-        cdef Pruning pruning = self.new_pruning(negligible, chunk.data + k * height + ROWS)
+        cdef Pruning pruning = self.new_pruning(negligible, 0, chunk.data + k * height + ROWS)
         with nogil:
             for start in strided(0, n_rows, height):
                 if any_stops_before(read, self.n_densities + n_sums, work):
                     break
                 count = min(height, n_rows - start)
                 log_likelihood += self.weigh_chunk(
-                    matrices, start, count, row_weights, &pruning, chunk.data, scratch.data, weight,
-                    &n_impossible,
+                    matrices, start, count, row_weights, &pruning, chunk.data, scratch.data,
+                    chunk_totals.data, &n_impossible,
                 )
+                for i in range(self.n_components):
+                    weight[i] += chunk_totals.data[i]
                 if any_stops_before(matrices, self.n_densities, 0):
                     break
                 for i in range(n_sums):
                     (<Accumulator>item_of(<PyObject*>sums, i)).accumulate(
                         <Matrix>item_of(<PyObject*>summed, i), start, count, chunk.data,
-                        scratch.data,
+                        chunk_totals.data, scratch.data,
                     )
         self.check(matrices)
         for accumulator, X in zip(sums, summed):
@@ -311,15 +323,16 @@ cdef class Scorer:
 
     cdef double weigh_chunk(
         self, tuple matrices, Py_ssize_t start, Py_ssize_t size, const double* row_weights,
-        Pruning* pruning, real* chunk, real* scratch, double* weight, Py_ssize_t* n_impossible,
+        Pruning* pruning, real* chunk, real* scratch, real* totals, Py_ssize_t* n_impossible,
     ) noexcept nogil:
         """Fill in weight · posterior, tile after tile, and add up each component's. Returns
         Σ weight · log-density. A background's part of a tile is overwritten by the next tile."""
-        cdef Py_ssize_t first, count, c, k = self.n_modelled
+        cdef Py_ssize_t first, count, k = self.n_modelled
         cdef real tile_weights[ROWS]
         cdef Vec peak[UNROLL]
         cdef uint64_t impossible
         cdef double log_likelihood = 0
+        clear(totals, self.n_components)
         for first in strided(0, size, ROWS):
             count = min(<Py_ssize_t>ROWS, size - first)
             impossible = self.score_tile(
@@ -327,13 +340,10 @@ cdef class Scorer:
             )
             read_weights(tile_weights, row_weights, start + first, count)
             log_likelihood += to_responsibilities(
-                chunk + first * k, self.n_components, peak, tile_weights, pruning.negligible
+                chunk + first * k, pruning.contenders, peak, tile_weights, pruning.negligible,
+                totals,
             )
-            if k < self.n_components:
-                weight[k] += total_weight(chunk + (first + ROWS) * k, k, count)
             while impossible:
                 n_impossible[0] += tile_weights[lowest_bit(impossible)] > 0
                 impossible &= impossible - 1
-        for c in range(k):
-            weight[c] += total_weight(chunk + c * ROWS, k, size)
         return log_likelihood
