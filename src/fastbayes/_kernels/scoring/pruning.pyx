@@ -13,6 +13,7 @@ cdef enum:
     STAGE = 4  # columns. Stages end at the last column, and at multiples of this before it.
     FEWEST_PRUNED = 3 * ROWS  # components, since every row's own must be finished
     LEADER_ROUNDS = 3
+    DETOUR = 4 * STAGE  # in columns: what it costs to finish a component apart from the others
     LONGEST_REST = 64  # tiles
     CALM_TILES = 16  # after so many with few survivors, a stage less is tried
 
@@ -140,11 +141,12 @@ cdef inline bint exceeds(
 
 cdef inline void adapt_depth(Pruning* pruning, double survivors, Py_ssize_t d) noexcept nogil:
     """Deeper while the survivors' other columns cost more than another stage for all would."""
-    cdef double stages = survivors * (d - pruning.depth) / STAGE
-    if survivors > 0.5 and 8 * (pruning.depth + STAGE) > 5 * d:
+    cdef double stages = survivors * (d - pruning.depth + DETOUR) / STAGE
+    cdef bint is_last = pruning.depth + STAGE >= d
+    if stages > 1 and is_last or survivors > 0.5 and 8 * (pruning.depth + STAGE) > 5 * d:
         pruning.resting, pruning.next_rest = pruning.next_rest, 2 * pruning.next_rest + 1
         pruning.next_rest = min(pruning.next_rest, <Py_ssize_t>LONGEST_REST)
-    elif stages > 1 and pruning.depth + STAGE < d:
+    elif stages > 1:
         pruning.depth += STAGE * (1 + (pruning.depth // (4 * STAGE) if survivors > 0.5 else 0))
     elif pruning.calm > CALM_TILES and pruning.depth > least_depth(d):
         pruning.depth, pruning.calm = pruning.depth - STAGE, 0
