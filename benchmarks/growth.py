@@ -69,7 +69,8 @@ def axes():
     yield "shards", "merge of MixedNB, new levels in each", 60, partial(shards, fb.MixedNB)
     yield "shards", "merge of TextNB, new words in each", 60, partial(shards, fb.TextNB)
     yield "dicts", "MixedNB, a key each", 600, lone_keys
-    yield "text length", "TextNB, words", 100_000, partial(text, " some wörds")
+    for n_pairs in 100_000, 1_000_000:
+        yield "text length", "TextNB, words", n_pairs, partial(text, " some wörds")
     yield "text length", "TextNB, combining marks", 40_000, partial(text, "\u0301\u0316")
 
 
