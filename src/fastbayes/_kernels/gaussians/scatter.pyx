@@ -74,6 +74,29 @@ cdef inline void add_column_squares(
             add_to(totals.observed + column + u * LANES, sums[2 * RUN + u])
 
 
+cdef inline void scale_rows(
+    real* z, const real* strip, Py_ssize_t stride, const int* rows, const real* roots,
+    Py_ssize_t count, const real* centre, double* sums, Py_ssize_t column, int vectors,
+) noexcept nogil:
+    """z = root · (x - centre) and sums += Σ root · z, in some vectors from `column` on."""
+    cdef Vec total[UNROLL]
+    cdef Vec origin[UNROLL]
+    cdef Vec root, scaled
+    cdef const real* row
+    cdef Py_ssize_t i
+    cdef int u
+    for u in range(vectors):
+        total[u], origin[u] = splat(0), load(centre + column + u * LANES)
+    for i in range(count):
+        root, row = splat(roots[i]), strip + rows[i] * stride + column
+        for u in range(vectors):
+            scaled = (load(row + u * LANES) - origin[u]) * root
+            total[u] = mul_add(scaled, root, total[u])
+            store(z + i * stride + column + u * LANES, scaled)
+    for u in range(vectors):
+        add_to(sums + column + u * LANES, total[u])
+
+
 cdef inline void add_outer_block(
     const real* left, const real* right, Py_ssize_t stride, Py_ssize_t count,
     double* squares, int vectors,
@@ -262,21 +285,17 @@ cdef class Scatter(Accumulator):
         self, Py_ssize_t c, real* strip, const int* rows, real* weights, Py_ssize_t count
     ) noexcept nogil:
         # With z = √w (x - centre), the products are zᵀz.
-        cdef Py_ssize_t i, j, stride = self.stride
+        cdef Py_ssize_t i, j, stride = self.stride, unrolled = stride // ROWS * ROWS
         cdef real* z = strip + self.z_at
-        cdef Vec centre, root, scaled, total
+        cdef const real* centre = self.centres.data + c * stride
+        cdef double* sums = self.totals_of(c, 0).sums
         for i in range(count, round_up(count, LANES)):
             weights[i] = 0
         for i in strided(0, count, LANES):
             store(weights + i, square_root(load(weights + i)))
-        for j in strided(0, stride, LANES):
-            centre = load(self.centres.data + c * stride + j)
-            total = splat(0)
-            for i in range(count):
-                root = splat(weights[i])
-                scaled = (load(strip + rows[i] * stride + j) - centre) * root
-                total = total + scaled * root
-                store(z + i * stride + j, scaled)
-            add_to(self.totals_of(c, 0).sums + j, total)
+        for j in strided(0, unrolled, ROWS):
+            scale_rows(z, strip, stride, rows, weights, count, centre, sums, j, UNROLL)
+        for j in strided(unrolled, stride, LANES):
+            scale_rows(z, strip, stride, rows, weights, count, centre, sums, j, 1)
         clear(z + count * stride, stride)  # the last block reads past the end of a row
         add_outer_products(z, self.n_columns, stride, count, self.totals_of(c, 0).squares)
