@@ -73,12 +73,12 @@ cdef class Tally:
             store(sums + j, mul_add(splat(weight), load(x + j), load(sums + j)))
 
     cdef inline void add_sparse(
-        self, double* sums, Py_ssize_t start, Py_ssize_t stop, double weight
+        self, double* sums, Py_ssize_t start, Py_ssize_t size, double weight
     ) noexcept nogil:
-        cdef const int64_t* columns = self.X.columns
-        cdef const real* entries = self.X.entries.data
+        cdef const int64_t* columns = self.X.columns + start
+        cdef const real* entries = self.X.entries.data + start
         cdef Py_ssize_t i
-        for i in range(start, stop):
+        for i in range(size):
             sums[columns[i]] += weight * entries[i]
 
     cdef inline Labelled dense_rows(self, Py_ssize_t first, bint in_place) noexcept nogil:
@@ -138,22 +138,40 @@ cdef class Tally:
 
     cdef void sparse_counts(self, double* table, Reading reading, real limit) noexcept nogil:
         cdef Py_ssize_t starts[ROWS + 1]
-        cdef Py_ssize_t _, i, count, n = self.X.n_rows, first = self.next_covered(0), later = first
+        cdef Py_ssize_t _, i, count, size, n = self.X.n_rows
+        cdef Py_ssize_t first = self.next_covered(0), later = first
+        cdef bint are_apart, distinct = reading != COUNTS
+        cdef double* sums
         for _ in range(ROWS_AHEAD):
             later = self.next_covered(later + 1)
         while first < n:
             count = 1
             while count < min(<Py_ssize_t>ROWS, n - first) and self.covers(first + count):
                 count += 1
-            count = self.X.read_run(first, count, later, reading != COUNTS, starts)
+            are_apart = later - first > ROWS_AHEAD
+            count = self.X.read_run(first, count, -1 if are_apart else later, distinct, starts)
             reinterpret(self.X, self.X.entries.data, starts[count], reading, limit)
             for i in range(count):
-                self.add_sparse(
-                    table + self.line_of(self.labels[first + i]) * self.stride,
-                    starts[i], starts[i + 1], self.weight_of(first + i),
-                )
+                sums = table + self.line_of(self.labels[first + i]) * self.stride
+                size = starts[i + 1] - starts[i]
+                if are_apart:
+                    self.add_and_fetch(sums, starts[i], size, self.weight_of(first + i), later)
+                else:
+                    self.add_sparse(sums, starts[i], size, self.weight_of(first + i))
                 later = self.next_covered(later + 1)
             first = self.next_covered(first + count)
+
+    cdef inline void add_and_fetch(
+        self, double* sums, Py_ssize_t start, Py_ssize_t size, double weight, Py_ssize_t later
+    ) noexcept nogil:
+        """Rows that lie apart are slow to come, so a later one is fetched between the adds."""
+        cdef Py_ssize_t i, fetched = index_at(self.X.indptr, later), whole = size // LINE * LINE
+        for i in strided(0, whole, LINE):
+            self.X.fetch_stored(fetched + i)
+            self.add_sparse(sums, start + i, LINE, weight)
+        self.X.fetch_stored(fetched + whole)
+        self.X.fetch_stored(fetched + size)
+        self.add_sparse(sums, start + whole, size - whole, weight)
 
     cdef inline bint covers(self, Py_ssize_t row) noexcept nogil:
         return self.line_of(self.labels[row]) >= 0

@@ -312,7 +312,8 @@ cdef class Matrix(Faults):
         Py_ssize_t* starts,
     ) noexcept nogil:
         """The same for as many of `count` rows as there is room for, while as much is fetched from
-        a later row on. Returns how many. `starts` gets the place of each, and of their end."""
+        a later row on, unless that is -1. Returns how many. `starts` gets the place of each, and
+        of their end."""
         cdef Py_ssize_t i, start = index_at(self.indptr, first)
         starts[0] = 0
         for i in range(count):
@@ -320,12 +321,16 @@ cdef class Matrix(Faults):
             if starts[i + 1] > self.room:
                 count = i
                 break
-        later = index_at(self.indptr, min(max(later, first + count), self.n_rows))
-        if not self.read_stored(start, starts[count], later - start):
+        later = first if later < 0 else min(max(later, first + count), self.n_rows)
+        if not self.read_stored(start, starts[count], index_at(self.indptr, later) - start):
             memset(starts, 0, (count + 1) * sizeof(Py_ssize_t))
         if distinct and self.may_repeat and not is_ascending(self.columns, starts, count):
             self.add_up_duplicates(starts, count)
         return count
+
+    cdef inline void fetch_stored(self, Py_ssize_t at) noexcept nogil:
+        prefetch(cnp.PyArray_BYTES(self.indices) + at * cnp.PyArray_STRIDE(self.indices, 0))
+        prefetch(cnp.PyArray_BYTES(self.array) + at * cnp.PyArray_STRIDE(self.array, 0))
 
     cdef bint read_stored(
         self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t ahead
