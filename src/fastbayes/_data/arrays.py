@@ -130,10 +130,15 @@ def _check_names(frame: Frame | None, expected: Array | None, model: str) -> Non
         warn(f"X has feature names, but {model} was fitted without feature names. They are unused.")
     elif names.tolist() != expected.tolist():
         stand_in = BaseEstimator()
-        stand_in.feature_names_in_ = expected
         with suppress(TypeError):  # it takes no mix of types
+            validate_data(stand_in, frame.native, skip_check_array=True)
+        if hasattr(stand_in, "feature_names_in_"):  # scikit-learn 1.6 sees none in Polars 2
+            stand_in.feature_names_in_ = expected
             validate_data(stand_in, frame.native, reset=False, skip_check_array=True)
-        raise ValueError(f"X has the feature names {names!s:.300}, in place of {expected!s:.300}.")
+        raise ValueError(
+            f"X has the feature names {names!s:.300}, in place of {expected!s:.300}. The names and "
+            "their order must match."
+        )
 
 
 def _convert(X: Any, frame: Frame | None, model: str, takes_sparse: bool) -> Rows:
