@@ -4,8 +4,8 @@
 # It passes over rows with other labels, so threads can share a large table by label.
 # `new_lines` makes such tables.
 #
-# Needs counting/by_label, counting/readings, lloyd/means, rows/faults, rows/matrix, rows/memory.
-# Needs rows/tiles, searches/nearest.
+# Needs counting/by_label, counting/readings, lloyd/means, rows/faults, rows/indices, rows/matrix.
+# Needs rows/memory, rows/tiles, searches/nearest.
 
 cimport cython
 cimport numpy as cnp

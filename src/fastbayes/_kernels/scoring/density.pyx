@@ -1,7 +1,7 @@
 # The two halves of a family, as the scorer sees them. Both work on `scores`: ROWS values for
 # each component in turn.
 #
-# Needs rows/faults, rows/matrix, rows/memory, rows/tiles.
+# Needs rows/faults, rows/matrix, rows/memory.
 
 cimport cython
 
