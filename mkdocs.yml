@@ -43,6 +43,7 @@ plugins:
         python:
           paths: [src]
           options:
+            allow_inspection: false  # importing a kernel for a wider instruction set would crash
             docstring_style: numpy
             extensions: [tools/estimator_signatures.py]
             inherited_members: true
