@@ -33,3 +33,16 @@ def test_many_small_labels(dtype, distinct):
     ):
         np.testing.assert_array_equal(found, expected)
     np.testing.assert_array_equal(y, before)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+@pytest.mark.parametrize("row", [0, 2048, 9000, 20_000])
+def test_a_label_that_comes_once(dtype, row):
+    bounds = np.iinfo(dtype)
+    for rare in 0, 3, 5, 4096, -1, bounds.min, bounds.min + 1, bounds.max, bounds.max // 2 + 2:
+        y = np.arange(20_001, dtype=dtype) % 2 + 1
+        y[row] = rare
+        for found, expected in zip(
+            read_labels(y, len(y)), np.unique(y, return_inverse=True), strict=True
+        ):
+            np.testing.assert_array_equal(found, expected)

@@ -13,7 +13,8 @@ cnp.import_array()
 cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 cdef enum:
-    SMALL = 4096
+    SMALL = 4096  # a power of two
+    RUN = 2048
 
 
 cdef struct Slot:
@@ -180,17 +181,46 @@ def recode(codes, numbers, int32_t otherwise, cnp.ndarray out not None):
             look_up(<const int64_t*>items, n, table, size, <int32_t*>target)
 
 
-cdef bint copy_small(
-    const wide* values, Py_ssize_t n, int32_t* out, uint8_t* seen
+cdef bint copy_and_mark(
+    const wide* values, Py_ssize_t start, Py_ssize_t stop, int32_t* out, uint8_t* seen
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef size_t value
-    for i in range(n):
-        value = <size_t>values[i]
+    cdef uint64_t value
+    for i in range(start, stop):
+        value = <uint64_t>values[i]
         if value >= SMALL:
             return False
         out[i], seen[value] = <int32_t>value, True
     return True
+
+
+cdef bint copy_within(
+    const wide* values, uint64_t lowest, uint64_t highest, int32_t* out
+) noexcept nogil:
+    """A run of values, in vectors. False if one is outside the span, where a difference wraps."""
+    cdef uint64_t differences = 0
+    cdef Py_ssize_t i
+    for i in range(RUN):
+        differences |= (<uint64_t>values[i] - lowest) | (highest - <uint64_t>values[i])
+        out[i] = <int32_t>values[i]
+    return differences < SMALL
+
+
+cdef bint copy_small(
+    const wide* values, Py_ssize_t n, int32_t* out, uint8_t* seen
+) noexcept nogil:
+    """The first run mostly has every value, and the others then need no marks."""
+    cdef Py_ssize_t done = min(n, <Py_ssize_t>RUN), lowest = 0, highest
+    if not copy_and_mark(values, 0, done, out, seen):
+        return False
+    while done and not seen[lowest]:
+        lowest += 1
+    highest = lowest
+    while highest + 1 < SMALL and seen[highest + 1]:
+        highest += 1
+    while done + RUN <= n and copy_within(values + done, lowest, highest, out + done):
+        done += RUN
+    return copy_and_mark(values, done, n, out, seen)
 
 
 def encode_small(values):
