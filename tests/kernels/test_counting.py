@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from edges import assert_near, laid_out, log_density, shapes
+from edges import assert_near, laid_out, log_density, shapes, unaligned
 from scipy.sparse import csr_array
 
 EITHER_LAYOUT = pytest.mark.parametrize("sparse", [False, True])
@@ -72,6 +72,47 @@ def test_categorical(float64, most_levels):
         assert_near(float64, float64.count_codes(given, sizes, labels, weights, k), counts)
         highest = np.nan_to_num(X[weights > 0], nan=-1).max(axis=0, initial=-1)
         assert_near(float64, float64.count_levels(given, weights), highest + 1)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "i4", "u1"])
+@pytest.mark.parametrize("fewest_levels", [1, 16])
+def test_known_levels_give_the_same_bits_in_any_order(float64, dtype, fewest_levels):
+    for random, n, d, k in shapes():
+        sizes = random.integers(fewest_levels, 20, size=d)
+        X, table = random.integers(sizes, size=(n, d)), random.normal(size=(k, sizes.sum()))
+        density, wider = float64.Categorical(sizes, table), np.c_[X, X].astype(dtype)
+        by_column = log_density(float64, density, X.astype(dtype, order="F"))
+        assert_near(float64, by_column, table[:, X + sizes.cumsum() - sizes].sum(axis=2).T)
+        for given in X.astype(dtype), unaligned(X.astype(dtype)), wider[:, :d]:
+            np.testing.assert_array_equal(log_density(float64, density, given), by_column)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+@pytest.mark.parametrize("cell", [(0, 0), (70, 4), (127, 10)])
+def test_one_odd_code_is_found_anywhere(float64, dtype, cell):
+    density = float64.Categorical(np.full(11, 20), np.ones((3, 220)))
+    X, is_float = np.ones((128, 11), dtype), dtype != "i8"
+    for skipped in [20, 2**31, 2**32, 2**62] + [np.nan] * is_float:
+        X[cell] = skipped
+        expected = 11 - (np.arange(128) == cell[0])
+        np.testing.assert_array_equal(log_density(float64, density, X)[:, 2], expected)
+    faults = [(-1, "Negative"), (-(2**32), "Negative")]
+    for value, cause in faults + [(0.5, "fractions"), (np.inf, "infinity")] * is_float:
+        X[cell] = value
+        with pytest.raises(ValueError, match=cause):
+            log_density(float64, density, X)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "i4", "i1"])
+def test_one_negative_count_is_found_by_every_reader(float64, dtype):
+    for random, n, d, k in shapes():
+        X, density = np.ones((n, d), dtype), float64.Linear(np.ones((k, d)), 0)
+        X.flat[random.integers(X.size)] = -0.0
+        assert_near(float64, log_density(float64, density, X)[:, 0], X.sum(axis=1, dtype=float))
+        X.flat[random.integers(X.size)] = -1
+        for given in X, laid_out(random, X), csr_array(X.astype(np.result_type(dtype, "f4"))):
+            with pytest.raises(ValueError, match="Negative"):
+                log_density(float64, density, given)
 
 
 @EITHER_LAYOUT

@@ -1,8 +1,8 @@
 # Columns of category codes. A table has a line for each level of each column in turn, and one
 # last line for all that is skipped: gaps, and codes past a column's levels.
 #
-# Needs counting/readings, rows/faults, rows/lookup, rows/matrix, rows/memory, rows/tiles.
-# Needs scoring/density.
+# Needs counting/coded_rows, counting/readings, rows/faults, rows/lookup, rows/matrix, rows/memory.
+# Needs rows/tiles, scoring/density.
 
 cimport cython
 cimport numpy as cnp
@@ -10,12 +10,8 @@ from libc.stdint cimport int32_t
 
 import numpy as np
 
-
 cdef enum:
-    ROWS_AT_ONCE = 4  # whose sums of lines hide the latency of an addition
-    VECTORS_AT_ONCE = 3  # of each line
-
-at_compile_time(ROWS % ROWS_AT_ONCE == 0)
+    MOST_UNTILED = 12 * LANES  # components. For more, a tile's places repay their making.
 
 
 @cython.final
@@ -66,7 +62,7 @@ cdef inline void check_codes(Matrix X, const real* codes, Py_ssize_t size) noexc
     cdef Vec code, part, rounder = splat(ROUNDER)
     cdef Py_ssize_t i
     cdef int u
-    note_negatives(X, codes, 0 if X.storage == UINT8 else size)
+    note_negatives(X, codes, size)
     fill_sums(fraction, splat(0), 1)
     for i in strided(0, size if X.storage in (FLOAT16, FLOAT32, FLOAT64) else 0, ROWS):
         for u in range(UNROLL):
@@ -148,6 +144,8 @@ cdef class Categorical(Density):
     cdef Levels levels
     cdef Lines table
     cdef Buffer short_table
+    cdef cnp.ndarray sizes
+    cdef CodedLines coded  # its lines are NULL where tiles are always quicker
     cdef Py_ssize_t tile_at, short_stride
 
     def __init__(self, sizes, log_probabilities):
@@ -157,12 +155,29 @@ cdef class Categorical(Density):
         self.levels = Levels(sizes, 1 if self.table is None else self.table.stride)
         if lines.shape != (k, self.levels.skipped + 1):
             raise ValueError(f"Expected parameters for {self.levels.skipped} levels.")
-        if is_short.any():
-            self.short_table = padded_entries(lines, np.asarray(sizes, np.intp), &self.short_stride)
+        self.sizes = np.array(sizes, np.intp)
         self.describe((k, len(sizes)), 0, row_scores_size(k))
-        self.tile_at, self.tolerated = self.reserve(self.levels.scratch_size), GAP
+        if is_short.any():
+            self.short_table = padded_entries(lines, self.sizes, &self.short_stride)
+        elif k <= MOST_UNTILED:
+            self.coded = CodedLines(
+                self.table.data, <Py_ssize_t*>items_of(self.sizes, cnp.NPY_INTP, len(sizes)),
+                len(sizes), self.table.stride,
+            )
+        self.tile_at = self.reserve(max(self.levels.scratch_size, coded_scratch_size(len(sizes))))
+        self.tolerated = GAP
 
     cdef void add_log_density(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* sums
+    ) noexcept nogil:
+        # Both ways sum a row from zero in column order, so they give the same bits.
+        cdef bint may_skip_tile = self.coded.lines != NULL and count == ROWS and not X.faults
+        if not (may_skip_tile and sum_coded_rows(X, first, self.coded, sums, sums + self.tile_at)):
+            self.add_tile(X, first, count, scores, sums)
+        if self.table is not None:
+            add_row_scores(scores, sums, self.n_components, count)
+
+    cdef void add_tile(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* sums
     ) noexcept nogil:
         cdef Py_ssize_t starts[PANEL]
@@ -195,8 +210,6 @@ cdef class Categorical(Density):
                 self.add_short(X, first, column, few, scores)
             if n_long:
                 self.add_long(X, first, count, column, places, n_long, sums)
-        if self.table is not None:
-            add_row_scores(scores, sums, k, count)
 
     cdef void add_short(
         self, Matrix X, Py_ssize_t first, Py_ssize_t column, ShortColumns few, real* scores

@@ -25,6 +25,8 @@ cdef inline void note_negatives(Matrix X, const real* values, Py_ssize_t size) n
     cdef Vec lowest[UNROLL]
     cdef Py_ssize_t i, unrolled = size // ROWS * ROWS
     cdef int u
+    if not X.may_be_negative:
+        return
     fill_sums(lowest, splat(0), 1)
     for i in strided(0, unrolled, ROWS):
         for u in range(UNROLL):

@@ -1,4 +1,5 @@
-# Copy a rectangle of any stored type and strides into lines of reals.
+# Copy a rectangle of any stored type and strides into lines of reals. Each copy returns a probe of
+# what it read: a lane is NaN if a value was not finite, and has a minus sign if one had.
 #
 # Needs rows/memory.
 
@@ -19,51 +20,49 @@ cdef struct Rectangle:
     Py_ssize_t n_lines, n_items, line_stride, item_stride, ahead
 
 
-cdef inline Vec note_non_finite(Vec probe, Vec values) noexcept nogil:
-    # 0 · x is NaN just when x is NaN or infinite. Adding keeps it off the critical path.
-    return probe + values * splat(0)
+cdef inline Vec probed(Vec probe, Vec values) noexcept nogil:
+    # 0 · x is NaN if x is not finite, and else has x's sign. The bits of many keep both facts.
+    return either_bits(probe, values * splat(0))
 
 
 cdef inline Vec copy_lines(
     const stored* source, Rectangle shape, real* target, Py_ssize_t stride
 ) noexcept nogil:
-    cdef Vec values, line_probe, probe = splat(0)
+    cdef Vec values, probe = splat(0)
     cdef Py_ssize_t _, item, whole = shape.n_items // LANES * LANES
     for _ in range(shape.n_lines):
-        line_probe = splat(0)
         for item in strided(0, whole, LANES):
             prefetch(source + item + shape.ahead)
             values = load(source + item)
-            line_probe = note_non_finite(line_probe, values)
+            probe = probed(probe, values)
             store(target + item, values)
         if whole < shape.n_items:
             prefetch(source + whole + shape.ahead)
             values = load_first(source + whole, shape.n_items - whole)
-            line_probe = note_non_finite(line_probe, values)
+            probe = probed(probe, values)
             store(target + whole, values)
-        probe = probe + line_probe
         source += shape.line_stride
         target += stride
     return probe
 
 
-cdef inline bint copy_column(const real* source, real* tile) noexcept nogil:
-    """ROWS adjacent values. True if all are finite."""
+cdef inline Vec copy_column(const real* source, real* tile) noexcept nogil:
+    """ROWS adjacent values."""
     cdef Vec probe = splat(0)
     cdef Py_ssize_t i
     for i in strided(0, ROWS, LANES):
         prefetch(source + i + 512)
-        probe = note_non_finite(probe, load(source + i))
+        probe = probed(probe, load(source + i))
         store(tile + i, load(source + i))
-    return not any_lane(is_nan(probe))
+    return probe
 
 
 cdef inline Vec transpose_square(
-    const stored* source, Rectangle shape, int n_lines, int most, real* target, Py_ssize_t stride
+    const stored* source, Rectangle shape, int n_lines, int most, real* target, Py_ssize_t stride,
+    Vec probe,
 ) noexcept nogil:
     # `most` is a constant bound on n_lines, which lets the compiler drop unused shuffles.
     cdef Vec square[LANES]
-    cdef Vec probe = splat(0)
     cdef int i
     for i in range(LANES):
         prefetch(source + shape.ahead)
@@ -72,28 +71,27 @@ cdef inline Vec transpose_square(
     transpose(square)
     for i in range(most):
         if i < n_lines:
-            probe = mul_add(square[i], splat(0), probe)
+            probe = probed(probe, square[i])
             store(target + i * stride, square[i])
     return probe
 
 
 cdef inline Vec transpose_lines(
-    const stored* source, Rectangle shape, real* target, Py_ssize_t stride
+    const stored* source, Rectangle shape, real* target, Py_ssize_t stride, Vec probe
 ) noexcept nogil:
     # LANES items of every line, where neighbouring lines are adjacent in memory.
-    cdef Vec probe = splat(0)
     cdef Py_ssize_t line, whole = shape.n_lines // LANES * LANES
     cdef int rest = shape.n_lines % LANES
     for line in strided(0, whole, LANES):
-        probe = probe + transpose_square(
-            source + line, shape, LANES, LANES, target + line * stride, stride
+        probe = transpose_square(
+            source + line, shape, LANES, LANES, target + line * stride, stride, probe
         )
     source += whole
     target += whole * stride
     if rest > LANES // 4:
-        probe = probe + transpose_square(source, shape, rest, LANES, target, stride)
+        probe = transpose_square(source, shape, rest, LANES, target, stride, probe)
     elif rest:
-        probe = probe + transpose_square(source, shape, rest, LANES // 4, target, stride)
+        probe = transpose_square(source, shape, rest, LANES // 4, target, stride, probe)
     return probe
 
 
@@ -106,48 +104,47 @@ cdef inline Vec deal_tile(const stored* source, int width, real* tile) noexcept 
         for j in range(width):
             dealt[j * ROWS + i] = load_one(source + i * width + j)
     for i in range(width * UNROLL):
-        probe = note_non_finite(probe, load(&dealt[i * LANES]))
+        probe = probed(probe, load(&dealt[i * LANES]))
         store(tile + i * LANES, load(&dealt[i * LANES]))
     return probe
 
 
-cdef bint copy_rectangle(
+cdef Vec copy_rectangle(
     const stored* source, Rectangle shape, real* target, Py_ssize_t stride
 ) noexcept nogil:
-    """Fill lines `stride` apart, padded with zeros to whole vectors. True if all is finite."""
+    """Fill lines `stride` apart, padded with zeros to whole vectors."""
     if shape.item_stride == 1:
-        return not any_lane(is_nan(copy_lines(source, shape, target, stride)))
+        return copy_lines(source, shape, target, stride)
 
     cdef Vec probe = splat(0)
     cdef Py_ssize_t line, item, done = 0
     if shape.n_items == stride == ROWS and shape.line_stride == 1:
         if shape.n_lines == shape.item_stride == 2:
-            return not any_lane(is_nan(deal_tile(source, 2, target)))
+            return deal_tile(source, 2, target)
         if shape.n_lines == shape.item_stride == 3:
-            return not any_lane(is_nan(deal_tile(source, 3, target)))
+            return deal_tile(source, 3, target)
         if shape.n_lines == shape.item_stride == 4:
-            return not any_lane(is_nan(deal_tile(source, 4, target)))
+            return deal_tile(source, 4, target)
     while shape.line_stride == 1 and done + LANES <= shape.n_items:
-        probe = probe + transpose_lines(
-            source + done * shape.item_stride, shape, target + done, stride
+        probe = transpose_lines(
+            source + done * shape.item_stride, shape, target + done, stride, probe
         )
         done += LANES
 
     cdef real value
-    cdef bint finite = not any_lane(is_nan(probe))
     for line in range(shape.n_lines if done < shape.n_items else 0):
         store(target + line * stride + round_up(shape.n_items, LANES) - LANES, splat(0))
         for item in range(done, shape.n_items):
             value = load_one(source + line * shape.line_stride + item * shape.item_stride)
-            finite &= value * 0 == 0
+            probe = probed(probe, splat(value))
             target[line * stride + item] = value
-    return finite
+    return probe
 
 
-cdef bint gather_rows(
+cdef Vec gather_rows(
     const stored* source, const Py_ssize_t* starts, Py_ssize_t d, Py_ssize_t stride, real* tile
 ) noexcept nogil:
-    """A tile from ROWS rows that start anywhere. True if all is finite."""
+    """A tile from ROWS rows that start anywhere."""
     cdef Vec square[LANES]
     cdef Vec probe = splat(0)
     cdef Py_ssize_t first, j, done = 0
@@ -169,8 +166,8 @@ cdef bint gather_rows(
         for i in range(ROWS):
             tile[j * ROWS + i] = load_one(source + starts[i] + j * stride)
     for j in strided(0, d * ROWS, LANES):
-        probe = note_non_finite(probe, load(tile + j))
-    return not any_lane(is_nan(probe))
+        probe = probed(probe, load(tile + j))
+    return probe
 
 
 cdef void scale_tile(

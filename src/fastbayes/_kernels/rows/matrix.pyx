@@ -70,6 +70,7 @@ cdef class Matrix(Faults):
     cdef const Py_ssize_t* listed  # see new_listed_matrix
     cdef Storage storage
     cdef bint sparse, may_repeat  # a column within a row
+    cdef bint may_be_negative  # a value that was read so far
     cdef Py_ssize_t n_rows, n_columns, row_stride, column_stride
     # The sparse entries that were read last.
     cdef Buffer entries
@@ -118,25 +119,30 @@ cdef class Matrix(Faults):
         self, Py_ssize_t start, Rectangle shape, real* target, Py_ssize_t stride
     ) noexcept nogil:
         cdef const void* items = cnp.PyArray_DATA(self.array)
-        cdef bint finite
+        cdef Vec probe
         if self.storage == FLOAT32:
-            finite = copy_rectangle(<const float*>items + start, shape, target, stride)
+            probe = copy_rectangle(<const float*>items + start, shape, target, stride)
         elif self.storage == FLOAT64:
-            finite = copy_rectangle(<const double*>items + start, shape, target, stride)
+            probe = copy_rectangle(<const double*>items + start, shape, target, stride)
         elif self.storage == FLOAT16:
-            finite = copy_rectangle(<const half*>items + start, shape, target, stride)
+            probe = copy_rectangle(<const half*>items + start, shape, target, stride)
         elif self.storage == INT8:
-            finite = copy_rectangle(<const int8_t*>items + start, shape, target, stride)
+            probe = copy_rectangle(<const int8_t*>items + start, shape, target, stride)
         elif self.storage == INT64:
-            finite = copy_rectangle(<const int64_t*>items + start, shape, target, stride)
+            probe = copy_rectangle(<const int64_t*>items + start, shape, target, stride)
         elif self.storage == INT32:
-            finite = copy_rectangle(<const int32_t*>items + start, shape, target, stride)
+            probe = copy_rectangle(<const int32_t*>items + start, shape, target, stride)
         else:
-            finite = copy_rectangle(<const uint8_t*>items + start, shape, target, stride)
+            probe = copy_rectangle(<const uint8_t*>items + start, shape, target, stride)
             self.clip_booleans(shape, target, stride)
-        if not finite:
-            self.note_gaps(shape, target, stride)
-        return finite
+        if self.is_finite(probe):
+            return True
+        self.note_gaps(shape, target, stride)
+        return False
+
+    cdef inline bint is_finite(self, Vec probe) noexcept nogil:
+        self.may_be_negative |= any_sign(probe)
+        return not any_lane(is_nan(probe))
 
     cdef inline void copy_line(
         self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t step, Py_ssize_t ahead, real* target
@@ -144,12 +150,12 @@ cdef class Matrix(Faults):
         """For a short line of the usual kinds, choosing a way to copy would cost more than it."""
         cdef const void* items = cnp.PyArray_DATA(self.array)
         cdef Rectangle shape = Rectangle(1, count, 0, step, ahead)
-        cdef Vec probe = splat(INFINITE) * splat(0)
+        cdef bint is_done = False
         if step == 1 and self.storage == FLOAT64:
-            probe = copy_lines(<const double*>items + start, shape, target, 0)
+            is_done = self.is_finite(copy_lines(<const double*>items + start, shape, target, 0))
         elif step == 1 and self.storage == FLOAT32:
-            probe = copy_lines(<const float*>items + start, shape, target, 0)
-        if any_lane(is_nan(probe)):
+            is_done = self.is_finite(copy_lines(<const float*>items + start, shape, target, 0))
+        if not is_done:
             self.copy(start, shape, target, 0)
 
     cdef void clip_booleans(self, Rectangle shape, real* lines, Py_ssize_t stride) noexcept nogil:
@@ -178,7 +184,7 @@ cdef class Matrix(Faults):
             clear(tile, width * ROWS)
         elif self.n_columns == self.row_stride == 1 and self.storage == NATIVE and not self.factors:
             # A single column is a tile as it lies, and finding a way to copy it would cost more.
-            if copy_column(<const real*>cnp.PyArray_DATA(self.array) + first, tile):
+            if self.is_finite(copy_column(<const real*>cnp.PyArray_DATA(self.array) + first, tile)):
                 return True
         cdef Py_ssize_t ahead = ROWS * self.row_stride
         if self.n_columns > max(width, <Py_ssize_t>WIDEST_FETCHED):
@@ -264,25 +270,25 @@ cdef class Matrix(Faults):
         cdef const void* items = cnp.PyArray_DATA(self.array)
         cdef Py_ssize_t d = self.n_columns, i
         cdef Py_ssize_t starts[ROWS]
-        cdef bint finite
+        cdef Vec probe
         for i in range(ROWS):
             starts[i] = rows[min(i, count - 1)] * self.row_stride
         if self.storage == FLOAT32:
-            finite = gather_rows(<const float*>items, starts, d, self.column_stride, tile)
+            probe = gather_rows(<const float*>items, starts, d, self.column_stride, tile)
         elif self.storage == FLOAT64:
-            finite = gather_rows(<const double*>items, starts, d, self.column_stride, tile)
+            probe = gather_rows(<const double*>items, starts, d, self.column_stride, tile)
         elif self.storage == FLOAT16:
-            finite = gather_rows(<const half*>items, starts, d, self.column_stride, tile)
+            probe = gather_rows(<const half*>items, starts, d, self.column_stride, tile)
         elif self.storage == INT8:
-            finite = gather_rows(<const int8_t*>items, starts, d, self.column_stride, tile)
+            probe = gather_rows(<const int8_t*>items, starts, d, self.column_stride, tile)
         elif self.storage == INT64:
-            finite = gather_rows(<const int64_t*>items, starts, d, self.column_stride, tile)
+            probe = gather_rows(<const int64_t*>items, starts, d, self.column_stride, tile)
         elif self.storage == INT32:
-            finite = gather_rows(<const int32_t*>items, starts, d, self.column_stride, tile)
+            probe = gather_rows(<const int32_t*>items, starts, d, self.column_stride, tile)
         else:
-            finite = gather_rows(<const uint8_t*>items, starts, d, self.column_stride, tile)
+            probe = gather_rows(<const uint8_t*>items, starts, d, self.column_stride, tile)
             self.clip_booleans(Rectangle(d, ROWS, 0, 0, 0), tile, ROWS)
-        if not finite:
+        if not self.is_finite(probe):
             self.note_gaps(Rectangle(d, ROWS, 0, 0, 0), tile, ROWS)
         cdef double factors[ROWS]
         if self.factors:

@@ -179,6 +179,15 @@ SIMD_INLINE std::uint64_t lane_bits(Mask mask) {
 #endif
 }
 
+// Of -0 and NaN too. On x86, lane_bits reads just the signs.
+SIMD_INLINE bool any_sign(Vec a) {
+#ifdef X86
+    return lane_bits((Mask)a) != 0;
+#else
+    return lane_bits((Mask)a < 0) != 0;
+#endif
+}
+
 template <int STEP, int SHIFT, std::size_t... I>
 SIMD_INLINE Vec interleave(Vec a, Vec b, std::index_sequence<I...>) {
 #ifdef __clang__

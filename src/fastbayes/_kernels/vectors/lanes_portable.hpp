@@ -25,6 +25,7 @@ SIMD_INLINE Vec operator*(Vec a, Vec b) { EACH_LANE(real, a[i] * b[i]); }
 SIMD_INLINE Vec operator/(Vec a, Vec b) { EACH_LANE(real, a[i] / b[i]); }
 SIMD_INLINE Mask operator<(Vec a, Vec b) { EACH_LANE(word, a[i] < b[i]); }
 SIMD_INLINE Mask operator!=(Vec a, Vec b) { EACH_LANE(word, a[i] != b[i]); }
+SIMD_INLINE Lanes<word> operator|(Lanes<word> a, Lanes<word> b) { EACH_LANE(word, a[i] | b[i]); }
 SIMD_INLINE Lanes<word> operator<<(Lanes<word> a, int bits) { EACH_LANE(word, a[i] << bits); }
 SIMD_INLINE Lanes<word> operator>>(Lanes<word> a, int bits) { EACH_LANE(word, a[i] >> bits); }
 
@@ -52,6 +53,10 @@ SIMD_INLINE std::uint64_t lane_bits(Mask mask) {
     std::uint64_t bits = 0;
     for (int i = 0; i < LANES; i++) bits |= std::uint64_t(mask[i]) << i;
     return bits;
+}
+
+SIMD_INLINE bool any_sign(Vec a) {
+    return lane_bits(reinterpret<Mask>(a) >> (FASTBAYES_BITS - 1)) != 0;
 }
 
 template <int STEP>

@@ -142,6 +142,10 @@ SIMD_INLINE Mask differs(Vec a, Vec b) { return a != b; }
 SIMD_INLINE Mask is_nan(Vec a) { return a != a; }
 SIMD_INLINE bool any(Mask mask) { return lane_bits(mask) != 0; }
 
+SIMD_INLINE Vec either_bits(Vec a, Vec b) {
+    return reinterpret<Vec>(reinterpret<Lanes<word>>(a) | reinterpret<Lanes<word>>(b));
+}
+
 template <int STEP = LANES / 2>
 SIMD_INLINE real sum_lanes(Vec value) {
     Vec other = value;

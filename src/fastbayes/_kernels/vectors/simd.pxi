@@ -42,6 +42,7 @@ cdef extern from "vectors/simd.hpp" namespace "simd" nogil:
     Vec load(...)
     Vec load_first(...)
 
+    T item_at[T](const T*)
     Vec load_once(const real*)
     Vec splat(real)
     void store[T](T*, Vec)
@@ -50,6 +51,7 @@ cdef extern from "vectors/simd.hpp" namespace "simd" nogil:
 
     Vec mul_add(Vec, Vec, Vec)
     Vec mul_sub(Vec, Vec, Vec)
+    Vec either_bits(Vec, Vec)
     Vec minimum(Vec, Vec)
     Vec maximum(Vec, Vec)
     Vec square_root(Vec)
@@ -66,6 +68,7 @@ cdef extern from "vectors/simd.hpp" namespace "simd" nogil:
     Mask is_nan(Vec)
     Vec select "simd::select"(Mask, Vec, Vec)
     bint any_lane "simd::any"(Mask)
+    bint any_sign(Vec)
     uint64_t lane_bits(Mask)
 
 cdef extern from "vectors/bits.hpp" nogil:
