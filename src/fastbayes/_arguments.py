@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
 from ._data.containers import as_numbers
-from ._types import Array
+from ._types import Array, holds_numbers
 from .exceptions import InvalidParameterError
 
 # An abstract class is slow to ask, so the usual types come first.
@@ -99,7 +99,7 @@ def check_arguments(function: Any, values: Mapping[str, Any]) -> None:
 def finite_array(value: Any, name: str, shape: tuple[int, ...] | None = None) -> Array:
     """A float64 copy of an argument, which must be finite and have any shape that is given."""
     array = as_numbers(value)
-    if array.dtype.kind not in "fiub":
+    if not holds_numbers(array.dtype):
         raise ValueError(f"{name!r} must hold real numbers, but has dtype {array.dtype}.")
     if shape is not None and array.shape != shape:
         raise ValueError(

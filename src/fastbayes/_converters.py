@@ -31,6 +31,7 @@ _MODULES = dict.fromkeys(_BAYES, "naive_bayes") | {
 _ASSIGNED = ["weights_", "means_", "precisions_cholesky_", "cluster_centers_", "converged_"]
 _ASSIGNED += ["n_iter_", "lower_bound_", "lower_bounds_", "labels_", "inertia_", "n_steps_"]
 _OURS_ALONE = ("n_components_", "covariance_type_", "selection_", "noise_weight_")
+_AUTOMATIC_IN_OURS_ALONE = {"max_iter", "reg_covar", "tol", "var_smoothing"}
 
 
 def _their_class(name: str) -> Any:
@@ -48,9 +49,12 @@ def _twin(model: Any, is_ours: bool) -> Any:
             f"{type(model).__module__}.{name}. In a pipeline, convert the step."
         )
     check_is_fitted(model)
-    shared = target().get_params().keys()
-    given = model.get_params(deep=False)
-    return target(**{name: deepcopy(given[name]) for name in shared & given.keys()})
+    defaults, given = target().get_params(), model.get_params(deep=False)
+    arguments = {name: deepcopy(given[name]) for name in defaults.keys() & given.keys()}
+    for name in arguments.keys() & _AUTOMATIC_IN_OURS_ALONE:
+        if isinstance(arguments[name], str):
+            arguments[name] = defaults[name]
+    return target(**arguments)
 
 
 def from_sklearn(model: Any) -> Any:
@@ -152,9 +156,20 @@ def to_sklearn(model: Any) -> Any:
     if name == "AdaBoostClassifier":
         twin.estimators_ = weak_learners_for_sklearn(model._state, to_sklearn)
         twin.estimator_ = type(twin.estimators_[0])(**twin.estimators_[0].get_params())
-    elif name == "GaussianNB" and not twin.var_.all():
-        scales, _ = model._state.model.family.scales_and_log_norms
-        twin.var_ = 0.5 / np.where(scales > 0, scales, 1) ** 2
+    elif name == "GaussianNB":
+        # scikit-learn's `partial_fit` takes its one epsilon off every variance. With the share
+        # that gives the least of ours, no variance becomes negative.
+        family = model._state.model.family
+        if family.is_by_column:
+            twin.epsilon_ = float(
+                family.floor.min(where=family.floor > 0, initial=family.floor.max())
+            )
+            twin.var_smoothing = float(
+                ratio(np.array(twin.epsilon_), family.overall.variance.max())
+            )
+        if not twin.var_.all():
+            scales, _ = family.scales_and_log_norms
+            twin.var_ = 0.5 / np.where(scales > 0, scales, 1) ** 2
     return twin
 
 

@@ -13,19 +13,24 @@ _LONGEST_LABEL = 56
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may have a $ in it
 
 
+def drawable(text: object) -> str:
+    """A text with its control characters spelled out, because SVG and fonts cannot hold them."""
+    return "".join(it if it.isprintable() or it == "\n" else repr(it)[1:-1] for it in str(text))
+
+
 def add_legend(ax: Any, *entries: Any, **style: Any) -> None:
     """Beside the axes, where it covers no data."""
     tight = {"handlelength": 1.2, "handletextpad": 0.4, "labelspacing": 0.25, "borderaxespad": 0}
     style = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), **tight, **style}
     for text in ax.legend(*entries, frameon=False, fontsize="small", **style).get_texts():
-        text.set(**AS_TEXT)
+        text.set(text=drawable(text.get_text()), **AS_TEXT)
 
 
 def label_lines(ax: Any, names: Sequence[str]) -> None:
     """Down the y axis. Each time that it is drawn, they shrink to fit the figure as it then is."""
     names = [
         it if len(it) <= _LONGEST_LABEL else f"{it[:24]}…{it[25 - _LONGEST_LABEL :]}"
-        for it in names
+        for it in map(drawable, names)
     ]
     place, longest = ax.get_subplotspec(), max(map(len, names), default=1)
     n_beside = place.get_gridspec().ncols / len(place.colspan) if place else 1

@@ -19,6 +19,32 @@ from .exceptions import CollapseError
 Outcome = TypeVar("Outcome")
 
 _GAIN_OF_A_CRAWL = 2e-2  # of a row. While EM gains more, a guess would rarely help.
+# With `tol="auto"`, EM ends once a step gains less than so many nats over all the rows.
+_LEAST_TOTAL_GAIN, _LEAST_GAIN_OF_A_ROW = 0.002, 1e-12
+# On a ridge single steps gain little for long, so the last quarter of the run must also have gained
+# under so many times as much.
+_RECENT_GAINS = 25
+MOST_ITERATIONS = 5000  # with `max_iter="auto"`
+_ROUNDING = 1e-13  # the relative error of an objective
+
+
+class Limits(NamedTuple):
+    """When a run of EM ends."""
+
+    max_iter: int
+    tol: float
+    is_patient: bool = False  # whether the gains of its last quarter must be small too
+
+    @staticmethod
+    def of(max_iter: int | str, tol: float | str, n_rows: float) -> "Limits":
+        """From the user's arguments. A fixed gain for each row would stop too early on many rows,
+        because the evidence grows with their number."""
+        automatic_tol = max(_LEAST_TOTAL_GAIN / n_rows, _LEAST_GAIN_OF_A_ROW)
+        return Limits(
+            MOST_ITERATIONS if isinstance(max_iter, str) else max_iter,
+            automatic_tol if isinstance(tol, str) else tol,
+            is_patient=isinstance(tol, str),
+        )
 
 
 class Run(NamedTuple, Generic[F]):
@@ -39,24 +65,29 @@ class Run(NamedTuple, Generic[F]):
 def expectation_maximisation(
     source: Source,
     model: Model[F],
-    max_iter: int,
-    tol: float,
+    limits: Limits,
     report: Report | None = None,
     previous_bound: float = -inf,
     has_converged: Callable[[F, F], bool] = lambda before, after: False,
     accelerate: bool = False,
     objective: Callable[[Expectation[F]], float] | None = None,
 ) -> Run[F]:
-    """It ends once a step of EM changes the objective by less than `tol`, or by the caller's rule.
+    """It ends once a step of EM changes the objective by less than the limits' `tol`, or by the caller's rule.
 
     The objective is by default the mean log-likelihood. To `accelerate`, a guess takes the place of
     a step's model if it is no less likely than the last one.
     """
+    max_iter, tol, is_patient = limits
     bounds, converged, total_weight = [previous_bound], False, source.total_weight
     weight, guess, path = None, model, Extrapolation[F]()
     gain = inf
+
+    def mean_log_likelihood(expectation: Expectation[F]) -> float:
+        return expectation.log_likelihood / total_weight
+
+    objective = objective or mean_log_likelihood
     while len(bounds) <= max_iter and not converged:
-        expectation = None if guess is model else _if_sound(source, guess, bounds[-1])
+        expectation = None if guess is model else _if_sound(source, guess, objective, bounds[-1])
         if expectation is None:
             if guess is not model:
                 path.forget()
@@ -64,11 +95,15 @@ def expectation_maximisation(
         is_plain = expectation.model is model
         guess = model = maximise(expectation)
         weight = expectation.weight
-        bound = objective(expectation) if objective else expectation.log_likelihood / total_weight
+        bound = objective(expectation)
         was_slow, gain = gain < tol, abs(bound - bounds[-1])
+        gain *= not (accelerate and gain < _ROUNDING * abs(bound))
         bounds.append(bound)
         # After a guess, a small gain may only mean that it overshot.
         converged = gain < tol and is_plain and (was_slow or not path.has_guessed)
+        if converged and is_patient:
+            recent_gain = bound - bounds[-2 - len(bounds) // 4] if len(bounds) > 8 else 0
+            converged = not gain or recent_gain < _RECENT_GAINS * tol
         converged = converged or has_converged(expectation.model.family, model.family)
         if accelerate and not converged and gain < _GAIN_OF_A_CRAWL:
             path.note(expectation.model, model)
@@ -78,11 +113,13 @@ def expectation_maximisation(
     return Run(model, tuple(bounds[1:]), converged, weight)
 
 
-def _if_sound(source: Source, guess: Model[F], least: float) -> Expectation[F] | None:
-    """Its E-step, unless the mean log-likelihood falls or the M-step fails."""
+def _if_sound(
+    source: Source, guess: Model[F], objective: Callable[[Expectation[F]], float], least: float
+) -> Expectation[F] | None:
+    """Its E-step, unless the objective falls or the M-step fails."""
     with suppress(CollapseError, TooLargeError):
         expectation = expect(source, guess)
-        if expectation.log_likelihood / source.total_weight >= least and expectation.estimate:
+        if objective(expectation) >= least and expectation.estimate:
             return expectation
     return None
 

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
 from ._arguments import check_arguments
-from ._format import FORMAT_VERSION, fields_of, migrated, state_from
+from ._format import FORMAT_VERSION, fields_of, migrated, migrated_arguments, state_from
 from ._record import Record, read_only
 from ._types import Array
 
@@ -144,8 +144,11 @@ class Estimator(BaseEstimator, Generic[State]):
         if version > FORMAT_VERSION:
             raise ValueError("This model was saved by a newer fastbayes. Upgrade to open it.")
         state = fields and state_from(self._state_type, migrated(fields, version), None)
-        # An argument that was added after the model was saved takes its default.
-        defaults = type(self)._constructor.__kwdefaults__ or {}
+        constructor = type(self)._constructor
+        name = constructor.__qualname__.removesuffix(".__init__")
+        attributes = migrated_arguments(name, attributes, version)
+        # Any other argument that was added after the model was saved takes its default.
+        defaults = constructor.__kwdefaults__ or {}
         self.__dict__.update(defaults | attributes, _state=state)
 
 

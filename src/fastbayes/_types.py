@@ -28,6 +28,16 @@ class Rows(Shaped, Protocol):
     def __getitem__(self, rows: slice | Array, /) -> "Rows": ...
 
 
+def kind_of(dtype: DType) -> str:
+    """NumPy's letter for the kind of a dtype. bfloat16, which NumPy lacks, is a float too."""
+    return "f" if dtype.kind == "V" and dtype.name == "bfloat16" else dtype.kind
+
+
+def holds_numbers(dtype: DType) -> bool:
+    """Whether it is a dtype of floats, integers or booleans."""
+    return kind_of(dtype) in "fiub"
+
+
 def is_sparse(rows: Shaped) -> bool:
     return getattr(rows, "is_sparse", False)
 

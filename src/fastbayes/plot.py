@@ -21,7 +21,7 @@ except ImportError as error:
 
 from ._arguments import Count, check_arguments
 from ._data.containers import index_of
-from ._display import AS_TEXT, COLOURS, GREY, add_legend, label_lines, title
+from ._display import AS_TEXT, COLOURS, GREY, add_legend, drawable, label_lines, title
 from ._scorecards.pictures import draw_term
 from ._segments.pictures import draw_clusters, draw_profile
 from ._segments.points import array_points, table_points
@@ -219,7 +219,7 @@ def explanation(
         text = f"{value:+.2f}".replace("-", "\N{MINUS SIGN}")
         ax.annotate(text, (1, at), (4, 0), va="center", size=8, **place)
     ax.axvline(0, color="black", lw=1)
-    ax.set_xlabel(meaning, size="small", **AS_TEXT)
+    ax.set_xlabel(drawable(meaning), size="small", **AS_TEXT)
     ax.use_sticky_edges = False
     ax.margins(x=0.05)
     ax.yaxis.set_inverted(True)
@@ -234,7 +234,7 @@ def effects(model: WeightedNB, *, top: Count = 6, ax: Any = None) -> Array:
     _expect(model, WeightedNB)
     check_arguments(effects, locals())
     state = model._fitted()
-    card, names = state.model.family, [str(label) for label in state.classes.tolist()]
+    card, names = state.model.family, [drawable(label) for label in state.classes.tolist()]
     terms = card.strongest_terms[: top if ax is None else np.size(ax)]
     if not terms:
         raise ValueError("The model has no term to draw: no column told its classes apart.")
@@ -264,7 +264,7 @@ def posterior(space: HypothesisSpace, *, ax: Axes | None = None) -> Axes:
         ax.plot(values[order], chances[order], color=_BLUE)
     else:
         shown = np.sort(np.argsort(-chances, kind="stable")[:_MOST_BARS])
-        names = [str(hypotheses[at]) for at in shown]
+        names = [drawable(hypotheses[at]) for at in shown]
         ax.bar(range(len(shown)), chances[shown], color=_BLUE)
         rotation = 90 if sum(map(len, names)) > 60 else 0
         ax.set_xticks(range(len(shown)), names, rotation=rotation, **AS_TEXT)
@@ -299,5 +299,5 @@ def _label_columns(names: list[str], columns: Sequence[Any] | None, ax: Axes) ->
     if len(at) not in (1, 2) or not all(position in range(d) for position in at):
         raise ValueError(f"columns must be one or two of {names!r:.300}, or their positions.")
     for position, axis in zip(at, (ax.xaxis, ax.yaxis), strict=False):
-        axis.set_label_text(names[position], **AS_TEXT)
+        axis.set_label_text(drawable(names[position]), **AS_TEXT)
     return at

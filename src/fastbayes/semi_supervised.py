@@ -14,7 +14,7 @@ from ._arguments import Count, Natural, NonNegative, instance
 from ._data.batches import read_batch
 from ._data.labels import read_some_labels
 from ._data.reader import Batch
-from ._em import expectation_maximisation, warn_unless_converged
+from ._em import Limits, expectation_maximisation, warn_unless_converged
 from ._estimator import Estimator, FittedAttribute, checked_clone, estimator, state_of, with_state
 from ._feedback import progress_bar, warn
 from ._parallel import Block
@@ -99,16 +99,17 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
             labelled = source.mapped(_labelled)
             if not labelled.n_weighted_rows:
                 raise ValueError("sample_weight is zero for every labelled row.")
-            state = learn(bayes, Batch(labelled, layout, classes))
+            labelled_batch = Batch(labelled, layout, classes)
+            state = learn(bayes, labelled_batch)
             rows = source if share in (0, 1) else source.mapped(partial(_weighted, share))
             start = replace(state.model, family=state.model.family.surveyed(rows))
             tol = self.tol * source.total_weight / rows.total_weight
             with progress_bar(self.verbose, "EM", self.max_iter, "log-likelihood") as report:
-                run = expectation_maximisation(rows, start, self.max_iter, tol, report)
+                run = expectation_maximisation(rows, start, Limits(self.max_iter, tol), report)
             warn_unless_converged(run)
             weight = state.class_count if run.weight is None else run.weight
             state = replace(state, class_count=weight, model=run.model)
-            bayes = with_state(bayes, bayes._calibrated(state, labelled, None))
+            bayes = with_state(bayes, bayes._calibrated(state, added=labelled_batch))
             self._state = SemiSupervisedState(bayes, len(run.lower_bounds), run.converged)
         return self
 

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from .._feedback import warn
 from .._record import Record, saved
-from .._types import FLOAT32, FLOAT64, Array, DType, Rows, Shaped, is_dask
+from .._types import FLOAT32, FLOAT64, Array, DType, Rows, Shaped, holds_numbers, is_dask
 from .chunked import ChunkedRows, read_chunked
 from .containers import Frame, as_numbers, labels_of_row, open_frame
 from .reader import Reader
@@ -67,7 +67,7 @@ def read_rows(X: Any, expected: Columns, model: str, takes_sparse: bool) -> Rows
     if (
         type(X) is np.ndarray
         and X.shape[1:] == (expected.count,)
-        and X.dtype.kind in "fiub"
+        and holds_numbers(X.dtype)
         and len(X)
         and expected.names is None
     ):
@@ -100,7 +100,7 @@ def float_dtype(values: Shaped) -> DType:
 
 
 def _is_ordinary(X: Any) -> bool:
-    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and holds_numbers(X.dtype)
 
 
 def _opened(X: Any, model: str) -> tuple[Any, Frame | None]:
@@ -116,7 +116,7 @@ def _names(frame: Frame | None) -> Array | None:
     """Numbers alone are no names."""
     if frame is None or not any(isinstance(name, str) for name in frame.names):
         return None
-    return np.array(list(map(str, frame.names)), object)
+    return np.array(frame.feature_names(), object)
 
 
 def _check_names(frame: Frame | None, expected: Array | None, model: str) -> None:

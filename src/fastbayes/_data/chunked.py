@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._parallel.costs import LARGEST_BLOCK
-from .._types import Array, DType, Rows
+from .._types import Array, DType, Rows, holds_numbers
 from .containers import as_numbers, open_frame
 
 _SLAB_BYTES, _LARGEST_SLAB_BYTES, _KEPT_SLABS = 2**22, 2**24, 3
@@ -27,7 +27,7 @@ def is_resident(X: Rows) -> bool:
 
 def is_outsized(X: Any) -> bool:
     """Whether these are numbers outside memory, and too many to convert at once."""
-    is_plain = isinstance(X, np.ndarray) and not np.ma.isMA(X) and X.dtype.kind in "fiub"
+    is_plain = isinstance(X, np.ndarray) and not np.ma.isMA(X) and holds_numbers(X.dtype)
     is_mapped = is_plain and X.ndim == 2 and X.size > LARGEST_BLOCK and not is_resident(X)
     return is_mapped or isinstance(X, ChunkedRows)
 
@@ -37,7 +37,7 @@ def read_chunked(X: Any) -> Any:
     if isinstance(X, np.ndarray | list) or issparse(X) or open_frame(X):
         return X
     dtype = getattr(X, "dtype", None)
-    is_numeric = isinstance(dtype, np.dtype) and dtype.kind in "fiub" and hasattr(X, "__getitem__")
+    is_numeric = isinstance(dtype, np.dtype) and holds_numbers(dtype) and hasattr(X, "__getitem__")
     if not is_numeric or len(getattr(X, "shape", ())) != 2:
         return X
     return ChunkedRows(X) if prod(X.shape) > LARGEST_BLOCK else as_numbers(X[0 : X.shape[0]])

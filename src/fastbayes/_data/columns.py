@@ -11,7 +11,7 @@ import numpy as np
 from .._kernels.encoding import encode_items, encode_objects
 from .._kernels.text import GAP_TYPES
 from .._record import derived
-from .._types import Array
+from .._types import Array, holds_numbers, kind_of
 from ..exceptions import InvalidInputError
 
 Level = Hashable
@@ -65,6 +65,10 @@ def _time_as_text(value: Any) -> str:
         value = value.astimezone(UTC) if value.tzinfo else value
         value = datetime.combine(value.date(), value.timetz())
     return str(value).removesuffix(" 00:00:00") + f" + {nanoseconds} ns" * bool(nanoseconds)
+
+
+def _has_local_zone(value: object) -> bool:
+    return isinstance(value, datetime) and value.tzinfo not in (None, UTC)
 
 
 def _scale_of(value: Any) -> str:
@@ -174,15 +178,17 @@ class ArrayColumn(Column):
 
     def factorise(self) -> tuple[Array, list[Any]]:
         codes, firsts = encode_items(self.values)
-        return codes, list(self.values[firsts])
+        distinct = self.values[firsts]
+        is_bfloat16 = kind_of(distinct.dtype) != distinct.dtype.kind
+        return codes, list(distinct.astype(np.float32) if is_bfloat16 else distinct)
 
     def natural_kind(self) -> str:
-        if self.values.dtype.kind not in "fiubU":
+        if kind_of(self.values.dtype) not in "fiubU":
             self.refuse(f"{self.values.dtype} values")
-        return "gaussian" if self.values.dtype.kind in "fiu" else "categorical"
+        return "gaussian" if kind_of(self.values.dtype) in "fiu" else "categorical"
 
     def numbers(self) -> Array:
-        if self.values.dtype.kind in "fiub":
+        if holds_numbers(self.values.dtype):
             return self.values
         self.natural_kind()
         return super().numbers()
@@ -212,7 +218,12 @@ class ObjectColumn(Column):
                 values = [None if value is np.ma.masked else value for value in self.values]
                 return ObjectColumn(self.name, values).factorise()
             self.refuse("lists or other containers (a dict stands for one row, not for columns)")
-        return codes, [self.values[first] for first in firsts.tolist()]
+        distinct = [self.values[first] for first in firsts.tolist()]
+        if any(map(_has_local_zone, distinct)):
+            # In the hour that the clocks repeat, Python calls two moments of one zone equal.
+            values = [it.astimezone(UTC) if _has_local_zone(it) else it for it in self.values]
+            return ObjectColumn(self.name, values).factorise()
+        return codes, distinct
 
     def find_scale(self) -> str | None:
         return NUMBERS if self.plain_numbers else super().find_scale()

@@ -13,7 +13,7 @@ from narwhals import dependencies as libraries
 from scipy.sparse import issparse, vstack
 
 from .._kernels.encoding import code_frequencies
-from .._types import Array, is_dask
+from .._types import Array, is_dask, kind_of
 from .columns import NUMBERS, ArrayColumn, Column, ObjectColumn, is_gap
 
 _PLAIN_ITEMS = {float, int, bool, str, np.float64, np.float32, np.int64, np.int32, np.str_}
@@ -30,6 +30,16 @@ class Frame(NamedTuple):
 
     def columns(self) -> list[Column]:
         return list(map(self.column, range(len(self.names))))
+
+    def feature_names(self) -> list[str]:
+        """A name for each number in a row. A Polars column of arrays has one for each item."""
+        if self.library != "polars":
+            return list(map(str, self.names))
+        names = []
+        for name, dtype in self.native.schema.items():
+            is_array = isinstance(dtype, libraries.get_polars().Array)
+            names += [f"{name}[{at}]" for at in range(dtype.size)] if is_array else [name]
+        return names
 
     def numpy_dtypes(self) -> set[Any]:
         """Those of a pandas frame that holds only NumPy's arrays. For any other, none."""
@@ -157,8 +167,9 @@ def _as_item(item: Any) -> Any:
 def _unmasked(values: "np.ma.MaskedArray[Any, Any]") -> Array:
     if not np.ma.getmask(values).any():
         return np.asarray(values)
-    if values.dtype.kind in "fmM":
-        return np.asarray(values.filled(np.nan if values.dtype.kind == "f" else "NaT"))
+    if kind_of(values.dtype) in "fmM":
+        missing = np.array(np.nan if kind_of(values.dtype) == "f" else "NaT", values.dtype)
+        return np.where(values.mask, missing, np.asarray(values))
     return np.where(values.mask, None, np.asarray(values).astype(object))  # type: ignore[call-overload]
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from dask.base import collections_to_expr
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias, Task, TaskRef
 
 from .._feedback import warn
-from .._parallel.tasks import computed, constant, persisted, task
+from .._parallel.tasks import computed, constant, identity, persisted, task
 from .._types import is_dask, is_dask_array
 from .containers import index_of, joined_series
 from .labels import as_labels, check_length
@@ -52,10 +53,16 @@ def _split_frames(frames: list[Any]) -> list[Split]:
     may still count those that are gone."""
     expression = collections_to_expr(frames).optimize()
     tasks, layer = expression.__dask_graph__(), f"frames-{dask.base.tokenize(expression)}"
+    tasks = {key: _without_alias(key, node) for key, node in tasks.items()}
     graph, keys = HighLevelGraph.from_collections(layer, tasks), expression.__dask_keys__()
     keys = keys if isinstance(keys[0], list) else [keys]
     parts = ([Delayed(key, graph, layer=layer) for key in own if key in tasks] for own in keys)
     return [(own, [np.nan] * len(own)) for own in parts]
+
+
+def _without_alias(key: Any, node: Any) -> Any:
+    """A partition that a slice takes whole is an alias, and fusing it into an array's tasks fails."""
+    return Task(key, identity, TaskRef(node.target)) if isinstance(node, Alias) else node
 
 
 def length(part: Any) -> int:

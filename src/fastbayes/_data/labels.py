@@ -146,7 +146,9 @@ def _encode(y: Any) -> tuple[Array, Array]:
         raise ValueError(f"Unknown label type: y holds a container. {_TAGS}") from None
     distinct = _check_objects(labels[firsts].astype(object))
     is_text = isinstance(y, list | tuple) and len(distinct) and isinstance(distinct[0], str)
-    return distinct.astype(str) if is_text else distinct, codes
+    if is_text:  # by `str.__str__`, because an enum's own gives its name in place of its value
+        distinct = np.array([str.__str__(label) for label in distinct])
+    return distinct, codes
 
 
 def _check_objects(labels: Array) -> Array:

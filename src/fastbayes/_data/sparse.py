@@ -95,6 +95,10 @@ def read_sparse(X: Any) -> SparseRows:
         _check_before_converting(X)
         X = X.tocsr()
     _check_pointers(X.indptr, X.shape[0], min(len(X.indices), len(X.data)))
+    if X.dtype == bool and not X.has_canonical_format:  # True and True in one cell make True
+        _check_range(X.indices[: X.indptr[-1]], X.shape[1])
+        X = X.copy()
+        X.sum_duplicates()
     data = X.data if X.dtype in _READ_IN_PLACE else X.data.astype(np.float64)
     return SparseRows(data, np.ascontiguousarray(X.indices), X.indptr, X.shape)
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._parallel.costs import LARGEST_BLOCK
-from .._types import FLOAT32, FLOAT64, Array, Rows, is_dask
+from .._types import FLOAT32, FLOAT64, Array, Rows, is_dask, kind_of
 from .chunked import is_outsized, read_chunked
 from .columns import Column, ObjectColumn, is_gap
 from .containers import Frame, labels_of_row, open_column, open_frame
@@ -164,7 +164,7 @@ def _from_array(X: Array) -> Table:
     if X.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
     table = Table(range(X.shape[1]), len(X), "array", lambda at: open_column(at, X[:, at]))
-    table.array = np.asarray(X) if X.dtype.kind in "fiu" and not np.ma.is_masked(X) else None
+    table.array = np.asarray(X) if kind_of(X.dtype) in "fiu" and not np.ma.is_masked(X) else None
     return table
 
 

@@ -1,6 +1,5 @@
 """From raw texts to weighted counts of terms."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,10 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._feedback import warn
 from .._kernels.encoding import recode
 from .._kernels.text import (
-    UNSPACED_BLOCKS,
     Tokeniser,
     Vocabulary,
     count_terms,
@@ -30,8 +27,6 @@ from .sparse import SparseRows
 
 MOST_WORDS_IN_A_TERM = 16
 _LEAST_BLOCK, _LARGEST_BLOCK = 2**16, 2**21  # in characters
-_TEXTS_LOOKED_AT, _MOST_UNSPACED_SHARE = 200, 0.15
-_UNSPACED = re.compile("[{}]+".format("".join(f"{a:c}-{b:c}" for a, b in UNSPACED_BLOCKS)))
 
 
 def as_list(texts: Any) -> list[Any]:
@@ -109,19 +104,11 @@ def tokenising_for(
     return Tokenising(lowercase, (shortest, longest), Vocabulary(spelling.encode()), analyzer)
 
 
-def _script_sizes(texts: list[Any]) -> tuple[int, int]:
-    """In the starts of some of the texts, the characters of scripts without spaces, and all."""
-    some = texts[:: 1 + len(texts) // _TEXTS_LOOKED_AT]
-    sample = "".join([text[:_TEXTS_LOOKED_AT] for text in some if isinstance(text, str)])
-    return 0 if sample.isascii() else sum(map(len, _UNSPACED.findall(sample))), len(sample)
-
-
 class Bags(NamedTuple):
     """Texts as counts, over a vocabulary of their own."""
 
     vocabulary: Vocabulary
     counts: SparseRows
-    script_sizes: tuple[int, int] = (0, 0)
 
     @property
     def n_rows(self) -> int:
@@ -195,7 +182,6 @@ class TermSurvey:
     vocabulary: Vocabulary
     weight: float
     tallies: Array | None  # None where nothing depends on them
-    script_sizes: tuple[int, ...]
 
     def __add__(self, other: "TermSurvey") -> "TermSurvey":
         vocabulary, tallies = self.vocabulary.copy(), None
@@ -203,8 +189,7 @@ class TermSurvey:
         if self.tallies is not None and other.tallies is not None:
             tallies = np.pad(self.tallies, [(0, 0), (0, len(vocabulary) - len(self.vocabulary))])
             tallies[:, numbers] += other.tallies
-        sizes = tuple(map(sum, zip(self.script_sizes, other.script_sizes, strict=True)))
-        return TermSurvey(vocabulary, self.weight + other.weight, tallies, sizes)
+        return TermSurvey(vocabulary, self.weight + other.weight, tallies)
 
 
 @dataclass(frozen=True)
@@ -214,22 +199,23 @@ class TextReader(Reader):
     min_df: float  # a number of texts if it is an int, and else a share of them
     n_threads: int | None
     more_to_come: bool = False
-    is_first: bool = True
 
     @property
     def prunes(self) -> bool:
         return self.min_df > (1 if isinstance(self.min_df, int) else 0)
 
+    @property
+    def allows_batches(self) -> bool:
+        """Whether a text's counts are independent of the other texts."""
+        return self.weighting == "count" and not self.prunes
+
     def open(self, X: Any) -> Bags:
-        texts = as_list(X)
-        bags = count_all_terms(self.tokenising, texts, self.n_threads)
-        needs_spaces = self.is_first and self.tokenising.analyzer == "word"
-        return bags._replace(script_sizes=_script_sizes(texts)) if needs_spaces else bags
+        return count_all_terms(self.tokenising, as_list(X), self.n_threads)
 
     def survey(self, opened: Bags, weights: Array | None) -> TermSurvey:
-        vocabulary, counts, sizes = opened
-        if weights is None and self.weighting == "count" and not self.prunes:
-            return TermSurvey(vocabulary, opened.n_rows, None, sizes)
+        vocabulary, counts = opened
+        if weights is None and self.allows_batches:
+            return TermSurvey(vocabulary, opened.n_rows, None)
         shares = None if weights is None else np.repeat(weights, np.diff(counts.indptr))
         tallies = np.zeros((2, len(vocabulary)))
         tallies[0] = np.bincount(counts.indices, shares, len(vocabulary))
@@ -237,15 +223,10 @@ class TextReader(Reader):
             occurrences = counts.data if shares is None else shares * counts.data
             tallies[1] = np.bincount(counts.indices, occurrences, len(vocabulary))
         weight = opened.n_rows if weights is None else weights.sum()
-        return TermSurvey(vocabulary, weight, tallies, sizes)
+        return TermSurvey(vocabulary, weight, tallies)
 
     def layout_from(self, survey: TermSurvey) -> Dictionary:
         vocabulary, scale = survey.vocabulary, 1.0
-        if survey.script_sizes[0] > _MOST_UNSPACED_SHARE * survey.script_sizes[1]:
-            warn(
-                "Much of the text is in scripts without spaces, such as Chinese, Japanese or Thai, "
-                "in which a whole phrase is taken for one word. Use analyzer='universal'."
-            )
         if survey.tallies is not None:
             least = self.min_df * (1 if isinstance(self.min_df, int) else survey.weight)
             least *= 1 - 1e-12  # sums of weights round
@@ -258,7 +239,7 @@ class TextReader(Reader):
                 scale = float(occurrences.sum() / survey.weight)
         if not len(vocabulary) and not self.more_to_come:
             raise ValueError(
-                "The texts leave an empty vocabulary. By default a word has at least two "
+                "The texts leave an empty vocabulary. With analyzer='word' a word has at least two "
                 "characters. A term is no stop word, and is in at least min_df texts, by weight."
             )
         return Dictionary(self.tokenising, vocabulary, Weighting(self.weighting, scale))

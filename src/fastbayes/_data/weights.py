@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, kind_of
 from .containers import as_numbers
 
 
@@ -16,7 +16,7 @@ def read_weights(sample_weight: Any, n_rows: int, may_be_all_zero: bool = False)
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight, dtype=np.float64)
     sample_weight = as_numbers(sample_weight)
-    if sample_weight.dtype.kind not in "fiubU":
+    if kind_of(sample_weight.dtype) not in "fiubU":
         raise ValueError(f"sample_weight must hold real numbers, not {sample_weight.dtype}.")
     weights: Array = np.require(sample_weight, np.float64, ["C", "A"])
     if weights.ndim != 1:

@@ -141,13 +141,17 @@ class Categorical(ByLevels):
     def tally(self, block: Block, k: int, layout: Any) -> LevelCounts:
         return LevelCounts.with_sizes(block, k, self._sizes_in(block, k))
 
-    def less(self, statistics: LevelCounts, taken: LevelCounts, weight: Array) -> LevelCounts:
+    def less(
+        self, statistics: LevelCounts, taken: LevelCounts, weight: Array, largest_taken: float
+    ) -> LevelCounts:
         sizes = np.maximum(statistics.sizes, taken.sizes)
-        left = LevelCounts(sizes, subtracted(statistics.widened(sizes), taken.widened(sizes)))
+        counts = subtracted(statistics.widened(sizes), taken.widened(sizes), largest_taken)
+        left = LevelCounts(sizes, counts)
         columns = np.repeat(np.arange(len(sizes)), sizes)
         codes = np.arange(len(columns)) - left.starts[columns]
         if len(columns):  # gaps are counted too
-            subtracted(weight[:, None], np.add.reduceat(left.counts, left.starts[sizes > 0], 1))
+            observed = np.add.reduceat(left.counts, left.starts[sizes > 0], 1)
+            subtracted(weight[:, None], observed, largest_taken)
         sizes = np.minimum(sizes, self.least_sizes).astype(np.int64)
         np.maximum.at(sizes, columns, (codes + 1) * left.counts.any(axis=0))
         return LevelCounts(sizes, left.counts[:, codes < sizes[columns]])

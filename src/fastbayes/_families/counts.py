@@ -65,12 +65,16 @@ class ByCounts(Distribution):
     def tally(self, block: Block, k: int, layout: Any) -> Counts:
         return Counts.of(block, k, self.threshold, self.tracks_gaps)
 
-    def less(self, statistics: Counts, taken: Counts, weight: Array) -> Counts:
-        sums, gaps = subtracted(statistics.sums, taken.sums), statistics.gaps
+    def less(
+        self, statistics: Counts, taken: Counts, weight: Array, largest_taken: float
+    ) -> Counts:
+        sums, gaps = subtracted(statistics.sums, taken.sums, largest_taken), statistics.gaps
         if taken.gaps is not None:
-            gaps = subtracted(np.zeros_like(sums) if gaps is None else gaps, taken.gaps)
+            gaps = subtracted(
+                np.zeros_like(sums) if gaps is None else gaps, taken.gaps, largest_taken
+            )
         if self.tracks_gaps:  # what is absent is counted too
-            subtracted(weight[:, None], sums if gaps is None else sums + gaps)
+            subtracted(weight[:, None], sums if gaps is None else sums + gaps, largest_taken)
         return Counts(sums, gaps if gaps is not None and gaps.any() else None)
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:

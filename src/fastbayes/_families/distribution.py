@@ -40,8 +40,9 @@ class Distribution(Record):
         """Ready to tally a batch that will be added to these."""
         return self
 
-    def less(self, statistics: Any, taken: Any, weight: Array) -> Any:
-        """The statistics without those of some rows. `weight` is what each component has left."""
+    def less(self, statistics: Any, taken: Any, weight: Array, largest_taken: float) -> Any:
+        """The statistics without those of some rows. `weight` is what each component has left,
+        and `largest_taken` is as for `subtracted`."""
         raise NotImplementedError
 
     def surveyed(self, source: Source) -> Self:
@@ -81,6 +82,10 @@ class Distribution(Record):
     def collapsed(self, prior: Array, n_rows: float) -> Array:
         """Marks the components that fit too few rows too well to be chosen."""
         return np.zeros(len(prior), bool)
+
+    def unearned(self, prior: Array) -> float:
+        """The part of a row's mean log-likelihood that comes only from the rounding of the values."""
+        return 0.0
 
     def widened(self, marks: Array, prior: Array) -> Self:
         """With the others' mean spread added to that of the marked components."""

@@ -51,6 +51,10 @@ class Model(Record, Generic[F]):
         """The components' scores before a row is seen."""
         return self.log_prior if self.add_prior else np.zeros(len(self.prior))
 
+    def row_offsets(self, X: Any) -> Array:
+        """The part of the scores that no column or term explains. It broadcasts to the rows'."""
+        return self.offsets
+
     @property
     def shares(self) -> Array:
         """The prior of all that the scorer weighs a row toward."""

@@ -12,6 +12,7 @@ from ..exceptions import CollapseError, GapError
 from .common_columns import with_common_columns
 from .covariances import COVARIANCE_MODELS, CovarianceModel
 from .distribution import PENDING, Accumulators, Collected, Distribution, Totals, within_float32
+from .grid import Grid
 from .moments import centred, ratio
 
 COLLAPSED = (
@@ -37,6 +38,7 @@ class Gaussians(Distribution):
     units: Array | None = None  # if the fit is in standard ones
     has_gaps: bool = False  # whether the rows of the fit do
     common: Array | None = None  # columns in which all components are alike
+    grid: Grid | None = None  # if some columns lie on one, which sets their least variances
 
     def is_sound(self) -> Any:
         roots = self.roots.diagonal(0, -2, -1) if self.kind.has_products else self.roots
@@ -100,7 +102,11 @@ class Gaussians(Distribution):
         variances = kind.variances(own)
         variances += floor
         for share in _RAISED_FLOORS:
-            covariances = self._constrained(weight, own) if kind.is_constrained else own
+            covariances = own
+            if self.grid is not None:
+                covariances = kind.lifted(own, self.grid.least_variances, self.units)
+            if kind.is_constrained:
+                covariances = self._constrained(weight, covariances)
             roots, sound = kind.roots(covariances)
             if sound.all():
                 break
@@ -108,7 +114,7 @@ class Gaussians(Distribution):
                 raise CollapseError(COLLAPSED)
             variances *= np.where(sound, 1, 1 + share)
         settings = share > _RAISED_FLOORS[0], self.floor, self.units, self.has_gaps, self.common
-        return type(self)(kind.name, means, covariances, roots, *settings)
+        return type(self)(kind.name, means, covariances, roots, *settings, self.grid)
 
     @np.errstate(all="ignore")  # NaN has no root, and so counts as a collapse
     def _constrained(self, weight: Array | None, own: Array) -> Array:
@@ -137,7 +143,9 @@ class Gaussians(Distribution):
     def collapsed(self, prior: Array, n_rows: float) -> Array:
         """Or rest on the floor where the data does not."""
         kind, d = self.kind, self.means.shape[1]
-        are_few = prior * n_rows < kind.fewest_rows(d)
+        are_few = prior * n_rows < kind.fewest_rows(d) - 0.5  # posteriors are never quite 1
+        if kind.has_products and n_rows < d + len(prior):
+            return np.ones(len(prior), bool)  # even all rows together give a singular matrix
         mean = np.einsum("c,cj->j", prior, self.means)
         between = kind.products(prior[:, None] * (self.means - mean), self.means - mean).sum(axis=0)
         covariance = kind.estimate(np.ones(1), self._pooled(prior) + between, self.units)
@@ -146,6 +154,12 @@ class Gaussians(Distribution):
         n_flat = (kind.floor_shares(self.roots, floor) > 0.5).sum(axis=-1)
         marks = are_few | (n_flat > (kind.floor_shares(whole.roots, floor) > 0.05).sum())
         return marks | (self.raised_floor and not whole.raised_floor and not marks.any())
+
+    def unearned(self, prior: Array) -> float:
+        if self.grid is None:
+            return 0.0
+        by_component = self.grid.unearned(self.kind, self.means, self.covariances, self.roots)
+        return float((prior * by_component).sum())
 
     def widened(self, marks: Array, prior: Array) -> Self:
         if self.kind.is_shared:

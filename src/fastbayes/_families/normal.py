@@ -50,9 +50,11 @@ class Normals(ByMoments):
 
 
 class SmoothedNormals(Normals):
-    """Every variance is raised by `var_smoothing` times the largest variance of any column."""
+    """Every variance is raised by `var_smoothing` times the overall variance of its own column;
+    or, as in scikit-learn, times the largest variance of any column."""
 
     var_smoothing: float = saved("var_smoothing", within=AMOUNT)
+    is_by_column: bool = saved("smooths_by_column", default=False)
     statistics: Moments = saved(default=PENDING)
 
     @derived
@@ -60,8 +62,9 @@ class SmoothedNormals(Normals):
         return self.statistics.pooled()
 
     @derived
-    def floor(self) -> float:
-        return self.var_smoothing * self.overall.variance.max()
+    def floor(self) -> Array | float:
+        variances = self.overall.variance
+        return self.var_smoothing * (variances if self.is_by_column else variances.max())
 
     @derived
     def unobserved(self) -> Array:

@@ -1,6 +1,6 @@
 """Soft k-means' components: Gaussians that share the variance 1 / (2 · beta)."""
 
-from math import isfinite, log, pi, sqrt
+from math import exp, isfinite, log, pi, sqrt
 from typing import ClassVar, Self
 
 import numpy as np
@@ -50,6 +50,20 @@ class SoftCentroids(Normals):
             return type(self)(means, self.beta)
         variance = max(mean_square / self._freedom(means.shape[1]), self.least_variance)
         return type(self)(means, 0.5 / variance, self.least_variance)
+
+    def coordinates(self, prior: Array) -> tuple[Array, Array]:
+        k, d = self.means.shape
+        scales = np.append(np.full(k * d, sqrt(2 * self.beta / k)), sqrt(d / 2))
+        return np.append(self.means, log(self.beta)), scales
+
+    def moved(self, values: Array, prior: Array) -> Self:
+        means = self._constrained(values[:-1].reshape(self.means.shape))
+        if self.least_variance is None:
+            return type(self)(means, self.beta)
+        growth = exp(np.clip(values[-1] - log(self.beta), -1, 1))
+        return type(self)(
+            means, min(self.beta * growth, 0.5 / self.least_variance), self.least_variance
+        )
 
     def _constrained(self, means: Array) -> Array:
         return means

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _CACHED_CELLS = 2**17  # a table of this size stays in a core's own cache
 _MOST_PASSES = 32  # each pass reads every label
+# Relative errors in float64: the most that a million additions can make, and a few can.
+_SUMMING_ERROR, _ONE_SUMS_ERROR = 1e-10, 1e-15
 NOT_LEARNED = (
     "The model has not learned all of these rows, with these labels and weights: a count would "
     "become negative. Nothing was changed."
@@ -29,12 +31,18 @@ def regrouped(table: Array, positions: Array, n_labels: int) -> Array:
     return spread
 
 
-def subtracted(counts: Array, taken: Array) -> Array:
-    """What is left of counts. Fractions that were summed in other orders do not quite cancel."""
-    left, rounding = counts - taken, 1e-10 * counts
-    if (left < -rounding).any():
+def subtracted(counts: Array, taken: Array, largest_taken: float) -> Array:
+    """What is left of some counts, with 0 where only rounding errors would remain.
+
+    Fractions that were summed in other orders do not quite cancel. And a count that was once far
+    larger has lost digits, so `largest_taken` is the most that any earlier call has taken.
+    """
+    left = counts - taken
+    if (left < -_SUMMING_ERROR * (counts + largest_taken)).any():
         raise ValueError(NOT_LEARNED)
-    return np.where(left > rounding, left, 0)
+    rounding = _SUMMING_ERROR * counts + _ONE_SUMS_ERROR * largest_taken * (taken > 0)
+    is_exact = (left == np.rint(left)) & (counts < 2**53)  # whole numbers add without error
+    return np.where(left > np.where(is_exact, 0, rounding), left, 0)
 
 
 def tally(

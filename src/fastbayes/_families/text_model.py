@@ -16,6 +16,7 @@ from .._types import Array, Rows, Shaped
 from .bernoulli import Bernoulli
 from .counts import Counts
 from .distribution import PENDING, Accumulators, Collected, Distribution, Given, Totals
+from .held_out import HeldOutScores
 from .model import Model
 from .multinomial import Complement, Multinomial
 from .tally import subtracted
@@ -29,7 +30,7 @@ class Words(Distribution):
     """Its rows are texts that the statistics' dictionary has encoded."""
 
     variant: str = saved("variant")
-    alpha: float = saved("alpha", within=AMOUNT)
+    alpha: float | Array = saved("alpha", "?k", within=AMOUNT)  # one number, or one for each class
     class_count: Array = saved("class_count", "k", within=AMOUNT, default=PENDING)
     statistics: TermCounts = saved(default=PENDING)
 
@@ -37,9 +38,17 @@ class Words(Distribution):
     def adds_prior(self) -> bool:  # type: ignore[override]
         return self.variant != "complement"
 
+    @property
+    def is_smoothed(self) -> bool:
+        return isinstance(self.alpha, np.ndarray) or self.alpha > 0
+
+    def is_sound(self) -> Any:
+        return not np.ndim(self.alpha) or (self.variant != "bernoulli" and np.min(self.alpha) > 0)
+
     @derived
     def on_counts(self) -> Any:
         counts, alpha = Counts(self.statistics.flat.counts), np.array(self.alpha)
+        alpha = alpha[:, None] if alpha.ndim else alpha
         if self.variant == "bernoulli":
             return Bernoulli(alpha, 0.0, self.class_count, counts)
         return (Multinomial if self.adds_prior else Complement)(alpha, counts)
@@ -53,10 +62,12 @@ class Words(Distribution):
     def tally(self, block: Block, k: int, layout: Dictionary) -> TermCounts:
         return TermCounts.of(block, k, layout, presence=self.variant == "bernoulli")
 
-    def less(self, statistics: TermCounts, taken: TermCounts, weight: Array) -> TermCounts:
-        left = statistics - taken
+    def less(
+        self, statistics: TermCounts, taken: TermCounts, weight: Array, largest_taken: float
+    ) -> TermCounts:
+        left = statistics.less(taken, largest_taken)
         if left.presence:  # what is absent is counted too
-            subtracted(weight, left.flat.counts.max(axis=1, initial=0))
+            subtracted(weight, left.flat.counts.max(axis=1, initial=0), largest_taken)
         return left
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:
@@ -80,17 +91,29 @@ class TextModel(Model[Words]):
 
     family: Words = saved()
     trust: Trust | None = saved(default=None)
+    held_out: HeldOutScores | None = saved("held_out", default=None)  # for later batches
+    # By class, the weight that was added or taken since alpha and the trust were last fitted.
+    changes: Array | None = saved("changes", "k", within=AMOUNT, default=None)
 
     def is_sound(self) -> Any:
-        return self._scorer or not self.trust
+        return (self._scorer or not self.trust) and (self.held_out is None) == (
+            self.changes is None
+        )
 
     @property
     def offsets(self) -> Array:
-        return super().offsets if self.trust is None else self.log_prior + self.trust.shifts
+        return super().offsets if self.trust is None else self.log_prior
+
+    def row_offsets(self, X: list[Any]) -> Array:
+        if self.trust is None or self._scorer is None:
+            return self.offsets
+        return self.offsets + np.outer(self._scorer.scalings(X)[:, 1], self.trust.shifts)
 
     def factors(self, texts: list[Any]) -> Array:
         """How much of each text's evidence counts."""
-        return self._scorer.factors(texts) if self.trust and self._scorer else np.ones(len(texts))
+        if self.trust is None or self._scorer is None:
+            return np.ones(len(texts))
+        return self._scorer.scalings(texts)[:, 0]
 
     @derived
     def _normaliser(self) -> Model[Given]:
@@ -100,17 +123,18 @@ class TextModel(Model[Words]):
     def _scorer(self) -> TextScorer | None:
         """None without smoothing: only the counting families keep 0 · log 0 at 0."""
         terms, k = self.family.statistics, len(self.prior)
-        by_class, weighting = np.zeros((3, k)), terms.weighting.name
-        by_class[0] = self.offsets
+        by_class, weighting = np.zeros((4, k)), terms.weighting.name
+        by_class[0], by_class[3] = self.offsets, 0 if self.trust is None else self.trust.shifts
         layers: list[tuple[Vocabulary, Array, Array | None]]
         if not terms.n_terms:
             layers, weighting = [], "count"
-        elif not self.family.alpha:
+        elif not self.family.is_smoothed:
             return None
         elif self.family.variant == "bernoulli":
             family, weighting = self.family.on_counts, "presence"
             layers = [(terms.flat.vocabulary, (family.log_present - family.log_absent).T, None)]
-            by_class[1] = family.log_absent.sum(axis=1)
+            # Sorted, so that saving, which reorders the terms, changes no bit.
+            by_class[1] = np.sort(family.log_absent, axis=1).copy("C").sum(axis=1)
         else:
             layers = [(it.vocabulary, self._table(it), it.dead) for it in terms.layers]
             smoothing = self.family.alpha * terms.n_terms
@@ -118,10 +142,12 @@ class TextModel(Model[Words]):
             if not isfinite(sum(by_class[2].tolist())):
                 raise ValueError("The counts are so large that their sum overflows.")
         scale = terms.weighting.scale if weighting in ("tfidf", "length") else 1.0
-        trust = (1, 0, 1, 0) if self.trust is None else self.trust.numbers
+        trust = (1, 0, 1, 0, 0) if self.trust is None else self.trust.numbers
         return TextScorer(terms.tokenising.tokeniser, layers, by_class, weighting, scale, trust)
 
-    def _log_counts(self, counts: Array, smoothing: float, out: Array | None = None) -> Array:
+    def _log_counts(
+        self, counts: Array, smoothing: float | Array, out: Array | None = None
+    ) -> Array:
         """A term's share of each class's score, from its counts by class along the last axis."""
         if self.family.variant == "complement":
             counts = counts.sum(axis=1, keepdims=True) - counts
@@ -130,25 +156,26 @@ class TextModel(Model[Words]):
         return np.negative(out, out=out) if self.family.variant == "complement" else out
 
     def _table(self, layer: Layer, n_threads: int | None = 1) -> Array:
-        key = self.family.variant, self.family.alpha
-        if key not in layer.tables and layer.counts.size <= _CELLS_IN_CACHE:
-            layer.tables[key] = self._log_counts(layer.counts.T, self.family.alpha)
-        elif key not in layer.tables:
-            counts = layer.counts.T
+        alpha, counts = self.family.alpha, layer.counts.T
+        key = self.family.variant, alpha.tobytes() if isinstance(alpha, np.ndarray) else alpha
+        if (table := layer.tables.get(key)) is not None:
+            return table
+        if counts.size <= _CELLS_IN_CACHE:
+            table = self._log_counts(counts, alpha)
+        else:
             table, step = np.empty(counts.shape), 1 + _CELLS_IN_CACHE // counts.shape[1]
             for_each(
-                lambda at: self._log_counts(
-                    counts[at : at + step], self.family.alpha, table[at : at + step]
-                ),
+                lambda at: self._log_counts(counts[at : at + step], alpha, table[at : at + step]),
                 range(0, len(table), step),
                 thread_count(n_threads),
             )
-            layer.tables[key] = table
-        return layer.tables[key]
+        layer.tables.clear()  # of any earlier alpha
+        layer.tables[key] = table
+        return table
 
     def plan(self, X: Shaped) -> Any:
         """A fit's source builds the tables for texts, on its threads."""
-        if not self.family.alpha:
+        if not self.family.is_smoothed:
             return super().plan(X) if self.family.statistics.n_terms else None
         if self.family.variant != "bernoulli":
             self._table(self.family.statistics.layers[-1], getattr(X, "n_threads", 1))

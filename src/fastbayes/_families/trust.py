@@ -1,42 +1,49 @@
 """How far to trust a text's evidence, from how it fares on training texts that are left out."""
 
 from dataclasses import replace
-from math import exp, log
-from typing import Any
+from math import exp, inf, log
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
-from .._arguments import generator_for
 from .._kernels import float64
-from .._parallel import Block, Source, row_cost
-from .._record import FINITE, Record, saved
+from .._record import AMOUNT, FINITE, Record, saved
 from .._types import Array
-from .words import TermCounts
+from .held_out import HeldOutScores
 
-_MOST_SCORES, _FEWEST_TEXTS, _MOST_TEXTS = 2**18, 2**12, 2**15
+# A text with so many known terms gets half of the shifts. From 1 to 20 did equally well.
+_SHIFT_LENGTH = 10.0
 # The priors of log trust, damping and flattening, which decide only where there are few texts.
-_USUAL_DAMPING, _VARIANCES, _SHIFT_VARIANCE = 0.5, (2.0, 0.25, 0.25), 4.0
-# A complement model's large margins are less sure than their size says. So they are flattened, and
-# fitted to labels of which a few are taken to be random.
-_LEAST_SPREAD, _RANDOM_SHARE = 0.3, 0.01  # of the median spread, and of the labels
+# The means are about the medians of what seven public sets give.
+_USUAL_TRUST, _USUAL_DAMPING = 4.0, 0.75
+_VARIANCES, _SHIFT_VARIANCE = np.array([1.0, 0.1, 0.25]), 2.0
+_PRECISIONS = np.diag(1 / _VARIANCES)
+_LOWEST, _HIGHEST = np.array([-100, -3, 0]), np.array([100, 3, 1])
+# A complement model's large margins are less sure than their size says, so they are flattened.
+_LEAST_SPREAD = 0.3  # of the median spread
+_MOST_STEPS, _LEAST_GAIN = 30, 2  # the gain is in nats, over all texts
+_LEAST_SHARE = 0.25  # of its present share of the texts, that a class had when it was a rival
 
 
 class Trust(Record):
-    """A class's score is its log prior and its shift, plus the evidence times
+    """A class's score for a text of length L is
 
-    trust · (1 + the text's length)^-damping · (least spread + the evidence's spread)^-flattening
+        log prior + shift · L / (L + shift length) + factor · evidence,
+        factor = trust · (1 + L)^-damping · (least spread + the evidence's spread)^-flattening.
+
+    With a shift length above 0, a text without known terms gets the prior.
     """
 
     shifts: Array = saved("class_shifts", "k", within=FINITE)
     trust: float = saved("trust", within=(0, 1e100), default=1.0)
-    damping: float = saved("damping", within=(-5, 5), default=_USUAL_DAMPING)
+    damping: float = saved("damping", within=(-5, 5), default=0.5)
     least_spread: float = saved("least_spread", within=(1e-9, 1e100), default=1.0)
     flattening: float = saved("flattening", within=(0, 1), default=0.0)
+    shift_length: float = saved("shift_length", within=AMOUNT, default=0.0)
 
     @property
-    def numbers(self) -> tuple[float, float, float, float]:
-        return self.trust, self.damping, self.least_spread, self.flattening
+    def numbers(self) -> tuple[float, float, float, float, float]:
+        return self.trust, self.damping, self.least_spread, self.flattening, self.shift_length
 
     def over(self, positions: Array) -> "Trust":
         """For other classes, by their positions among these. -1 is a new one."""
@@ -44,110 +51,161 @@ class Trust(Record):
 
 
 def fitted_trust(
-    source: Source, terms: TermCounts, class_count: Array, variant: str, alpha: float
-) -> Trust:
-    k = len(class_count)
-    size = min(max(_MOST_SCORES // k, _FEWEST_TEXTS), _MOST_TEXTS)
-    is_all = source.n_weighted_rows == source.n_rows <= size
-    rows = source if is_all and isinstance(source, Block) else source.sample(size, generator_for(0))
-    assert rows.labels is not None
-    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
-    kept = class_count[rows.labels] > weights * (1 + 1e-9)  # or its class would be gone
-    if not (terms.n_terms and kept.any()):
-        return Trust(np.zeros(k))
-    evidence, lengths = held_out_evidence(rows, weights, terms, class_count, variant, alpha)
-    found = evidence[kept], lengths[kept], rows.labels[kept], weights[kept] / weights[kept].mean()
-    return _most_likely(*found, class_count / class_count.sum(), variant == "complement")
+    scores: HeldOutScores, class_count: Array, flattens: bool, usual_alpha: int
+) -> tuple[int, Trust]:
+    """The place of the best of the scores' alphas, and the most probable calibration under it.
+
+    It walks from the usual alpha toward smaller or larger ones, for as long as the loss falls.
+    """
+    contests = _Contests.of(scores, class_count)
+    if contests is None:
+        shifts = np.zeros(len(class_count))
+        return usual_alpha, Trust(shifts, _USUAL_TRUST, _USUAL_DAMPING, shift_length=_SHIFT_LENGTH)
+    best_alpha, best = usual_alpha, _Loss(contests, usual_alpha, flattens)
+    lowest = best.minimum()
+    for direction in -1, 1:
+        while 0 <= best_alpha + direction < scores.evidence.shape[1]:
+            trial = _Loss(contests, best_alpha + direction, flattens)
+            point = trial.minimum(lowest.moves)
+            if point.loss > lowest.loss - 1:  # a gain of under a nat may be chance
+                break
+            best_alpha, best, lowest = best_alpha + direction, trial, point
+        if best_alpha != usual_alpha:
+            break
+    return best_alpha, best.trust_at(lowest.moves)
 
 
-def held_out_evidence(
-    rows: Block, weights: Array, terms: TermCounts, class_count: Array, variant: str, alpha: float
-) -> tuple[Array, Array]:
-    """Each text's log-likelihoods and length, under the model of all the others. A Bernoulli
-    class loses the mean weight of its texts, so that its absent terms are summed only once."""
-    k, counts, labels = len(class_count), terms.flat.counts, rows.labels
-    assert labels is not None
-    usual = np.bincount(labels, weights, k) / np.maximum(np.bincount(labels, None, k), 1)
-    class_sizes = np.stack([class_count, np.maximum(class_count - usual, 0)])
-    kernel = float64.HeldOutTerms(counts, alpha, variant, class_sizes)
-    evidence, sizes = np.empty((rows.n_rows, k)), np.empty((rows.n_rows, 4))
+class _Contests(NamedTuple):
+    """The sampled texts that say something of the present model, each against its rival classes."""
 
-    def fill(X: Any, labels: Array, weights: Array, evidence: Array, sizes: Array) -> None:
-        evidence[:], sizes[:] = kernel.sums(X, labels, weights)
+    evidence: Array  # texts × alphas × classes
+    log_priors: Array  # texts × classes, with -inf where a class is no rival; or one line for all
+    labels: Array
+    lengths: Array
+    weights: Array
 
-    rows.fill(fill, labels, weights, evidence, sizes, cost=row_cost(rows, k + 8, 8))
-    whole, lengths, squares, n_lone = sizes.T[:, :, None]
-    is_own, n_terms = labels[:, None] == np.arange(k), np.maximum(terms.n_terms - n_lone, 1)
-    if variant == "bernoulli":
-        other, own = np.transpose([*map(_log_absences, counts, class_sizes.T, [alpha] * k)])
-        log_sizes = np.log(class_sizes + 2 * alpha)
-        evidence += np.where(is_own, own - n_terms * log_sizes[1], other - n_terms * log_sizes[0])
-        return evidence, lengths[:, 0]
-    totals = np.maximum(terms.totals - is_own * (weights[:, None] * whole), 0)
-    totals = totals.sum(axis=1, keepdims=True) - totals if variant == "complement" else totals
-    evidence -= lengths * np.log(totals + alpha * n_terms)
-    rescaling: Any = 1.0  # as its weights would be without the terms that it alone has
-    if terms.weighting.name == "tfidf":
-        rescaling = 1 / np.sqrt(np.where(lengths > 0, squares, 1))
-    elif terms.weighting.name == "length":
-        rescaling = terms.weighting.scale / np.where(lengths > 0, lengths, 1)
-    evidence *= -rescaling if variant == "complement" else rescaling
-    return evidence, (lengths * rescaling)[:, 0]
+    @staticmethod
+    @np.errstate(divide="ignore")
+    def of(scores: HeldOutScores, class_count: Array) -> "_Contests | None":
+        k, prior = len(class_count), class_count / class_count.sum()
+        sizes = scores.class_counts.sum(axis=1, dtype=np.float64)
+        # A text counts once however many copies it has, and less if its model was of another size.
+        growth = np.maximum(sizes, 1e-30) / class_count.sum()
+        freshness = np.minimum(growth, 1 / growth)
+        weights = freshness**2 * np.minimum(scores.weights / usual_weight(scores.weights), 1)
+        is_rival = _rivals(scores, sizes[:, None] * prior, weights)
+        (used,) = (is_rival.sum(axis=1) > 1).nonzero()
+        if not (len(used) and scores.lengths[used].any()):
+            return None
 
-
-def _log_absences(counts: Array, sizes: Array, alpha: float) -> Array:
-    """Σ log(the texts without a term + alpha), for each of some sizes of one class."""
-    seen = counts[counts > 0]
-    unseen = (len(counts) - len(seen)) * np.log(sizes + alpha)
-    return unseen + np.log(np.maximum(sizes[:, None] - seen, 0) + alpha).sum(axis=1)
+        # The classes were sampled equally. They weigh as in the model, and together as much as
+        # Kish's effective number of texts. Scores that are all old leave more to the priors.
+        labels, weights = scores.labels[used], np.maximum(weights[used], 1e-100)
+        weights *= prior[labels] / np.bincount(labels, weights, k)[labels]
+        weights *= weights.sum() / np.square(weights).sum() * freshness[used].max()
+        log_priors = np.log(prior)[None]
+        if is_rival.all():
+            return _Contests(scores.evidence, log_priors, labels, scores.lengths, weights)
+        log_priors = np.where(is_rival[used], log_priors, -inf)
+        return _Contests(scores.evidence[used], log_priors, labels, scores.lengths[used], weights)
 
 
-def _most_likely(
-    evidence: Array, lengths: Array, labels: Array, weights: Array, prior: Array, flattens: bool
-) -> Trust:
-    (live,) = prior.nonzero()
-    evidence, k = np.ascontiguousarray(evidence.T), len(live)
-    spreads, random_share = evidence.std(axis=0), _RANDOM_SHARE * flattens
-    least_spread = max(_LEAST_SPREAD * float(np.median(spreads)), 1e-9)
-    # Measured from that of the label, each text's own term of the loss is 0.
-    margins, labels = evidence[live], np.searchsorted(live, labels)
-    own = margins[labels, np.arange(len(labels))]
-    margins -= own + random_share * (margins.mean(axis=0) - own)
-    observed = np.bincount(labels, weights, k)
-    observed += random_share * (observed.mean() - observed)
-    # log factor = parameters · traits
-    traits = -np.log([np.ones(len(labels)), 1 + lengths, least_spread + spreads])
-    centres = traits.mean(axis=1)
-    traits -= centres[:, None]
-    traits[0], traits[2] = 1, traits[2] * flattens
-    typical = np.sqrt(np.mean((margins.std(axis=0) * np.exp(_USUAL_DAMPING * traits[1])) ** 2))
-    usual = np.r_[log(2 / typical) if typical > 1e-9 else 0, _USUAL_DAMPING, np.zeros(k + 1)]
-    variances, log_prior = np.r_[_VARIANCES, np.full(k, _SHIFT_VARIANCE)], np.log(prior[live])
-    # Each parameter in about its own standard errors, so that few steps are needed.
-    units = (1 / variances + np.r_[(traits**2).sum(axis=1), observed] / 4) ** -0.5
+def usual_weight(weights: Array) -> float:
+    """The median weight of some distinct texts, which is what one text counts as."""
+    return float(np.sort(weights)[len(weights) // 2]) if len(weights) else 1.0
 
-    def loss(steps: Array) -> tuple[float, Array]:
-        moves = steps * units
-        parameters = usual + moves
-        factors = np.exp(np.minimum(np.einsum("t,ti->i", parameters[:3], traits), 300))
-        offsets = log_prior + parameters[3:]
-        scores = margins * factors
-        scores += offsets[:, None]
-        peaks = scores.max(axis=0)
-        scores -= peaks
-        chances = np.exp(np.maximum(scores, -700, out=scores), out=scores)
-        totals = chances.sum(axis=0)
-        shares = weights / totals
-        slopes = np.einsum("ci,ci->i", chances, margins) * shares * factors
-        expected = np.einsum("ci,i->c", chances, shares)
-        gradient = np.append(np.einsum("ti,i->t", traits, slopes), expected - observed)
-        value = (weights * (peaks + np.log(totals))).sum() - (observed * offsets).sum()
-        return value + (moves**2 / variances).sum() / 2, (gradient + moves / variances) * units
 
-    limits = [(None, None), (-4 / units[1], 4 / units[1]), (0, max(flattens, 1e-30) / units[2])]
-    how = {"bounds": limits + [(None, None)] * k, "options": {"maxiter": 100, "gtol": 0.03}}
-    steps = minimize(loss, np.zeros(k + 3), jac=True, method="L-BFGS-B", **how).x
-    found, shifts = usual + steps * units, np.zeros(len(prior))
-    shifts[live], flattening = found[3:], min(float(found[2]), 1.0) * flattens
-    trust = exp(found[0] - (found[:3] * centres).sum())
-    return Trust(shifts, trust, float(found[1]), least_spread, flattening)
+def _rivals(scores: HeldOutScores, fair_counts: Array, weights: Array) -> Array:
+    """By text, the classes that its model knew well enough for its scores to hold today.
+
+    If texts come sorted by class, those of the second meet the first class, but not the reverse.
+    Fitted to them, the shifts would favour the second without end. So two classes are rivals only
+    where the texts of both have met the other.
+    """
+    is_known = scores.class_counts > _LEAST_SHARE * fair_counts
+    is_known &= fair_counts > 0
+    is_known &= is_known[np.arange(len(is_known)), scores.labels, None]
+    if is_known.all():
+        return is_known
+    present, firsts, places, _ = np.unique_all(scores.labels)
+    met = np.add.reduceat(is_known[:, present] * weights[:, None], firsts)
+    has_met = met > met.diagonal()[:, None] / 2
+    is_known[:, present] &= (has_met & has_met.T)[places]
+    return is_known
+
+
+class _Point(NamedTuple):
+    moves: Array  # from the priors' means: log trust, damping, flattening, and each class's shift
+    loss: float
+    step: Array  # toward the minimum
+
+
+class _Loss:
+    """The labels' negative log-posterior under one alpha, as a function of the calibration.
+
+    log factor = (log trust, damping, flattening) · traits. The traits are centred, so that the
+    three hardly interact.
+    """
+
+    def __init__(self, contests: _Contests, alpha: int, flattens: bool) -> None:
+        evidence, self.k = contests.evidence[:, alpha], contests.evidence.shape[2]
+        labels, lengths, weights = contests.labels, contests.lengths, contests.weights
+        means = np.einsum("ic->i", evidence) / self.k
+        squares = np.einsum("ic,ic->i", evidence, evidence) / self.k
+        spreads = np.sqrt(np.maximum(squares - means**2, 0), dtype=np.float64)
+        self.least_spread, self.traits = 1.0, np.zeros((3, len(labels)))
+        self.traits[1] = -np.log1p(lengths)
+        if flattens:
+            self.least_spread = max(_LEAST_SPREAD * float(np.median(spreads)), 1e-9)
+            self.traits[2] = -np.log(self.least_spread + spreads)
+        self.centres = self.traits.mean(axis=1)
+        self.traits -= self.centres[:, None]
+        self.traits[0] = 1
+
+        # The variants and weightings give evidence on very different scales. The prior's mean is
+        # the trust that spreads a typical text's scores by 2.
+        typical = np.sqrt(np.mean(np.square(spreads * np.exp(_USUAL_DAMPING * self.traits[1]))))
+        self.usual = np.array([log(2 / typical) if typical > 1e-9 else 0, _USUAL_DAMPING, 0])
+        self.has_terms = lengths > 0
+        shift_shares = lengths / (lengths + _SHIFT_LENGTH)
+        self.observed = np.bincount(labels, weights * shift_shares, self.k)
+        self.kernel = float64.CalibrationLoss(evidence, contests.log_priors, shift_shares, weights)
+
+    def minimum(self, start: Array | None = None) -> _Point:
+        """By Fisher scoring. A step that raises the loss is halved."""
+        best = self.at(np.zeros(3 + self.k) if start is None else start)
+        step = best.step
+        for _ in range(_MOST_STEPS):
+            moves = best.moves + step / max(1, np.abs(step).max() / 2, np.abs(step[:3]).max())
+            moves[:3] = (self.usual + moves[:3]).clip(_LOWEST, _HIGHEST) - self.usual
+            trial = self.at(moves)
+            gain = best.loss - trial.loss
+            best, step = (trial, trial.step) if gain > 0 else (best, (moves - best.moves) / 2)
+            if abs(gain) < _LEAST_GAIN:
+                break
+        return best
+
+    def at(self, moves: Array) -> _Point:
+        scaling, shifts = moves[:3], moves[3:]
+        log_factors = np.einsum("t,ti->i", self.usual + scaling, self.traits)
+        factors = np.exp(np.minimum(log_factors, 100)) * self.has_terms
+        total, (means, variances), (expected, bends) = self.kernel.sums(factors, shifts)
+        scaling_pulls, shift_pulls = scaling / _VARIANCES, shifts / _SHIFT_VARIANCE
+        loss = total + (scaling * scaling_pulls).sum() / 2
+        loss += (shifts * (shift_pulls / 2 - self.observed)).sum()
+
+        # By a text's log factor, the slope and curvature are the mean and variance of its margins.
+        gradient = np.einsum("ti,i->t", self.traits, means) + scaling_pulls
+        curvature = np.einsum("ti,ui->tu", self.traits * variances, self.traits) + _PRECISIONS
+        scaling_step = np.linalg.solve(curvature, -gradient)
+
+        # Each shift steps as if it were alone. Its rivals step against it, so all are shortened.
+        curvatures = bends * (1.2 * self.k / (self.k - 1)) + 1 / _SHIFT_VARIANCE
+        shift_step = (self.observed - expected - shift_pulls) / curvatures * (self.observed > 0)
+        return _Point(moves, float(loss), np.concatenate([scaling_step, shift_step]))
+
+    def trust_at(self, moves: Array) -> Trust:
+        found = self.usual + moves[:3]
+        trust = exp(min(found[0] - (found * self.centres).sum(), 200))
+        damping, flattening = float(found[1]), float(found[2].clip(0, 1))
+        return Trust(moves[3:].copy(), trust, damping, self.least_spread, flattening, _SHIFT_LENGTH)

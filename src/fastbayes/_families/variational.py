@@ -58,6 +58,19 @@ class Posterior(Gaussians):
         )
         return replace(plain, priors=priors, counts=counts, weight_unit=self.weight_unit)
 
+    def coordinates(self, prior: Array) -> tuple[Array, Array]:
+        """The counts come last, as the roots of their shares, which may pass through 0."""
+        shares = self.counts / self.counts.sum()
+        values, scales = super().coordinates(shares)
+        return np.append(values, np.sqrt(shares)), np.append(scales, np.full(len(shares), 2))
+
+    def moved(self, values: Array, prior: Array) -> Self:
+        k = len(self.counts)
+        shares = np.square(values[-k:].clip(0)) + 1e-30
+        counts = shares * (self.counts.sum() / shares.sum())
+        plain = super().moved(values[:-k], counts)
+        return replace(plain, priors=self.priors, counts=counts, weight_unit=self.weight_unit)
+
     @property
     def mean_precisions(self) -> Array:
         return self.priors.mean_precision + self.counts

@@ -27,8 +27,8 @@ class Layer(Record):
     dead: Array | None = None  # marks the terms that were unlearned, and so are unknown again
 
     @derived
-    def tables(self) -> dict[tuple[str, float], Array]:
-        """The scorer's tables by variant and alpha, which later states share."""
+    def tables(self) -> dict[tuple[str, float | bytes], Array]:
+        """The scorer's table, under its variant and alpha. Later states share it."""
         return {}
 
     def under(self, newer: "Layer") -> "Layer":
@@ -60,7 +60,12 @@ class TermCounts(Record):
     older: tuple[Layer, ...] = ()  # a term's newest layer, which is the first, hides the others
 
     def to_save(self) -> Self:
-        return replace(self, newest=self.flat, older=())
+        """In alphabetical order. That of first appearance would spell out the first texts."""
+        order, weighting = self.alphabetical, self.weighting
+        layer = Layer(self.flat.vocabulary.picked(order), self.flat.counts.take(order, axis=1))
+        if isinstance(weighting.scale, np.ndarray):
+            weighting = replace(weighting, scale=weighting.scale[order])
+        return replace(self, weighting=weighting, newest=layer, older=())
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -108,6 +113,12 @@ class TermCounts(Record):
     def dictionary(self) -> Dictionary:
         return Dictionary(self.tokenising, self.flat.vocabulary, self.weighting)
 
+    def counts_of(self, vocabulary: Vocabulary) -> Array:
+        """By class, the counts of some terms."""
+        if vocabulary is self.newest.vocabulary:
+            return self.newest.counts
+        return counts_in(self.layers, vocabulary, len(self.totals))[0]
+
     def regrouped(self, positions: Array, n_labels: int) -> "TermCounts":
         layer = Layer(self.flat.vocabulary, regrouped(self.flat.counts, positions, n_labels))
         totals = regrouped(self.totals, positions, n_labels)
@@ -130,9 +141,10 @@ class TermCounts(Record):
         counts += batch.counts
         return self._topped(Layer(batch.vocabulary, counts), totals, n_unknown)
 
-    def __sub__(self, other: "TermCounts") -> "TermCounts":
-        batch, totals = self._alike(other).flat, subtracted(self.totals, other.totals)
-        counts = subtracted(counts_in(self.layers, batch.vocabulary, len(totals))[0], batch.counts)
+    def less(self, other: "TermCounts", largest_taken: float) -> "TermCounts":
+        batch = self._alike(other).flat
+        totals = subtracted(self.totals, other.totals, largest_taken)
+        counts = subtracted(self.counts_of(batch.vocabulary), batch.counts, largest_taken)
         dead = np.asarray(~counts.any(axis=0))
         n_dead = int(np.count_nonzero(dead))
         return self._topped(

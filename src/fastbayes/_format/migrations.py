@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+
+# Format 1 lacks these arguments. Its models were fitted as these values say, and not as today's
+# defaults do.
+_IMPLIED_ARGUMENTS = {
+    "GaussianMixture": {"accelerate": False},
+    "Mixture": {"numbers": "gaussian"},
+    "TextNB": {"analyzer": "word", "calibrate": False},
+}
 
 # Format 1 was a tree of records, each a dict with its type under "record". These fields are
 # renamed. A record in any other field hands its own fields to its owner.
@@ -41,9 +49,15 @@ _RENAMED_IN_2 = {
 def migrated(state: dict[str, Any], version: int) -> dict[str, Any]:
     if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(f"There is no format {version!r:.50}.")
-    for migration in (_from_1,)[version - 1 :]:
+    for migration in (_from_1, _from_2)[version - 1 :]:
         state = migration(state)
     return state
+
+
+def migrated_arguments(estimator: str, arguments: dict[str, Any], version: int) -> dict[str, Any]:
+    """The arguments that a model was fitted under, with those that its release did not have."""
+    implied: Any = _IMPLIED_ARGUMENTS.get(estimator, {}) if version == 1 else {}
+    return implied | arguments
 
 
 def former_level(time: Any) -> Any:
@@ -53,6 +67,14 @@ def former_level(time: Any) -> Any:
         return time.item()
     time = time.astype("M8[us]").item() if isinstance(time, np.datetime64) else time
     return str(time).removesuffix(" 00:00:00")
+
+
+def _from_2(state: dict[str, Any]) -> dict[str, Any]:
+    """A Polars column of arrays had one name for all its features, which then go without."""
+    names = state.get("feature_names")
+    if names is not None and len(names) < state["n_features"]:
+        return state | {"feature_names": None}
+    return state
 
 
 def _from_1(value: Any) -> Any:

@@ -347,8 +347,26 @@ class Expansion:
     def project(self, tables: Array, squared: bool = False) -> Array: ...
 
 class HeldOutTerms:
-    def __init__(self, counts: Array, alpha: float, variant: str, class_sizes: Array) -> None: ...
-    def sums(self, values: Rows, labels: Array, weights: Array | None) -> tuple[Array, Array]: ...
+    def __init__(
+        self,
+        counts: Array,
+        alphas: Array,
+        variant: str,
+        class_totals: Array,
+        log_absences: Array,
+        n_terms: int,
+        weighting: str,
+        mean_length: float,
+    ) -> None: ...
+    def score(
+        self, values: Rows, labels: Array, weights: Array | None, evidence: Array, lengths: Array
+    ) -> None: ...
+
+class CalibrationLoss:
+    def __init__(
+        self, evidence: Array, log_priors: Array, shift_shares: Array, weights: Array
+    ) -> None: ...
+    def sums(self, factors: Array, shifts: Array) -> tuple[float, Array, Array]: ...
 
 n_local: int
 

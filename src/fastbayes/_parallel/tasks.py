@@ -54,10 +54,10 @@ def _run(function: Parcel, is_ours: bool, *arguments: Any) -> Any:
 
 def constant(value: Any) -> Any:
     """One node of the graph, which all tasks share, and which Dask does not look into."""
-    return task(partial(_itself, value))
+    return task(partial(identity, value))
 
 
-def _itself(value: Result) -> Result:
+def identity(value: Result) -> Result:
     return value
 
 

@@ -9,7 +9,8 @@ from numbers import Integral
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
-from joblib import cpu_count
+# joblib's own `cpu_count` gives 1 where processes cannot share a semaphore, as on AWS Lambda.
+from joblib.externals.loky import cpu_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

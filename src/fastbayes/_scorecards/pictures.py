@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._display import AS_TEXT, COLOURS, title
+from .._display import AS_TEXT, COLOURS, drawable, title
 from .._tables.bins import Bins
 from .._types import Array
 from .scorecard import Scorecard, Term
@@ -18,7 +18,7 @@ _MOST_BARS, _MOST_TICKS, _LONGEST_LABEL = 10, 4, 14
 def draw_term(card: Scorecard, term: Term, names: Sequence[str], ax: Any) -> None:
     """`names` are those of the classes that have scores, which are the last."""
     scores = term.scores[(slice(-1),) * len(term.axes)][..., -len(names) :]
-    ax.set_title(title(term.name), fontsize="medium", **AS_TEXT)
+    ax.set_title(drawable(title(term.name)), fontsize="medium", **AS_TEXT)
     ax.tick_params(labelsize="small")
     if len(term.axes) == 2:
         _heat_map(card, term, scores, names, ax)
@@ -59,7 +59,7 @@ def _heat_map(card: Scorecard, term: Term, scores: Array, names: Sequence[str], 
     bar.set_label(names[most] if len(names) > 1 else "", **AS_TEXT)
     for axis, at in zip((ax.xaxis, ax.yaxis), term.axes, strict=True):
         axis.set_ticks(*_ticks(card, at), **AS_TEXT)
-        axis.set_label_text(title(card.placing.keys[at]), **AS_TEXT)
+        axis.set_label_text(drawable(title(card.placing.keys[at])), **AS_TEXT)
     ax.tick_params("x", labelrotation=30)
 
 
@@ -76,4 +76,5 @@ def _ticks(card: Scorecard, at: int) -> tuple[list[int], list[str]]:
 
 
 def _short(label: str) -> str:
+    label = drawable(label)
     return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"

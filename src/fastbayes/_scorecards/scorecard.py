@@ -111,6 +111,11 @@ class Scorecard(Distribution):
         keys = self.placing.keys
         return {it.name: tuple(keys[at] for at in it.axes) for it in self.terms if it.axes[1:]}
 
+    def complete_columns(self, total_weight: float) -> list[Hashable]:
+        """Those with a term that had no gap in fitting."""
+        pairs = zip(self.placing.keys, self.placing.axes, strict=True)
+        return list(dict.fromkeys(key for key, axis in pairs if not axis.has_gaps))
+
     def known(self, axis: int) -> Any:
         """Its column's levels or bins."""
         return self.schema.coding[self.placing.keys[axis]]

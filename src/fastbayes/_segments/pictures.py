@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
-from .._display import AS_TEXT, COLOURS, GREY, add_legend, label_lines
+from .._display import AS_TEXT, COLOURS, GREY, add_legend, drawable, label_lines
 from .._types import Array
 from .plane import discriminants
 from .points import Points
@@ -60,7 +60,8 @@ def _in_columns(ax: Any, points: Points, at: list[int], labels: Array) -> Array:
     for place, column, axis in zip(places.T, at, (ax.xaxis, ax.yaxis), strict=False):
         if names := points.levels.get(column):
             place += np.random.RandomState(column).uniform(-_JITTER, _JITTER, len(place))
-            axis.set_ticks(range(len(names))[:_MOST_TICKS], names[:_MOST_TICKS], **AS_TEXT)
+            shown = [drawable(name) for name in names[:_MOST_TICKS]]
+            axis.set_ticks(range(len(shown)), shown, **AS_TEXT)
     return places
 
 

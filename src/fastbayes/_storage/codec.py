@@ -1,7 +1,7 @@
 """Python values as JSON and arrays. Anything but a plain value is {"tag": contents}."""
 
 from collections.abc import Iterable, Mapping
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from importlib import import_module
 from math import isfinite
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._estimator import ESTIMATOR_TYPES, Estimator
-from .._format import fields_of, migrated, state_from
+from .._format import fields_of, migrated, migrated_arguments, state_from
 from .._types import Array
 from ..exceptions import ModelFileError
 from ..family import Family
@@ -46,6 +46,14 @@ class Encoder:
             return {"decimal": str(value)}
         if type(value).__name__ == "Timestamp":
             return {"timestamp": value.isoformat()}
+        if type(value).__name__ == "Interval":
+            return {"interval": self.encode([value.left, value.right, value.closed])}
+        if type(value).__name__ == "Period":
+            return {"period": [value.ordinal, value.freqstr]}
+        if type(value).__name__ == "Timedelta":
+            return {"pandas timedelta": value.value}
+        if isinstance(value, timedelta):
+            return {"timedelta": [value.days, value.seconds, value.microseconds]}
         if isinstance(value, bytes):
             return {"bytes": value.hex()}
         for tag, kind in (_COLLECTIONS | _MOMENTS).items():
@@ -103,6 +111,14 @@ class Decoder:
                 return Decimal(text)
             case "timestamp", str(text):
                 return import_module("pandas").Timestamp(text)
+            case "interval", [left, right, str(closed)]:
+                return import_module("pandas").Interval(left, right, closed)
+            case "period", [int(ordinal), str(frequency)]:
+                return import_module("pandas").Period(ordinal=ordinal, freq=frequency)
+            case "pandas timedelta", int(nanoseconds):
+                return import_module("pandas").Timedelta(nanoseconds)
+            case "timedelta", [int(days), int(seconds), int(microseconds)]:
+                return timedelta(days, seconds, microseconds)
             case "bytes", str(text):
                 return bytes.fromhex(text)
             case "dict", list(pairs):
@@ -134,7 +150,7 @@ class Decoder:
 
     @np.errstate(all="ignore")
     def _estimator(self, name: str, arguments: dict[str, Any], state: Any, output: Any) -> Any:
-        model = ESTIMATOR_TYPES[name](**arguments)
+        model = ESTIMATOR_TYPES[name](**migrated_arguments(name, arguments, self.version))
         if state is not None:
             model._state = state_from(model._state_type, migrated(state, self.version), {})
         if output is not None:

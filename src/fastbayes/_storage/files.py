@@ -14,6 +14,8 @@ from ..family import Family
 from .archive import read_archive, refusal, write_archive
 from .codec import Decoder, Encoder
 
+_LARGEST_WRITE = 2**20  # bytes, so that a short write does not make us copy all the rest again
+
 
 def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
     """Write a model to exactly this path, with no pickle. If that fails, an old file stays whole.
@@ -34,7 +36,20 @@ def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
     else:
         buffer = io.BytesIO()  # not every file object can seek
         write_archive(buffer, header, encoder.arrays)
-        path.write(buffer.getvalue())
+        _write_all(path, buffer.getvalue())
+
+
+def _write_all(file: BinaryIO, data: bytes) -> None:
+    """A raw file or a socket may take only a part at each call."""
+    n_written = 0
+    while n_written < len(data):
+        part = data[n_written : n_written + _LARGEST_WRITE]
+        n_taken: int | None = file.write(part)
+        if n_taken is None and not isinstance(file, io.RawIOBase):
+            n_taken = len(part)  # many file-like objects take all, and return nothing
+        if not n_taken:
+            raise OSError(f"The file took only {n_written} of the model's {len(data)} bytes.")
+        n_written += n_taken
 
 
 @contextmanager
@@ -68,7 +83,11 @@ def _copy_access(old: Path, new: Path) -> None:
     for owners in [(-1, status.st_gid), (status.st_uid, -1)] if hasattr(os, "chown") else []:
         with suppress(OSError):  # only a member may keep the group, and only root the owner
             os.chown(new, *owners)
-    shutil.copystat(old, new)  # with any access control list. Writing renews the time.
+    # Mounts such as CIFS and gcsfuse refuse these calls, and give all their files the same mode.
+    with suppress(OSError):
+        shutil.copymode(old, new)
+    with suppress(OSError):
+        shutil.copystat(old, new)  # for any access control list. Writing renews the time.
 
 
 def load(

@@ -94,6 +94,7 @@ class Sketch:
     values: Array
     weights: Array
     room: int  # for values. Beyond it they are thinned.
+    n_rows: int
 
     @staticmethod
     def of(column: Column, weights: Array | None, room: int) -> "Sketch | None":
@@ -109,7 +110,9 @@ class Sketch:
             return None
         if np.isinf(values[[0, -1]]).any():
             raise infinity_in(column.name)
-        return Sketch(column.name, column.scale or NUMBERS, *_folded(values, weights, room), room)
+        return Sketch(
+            column.name, column.scale or NUMBERS, *_folded(values, weights, room), room, len(values)
+        )
 
     def __add__(self, other: "Sketch") -> "Sketch":
         if self.scale != other.scale:
@@ -117,14 +120,28 @@ class Sketch:
         values, weights = np.r_[self.values, other.values], np.r_[self.weights, other.weights]
         order = np.argsort(values, kind="stable")
         folded = _folded(values[order], weights[order], self.room)
-        return Sketch(self.key, self.scale, *folded, self.room)
+        return Sketch(self.key, self.scale, *folded, self.room, self.n_rows + other.n_rows)
 
-    def bins(self) -> Bins:
+    def bins(self, weight_unit: float) -> Bins:
+        """For a classifier, which smooths them. `weight_unit` is the weight of one observation."""
         total, n = float(self.weights.sum()), len(self.values)
-        n_bins = int(min(max(2 * sqrt(total) + 1e-6, _FEWEST_BINS), _MOST_BINS))
-        lasts = np.arange(n - 1) if n <= n_bins else _cuts(self.weights / total, n_bins)
+        n_bins = n_fine_bins(total / weight_unit)
+        return self._cut(np.arange(n - 1) if n <= n_bins else _cuts(self.weights / total, n_bins))
+
+    def even_bins(self, n_bins: int) -> Bins:
+        """At most so many, of about equal weight."""
+        if len(self.values) <= n_bins:
+            return self._cut(np.arange(len(self.values) - 1))
+        return self._cut(_even_cuts(self.weights / self.weights.sum(), n_bins))
+
+    def _cut(self, lasts: Array) -> Bins:
+        n = len(self.values)
         lows, highs = self.values[np.append(0, lasts + 1)], self.values[np.append(lasts, n - 1)]
         return Bins(self.key, self.scale, lows, highs)
+
+
+def n_fine_bins(n_observations: float) -> int:
+    return int(min(max(2 * sqrt(n_observations) + 1e-6, _FEWEST_BINS), _MOST_BINS))
 
 
 def infinity_in(key: Hashable) -> ValueError:
@@ -142,6 +159,16 @@ def _folded(values: Array, weights: Array | None, room: int) -> tuple[Array, Arr
         is_kept[np.r_[steps, heavy - 1, heavy + 1, -2]] = True
         lasts, reached = lasts[is_kept[:-1]], reached[is_kept[:-1]]
     return values[lasts], np.diff(reached, prepend=0)
+
+
+def _even_cuts(shares: Array, n_bins: int) -> Array:
+    """The last value of each bin but the last. A value with over a bin's share counts as one bin,
+    so that the others are cut as finely as they would be without it."""
+    capped = shares
+    for _ in range(20):
+        capped = np.minimum(shares, capped.sum() / n_bins)
+    middles = (np.cumsum(capped) - capped / 2) / capped.sum()
+    return np.flatnonzero(np.diff(np.floor(middles * n_bins - 1e-9).clip(0)))
 
 
 def _cuts(shares: Array, n_bins: int) -> Array:

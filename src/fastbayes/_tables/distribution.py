@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._families.categorical import LevelCounts
 from .._families.distribution import PENDING, Accumulators, Collected, Distribution, Totals
 from .._kernels import Density, Kernels, Scorer
 from .._parallel import Block, row_cost
@@ -121,6 +122,18 @@ class TableDistribution(Distribution):
     @property
     def pairs(self) -> dict[Hashable, tuple[Hashable, ...]]:
         return {}
+
+    def complete_columns(self, total_weight: float) -> list[Hashable]:
+        """Those that had a value in all the rows, which had this weight."""
+        complete = []
+        for group, part in zip(self.schema.groups, self.statistics.parts, strict=True):
+            if isinstance(part, LevelCounts):
+                observed = [counts.sum() for counts in part.by_column(part.counts)]
+            else:
+                observed = list(part.weight.sum(axis=0))
+            pairs = zip(group.keys, observed, strict=False)  # a Family has several statistics
+            complete += [key for key, weight in pairs if weight > (1 - 1e-9) * total_weight]
+        return complete
 
     def terms_by_name(self, X: Rows, components: Array) -> Iterable[tuple[Hashable, Array]]:
         """Each column's share of the rows' components' densities. NaN where it is skipped."""

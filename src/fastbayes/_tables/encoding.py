@@ -1,6 +1,6 @@
 """Turn a table into a matrix for each group of its schema."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -75,9 +75,14 @@ def open_rows(X: Any, schema: Schema) -> Table:
 
 
 def read_table(
-    X: Any, schema: Schema, model: str, n_threads: int | None, use: Use = "predicting"
+    X: Any,
+    schema: Schema,
+    model: str,
+    n_threads: int | None,
+    use: Use = "predicting",
+    complete_columns: Callable[[], Collection[Hashable]] = tuple,
 ) -> Rows:
-    """X, as a fitted model sees it."""
+    """X, as a fitted model sees it. `complete_columns` gives those that every training row had."""
     row = X[0] if type(X) is list and len(X) == 1 else X
     if type(row) is dict and (parts := _plain_row(row, schema)):
         return parts
@@ -85,6 +90,14 @@ def read_table(
     if table.from_dicts and table.keys and schema.kind_of.keys().isdisjoint(table.keys):
         message = f"X has none of the model's columns, only {table.keys!r:.200}. All count as gaps."
         warn(message)
+    elif table.from_dicts and (unknown := [key for key in table.keys if key not in schema.kind_of]):
+        absent = [key for key in complete_columns() if key not in table.places]
+        if absent:
+            raise ValueError(
+                f"X lacks {absent!r:.200}, which every training row had, but has the unknown "
+                f"{unknown!r:.200}. If a key was renamed, give it its old name. If the value is "
+                "missing, pass None for it."
+            )
     return encode_table(table, schema, n_threads, use)
 
 

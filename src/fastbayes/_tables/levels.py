@@ -14,9 +14,14 @@ def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
     return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
 
 
+def folded(text: str) -> str:
+    """The same for spellings that differ in letter case, Unicode form or outer padding."""
+    return in_normal_form("NFKC", text).strip("\ufeff \t\r\n").casefold()
+
+
 def loosely(value: Hashable) -> str:
-    """The same for spellings that differ in type, letter case, Unicode form or outer padding."""
-    text = in_normal_form("NFKC", str(value)).strip("\ufeff \t\r\n").casefold()
+    """The same also for those that differ in type, or in the zeros around a whole number."""
+    text = folded(str(value))
     digits = text.removesuffix(".0")
     return digits.lstrip("0") or "0" if digits.isdecimal() else text
 
@@ -50,6 +55,19 @@ class Levels(Record):
     @derived
     def _spellings(self) -> dict[str, Level]:
         return {loosely(level): level for level in self.values}
+
+    @derived
+    def _folded_codes(self) -> dict[str, int | None]:
+        """None where several levels share a folded spelling."""
+        codes: dict[str, int | None] = {}
+        for code, level in enumerate(self.values):
+            if isinstance(level, str):
+                codes[folded(level)] = None if folded(level) in codes else code
+        return codes
+
+    def code_of_respelled(self, stranger: Level) -> int | None:
+        """That of the one level which an unseen string spells in another case or padding."""
+        return self._folded_codes.get(folded(stranger)) if isinstance(stranger, str) else None
 
     def twin_of(self, stranger: Level) -> Level:
         """The known level that an unseen one is probably a slip for, or None."""

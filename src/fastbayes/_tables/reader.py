@@ -1,14 +1,14 @@
 """Find a table's schema: the kinds of its columns, and their levels."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from .._arguments import Rule
-from .._data.columns import NUMBERS, Column, Level, is_gap
+from .._data.columns import NUMBERS, Column, Level
 from .._data.reader import Reader
 from .._data.tables import Table, as_key, open_table
 from .._feedback import warn
@@ -20,11 +20,10 @@ from .bins import Sketch
 from .encoding import each_column, encode_table, matched
 from .kinds import KindName, NumberKindName
 from .levels import Levels
-from .schema import Kind, Schema
+from .row_numbers import Numbering
+from .schema import IGNORED, Kind, Schema
+from .strings import content_of
 
-# A string column is doubtful if over this share of at least so many values are distinct, or are
-# numbers.
-_DOUBTFUL_SHARE, _LEAST_VALUES = 0.9, 20
 # The distinct values that a sketch keeps: for one column, and for all together.
 _LEAST_ROOM, _MOST_ROOM, _ROOM_FOR_ALL = 2**10, 2**16, 2**22
 
@@ -36,32 +35,58 @@ def _is_kind(kind: Any) -> bool:
 
 
 _RULE = Rule(
-    f"a dict from column to a Family or one of {get_args(KindName)}",
-    lambda value: isinstance(value, Mapping) and all(map(_is_kind, value.values())),
+    f"one of {get_args(KindName)}, or a dict from column to one of those or a Family",
+    lambda value: (
+        all(map(_is_kind, value.values()))
+        if isinstance(value, Mapping)
+        else isinstance(value, str) and _is_kind(value)
+    ),
 )
-ColumnKinds = Annotated[Mapping[Any, KindName | Family | type[Family] | None], _RULE]
+ColumnKinds = Annotated[KindName | Mapping[Any, KindName | Family | type[Family] | None], _RULE]
+
+
+class _Found(NamedTuple):
+    """What one part of a table shows of a column."""
+
+    kind: Kind | None
+    levels: tuple[Level, ...] = ()
+    sketch: Sketch | None = None
+    are_identifiers: bool = False
+    numbering: Numbering | None = None
 
 
 @dataclass
 class Survey:
     schema: Schema
-    doubts: dict[Hashable, str]
     sketches: dict[Hashable, Sketch]  # of the binned columns that have no bins yet
+    identifiers: set[Hashable]  # the columns whose strings are nearly all distinct
+    numberings: dict[Hashable, Numbering]  # of the columns that may only number the rows
+    n_rows: int  # of positive weight
 
     def __add__(self, other: "Survey") -> "Survey":
         mine = self.sketches
         both = {key: mine[key] + it if key in mine else it for key, it in other.sketches.items()}
-        return Survey(self.schema + other.schema, other.doubts | self.doubts, mine | both)
+        numberings = self.numberings if self.n_rows else other.numberings
+        if self.n_rows and other.n_rows:
+            numberings = {
+                key: it.followed_by(other.numberings[key])
+                for key, it in numberings.items()
+                if key in other.numberings
+            }
+        identifiers, n_rows = self.identifiers | other.identifiers, self.n_rows + other.n_rows
+        return Survey(self.schema + other.schema, mine | both, identifiers, numberings, n_rows)
 
 
 @dataclass(frozen=True)
 class TableReader(Reader):
     model: str
-    column_kinds: Mapping[Any, Any] | None
+    column_kinds: str | Mapping[Any, Any] | None
     n_threads: int | None
     known: Schema | None = None  # from earlier batches
     more_to_come: bool = False
-    numbers: NumberKindName = "gaussian"
+    numbers: NumberKindName | Literal["auto"] = "gaussian"  # "auto" is surveyed as "binned"
+    ignores_identifiers: bool = False  # and row numbers, unless their kind is named
+    weight_unit: float = 1  # the weight of one observation, which sets the number of bins
 
     def open(self, X: Any) -> Table:
         table = open_table(X)
@@ -74,74 +99,106 @@ class TableReader(Reader):
             raise ValueError(f"X has columns that earlier batches did not: {new}. Drop them.")
         return table
 
-    def survey(self, opened: Table, weights: Array | None) -> Survey:
-        if opened.outsized is not None:
-            rows = Block(opened.outsized, weights, None, self.n_threads)
-            return self._survey_in_blocks(rows, opened)
-        fixed = self._fixed_kinds(opened)
-        doubts: dict[Hashable, str] = {}
-        known = {} if self.known is None else self.known.levels_of
-        binned = {} if self.known is None else self.known.bins_of
-        sketches: dict[Hashable, Sketch] = {}
-        room = min(max(_ROOM_FOR_ALL // max(len(opened.keys), 1), _LEAST_ROOM), _MOST_ROOM)
+    def survey(self, opened: Table, weights: Array | None) -> Any:
+        if opened.outsized is None:
+            return self.survey_of_part(opened, weights)
 
-        def describe(key: Hashable) -> tuple[Kind | None, tuple[Level, ...]]:
+        def survey(block: Block) -> Any:
+            part = open_table(block.X).renamed(opened.keys)
+            part.form = opened.form
+            return self.survey_of_part(part, block.weights)
+
+        rows = Block(opened.outsized, weights, None, self.n_threads)
+        return rows.map_reduce(survey, cost=rows.n_columns)
+
+    def survey_of_part(self, table: Table, weights: Array | None) -> Any:
+        """Of rows that are in memory."""
+        fixed, binned = self._fixed_kinds(table), {} if self.known is None else self.known.bins_of
+        room = min(max(_ROOM_FOR_ALL // max(len(table.keys), 1), _LEAST_ROOM), _MOST_ROOM)
+
+        def describe(key: Hashable) -> _Found:
             kind = fixed.get(key)
             if kind not in (None, "categorical", "binned") or key in binned:
-                return kind, ()
-            column = opened[key]
+                return _Found(kind)
+            column = table[key]
             own = weights if weights is None or column.rows is None else weights[column.rows]
-            if kind == "binned" or (
-                kind is None and self.numbers == "binned" and _has_scale(column)
-            ):
-                if sketch := Sketch.of(column, own, room):
-                    sketches[key] = sketch
-                return "binned" if sketch else None, ()
-            if kind is None and column.natural_kind() == "gaussian":
-                return "gaussian" if _has_a_number(column, own) else None, ()
-            counts = _level_counts(
-                *known[key].read(column) if key in known else column.levels(), own
+            return self._describe(column, kind, own, room)
+
+        found = dict(
+            zip(table.keys, each_column(describe, table.keys, table, self.n_threads), strict=True)
+        )
+        kinds = tuple(it.kind for it in found.values())
+        return Survey(
+            Schema(table.keys, table.form, kinds, tuple(it.levels for it in found.values())),
+            {key: it.sketch for key, it in found.items() if it.sketch},
+            {key for key, it in found.items() if it.are_identifiers},
+            {key: it.numbering for key, it in found.items() if it.numbering},
+            table.n_rows if weights is None else int(np.count_nonzero(weights)),
+        )
+
+    def _describe(
+        self, column: Column, kind: Kind | None, weights: Array | None, room: int
+    ) -> _Found:
+        """A column whose kind is "categorical", "binned" or still to be found."""
+        is_binned = kind == "binned" or (kind is None and self.numbers != "gaussian")
+        has_numbers = kind == "binned" or (
+            kind is None
+            and (_has_scale(column) if is_binned else column.natural_kind() == "gaussian")
+        )
+        if not has_numbers:
+            known = None if self.known is None else self.known.levels_of.get(column.name)
+            counts = _level_counts(*known.read(column) if known else column.levels(), weights)
+            is_settled = kind is not None or column.is_declared_categorical
+            content = "levels" if is_settled else content_of(column.name, counts)
+            if content != "numbers":
+                levels = Levels.of(column.name, counts).values
+                kind = kind or ("categorical" if counts else None)
+                return _Found(kind, levels, are_identifiers=content == "identifiers")
+
+        numbering = None
+        if self.ignores_identifiers and kind is None and column.scale == NUMBERS:
+            values = column.quantities()
+            numbering = Numbering.of(values if weights is None else values[weights > 0])
+        if not is_binned:
+            return _Found(
+                "gaussian" if _has_a_number(column, weights) else None, numbering=numbering
             )
-            if kind is None and not column.is_declared_categorical and (doubt := _doubt(counts)):
-                doubts[key] = doubt
-            return kind or ("categorical" if counts else None), Levels.of(key, counts).values
-
-        found = each_column(describe, opened.keys, opened, self.n_threads)
-        kinds, levels = tuple(kind for kind, _ in found), tuple(levels for _, levels in found)
-        in_column_order = {key: doubts[key] for key in opened.keys if key in doubts}
-        return Survey(Schema(opened.keys, opened.form, kinds, levels), in_column_order, sketches)
-
-    def _survey_in_blocks(self, source: Block, table: Table) -> Survey:
-        def survey(block: Block) -> Survey:
-            part = open_table(block.X).renamed(table.keys)
-            part.form = table.form
-            return self.survey(part, block.weights)
-
-        return source.map_reduce(survey, cost=source.n_columns)
+        sketch = Sketch.of(column, weights, room)
+        return _Found("binned" if sketch else None, sketch=sketch, numbering=numbering)
 
     def layout_from(self, survey: Survey) -> Schema:
-        for key, doubt in survey.doubts.items():
-            warn(f"Column {key!r} {doubt}")
         if not survey.schema.keys and not self.more_to_come:
             raise ValueError("Found a table with 0 feature(s): every dict in X is empty.")
-        schema, sketches = survey.schema, survey.sketches
-        if sketches:
-            bins = tuple(sketches[key].bins() for key in schema.keys if key in sketches)
-            schema = replace(schema, bins=bins)
+        schema, unnamed = survey.schema, _identifiers_in(survey)
+        if self.ignores_identifiers:
+            schema = schema.ignoring(unnamed)
+        else:
+            for key in unnamed:
+                warn(
+                    f"Column {key!r} holds strings that are nearly all distinct, like names or "
+                    "identifiers, and the model keeps every one. Drop it, or name its kind."
+                )
+        sketched = (key for key in schema.keys if key in survey.sketches)
+        binned = [survey.sketches[key] for key in sketched if schema.kind_of[key] == "binned"]
+        if binned:
+            schema = replace(schema, bins=tuple(sketch.bins(self.weight_unit) for sketch in binned))
         return schema if self.known is None else self.known + schema
 
     def encode(self, opened: Table, layout: Schema) -> Rows:
         return encode_table(opened, layout, self.n_threads, "learning")
 
+    def named_columns(self, keys: Sequence[Hashable]) -> set[Hashable]:
+        """Those that `column_kinds` gives a kind, one by one."""
+        named = self.column_kinds if isinstance(self.column_kinds, Mapping) else {}
+        return {_key_among(keys, name) for name, kind in named.items() if kind is not None}
+
     def _fixed_kinds(self, table: Table) -> dict[Hashable, Kind | None]:
         known = {} if self.known is None else self.known.kind_of
         present = known | dict.fromkeys(table.keys)
-        keys = list(present)
+        keys, named = list(present), self.column_kinds or {}
         fixed: dict[Hashable, Kind | None] = {}
-        for name, kind in (self.column_kinds or {}).items():
-            key = as_key(name)
-            if key not in present and isinstance(key, Integral) and 0 <= int(key) < len(keys):
-                key = keys[int(key)]
+        for name, kind in (dict.fromkeys(keys, named) if isinstance(named, str) else named).items():
+            key = name if name in present else _key_among(keys, name)
             if key not in present and not (self.more_to_come and table.from_dicts):
                 raise ValueError(f"column_kinds names {key!r}, which is not among {keys!r:.300}.")
             kind = kind() if isinstance(kind, type) else kind
@@ -150,6 +207,27 @@ class TableReader(Reader):
             if known.get(key) is not None and kind not in (None, known[key]):
                 raise ValueError(f"The kind of column {key!r} has changed since fitting. Call fit.")
         return fixed | {key: kind for key, kind in known.items() if kind is not None}
+
+
+def _key_among(keys: Sequence[Hashable], name: Any) -> Hashable:
+    """The column that a name or a position stands for."""
+    key = as_key(name)
+    is_position = isinstance(key, Integral) and 0 <= int(key) < len(keys) and key not in keys
+    return keys[int(key)] if is_position else key  # type: ignore[call-overload]
+
+
+def _identifiers_in(survey: Survey) -> list[Hashable]:
+    """The columns of distinct strings, and those of row numbers unless there is nothing else."""
+    schema = survey.schema
+    found = {
+        key
+        for key in survey.identifiers  # in some part, which may be small
+        if len(schema.levels_of[key].values) > survey.n_rows / 20
+    }
+    numbered = {key for key, it in survey.numberings.items() if it.numbers_the_rows(key)}
+    modelled = {key for key, kind in schema.kind_of.items() if kind not in (None, IGNORED)}
+    found |= numbered if modelled - found - numbered else set()
+    return [key for key in schema.keys if key in found]
 
 
 def _has_scale(column: Column) -> bool:
@@ -173,32 +251,3 @@ def _level_counts(codes: Array, levels: list[Level], weights: Array | None) -> d
         if count and level is not None:
             counts[level] = counts.get(level, 0) + count
     return counts
-
-
-def _doubt(counts: dict[Level, int]) -> str | None:
-    n_values = sum(counts.values())
-    if n_values < _LEAST_VALUES or not any(isinstance(level, str) for level in counts):
-        return None
-    others = 0
-    for level, count in counts.items():
-        others += 0 if _spells_a_number(level) else count
-        if n_values - others <= _DOUBTFUL_SHARE * n_values:
-            break
-    else:
-        return (
-            "holds strings that are nearly all numbers, and is taken as categorical. Convert it "
-            "to numbers, or say in column_kinds which kind it is."
-        )
-    if len(counts) > _DOUBTFUL_SHARE * n_values:
-        return (
-            "holds strings that are nearly all distinct, like names or identifiers. Drop it, "
-            "or give it the kind 'ignore' in column_kinds, or 'categorical' to keep it."
-        )
-    return None
-
-
-def _spells_a_number(level: Any) -> bool:
-    try:
-        return not is_gap(float(level.replace(",", "") if isinstance(level, str) else level))
-    except (ValueError, OverflowError):
-        return False

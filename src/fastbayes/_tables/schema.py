@@ -1,6 +1,7 @@
 """What a model knows of a table: each column's kind and levels."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,14 @@ class Schema(Record):
         )
         custom = (CustomColumn((it,), family=own) for it, own in pairs if isinstance(own, Family))
         return (*(group for group in built_in if group.columns), *custom)
+
+    def ignoring(self, keys: Collection[Hashable]) -> "Schema":
+        """With these columns, which have no bins yet, not modelled."""
+        if not keys:
+            return self
+        kinds = tuple(IGNORED if key in keys else kind for key, kind in self.kind_of.items())
+        levels = tuple(() if key in keys else it.values for key, it in self.levels_of.items())
+        return replace(self, kinds=kinds, levels=levels)
 
     def covers(self, other: "Schema") -> bool:
         return all(

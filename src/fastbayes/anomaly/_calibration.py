@@ -21,7 +21,8 @@ def rows_to_hold_out(rate: float) -> int:
 
 def threshold(scores: Array, rate: float) -> float:
     """A score under this has a p-value within the rate; or failing that, the least there is."""
-    return float(scores[max(floor(rate * (len(scores) + 1) + 1e-9), 1) - 1])
+    n_alarms = floor(rate * (len(scores) + 1) + 1e-9)
+    return float(scores[min(max(n_alarms, 1), len(scores)) - 1])
 
 
 def held_out_count(n: int, rate: float) -> int:

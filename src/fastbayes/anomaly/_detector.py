@@ -191,6 +191,9 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
     def _read(self, X: Any, known: Schema | None) -> tuple[Source, Schema]:
         kinds = getattr(self.estimator, "column_kinds", None)
         numbers: Any = getattr(self.estimator, "numbers", "gaussian")
+        numbers = (
+            "gaussian" if numbers == "auto" else numbers
+        )  # a bin would hide how far out a row is
         reader = TableReader(type(self).__name__, kinds, self.n_threads, known, numbers=numbers)
         source, schema, _ = read_batch(reader, X, None, self.n_threads)
         if not schema.groups:

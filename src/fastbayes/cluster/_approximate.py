@@ -21,7 +21,7 @@ from .._parallel.costs import ONE_BLOCK_COST
 from .._types import FLOAT32, Array, DType
 from ._batches import Axes, BatchSums, Strata, batch_sums, in_place, kernels_of, working_dtype
 from ._course import Clustering, new_run
-from ._refilling import with_strays_served, without_empty_clusters
+from ._refilling import with_strays_served, with_wide_clusters_split, without_empty_clusters
 from ._rough import Districts, RoughSearch
 from ._running import Revival, RunningCentres
 
@@ -92,6 +92,7 @@ def approximate(
     search, run = replace(search, centres=search.centres.astype(centres.dtype)), new_run()
     centroids = with_strays_served(source, search, loss * source.total_weight, unit, run)
     final = without_empty_clusters(source, centroids, run)
+    final = with_wide_clusters_split(source, search, final, unit, run)
     return final._replace(n_iter=ceil(schedule.n_steps / schedule.steps_per_pass))
 
 

@@ -1,11 +1,13 @@
 """Centres that move to the rows which fit worst."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .._families.centroids import Centroids
-from .._parallel import Block, Source
+from .._families.moments import ratio
+from .._parallel import Block, Source, row_cost
 from .._types import Array, Rows
 from ._breathing import least_useful
 from ._course import Clustering, new_run
@@ -14,6 +16,9 @@ from ._passes import Labelling, errors_of, last_labels
 from ._rough import RoughSearch, losses_of
 
 _STRAY_ROUNDS, _FEW_STRAYS, _LEAST_GAIN = 4, 32, 0.002
+# A cluster is wide if its mean squared error is so many times the lower quartile of all clusters'.
+# A round of splits costs about three passes, so it must promise a tenth of the cost.
+_WIDE, _LEAST_SPLIT_GAIN, _MOST_SPLIT_ROUNDS = 4, 0.1, 12
 
 
 def relocated(source: Source, centroids: Centroids, lines: Array, run: bytes = b"") -> Centroids:
@@ -49,6 +54,72 @@ def with_strays_served(
         centres[idle[pays]] = worst.rows[order[pays]]
         centroids = lloyd_step(source, Centroids(centres), run, unit)[0]
     return centroids
+
+
+def with_wide_clusters_split(
+    source: Source, search: RoughSearch, best: Clustering, unit: bool, run: bytes
+) -> Clustering:
+    """Move idle centres into the clusters that are far wider than the rest, while that pays.
+
+    Among groups of near copies, a random start gives some groups two centres and others none.
+    With few rows for each centre, the mini-batches cannot mend them all.
+    """
+    for _ in range(_MOST_SPLIT_ROUNDS):
+        excess = _excess_errors(best)
+        if not excess.sum() > _LEAST_SPLIT_GAIN * best.inertia:
+            break
+        centres = best.centroids.centres.copy()
+        wide = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess)]
+        losses = source.apply(losses_of, replace(search, centres=best.centroids.centres))
+        idle = least_useful(centres, losses, excess == 0, len(wide), source.n_threads)
+        wide = wide[: len(idle)]
+        pays = losses[idle] < excess[wide] / 2  # a split removes about half of the excess or more
+        if not pays.any():
+            break
+        outermost = source.apply(_outermost_rows, run, best.centroids, merge=_OutermostRows.merge)
+        centres[idle[pays]] = outermost.rows[wide[pays]]
+        moved = lloyd_step(source, Centroids(centres), run, unit)[0]
+        trial = without_empty_clusters(source, moved, run)
+        if trial.inertia > (1 - _LEAST_SPLIT_GAIN / 4) * best.inertia:
+            return min(best, trial, key=lambda clustering: clustering.inertia)
+        best = trial
+    return best
+
+
+def _excess_errors(clustering: Clustering) -> Array:
+    """What each wide cluster costs beyond a tight one of its weight, and 0 for the others."""
+    mean_errors = ratio(clustering.errors, clustering.weights)
+    spread_out = mean_errors[mean_errors > 0]
+    # Exact copies leave most clusters with no error at all. Single rows may leave many so.
+    tight = np.quantile(spread_out, 0.25) if 2 * len(spread_out) > len(mean_errors) else 0
+    excess = clustering.errors - tight * clustering.weights
+    return np.where(mean_errors > _WIDE * tight, excess, 0)
+
+
+class _OutermostRows(NamedTuple):
+    """Each cluster's farthest row, and its squared distance. That is -1 if there is no row."""
+
+    errors: Array
+    rows: Array
+
+    def merge(self, other: "_OutermostRows") -> "_OutermostRows":
+        is_farther = other.errors > self.errors
+        rows = np.where(is_farther[:, None], other.rows, self.rows)
+        return _OutermostRows(np.maximum(self.errors, other.errors), rows)
+
+
+def _outermost_rows(part: Block, run: bytes, centroids: Centroids) -> _OutermostRows:
+    labels = Labelling.following(part, run, centroids).way.row_labels()
+    cost = 2 * row_cost(part.X, 1)
+    by_block = part.fill(lambda X, own: [centroids.squared_errors(X, own)], labels, cost=cost)
+    errors = np.concatenate(by_block)
+    if part.weights is not None:
+        errors[part.weights == 0] = -1
+    largest, places = np.full(len(centroids.centres), -1.0), np.zeros(len(centroids.centres), int)
+    np.maximum.at(largest, labels, errors)
+    (outermost,) = (errors == largest[labels]).nonzero()
+    places[labels[outermost]] = outermost
+    return _OutermostRows(largest, part.take(places))
 
 
 def without_empty_clusters(source: Source, centroids: Centroids, run: bytes = b"") -> Clustering:

@@ -6,8 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from .._arguments import Auto, Count, Natural, NonNegative, Positive, Seed, generator_for
+from .._data.arrays import float_dtype
 from .._data.sparse import SparseRows
-from .._em import Run, best_of, expectation_maximisation
+from .._em import Limits, Run, best_of, expectation_maximisation
 from .._estimator import FittedAttribute, estimator
 from .._families.centroids import Centroids
 from .._families.soft import SoftCentroids, soft_model
@@ -24,6 +25,7 @@ from ._sums import squared_shift
 from ._survey import mean_variance
 
 _LEAST_VARIANCE = 1e-12  # as a share of the columns'
+_HARD_TOL = 1e-4  # for the hard clustering that is refined: `KMeans`' default
 
 
 @estimator
@@ -39,7 +41,10 @@ class SoftKMeans(BaseKMeans):
         The stiffness: a large one gives hard k-means. "auto" learns it with the centres.
     refine : bool, default=False
         Whether EM starts from a refined hard clustering.
-    init, n_init, max_iter, tol, verbose, random_state, copy_x, algorithm, metric, n_threads
+    max_iter : int or "auto", default="auto"
+    tol : float or "auto", default="auto"
+        "auto" runs accelerated EM to the optimum of the likelihood. A number is as for `KMeans`.
+    init, n_init, verbose, random_state, copy_x, algorithm, metric, n_threads
         As for `KMeans`, but there is no "approximate". Of several starts, the most likely is kept.
 
     Attributes
@@ -53,8 +58,8 @@ class SoftKMeans(BaseKMeans):
     beta: Positive | Auto = "auto"
     init: Init = "k-means++"
     n_init: Count | Auto = "auto"
-    max_iter: Count = 300
-    tol: NonNegative = 1e-4
+    max_iter: Count | Auto = "auto"
+    tol: NonNegative | Auto = "auto"
     verbose: Natural | bool = 0
     random_state: Seed = None
     copy_x: bool = True
@@ -77,17 +82,26 @@ class SoftKMeans(BaseKMeans):
     def _cluster(self, source: Source) -> tuple[Clustering, dict[str, Any]]:
         random, unit = generator_for(self.random_state), self.metric == "cosine"
         variance, (source, weight_unit) = mean_variance(source), source.with_unit_weights()
-        tolerance, least = self.tol * variance, _LEAST_VARIANCE * variance or 1
+        to_optimum = isinstance(self.tol, str)
+        tol = _HARD_TOL if isinstance(self.tol, str) else self.tol
+        tolerance, least = tol * variance, _LEAST_VARIANCE * variance or 1
+        n_rows = max(source.n_weighted_rows, source.total_weight * weight_unit)
+        limits = Limits.of(self.max_iter, "auto" if to_optimum else 0, n_rows)
+        max_iter = limits.max_iter
         converge = partial(lloyd, source, tolerance=tolerance, unit=unit)
 
         def has_converged(before: SoftCentroids, after: SoftCentroids) -> bool:
             shift = squared_shift(before.means, after.means)
-            return shift <= tolerance and (1 - before.beta / after.beta) ** 2 <= self.tol
+            return (
+                not to_optimum and shift <= tolerance and (1 - before.beta / after.beta) ** 2 <= tol
+            )
 
         def run(title: str, centres: Array) -> Run[SoftCentroids]:
             if self.refine:
-                hard = converge(centres, self.max_iter)
-                centres = breathe(source, hard, converge, self.max_iter, random).centroids.centres
+                hard = converge(centres, max_iter)
+                centres = breathe(source, hard, converge, max_iter, random).centroids.centres
+            if to_optimum:  # float32 cannot tell such small gains
+                centres = centres.astype(np.float64)
             kind = _SoftDirections if unit else SoftCentroids
             if isinstance(self.beta, str):
                 inertia = clustering(source, Centroids(centres), 0).inertia
@@ -96,13 +110,19 @@ class SoftKMeans(BaseKMeans):
                 )
             else:
                 start = soft_model(kind(centres, float(self.beta)))
-            with progress_bar(self.verbose, title, self.max_iter, "log-likelihood") as report:
+            with progress_bar(self.verbose, title, max_iter, "log-likelihood") as report:
                 return expectation_maximisation(
-                    source, start, self.max_iter, 0, report, has_converged=has_converged
+                    source,
+                    start,
+                    limits,
+                    report,
+                    has_converged=has_converged,
+                    accelerate=to_optimum,
                 )
 
         best = best_of(starmap(run, self._starts(source, random)), Run.beats)
-        hard = clustering(source, Centroids(best.model.family.means), len(best.lower_bounds))
+        centroids = Centroids(best.model.family.means).astype(float_dtype(source))
+        hard = clustering(source, centroids, len(best.lower_bounds))
         return hard._replace(errors=hard.errors * weight_unit), {"beta": best.model.family.beta}
 
 

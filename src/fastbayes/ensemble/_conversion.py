@@ -19,11 +19,17 @@ from ._stumps import Stump, Stumps
 def boosting_from_sklearn(model: Any, names: Array | None) -> AdaBoostState:
     parts = model.classes_.copy(), model.estimator_weights_.copy(), model.estimator_errors_.copy()
     trees, k, d = model.estimators_, len(model.classes_), model.n_features_in_
-    if not all(hasattr(tree, "tree_") and tree.get_depth() <= 1 for tree in trees):
+    if not all(map(_is_threshold_stump, trees)):
         return AdaBoostState(*parts, Columns(d, names), learners=tuple(deepcopy(trees)))
     stumps = [_stump_of(tree.tree_) for tree in trees]
     voters = Stumps.model(stumps, parts[1][: len(trees)], k, d)
     return AdaBoostState(*parts, Columns(d, names), voters)
+
+
+def _is_threshold_stump(learner: Any) -> bool:
+    """From scikit-learn 1.10 on, a tree may split a column by a set of categories instead."""
+    has_categories = np.any(getattr(learner, "is_categorical_", False))
+    return hasattr(learner, "tree_") and learner.get_depth() <= 1 and not has_categories
 
 
 def _stump_of(tree: Any) -> Stump:

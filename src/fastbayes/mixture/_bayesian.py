@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike
 
-from .._arguments import Count, Natural, NonNegative, Numbers, Positive, Seed
+from .._arguments import Auto, Count, Natural, NonNegative, Numbers, Positive, Seed
 from .._estimator import FittedAttribute, estimator
 from .._families.covariances import PlainType
 from .._types import Array
@@ -28,14 +28,16 @@ class BayesianGaussianMixture(BaseGaussianMixture[BayesianMixtureState]):
     """A Gaussian mixture with priors, fitted by variational inference.
 
     Components that the data does not need fade away, so `n_components` is only an upper limit.
-    NaN is a gap, and is marginalised exactly.
+    With `tol=1e-3, reg_covar=1e-6, max_iter=100` it is scikit-learn's fit, seed for seed. NaN is a
+    gap, and is marginalised exactly.
 
     Parameters
     ----------
     n_components : int, default=1
     covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
-    tol : float, default=1e-3
-        A run ends once the lower bound, which is a sum over all rows, changes by less than this.
+    tol : float or "auto", default="auto"
+        "auto" runs to the optimum, and merges components while that raises the lower bound. With a
+        number, a run ends once the bound, which is a sum over all rows, changes by less than it.
     weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
         The default breaks a stick, and so favours the earlier components. The other treats all
         alike.
@@ -71,9 +73,9 @@ class BayesianGaussianMixture(BaseGaussianMixture[BayesianMixtureState]):
 
     n_components: Count = field(default=1, kw_only=False)
     covariance_type: PlainType = "full"
-    tol: NonNegative = 1e-3
-    reg_covar: NonNegative = 1e-6
-    max_iter: Natural = 100
+    tol: NonNegative | Auto = "auto"
+    reg_covar: NonNegative | Auto = "auto"
+    max_iter: Natural | Auto = "auto"
     n_init: Count = 1
     init_params: InitParams = "kmeans"
     weight_concentration_prior_type: Literal["dirichlet_process", "dirichlet_distribution"] = (

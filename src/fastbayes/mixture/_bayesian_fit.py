@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -9,16 +10,17 @@ import numpy as np
 
 from .._arguments import finite_array, generator_for
 from .._data.arrays import Columns
-from .._em import Run, best_of, expectation_maximisation, warn_unless_converged
+from .._em import Limits, Run, best_of, expectation_maximisation, warn_unless_converged
 from .._expectation import Expectation, expect
 from .._families.covariances import COVARIANCE_MODELS
 from .._families.model import Model
 from .._families.variational import Posterior, Priors, VariationalModel
-from .._feedback import progress_bar
+from .._feedback import Report, progress_bar
 from .._parallel import Source
 from .._record import Record, derived, saved
 from ..cluster._seeding import check_enough_rows
-from ._gaussian_fit import check_warm_start, warn_of_raised_floor
+from ._bayesian_merges import with_spares_merged
+from ._gaussian_fit import check_warm_start, drawn_starts, warn_of_raised_floor
 from ._gaussian_starts import Starts
 from ._gaussian_training import Training, with_parameters
 
@@ -46,21 +48,38 @@ def fit_posterior(
     settings: Any, source: Source, columns: Columns, warm: BayesianMixtureState | None
 ) -> BayesianMixtureState:
     check_enough_rows(source, settings.n_components, "n_components")
-    data = Training.of(source, standardize=False)
-    plain = data.blank(settings.covariance_type, settings.reg_covar)
-    own = {"floor": settings.reg_covar, "has_gaps": data.has_gaps, "weight_unit": data.weight_unit}
+    k, same_width = settings.n_components, warm and warm.columns.count == source.n_columns
+    data = Training.of(settings, source, k, warm.posterior.means if warm and same_width else None)
+    data = data._replace(weight_unit=data.n_observations() / data.source.total_weight)
+    plain = data.blank(settings.covariance_type)
+    own: Any = {"floor": plain.family.floor, "has_gaps": data.has_gaps, "grid": data.grid}
+    own["weight_unit"] = data.weight_unit
     blank = Posterior(settings.covariance_type, priors=_priors(settings, data), **own)
+    to_optimum, limits = (
+        isinstance(settings.tol, str),
+        Limits.of(settings.max_iter, settings.tol, 1),
+    )
 
     def bound(it: Expectation[Posterior]) -> float:
         entropy = it.log_likelihood - it.model.family.expected_log_joint(it.weight, it.statistics)
         return entropy * data.weight_unit + it.estimate.log_normaliser
 
-    def run(start: Posterior, title: str, last: float = -inf) -> Run[Posterior]:
+    def climb(
+        start: Posterior, limits: Limits, report: Report | None = None, last: float = -inf
+    ) -> Run[Posterior]:
         model: Model[Posterior] = VariationalModel(start, start.weights, plain.is_float32)
-        limit, interval = settings.max_iter, settings.verbose_interval
-        with progress_bar(settings.verbose, title, limit, "lower bound", interval) as report:
-            how = data.source, model, limit, settings.tol, report, last
-            return expectation_maximisation(*how, objective=bound)
+        return expectation_maximisation(
+            data.source, model, limits, report, last, accelerate=to_optimum, objective=bound
+        )
+
+    def run(start: Posterior, title: str, last: float = -inf) -> Run[Posterior]:
+        interval = settings.verbose_interval
+        with progress_bar(
+            settings.verbose, title, limits.max_iter, "lower bound", interval
+        ) as report:
+            if to_optimum and k > 1 and limits.max_iter:
+                return with_spares_merged(data, start, partial(climb, report=report), limits)
+            return climb(start, limits, report, last)
 
     if warm:
         shape = settings.n_components, source.n_columns
@@ -70,16 +89,14 @@ def fit_posterior(
         titles = (f"EM, start {at + 1} of {settings.n_init}" for at in range(settings.n_init))
         best = best_of(map(run, _starts(settings, data, blank), titles), Run.beats)
     warn_unless_converged(best)
-    warn_of_raised_floor(best.model.family)
+    warn_of_raised_floor(best.model.family, data)
     report = best.converged, len(best.lower_bounds), best.lower_bound, best.lower_bounds
     return BayesianMixtureState(columns, best.model.family, plain.is_float32, *report)
 
 
 def _starts(settings: Any, data: Training, blank: Posterior) -> Iterator[Posterior]:
-    k, floor = settings.n_components, max(settings.reg_covar, _NO_FLOOR)
-    starts = Starts(data, k, False, generator_for(settings.random_state))
-    for _ in range(settings.n_init):
-        it = starts.draw(settings.init_params, k, settings.covariance_type, floor)
+    floored = data._replace(floor=np.maximum(data.floor, _NO_FLOOR))
+    for it in drawn_starts(settings, floored, generator_for(settings.random_state)):
         counts = np.maximum(it.prior - (it.least_prior or 0), 0) * data.weight
         yield blank.given(counts, it.family.means, it.family.covariances)
 
@@ -106,11 +123,13 @@ def _priors(settings: Any, data: Training) -> Priors:
 
 def _overall(settings: Any, data: Training) -> tuple[Any, Any]:
     """The mean and the unbiased covariance of all rows. With gaps, they are found by EM."""
+    data = data._replace(source=data.without_far_groups or data.source)
     source, name = data.source, settings.covariance_type.replace("tied", "full")
-    blank = replace(data.blank(name, _NO_FLOOR), is_float32=False)
+    data = data._replace(floor=_NO_FLOOR, grid=None, needs_float64=True)
+    blank = data.blank(name)
     if data.has_gaps:
-        start = Starts(data, 1, False, generator_for(0)).draw("kmeans", 1, name, _NO_FLOOR)
-        model = expectation_maximisation(source, start, 100, 1e-6).model
+        start = Starts(data, 1, False, generator_for(0)).draw("kmeans", 1, name, "given")
+        model = expectation_maximisation(source, start, Limits(100, 1e-6)).model
     else:
         first = source.pick(np.zeros(1, np.intp)).take(np.zeros(1, np.intp)).astype(np.float64)
         model = with_parameters(blank, np.ones(1), first)

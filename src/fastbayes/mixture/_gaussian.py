@@ -45,24 +45,29 @@ def _report(field: str, convert: Callable[[Any], T]) -> FittedAttribute[T]:
 class GaussianMixture(BaseGaussianMixture[GaussianMixtureState], Criteria):
     """A density that is a weighted sum of Gaussians, fitted by expectation-maximisation.
 
-    NaN is a gap, and is marginalised exactly.
+    By default the fit runs to its optimum, does not depend on the columns' units, and leaves out
+    a handful of gross outliers. With `tol=1e-3, reg_covar=1e-6, max_iter=100` it is scikit-learn's
+    fit, seed for seed. NaN is a gap, and is marginalised exactly.
 
     Parameters
     ----------
     n_components : int or "auto", default=1
-        "auto" takes the size with the lowest `criterion`. Unless you change `tol` or `max_iter`, it
-        runs each candidate for as long as the choice needs.
+        "auto" takes the size with the lowest `criterion`.
     covariance_type : str, default="full"
         "full" has a matrix for each component, "tied" one for all, "diag" a variance for each
         component and column, and "spherical" one for each component. "auto" chooses among those
         four. It also takes mclust's fourteen names, "EII" to "VVV", and "mclust" chooses among
         those.
-    tol : float, default=1e-3
-        A run ends once the mean log-likelihood changes by less than this.
-    reg_covar : float, default=1e-6
-        Added to every variance. If it is positive but too small to make a covariance
-        positive-definite, more is added, with a warning.
-    max_iter : int, default=100
+    tol : float or "auto", default="auto"
+        "auto" runs accelerated EM until a step gains next to nothing over all the rows. With a
+        number, a run ends once the mean log-likelihood changes by less than it.
+    reg_covar : float or "auto", default="auto"
+        "auto" gives each column a floor of its own: a tiny share of its variance, and at least
+        step² / 12 if its values lie on a grid. The start is then free of units too, and gross
+        outliers are left out. A number is added to every variance. If it is positive but too small
+        to make a covariance positive-definite, more is added, with a warning.
+    max_iter : int or "auto", default="auto"
+        "auto" is 5,000, which is far more than fits need.
     n_init : int, default=1
         The number of starts, of which the most likely is kept.
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
@@ -77,19 +82,20 @@ class GaussianMixture(BaseGaussianMixture[GaussianMixtureState], Criteria):
         If positive, a progress bar is shown.
     verbose_interval : int, default=10
         The iterations between updates of the log-likelihood beside the bar.
-    max_components : int, default=9
-        The largest size that "auto" tries.
+    max_components : int or "auto", default="auto"
+        The largest size that a choice tries. "auto" is 9, or up to 32 while more groups turn up.
     criterion : {"bic", "icl"}, default="bic"
         What a choice goes by. ICL also asks that the components be well apart.
     noise : bool, default=False
         Whether one more component, uniform over the box of the rows, takes the outliers. Their
         label is -1, and `predict_proba` has a last column for them.
-    accelerate : bool, default=False
+    accelerate : bool or "auto", default="auto"
         Whether EM's steps are extrapolated, as they always are in a choice. The likelihood never
-        falls, and a small `tol` takes far fewer passes. The fit is then not scikit-learn's.
+        falls, and the optimum takes far fewer passes. "auto" does so unless `tol` is a number.
     standardize : bool, default=False
-        Whether the start, `reg_covar` and "spherical" are in units of each column's standard
-        deviation. Results are in X's units, so spherical covariances then have the diagonal shape.
+        Whether "spherical", mclust's constraints and a number for `reg_covar` are in units of each
+        column's standard deviation. Results are in X's units, so spherical covariances then have
+        the diagonal shape.
     half_life : float, default=None
         In `partial_fit`, what has been learned loses half its weight for every so many new rows.
     n_threads : int, default=None
@@ -117,9 +123,9 @@ class GaussianMixture(BaseGaussianMixture[GaussianMixtureState], Criteria):
 
     n_components: Count | Auto = field(default=1, kw_only=False)
     covariance_type: CovarianceType = "full"
-    tol: NonNegative = 1e-3
-    reg_covar: NonNegative = 1e-6
-    max_iter: Natural = 100
+    tol: NonNegative | Auto = "auto"
+    reg_covar: NonNegative | Auto = "auto"
+    max_iter: Natural | Auto = "auto"
     n_init: Count = 1
     init_params: InitParams = "kmeans"
     weights_init: Numbers | None = None
@@ -129,10 +135,10 @@ class GaussianMixture(BaseGaussianMixture[GaussianMixtureState], Criteria):
     warm_start: bool = False
     verbose: Natural | bool = 0
     verbose_interval: Count = 10
-    max_components: Count = 9
+    max_components: Count | Auto = "auto"
     criterion: Criterion = "bic"
     noise: bool = False
-    accelerate: bool = False
+    accelerate: bool | Auto = "auto"
     standardize: bool = False
     half_life: Positive | None = None
     n_threads: Count | None = None

@@ -8,6 +8,7 @@ import numpy as np
 from .._arguments import finite_array
 from .._data.arrays import Columns, float_dtype
 from .._families.covariances import CHOICES, COVARIANCE_MODELS, CovarianceModel
+from .._families.grid import Grid
 from .._families.model import Model
 from .._families.moments import Moments
 from .._families.multivariate import Gaussians
@@ -36,6 +37,9 @@ class GaussianMixtureState(Record):
     early_rows: Array | None = saved("early_rows", "nd", default=None)  # of a stream, while few
     early_weights: Array | None = saved("early_weights", "n", within=AMOUNT, default=None)
     noise: Noise | None = saved(default=None)
+    # What `reg_covar="auto"` came to, which later batches need.
+    floor: Array | None = saved("variance_floor", "d", within=AMOUNT, default=None)
+    grid: Grid | None = saved(default=None)
 
     def is_sound(self) -> Any:
         return (
@@ -93,11 +97,13 @@ class GaussianMixtureState(Record):
                 raise ValueError("weights_ must be non-negative, and not all 0.")
             return replace(self, weights=values)
         if name == "means_":
-            columns, noise = self.columns, self.noise
-            if columns is None or columns.count != values.shape[1]:
-                columns, noise = Columns(values.shape[1]), None
             is_float32 = float_dtype(np.asarray(value)) == FLOAT32
-            return replace(self, means=values, columns=columns, is_float32=is_float32, noise=noise)
+            state = replace(self, means=values, is_float32=is_float32)
+            if self.columns is not None and self.columns.count == values.shape[1]:
+                return state
+            return replace(
+                state, columns=Columns(values.shape[1]), noise=None, floor=None, grid=None
+            )
         covariances, roots = spread_from(kind, name, values)
         return replace(self, covariance_type=covariance_type, covariances=covariances, roots=roots)
 

@@ -10,10 +10,15 @@ from scipy.spatial.distance import cdist
 from .._data.arrays import Columns
 from .._em import Run
 from .._expectation import expect
+from .._families.moments import Moments
+from .._families.multivariate import Gaussians
 from .._parallel import Block, Source, joined
+from .._types import Array
 from ._gaussian_fit import best_run, fit_gaussians, fitted_state, state_of, training_for
 from ._gaussian_state import GaussianMixtureState
-from ._gaussian_training import Training, box_of, with_parameters
+from ._gaussian_training import Training, box_of, has_gaps, with_parameters
+from ._scales import lowered_floor
+from ._selection import most_components
 
 # Online EM cannot revive a component that a start on few rows gave one row. So the first rows are
 # kept, and fitted anew as they grow, until there are so many for each component.
@@ -43,7 +48,7 @@ def later_batch(settings: Any, source: Source, state: GaussianMixtureState) -> G
 
 def _rows_needed(settings: Any, state: GaussianMixtureState) -> int:
     k, d = settings.n_components, state.model.family.means.shape[1]
-    k = settings.max_components if isinstance(k, str) else k
+    k = most_components(settings) if isinstance(k, str) else k
     each = max(_EARLY_ROWS, _EARLY_ROWS_PER_COLUMN * state.kind.fewest_rows(d))
     return min(k * each, _MOST_EARLY_VALUES // d) if k > 1 else 0
 
@@ -58,7 +63,7 @@ def _remembering(settings: Any, state: GaussianMixtureState, rows: Source) -> Ga
 
 def _refitted(settings: Any, rows: Block, state: GaussianMixtureState) -> GaussianMixtureState:
     """Its components keep their order, as far as they can be matched."""
-    data = training_for(settings, rows, state.overall is not None)
+    data = training_for(settings, rows)
     choice = best_run(settings, data)
     model, before = choice.run.model, state.model.family.means
     if len(before) == len(model.prior):
@@ -73,17 +78,55 @@ def _refitted(settings: Any, rows: Block, state: GaussianMixtureState) -> Gaussi
     return replace(state_of(run, state.columns, data.weight, data), selection=choice.selection)
 
 
+def _later_training(
+    settings: Any, source: Source, state: GaussianMixtureState, kept: float
+) -> Training:
+    """A batch, with the units and the floors of the whole stream."""
+    k, data = len(state.model.prior), Training(*source.with_unit_weights())
+    is_automatic = isinstance(settings.reg_covar, str)
+    if is_automatic and k > 1 and not state.noise:
+        data = data.without_gross_outliers(k, state.means)
+    else:
+        data = data._replace(has_gaps=has_gaps(source))
+    if state.noise:  # whose rows must not change the units
+        box = np.fmin(box_of(source), [state.noise.lows, -state.noise.highs])
+        data = data._replace(overall=state.overall, box=box)
+    elif state.overall is not None:
+        own = Moments.of(data.source, 1, skip_gaps=True).faded(data.weight_unit)
+        data = data._replace(overall=state.overall.faded(kept) + own)
+    if not is_automatic:
+        return data.with_reg_covar(settings.reg_covar)
+    floor = state.floor
+    if floor is None:  # the parameters were assigned
+        floor = lowered_floor(np.inf, _pooled_variances(state.model.family, state.model.prior))
+    return data._replace(floor=floor, grid=state.grid, has_automatic_floor=True)
+
+
+def _pooled_variances(family: Gaussians, weights: Array) -> Array:
+    variances = np.broadcast_to(family.kind.variances(family.covariances), family.means.shape)
+    return np.average(variances, 0, weights)
+
+
+def _with_lower_floor(
+    data: Training, family: Gaussians, weights: Array
+) -> tuple[Training, Gaussians]:
+    """A column that was constant in the first rows got a floor that may not suit its spread."""
+    floor = lowered_floor(data.floor, _pooled_variances(family, weights) - family.floor)
+    if (floor > data.floor / 100).all():
+        return data, family
+    data, own = data._replace(floor=floor), family.covariances.copy()
+    variances = family.kind.variances(own)
+    variances[...] = np.maximum(variances - family.floor, 0)
+    blank = data.blank(family.kind.argument).family
+    return data, blank.floored(family.means, own, blank.floor, weights)
+
+
 def _online_step(
     settings: Any, source: Source, state: GaussianMixtureState, kept: float
 ) -> GaussianMixtureState:
     """One E-step, whose statistics are merged with those that the parameters stand for."""
-    data = Training.of(source, state.overall is not None and not state.noise)
-    if state.noise:  # whose rows must not change the units
-        box = np.fmin(box_of(source), [state.noise.lows, -state.noise.highs])
-        data = data._replace(overall=state.overall, box=box)
-    elif state.overall is not None and data.overall is not None:
-        data = data._replace(overall=state.overall.faded(kept) + data.overall)
-    blank = data.blank(state.kind.argument, settings.reg_covar)
+    data = _later_training(settings, source, state, kept)
+    blank = data.blank(state.kind.argument)
     if blank.family.kind is not state.kind:
         raise ValueError(
             "A standardized model's spherical covariances have a row for each component."
@@ -93,6 +136,8 @@ def _online_step(
     batch = expect(data.source, model.with_shares(model.family, shares))
     past = shares * state.weight * kept / data.weight_unit
     family = model.family.merged(past[:k], batch.weight[:k], batch.statistics)
+    if data.has_automatic_floor:
+        data, family = _with_lower_floor(data, family, past[:k] + batch.weight[:k])
     shares = (past + batch.weight) / (past + batch.weight).sum() + (blank.least_prior or 0)
     merged = replace(model.with_shares(family, shares), is_float32=state.is_float32)
     run = Run(merged, (batch.log_likelihood / data.source.total_weight,), bool(state.converged))

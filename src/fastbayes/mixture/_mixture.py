@@ -10,13 +10,14 @@ from .._data.tables import rebuilt
 from .._estimator import FittedAttribute, estimator
 from .._tables.encoding import read_table
 from .._tables.kinds import NumberKindName
-from .._tables.reader import ColumnKinds, TableReader
+from .._tables.reader import ColumnKinds
 from .._tables.schema import Kind, Schema
 from .._tables.summary import Summary, summary
 from .._types import Array, Rows
 from ._base import BaseMixture, Criteria, training_rows
 from ._selection import Criterion
 from ._table_fit import MixtureState, fit_table
+from ._table_reader import SegmentReader
 
 
 @estimator
@@ -24,16 +25,18 @@ class Mixture(BaseMixture[MixtureState], Criteria):
     """A mixture over a table, whose columns are independent within a component.
 
     It takes the same tables, kinds and gaps as `MixedNB`, without labels. With categorical
-    columns it is a latent class model.
+    columns it is a latent class model. Components are numbered from the largest down.
 
     Parameters
     ----------
     n_components : int or "auto"
         "auto" takes the size with the lowest `criterion`.
-    column_kinds : dict, default=None
-        As for `MixedNB`.
-    numbers : {"gaussian", "binned"}, default="gaussian"
-        The default kind of numeric columns.
+    column_kinds : str or dict, default=None
+        As for `MixedNB`. Unless a dict names its kind, a column is ignored if it only recodes
+        another, identifies the rows or numbers them.
+    numbers : {"auto", "gaussian", "binned"}, default="auto"
+        The default kind of numeric columns. "auto" makes items with few answers categorical, bins
+        columns that are mostly one value, skewed or flat, and takes measurements as Gaussian.
     n_init : int, default=10
         The number of short runs from random starts. The likeliest is then improved by splitting
         and merging its components, for a time in proportion. With 1, there is one plain run.
@@ -46,9 +49,11 @@ class Mixture(BaseMixture[MixtureState], Criteria):
     var_smoothing : float, default=1e-6
         No variance falls under this share of the column's, nor under that of rounding to the
         column's step: 1/12 for whole numbers.
-    tol : float, default=1e-6
-        A run ends once the mean log-likelihood changes by less than this.
-    max_iter : int, default=1000
+    tol : float or "auto", default="auto"
+        "auto" runs to the optimum. With a number, a run ends once the mean log-likelihood changes
+        by less than it.
+    max_iter : int or "auto", default="auto"
+        "auto" is 5,000.
     random_state : int or RandomState, default=None
     verbose : int, default=0
         If positive, a progress bar is shown.
@@ -70,14 +75,14 @@ class Mixture(BaseMixture[MixtureState], Criteria):
 
     n_components: Count | Auto = field(kw_only=False)
     column_kinds: ColumnKinds | None = None
-    numbers: NumberKindName = "gaussian"
+    numbers: NumberKindName | Auto = "auto"
     n_init: Count = 10
     max_components: Count = 9
     criterion: Criterion = "bic"
     alpha: NonNegative = 1e-3
     var_smoothing: NonNegative = 1e-6
-    tol: NonNegative = 1e-6
-    max_iter: Count = 1000
+    tol: NonNegative | Auto = "auto"
+    max_iter: Count | Auto = "auto"
     random_state: Seed = None
     verbose: Natural | bool = 0
     n_threads: Count | None = None
@@ -98,10 +103,14 @@ class Mixture(BaseMixture[MixtureState], Criteria):
     lower_bound_ = FittedAttribute[float]("lower_bound")
 
     def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the mixture to the rows of X. A row of weight 2 counts as two. `y` is ignored."""
+        """Fit the mixture to the rows of X. `y` is ignored.
+
+        Weights that are counts of rows or of answer patterns count in full. Others, such as a
+        survey's, only weigh the rows against one another.
+        """
         with self._learning():
             name, kinds = type(self).__name__, self.column_kinds
-            reader = TableReader(name, kinds, self.n_threads, numbers=self.numbers)
+            reader = SegmentReader(name, kinds, self.n_threads, numbers=self.numbers)
             source, schema, _ = training_rows(reader, X, sample_weight, self.n_threads)
             self._state = without_overflow(lambda rows: fit_table(self, rows, schema), source)
         return self
@@ -130,4 +139,11 @@ class Mixture(BaseMixture[MixtureState], Criteria):
         return state.model.family.schema
 
     def _read(self, state: MixtureState, X: Any) -> Rows:
-        return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)
+        family = state.model.family
+        return read_table(
+            X,
+            family.schema,
+            type(self).__name__,
+            self.n_threads,
+            complete_columns=lambda: family.complete_columns(state.weight) if state.weight else (),
+        )

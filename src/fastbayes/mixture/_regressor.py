@@ -49,11 +49,9 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
     n_components : int or "auto", default=1
     covariance_type : {"full", "tied", "diag", "spherical", "auto"}, default="full"
         With "tied" all regions share their slopes, and with the other two they have none.
-    reg_covar : float, default=1e-10
-        Added to every variance, as a share of the column's.
-    tol : float, default=1e-5
-    max_iter : int, default=1000
-    max_components, n_init, random_state, verbose, n_threads
+    reg_covar : float or "auto", default="auto"
+        As for `GaussianMixture`, but a number is a share of each column's variance.
+    tol, max_iter, max_components, n_init, random_state, verbose, n_threads
         As for `GaussianMixture`.
 
     Attributes
@@ -65,10 +63,10 @@ class MixtureRegressor(RegressorMixin, Estimator[MixtureRegressorState]):
 
     n_components: Count | Auto = field(default=1, kw_only=False)
     covariance_type: PlainType | Auto = "full"
-    max_components: Count = 9
-    reg_covar: NonNegative = 1e-10
-    tol: NonNegative = 1e-5
-    max_iter: Count = 1000
+    max_components: Count | Auto = "auto"
+    reg_covar: NonNegative | Auto = "auto"
+    tol: NonNegative | Auto = "auto"
+    max_iter: Count | Auto = "auto"
     n_init: Count = 1
     random_state: Seed = None
     verbose: Natural | bool = 0

@@ -11,23 +11,27 @@ from .._families.model import Model
 from .._families.multivariate import Gaussians
 from .._parallel import Block, Source
 from .._types import Array
-from ._gaussian_fit import best_run, fitted_state
+from ._gaussian_fit import best_run, fitted_state, training_for
 from ._gaussian_state import GaussianMixtureState
 from ._gaussian_training import Training
 from ._selection import Choice
 
 _SAMPLED_ROWS, _TIED_SHARE = 2000, 0.1
+_UNEARNED_AT_THE_FLOOR = 0.03  # what a component of a tenth of the rows gets there
 
 
 def fit_joint(settings: Any, source: Source, n_inputs: int) -> GaussianMixtureState:
     """Components that collapse onto the values of flags win by the joint density, and predict
     nothing. So they are compared with ones that share those columns, by the density of y alone."""
-    data = Training.of(source, standardize=True)
+    data = training_for(settings, source)
+    if data.grid is not None:  # a floor under a rare flag's variance would shrink its slope
+        data = data._replace(grid=data.grid.without_flags())
     choice = best_run(settings, data)
     model, n_rows = choice.run.model, max(data.weight, source.n_weighted_rows)
     is_collapsed = len(model.prior) > 1 and model.family.collapsed(model.prior, n_rows).any()
     has_slopes = settings.covariance_type in ("full", "tied", "auto")
-    if has_slopes and (choice.met_collapse or is_collapsed):
+    rests_on_grid = model.family.unearned(model.prior) > _UNEARNED_AT_THE_FLOOR
+    if has_slopes and (choice.met_collapse or is_collapsed or rests_on_grid):
         sample = source.sample(_SAMPLED_ROWS, generator_for(0))
         tied = _tied_columns(np.asarray(sample.X)[:, :n_inputs])
         choices = [choice, *(best_run(settings, data._replace(common=it)) for it in tied)]

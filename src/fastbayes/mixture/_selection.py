@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._em import Run, expectation_maximisation, warn_unless_converged
+from .._em import MOST_ITERATIONS, Limits, Run, expectation_maximisation, warn_unless_converged
 from .._expectation import expect
 from .._families.model import Model
-from .._families.multivariate import COLLAPSED
+from .._families.multivariate import COLLAPSED, Gaussians
 from .._feedback import Report, warn
 from .._parallel import Block, Source
 from .._scoring import weighted_sums
@@ -24,8 +24,9 @@ from ..exceptions import CollapseError
 # this many iterations to catch the leader; within these limits on the gain of an iteration.
 _PATIENCE, _ACCELERATED_PATIENCE = 200, 40
 _FIRST_GAIN_PER_ROW, _LOOSEST_GAIN_PER_ROW, _TIGHTEST_TOTAL_GAIN = 1e-3, 3e-4, 2e-4
-_FIRST_ITERATIONS, _MOST_ITERATIONS = 100, 2100
+_FIRST_ITERATIONS = 100
 _MOST_STRAYS = 0.1  # as a share of the rows' weight
+USUAL_MOST_COMPONENTS = 9  # as in mclust
 
 _NAMES = "n_components", "covariance_type", "bic", "log_likelihood", "n_parameters", "collapsed"
 _SELECTION = np.dtype(list(zip(_NAMES, ["i8", "U9", "f8", "f8", "i8", "?"], strict=True)))
@@ -34,15 +35,21 @@ _WITH_ICL = np.dtype([*_SELECTION.descr, ("icl", "f8")])
 Criterion = Literal["bic", "icl"]
 
 
+def most_components(settings: Any) -> int:
+    """The largest size that a choice is sure to try."""
+    most = settings.max_components
+    return USUAL_MOST_COMPONENTS if isinstance(most, str) else most
+
+
 def sizes_to_try(settings: Any, source: Source) -> range:
     if isinstance(settings.n_components, str):
-        return range(1, 1 + min(settings.max_components, source.n_weighted_rows))
+        return range(1, 1 + min(most_components(settings), source.n_weighted_rows))
     check_enough_rows(source, settings.n_components, "n_components")
     return range(settings.n_components, settings.n_components + 1)
 
 
 class Rules(NamedTuple):
-    """The user's. The default limits suit one run, and are too loose to compare several."""
+    """What the user's arguments ask of the runs of a search."""
 
     max_iter: int
     least_tol: float
@@ -52,12 +59,13 @@ class Rules(NamedTuple):
 
     @staticmethod
     def of(settings: Any) -> "Rules":
-        usual, tol = type(settings)._constructor.__kwdefaults__, settings.tol
+        """A `tol` that is looser than the first runs' ends every run. A tighter one is met by every
+        run that goes on."""
+        max_iter = MOST_ITERATIONS if isinstance(settings.max_iter, str) else settings.max_iter
+        tol = _FIRST_GAIN_PER_ROW if isinstance(settings.tol, str) else settings.tol
+        least_tol = tol if tol > _FIRST_GAIN_PER_ROW else 0
         return Rules(
-            _MOST_ITERATIONS if settings.max_iter == usual["max_iter"] else settings.max_iter,
-            tol if tol > usual["tol"] else 0,
-            tol if tol < usual["tol"] else inf,
-            settings.criterion,
+            max_iter, least_tol, tol if tol < _FIRST_GAIN_PER_ROW else inf, settings.criterion
         )
 
 
@@ -82,13 +90,14 @@ class Candidate:
     run: Run[Any] | None = None  # once it has failed
     log_likelihood: float = np.nan  # of a row
     labelled_log_likelihood: float = np.nan  # of a row and its likeliest label, for ICL
+    unearned: float = 0  # the part of those that comes from rounded values
     n_widened: int = 0
     _marks: Array | None = None  # what `collapsed` found for this run
 
     def start(self, draw: Callable[[], Any]) -> "Candidate":
-        limits = min(self.rules.max_iter, _FIRST_ITERATIONS), self._tol(_FIRST_GAIN_PER_ROW)
+        limits = Limits(min(self.rules.max_iter, _FIRST_ITERATIONS), self._tol(_FIRST_GAIN_PER_ROW))
         with suppress(CollapseError):
-            self._take(expectation_maximisation(self.source, draw(), *limits))
+            self._take(expectation_maximisation(self.source, draw(), limits))
         return self
 
     def advance(self, gain: float) -> None:
@@ -99,7 +108,7 @@ class Candidate:
             return
         self.run = None
         with suppress(CollapseError):
-            how = self.source, model, left, tol, None, bounds[-1]
+            how = self.source, model, Limits(left, tol), None, bounds[-1]
             run = expectation_maximisation(*how, accelerate=self.rules.accelerate)
             self._take(run._replace(lower_bounds=bounds + run.lower_bounds))
 
@@ -116,8 +125,14 @@ class Candidate:
         return twin
 
     def collapsed(self, n: float) -> Array:
-        if self.run is None or self.size == 1 or self.n_widened:
+        if self.run is None or self.n_widened:
             return np.full(self.size, self.run is None)
+        if self.size == 1:  # it rests on the floor only where the data does, or for want of rows
+            family: Any = self.run.model.family
+            is_matrix = isinstance(family, Gaussians) and family.kind.has_products
+            return np.array(
+                [is_matrix and max(n, self.source.n_weighted_rows) <= self.source.n_columns]
+            )
         if self._marks is None:
             self._marks = self.run.model.collapsed(max(n, self.source.n_weighted_rows))
         return self._marks
@@ -130,13 +145,16 @@ class Candidate:
         return self.run.model.n_parameters * log(n) - 2 * fit * n
 
     def rank(self, n: float) -> tuple[bool, float]:
-        return bool(self.collapsed(n).any()), self.score(n)
+        """Lower is better. A candidate gets no credit for fitting the grid of rounded values."""
+        return bool(self.collapsed(n).any()), self.score(n) + 2 * n * self.unearned
 
-    def entry(self, n: float) -> tuple[Any, ...]:
+    def entry(self, n: float, chosen_score: float) -> tuple[Any, ...]:
+        """One that beats the chosen score only by fitting the grid has collapsed onto it."""
         figures: tuple[Any, ...] = np.nan, np.nan, 0, True, np.nan
         if self.run is not None:
             fit = self.score(n, "bic"), self.log_likelihood * n
-            figures = *fit, self.run.model.n_parameters, *self.rank(n)
+            collapsed = self.rank(n)[0] or self.score(n) < chosen_score - 0.01
+            figures = *fit, self.run.model.n_parameters, collapsed, self.score(n)
         return self.size, self.kind, *figures[: 4 + (self.rules.criterion == "icl")]
 
     def _tol(self, own: float) -> float:
@@ -150,6 +168,7 @@ class Candidate:
             peaks = source.map_reduce(_summed_peaks, model, cost=2 * model.cost(source))
             self.labelled_log_likelihood = peaks / total
         self.run, self.log_likelihood, self._marks = run, fit, None
+        self.unearned = model.family.unearned(model.prior)
 
 
 def _summed_peaks(block: Block, model: Model[Any]) -> float:
@@ -179,23 +198,25 @@ def select(candidates: list[Candidate], n: float, most: int, report: Report) -> 
     for at in sorted(range(len(ranks)), key=ranks.__getitem__):
         collapsed, score = ranks[at]
         twin = candidates[at].widened(n) if collapsed and score < sound_leader else None
-        if twin and twin.score(n) < sound_leader:
-            advance(candidates[at], twin.score(n))
+        if twin and twin.rank(n)[1] < sound_leader:
+            advance(candidates[at], twin.rank(n)[1])
             candidates[at] = candidates[at].widened(n) or twin
             ranks[at] = candidates[at].rank(n)
             leader = min(leader, ranks[at][1])
     # Types that coincide, as several do in one column, differ only by rounding.
     order = sorted(range(len(ranks)), key=lambda at: (ranks[at][0], round(ranks[at][1], 3)))
     chosen, best = candidates[order[0]], {}
+    if ranks[order[0]][0]:  # all have collapsed, and the fewest components claim the least
+        chosen = min((candidates[at] for at in order), key=lambda it: (it.run is None, it.size))
     if chosen.run is None:
         raise CollapseError(COLLAPSED)
     for each in (candidates[at] for at in reversed(order)):
         best[each.kind, each.size] = each
     dtype = _SELECTION if chosen.rules.criterion == "bic" else _WITH_ICL
-    table = np.array([best[key].entry(n) for key in sorted(best)], dtype)
+    table = np.array([best[key].entry(n, chosen.score(n)) for key in sorted(best)], dtype)
     next_failed = np.isnan(table["bic"][table["n_components"] == chosen.size + 1]).any()
     is_decided = next_failed or any(
-        collapsed and score <= chosen.score(n) for collapsed, score in ranks
+        collapsed and score <= chosen.rank(n)[1] for collapsed, score in ranks
     )
     return Choice(chosen.run, table, _doubts(chosen, is_decided, most), is_decided)
 
@@ -205,13 +226,7 @@ def _doubts(chosen: Candidate, collapse_decides: bool, most: int) -> tuple[str, 
     if collapse_decides:
         doubts.append(
             f"Collapse decided the choice of {chosen.size} component(s): some candidates collapsed "
-            "onto repeated values or too few rows, and would have been chosen. Flags and codes "
-            "belong in Mixture, as 'categorical' columns. Rounded values need a higher floor."
-        )
-    if chosen.n_widened:
-        doubts.append(
-            f"{chosen.n_widened} of the {chosen.size} chosen components collapsed onto a few stray "
-            "rows, and were widened. Check X for outliers, and for codes that stand for a gap."
+            "onto repeated values or too few rows, and would have been chosen."
         )
     if 1 < most == chosen.size:
         doubts.append(f"The best size is max_components={most}. Raise it, as more may fit better.")

@@ -63,6 +63,10 @@ def merged(model: Segments, halved: int, starts: TableStarts) -> Segments:
     return _mixed(model, np.vstack([each[union == 0], union]))
 
 
+def reordered(model: Segments, order: Array) -> Segments:
+    return _mixed(model, np.eye(len(order))[order])
+
+
 def _mixed(model: Segments, shares: Array) -> Segments:
     return with_statistics(model, model.statistics.mixed(shares), shares @ model.prior)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arguments import generator_for
-from .._em import Run, expectation_maximisation
+from .._em import Limits, Run, expectation_maximisation
 from .._feedback import Report
 from .._parallel import Block, Source
 from .._tables.distribution import TableDistribution
@@ -41,7 +41,8 @@ def searched(
     """A start that is close to its optimum. `report` is called for each of the `n_init` runs."""
     if k == 1 or settings.n_init == 1:
         return starts.draw(k)
-    search, n_starts = _Search(_rows_of(source), settings.max_iter, settings.tol), settings.n_init
+    max_iter, tol, _ = Limits.of(settings.max_iter, settings.tol, source.n_weighted_rows)
+    search, n_starts = _Search(_rows_of(source), max_iter, tol), settings.n_init
     ends = []
     for _ in range(n_starts):
         ends.append(search.run(starts.draw(k), _STAGES[0]))
@@ -107,9 +108,9 @@ class _Search:
 
     def run(self, model: Segments, stage: _Stage) -> Run[TableDistribution]:
         model = replace(model, family=replace(model.family, blend=stage.blend))
-        limits = min(stage.max_iter, self.max_iter), max(stage.tol, self.tol)
+        limits = Limits(min(stage.max_iter, self.max_iter), max(stage.tol, self.tol))
         run = expectation_maximisation(
-            self.rows, model, *limits, accelerate=model.family.extrapolates
+            self.rows, model, limits, accelerate=model.family.extrapolates
         )
         self.n_iter += len(run.lower_bounds)
         return run

@@ -1,7 +1,6 @@
 """Learning by counting, for every naive Bayes."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -11,11 +10,10 @@ from numpy.typing import ArrayLike
 from .._arguments import finite_array
 from .._data.arrays import Columns
 from .._data.batches import read_batch
-from .._data.labels import find_positions, read_classes, read_labels
+from .._data.labels import read_classes, read_labels
 from .._data.reader import Batch, Reader
 from .._families.distribution import Distribution
 from .._families.model import Model
-from .._parallel import Block, Source
 from .._types import Array
 from ._classifier import BayesClassifier
 from ._state import Learned, NaiveBayesState
@@ -45,9 +43,14 @@ class NaiveBayes(BayesClassifier):
         return None
 
     def _calibrated(
-        self, state: NaiveBayesState[Any], source: Source | None, past: NaiveBayesState[Any] | None
+        self,
+        state: NaiveBayesState[Any],
+        pasts: Sequence[NaiveBayesState[Any]] = (),
+        added: Batch | None = None,
+        removed: Batch | None = None,
     ) -> NaiveBayesState[Any]:
-        """The last step of learning, given the rows that were just added and the state before."""
+        """The last step of learning. `state` has the counts of the `pasts`, with those of any rows
+        that were just `added` or `removed`. The row of `_one_row` is in neither."""
         return state
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -65,7 +68,7 @@ class NaiveBayes(BayesClassifier):
         with self._learning():
             how = {"labelling": read_labels, "one_pass": True}
             batch = read_batch(reader_for(self), X, sample_weight, self.n_threads, y, **how)
-            state = self._calibrated(learn(self, batch), batch.source, None)
+            state = self._calibrated(learn(self, batch), added=batch)
             state.model.plan(batch.source)  # batches leave that to `predict`
             self._state = state
         return self
@@ -77,7 +80,7 @@ class NaiveBayes(BayesClassifier):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Learn from one more batch. Batches of any size end at the model that `fit` gives.
+        """Learn from one more batch. Batches of any size end at the counts that `fit` gives.
 
         Parameters
         ----------
@@ -92,23 +95,16 @@ class NaiveBayes(BayesClassifier):
             reader = self._reader(state, more_to_come=True)
             is_plain = classes is None and sample_weight is None
             if state and is_plain and (row := self._one_row(state, reader, X, y)):
-                self._state = self._calibrated(estimated(self, state.learned + row), None, state)
+                self._state = self._calibrated(estimated(self, state.learned + row), [state])
                 return self
             declared = None if classes is None else read_classes(classes)
             allowed = None if self._classes_may_grow else _allowed_classes(state, declared)
             labelling = partial(read_labels, classes=allowed)
             how = {"labelling": labelling, "may_be_weightless": state is not None, "one_pass": True}
             batch = read_batch(reader, X, sample_weight, self.n_threads, y, **how)
-            after, source = learn(self, batch, state, declared), batch.source
-            if state is None and len(after.classes) > len(batch.classes):
-                source = source.mapped(partial(_relabelled, batch.classes, after.classes))
-            self._state = self._calibrated(after, source, state)
+            after = learn(self, batch, state, declared)
+            self._state = self._calibrated(after, [state] if state else [], added=batch)
         return self
-
-
-def _relabelled(own: Any, classes: Array, block: Block) -> Block:
-    labels: Any = block.labels
-    return replace(block, labels=find_positions(own, classes).astype(np.int32)[labels])
 
 
 def reader_for(bayes: NaiveBayes) -> Reader:
@@ -146,7 +142,7 @@ def estimated(
     model = bayes._model_type(
         family, prior, is_float32, family.adds_prior or len(classes) == 1, least
     )
-    return NaiveBayesState(columns, classes, weight, model, learned.declared)
+    return NaiveBayesState(columns, classes, weight, model, learned.declared, learned.largest_taken)
 
 
 def _allowed_classes(state: NaiveBayesState[Any] | None, declared: Array | None) -> Array:

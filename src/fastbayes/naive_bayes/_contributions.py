@@ -37,9 +37,9 @@ class Contest(NamedTuple):
         if toward is not None and toward == versus:
             raise ValueError(f"toward and versus are both {toward!r}. They must differ.")
         joint = model.evaluate(rows, "joint", threads).astype(np.float64, copy=False)
-        offsets = model.offsets
+        offsets = np.broadcast_to(model.row_offsets(rows), joint.shape)
         is_possible, each = np.isfinite(joint.max(axis=1)), np.arange(len(joint))
-        joint[~is_possible] = offsets
+        joint[~is_possible] = offsets[~is_possible]
         if toward is None:
             first = model.evaluate(rows, "label", threads)
         else:
@@ -50,7 +50,7 @@ class Contest(NamedTuple):
             second = others.argmax(axis=1)
         else:
             second = np.full(len(joint), labels.index(versus))
-        odds = joint[each, first] - joint[each, second], offsets[first] - offsets[second]
+        odds = (scores[each, first] - scores[each, second] for scores in (joint, offsets))
         return Contest(np.stack([first, second]), *odds, is_possible)
 
 

@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import Count, NonNegative, Numbers
+from .._arguments import Auto, Count, NonNegative, Numbers
 from .._data.arrays import Columns
 from .._estimator import FittedAttribute, estimator
 from .._families.normal import SmoothedNormals
@@ -10,6 +10,8 @@ from .._types import Array
 from ._base import read_prior
 from ._on_arrays import ArrayNB
 from ._state import state_with
+
+_SMOOTHING = 1e-9  # scikit-learn's default, so that columns of one scale get nearly its model
 
 
 def _as_fitted(state: Any, values: Array) -> Array:
@@ -24,8 +26,9 @@ class GaussianNB(ArrayNB):
     ----------
     priors : array-like of shape (n_classes,), default=None
         Class probabilities that sum to 1. By default, the classes' frequencies.
-    var_smoothing : float, default=1e-9
-        Every variance is raised by this share of the largest variance of any column.
+    var_smoothing : float or "auto", default="auto"
+        "auto" raises every variance by 1e-9 of its own column's, so units change nothing. A number
+        is scikit-learn's: that share of the largest variance of any column.
     n_threads : int, default=None
         By default, every core that the process may use, up to `FASTBAYES_NUM_THREADS`.
 
@@ -35,12 +38,12 @@ class GaussianNB(ArrayNB):
         The sorted labels, their weights and their probabilities.
     theta_, var_ : ndarray of shape (n_classes, n_features)
         The means, and the smoothed variances.
-    epsilon_ : float
-        What was added to each variance.
+    epsilon_ : ndarray of shape (n_features,), or float
+        What was added to each variance. It is one number if `var_smoothing` is.
     """
 
     priors: Numbers | None = None
-    var_smoothing: NonNegative = 1e-9
+    var_smoothing: NonNegative | Auto = "auto"
     n_threads: Count | None = None
 
     _keeps_float32 = True
@@ -50,9 +53,11 @@ class GaussianNB(ArrayNB):
     class_prior_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.prior))
     theta_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.family.means))
     var_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.family.variances))
-    epsilon_ = FittedAttribute[float]("model.family.floor")
+    epsilon_ = FittedAttribute[Array | float]("model.family.floor")
 
     def _family(self, columns: Columns | None) -> SmoothedNormals:
+        if isinstance(self.var_smoothing, str):
+            return SmoothedNormals(_SMOOTHING, is_by_column=True)
         return SmoothedNormals(float(self.var_smoothing))
 
     def _prior(self, classes: Array) -> Array | None:

@@ -15,7 +15,8 @@ def merge(models: Iterable[Bayes]) -> Bayes:
     """The naive Bayes model that one fit on the rows of all these models would give.
 
     They must be of one class, with the same settings and columns. They may have seen different
-    classes, levels and words. They are left as they are.
+    classes, levels and words. They are left as they are. A `TextNB` gets that fit's counts, and is
+    calibrated anew from the scores that the models have kept.
     """
     models = list(models)
     if not models:
@@ -31,11 +32,6 @@ def merge(models: Iterable[Bayes]) -> Bayes:
     merged, states = copy(models[0]), [model._fitted() for model in models]
     merged._check_arguments()
     merged._reader(None, more_to_come=True)  # refuses the settings that batches cannot follow
-    if getattr(merged, "calibrate", False):
-        raise ValueError(
-            "A calibration needs the texts, so shards cannot end at the one that fit gives. Use "
-            "calibrate=False, or fit on Dask."
-        )
     for model, state in zip(models, states, strict=True):
         for name, value in merged.get_params().items():
             if name != "n_threads" and not _same(value, other := getattr(model, name), name):
@@ -45,7 +41,7 @@ def merge(models: Iterable[Bayes]) -> Bayes:
     if learned.columns is not None:
         is_float32 = all(state.columns and state.columns.is_float32 for state in states)
         learned.columns = replace(learned.columns, is_float32=is_float32)
-    merged._state = estimated(merged, learned)
+    merged._state = merged._calibrated(estimated(merged, learned), states)
     return merged
 
 

@@ -27,10 +27,10 @@ class MixedNB(TableClassifier, NaiveBayes):
         P(level | class) is (n_level + alpha) / (n + alpha · levels).
     m : float, default=None
         Overrides `alpha` with the m-estimate, (n_level + m / levels) / (n + m).
-    column_kinds : dict, default=None
+    column_kinds : str or dict, default=None
         From a column's name or position to "gaussian", "categorical", "poisson", "lognormal",
-        "binned", "ignore" or a `Family`. By default strings, booleans and categories are
-        categorical.
+        "binned", "ignore" or a `Family`; or one of those names for all columns. By default
+        strings, booleans and categories are categorical.
     numbers : {"gaussian", "binned"}, default="gaussian"
         The default kind of numeric columns. "binned" also takes dates and durations.
     class_prior : "uniform", array-like or dict, default=None

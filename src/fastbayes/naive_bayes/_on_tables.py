@@ -19,7 +19,7 @@ from ._state import NaiveBayesState
 
 
 class TableClassifier(BayesClassifier):
-    """Its family has a `schema`, and `terms_by_name`."""
+    """Its family has a `schema`, `terms_by_name` and `complete_columns`."""
 
     _input_tags: ClassVar = {"allow_nan": True, "string": True, "dict": True}
 
@@ -32,7 +32,14 @@ class TableClassifier(BayesClassifier):
     )
 
     def _read(self, state: NaiveBayesState[Any], X: Any) -> Rows:
-        return read_table(X, state.model.family.schema, type(self).__name__, self.n_threads)
+        family, name = state.model.family, type(self).__name__
+        return read_table(
+            X,
+            family.schema,
+            name,
+            self.n_threads,
+            complete_columns=lambda: family.complete_columns(float(state.class_count.sum())),
+        )
 
     def _as_batch(self, row: Any) -> Any:
         return as_batch(row)

@@ -25,6 +25,9 @@ class Learned:
     class_count: Array
     statistics: Any
     declared: bool = False  # whether the user named the classes
+    largest_taken: float = (
+        0.0  # the largest count that `unlearn` has taken, which sets the rounding
+    )
 
     @staticmethod
     def of(block: Block, family: Distribution, layout: Any, classes: Array) -> "Learned":
@@ -41,14 +44,17 @@ class Learned:
         positions, k = find_positions(self.classes, classes), len(classes)
         statistics = self.statistics.regrouped(positions, k)
         class_count = regrouped(self.class_count, positions, k)
-        return Learned(self.columns, classes, class_count, statistics, self.declared)
+        return Learned(
+            self.columns, classes, class_count, statistics, self.declared, self.largest_taken
+        )
 
     def __add__(self, other: "Learned") -> "Learned":
         mine = self.including(other.classes)
         other = other._over(mine.classes)
         class_count = np.add(mine.class_count, other.class_count)
         statistics, declared = mine.statistics + other.statistics, self.declared or other.declared
-        return Learned(self.columns, mine.classes, class_count, statistics, declared)
+        largest_taken = max(self.largest_taken, other.largest_taken)
+        return Learned(self.columns, mine.classes, class_count, statistics, declared, largest_taken)
 
 
 class NaiveBayesState(Record, Generic[M]):
@@ -57,6 +63,7 @@ class NaiveBayesState(Record, Generic[M]):
     class_count: Array = saved("class_count", "k", within=AMOUNT)
     model: M = saved()
     declared: bool = saved("classes_declared", default=False)
+    largest_taken: float = saved("largest_unlearned", within=AMOUNT, default=0.0)
 
     def is_sound(self) -> Any:
         has_layout = hasattr(self.model.family, "schema") or isinstance(self.model.family, Words)
@@ -70,7 +77,14 @@ class NaiveBayesState(Record, Generic[M]):
     @property
     def learned(self) -> Learned:
         statistics = self.model.statistics
-        return Learned(self.columns, self.classes, self.class_count, statistics, self.declared)
+        return Learned(
+            self.columns,
+            self.classes,
+            self.class_count,
+            statistics,
+            self.declared,
+            self.largest_taken,
+        )
 
 
 def state_with(family: Any) -> Any:

@@ -1,5 +1,4 @@
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Literal
@@ -8,6 +7,7 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from .._arguments import (
+    Auto,
     ClassPrior,
     Count,
     Function,
@@ -19,7 +19,7 @@ from .._arguments import (
 )
 from .._data.arrays import Columns
 from .._data.columns import is_gap
-from .._data.labels import find_positions
+from .._data.reader import Batch
 from .._data.texts import (
     MOST_WORDS_IN_A_TERM,
     TextReader,
@@ -30,16 +30,15 @@ from .._data.texts import (
 )
 from .._estimator import FittedAttribute, estimator
 from .._families.text_model import TextModel, Words
-from .._families.trust import fitted_trust
 from .._families.words import TermCounts
 from .._kernels.text import Vocabulary
-from .._parallel import Source
 from .._types import Array
 from ._base import chosen_prior
 from ._contributions import Contest, sparse_shares
 from ._explanation import Terms
 from ._on_arrays import counted_terms
 from ._state import Learned, NaiveBayesState
+from ._text_tuning import TextTuning
 from ._unlearning import CountingNB
 
 _NGRAM_RANGE = Rule(
@@ -80,22 +79,26 @@ def _alphabetical(path: str) -> FittedAttribute[Array]:
 class TextNB(CountingNB):
     """Naive Bayes for raw text. X is a list, Series or other iterable of strings.
 
-    A missing text is an empty one, and unknown terms are skipped.
+    It reads any script, chooses its own smoothing, and gives calibrated probabilities. A missing
+    text is an empty one, and unknown terms are skipped. The textbook model, which is
+    scikit-learn's, is `TextNB(analyzer="word", alpha=1.0, calibrate=False)`.
 
     Parameters
     ----------
     variant : {"multinomial", "complement", "bernoulli"}, default="multinomial"
-    alpha : float, default=1.0
-        Added to every count.
+    alpha : float or "auto", default="auto"
+        Added to every count. "auto" chooses it by leave-one-out scores, and gives each class a
+        share in proportion to its size.
     class_prior : "uniform", array-like or dict, default=None
         By default, the classes' frequencies. The complement variant uses a prior only if it is
         calibrated.
-    calibrate : bool, default=False
-        Whether to scale the evidence, so that probabilities can be read as chances.
-    analyzer : {"word", "universal", "char", "char_wb"} or callable, default="word"
-        "word" finds words of two or more characters. "universal" is for messages as people type
-        them, in any script and with emoji. The next two are `CountVectorizer`'s. A callable gives
-        a text's list of terms, and `ngram_range`, `stop_words` and `lowercase` then do not apply.
+    calibrate : bool or "auto", default="auto"
+        Whether to scale the evidence, so that probabilities can be read as chances. "auto" does
+        unless `alpha` is 0.
+    analyzer : {"universal", "word", "char", "char_wb"} or callable, default="universal"
+        "universal" finds words and emoji in any script. "word" finds words of two or more
+        characters, between spaces. The next two are `CountVectorizer`'s. A callable gives a text's
+        list of terms, and `ngram_range`, `stop_words` and `lowercase` then do not apply.
     ngram_range : (int, int), default=(1, 1)
         The fewest and the most consecutive words or characters in a term, up to 16.
     min_df : int or float, default=1
@@ -113,6 +116,8 @@ class TextNB(CountingNB):
     ----------
     classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
         The sorted labels, their weights and their log-probabilities.
+    alpha_ : ndarray of shape (n_classes,)
+        What is added to each count of a class.
     vocabulary_ : mapping
         From each term to its column. The columns are in alphabetical order.
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_terms)
@@ -120,10 +125,10 @@ class TextNB(CountingNB):
     """
 
     variant: Literal["multinomial", "complement", "bernoulli"] = "multinomial"
-    alpha: NonNegative = 1.0
+    alpha: NonNegative | Auto = "auto"
     class_prior: ClassPrior | None = None
-    calibrate: bool = False
-    analyzer: Literal["word", "universal", "char", "char_wb"] | Function = "word"
+    calibrate: bool | Auto = "auto"
+    analyzer: Literal["word", "universal", "char", "char_wb"] | Function = "universal"
     ngram_range: Annotated[tuple[int, int], _NGRAM_RANGE] = (1, 1)
     min_df: Count | Annotated[float, number("a float from 0 to 1", lambda it: 0 <= it <= 1)] = 1
     stop_words: Literal["english"] | Annotated[Collection[str], _WORDS] | None = None
@@ -139,6 +144,7 @@ class TextNB(CountingNB):
 
     class_count_ = FittedAttribute[Array]("class_count")
     class_log_prior_ = FittedAttribute[Array]("model.log_prior")
+    alpha_ = FittedAttribute[Array](lambda it: np.full(len(it.classes), it.model.family.alpha))
     vocabulary_ = FittedAttribute[Mapping[str, int]]("model.statistics.columns")
     feature_count_ = _alphabetical("model.statistics.flat.counts")
     feature_log_prob_ = _alphabetical("model.family.log_probabilities")
@@ -150,7 +156,7 @@ class TextNB(CountingNB):
         statistics = state.model.statistics
         counts = statistics.flat.counts[:, statistics.alphabetical]
         overall, terms = counts.sum(axis=0), sorted(statistics.terms)
-        alpha = state.model.family.alpha or 1e-10
+        alpha = np.mean(state.model.family.alpha) or 1e-10
         top = {}
         for label, own in zip(state.classes.tolist(), counts, strict=True):
             # The classes' totals scale every term's ratio alike, so they change no rank.
@@ -161,11 +167,12 @@ class TextNB(CountingNB):
 
     def _reader(self, state: NaiveBayesState[Any] | None, more_to_come: bool) -> TextReader:
         min_df = int(self.min_df) if isinstance(self.min_df, Integral) else float(self.min_df)
-        settings = self.weighting, min_df, self.n_threads, more_to_come, state is None
-        reader = TextReader(self._tokenising(), *settings)
-        if self.calibrate and not self.alpha:
+        reader = TextReader(
+            self._tokenising(), self.weighting, min_df, self.n_threads, more_to_come
+        )
+        if self.alpha == 0 and self._calibrates:
             raise ValueError("calibrate=True needs an alpha above 0, or the evidence is infinite.")
-        if more_to_come and (reader.prunes or self.weighting != "count"):
+        if more_to_come and not reader.allows_batches:
             setting = f"min_df={min_df}" if reader.prunes else f"weighting={self.weighting!r}"
             raise ValueError(
                 f"With {setting}, each text's counts depend on all the other texts, so batches or "
@@ -191,32 +198,39 @@ class TextNB(CountingNB):
         labels = state.classes.tolist()
         if y[0] not in labels or not isinstance(X[0], str):
             return None
-        weight = np.zeros(len(labels))
-        weight[labels.index(y[0])] = 1
+        label, weight = labels.index(y[0]), np.zeros(len(labels))
+        weight[label] = 1
         terms = TermCounts.of_text(X[0], weight, reader.tokenising, self.variant == "bernoulli")
+        held_out = state.model.held_out
+        if held_out is not None and held_out.admits(label, terms.newest.vocabulary):
+            return None  # it must be scored, as the texts of a batch are
         return Learned(None, state.classes, weight, terms)
 
+    @property
+    def _calibrates(self) -> bool:
+        return self.alpha != 0 if isinstance(self.calibrate, str) else bool(self.calibrate)
+
     def _calibrated(
-        self, state: NaiveBayesState[Any], source: Source | None, past: NaiveBayesState[Any] | None
+        self,
+        state: NaiveBayesState[Any],
+        pasts: Sequence[NaiveBayesState[Any]] = (),
+        added: Batch | None = None,
+        removed: Batch | None = None,
     ) -> NaiveBayesState[Any]:
-        if not self.calibrate:
+        tuning = TextTuning(chooses_alpha=isinstance(self.alpha, str), calibrates=self._calibrates)
+        if not any(tuning):
             return state
-        if past is None:
-            assert source is not None
-            family = state.model.family
-            counts = family.statistics, state.class_count
-            trust = fitted_trust(source, *counts, family.variant, family.alpha)
-        elif (trust := past.model.trust) is None:
-            raise ValueError("calibrate has been switched on since fitting. Call fit.")
-        elif state.classes is not past.classes:
-            trust = trust.over(find_positions(state.classes, past.classes))
-        return replace(state, model=replace(state.model, trust=trust))
+        if pasts:
+            return tuning.updated(state, pasts, added, removed)
+        assert added is not None
+        return tuning.first(state, added, self._reader(None, more_to_come=False).allows_batches)
 
     def _read(self, state: NaiveBayesState[Any], X: Any) -> list[Any]:
         return X if type(X) is list and X else as_list(X)
 
     def _family(self, columns: Columns | None) -> Words:
-        return Words(self.variant, float(self.alpha))
+        """An automatic alpha is chosen once the terms are counted."""
+        return Words(self.variant, 1.0 if isinstance(self.alpha, str) else float(self.alpha))
 
     def _prior(self, classes: Array) -> Array | None:
         return chosen_prior(self.class_prior, classes)

@@ -29,14 +29,17 @@ class CountingNB(NaiveBayes):
             state = self._fitted()
             reader = self._reader(state, more_to_come=True)
             family, before = self._family(state.columns), state.model.statistics
+            batch = None
             taken = self._one_row(state, reader, X, y) if sample_weight is None else None
             if taken is None:
                 labelling = partial(read_labels, classes=state.classes)
                 how = {"labelling": labelling, "may_be_weightless": True, "one_pass": True}
-                source, layout, _ = read_batch(reader, X, sample_weight, self.n_threads, y, **how)
-                taken = source.apply(Learned.of, family.after(before), layout, state.classes)
-            weight = subtracted(state.class_count, taken.class_count)
-            statistics, classes = family.less(before, taken.statistics, weight), state.classes
+                batch = read_batch(reader, X, sample_weight, self.n_threads, y, **how)
+                ready = family.after(before)
+                taken = batch.source.apply(Learned.of, ready, batch.layout, state.classes)
+            weight = subtracted(state.class_count, taken.class_count, state.largest_taken)
+            statistics = family.less(before, taken.statistics, weight, state.largest_taken)
+            classes = state.classes
             if (is_emptied := (weight == 0) & (state.class_count > 0)).any():
                 if not weight.any():
                     raise ValueError("No row would be left. Start again with an unfitted model.")
@@ -46,6 +49,10 @@ class CountingNB(NaiveBayes):
                 if not (state.declared or is_listed):
                     classes, weight = classes[~is_emptied], weight[~is_emptied]
                     statistics = statistics.of_classes(~is_emptied)
-            left = Learned(state.columns, classes, weight, statistics, state.declared)
-            self._state = self._calibrated(estimated(self, left, family), None, state)
+            most = max(taken.class_count.max(), taken.statistics.class_totals.max())
+            largest_taken = max(state.largest_taken, float(most))
+            left = Learned(
+                state.columns, classes, weight, statistics, state.declared, largest_taken
+            )
+            self._state = self._calibrated(estimated(self, left, family), [state], removed=batch)
         return self

@@ -1,4 +1,5 @@
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
@@ -6,13 +7,15 @@ from numpy.typing import ArrayLike
 from .._arguments import ClassPrior, Count, Natural
 from .._data.batches import read_batch
 from .._data.labels import read_labels
+from .._data.reader import Batch
 from .._estimator import FittedAttribute, estimator
 from .._families.model import Model
-from .._feedback import warn
 from .._parallel import Block
+from .._scorecards.dispersion import dispersions, in_observations
 from .._scorecards.fit import fit_scorecard
 from .._scorecards.scorecard import Scorecard
 from .._scorecards.summary import scorecard_summary
+from .._tables.bins import n_fine_bins
 from .._tables.reader import ColumnKinds, TableReader
 from .._tables.summary import Summary
 from .._types import Array
@@ -20,8 +23,6 @@ from ..family import Family
 from ._base import chosen_prior
 from ._on_tables import TableClassifier
 from ._state import NaiveBayesState, state_with
-
-_LEAST_MEAN_WEIGHT = 0.1
 
 
 @estimator
@@ -36,9 +37,10 @@ class WeightedNB(TableClassifier):
     ----------
     max_pairs : int, default=30
         The most pairs of columns that get a term. 0 makes the model purely additive.
-    column_kinds : dict, default=None
-        From a column's name or position to "binned", "categorical" or "ignore". By default numbers
-        and times are binned. So are columns with any of `MixedNB`'s kinds for numbers.
+    column_kinds : str or dict, default=None
+        From a column's name or position to "binned", "categorical" or "ignore"; or one of those for
+        all columns. By default numbers and times are binned, and identifiers and row numbers are
+        ignored. Columns with any of `MixedNB`'s kinds for numbers are binned too.
     class_prior : "uniform", array-like or dict, default=None
         The classes' frequencies where the model is used. By default, those in y.
     n_threads : int, default=None
@@ -64,18 +66,37 @@ class WeightedNB(TableClassifier):
     feature_importances_ = FittedAttribute[Array]("model.family.importances")
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from labelled rows. A row of weight 2 counts as two rows, so weights that only
-        rank the rows should have a mean of 1."""
+        """Learn from labelled rows.
+
+        A row of weight 2 is the same as a repeated row. Weights may have any scale: how much
+        evidence they and any repeated rows carry is estimated.
+        """
         with self._learning():
-            kinds = {key: _own_kind(key, it) for key, it in (self.column_kinds or {}).items()}
-            reader = TableReader(type(self).__name__, kinds, self.n_threads, numbers="binned")
-            batch = read_batch(reader, X, sample_weight, self.n_threads, y, labelling=read_labels)
-            source, schema, classes = batch
-            assert classes is not None
+            kinds = _own_kinds(self.column_kinds)
+            reader = TableReader(
+                type(self).__name__,
+                kinds,
+                self.n_threads,
+                numbers="binned",
+                ignores_identifiers=True,
+            )
+
+            def read(reader: TableReader) -> Batch:
+                return read_batch(
+                    reader, X, sample_weight, self.n_threads, y, labelling=read_labels
+                )
+
+            source, schema, classes = read(reader)
             chosen = chosen_prior(self.class_prior, classes)
-            class_count = source.apply(Block.label_weights, len(classes))
-            _check_scale(float(class_count.sum()), source.n_weighted_rows)
-            scorecard = fit_scorecard(source, schema, class_count, int(self.max_pairs))
+            class_count = observed = source.apply(Block.label_weights, len(classes))
+            if (units := dispersions(source, schema, len(classes))) is not None:
+                observed = class_count / units
+                if schema.bins and n_fine_bins(observed.sum()) != n_fine_bins(class_count.sum()):
+                    weight_unit = float(class_count.sum() / observed.sum())
+                    source, schema, _ = read(replace(reader, weight_unit=weight_unit))
+                source = in_observations(source, units)
+            # The terms are ratios of likelihoods, so they hold under the weights' own prior.
+            scorecard = fit_scorecard(source, schema, observed, int(self.max_pairs))
             model = Model(scorecard, class_count / class_count.sum() if chosen is None else chosen)
             self._state = NaiveBayesState(None, classes, class_count, model)
         return self
@@ -87,14 +108,10 @@ class WeightedNB(TableClassifier):
         return scorecard_summary(state.model, title, state.classes.tolist())
 
 
-def _check_scale(total_weight: float, n_rows: int) -> None:
-    """Whole weights that are large may well be counts."""
-    mean = total_weight / n_rows
-    if mean < _LEAST_MEAN_WEIGHT or (mean > 1 / _LEAST_MEAN_WEIGHT and total_weight % 1):
-        warn(
-            f"By sample_weight, the {n_rows} rows count as {total_weight:.4g}, which decides how "
-            "much the model trusts them. Unless the weights are counts, give them a mean of 1."
-        )
+def _own_kinds(kinds: ColumnKinds | None) -> ColumnKinds:
+    if isinstance(kinds, str):
+        return _own_kind("all", kinds)
+    return {key: _own_kind(key, kind) for key, kind in (kinds or {}).items()}
 
 
 def _own_kind(key: Hashable, kind: Any) -> Any:

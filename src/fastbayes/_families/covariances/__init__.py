@@ -22,4 +22,5 @@ PlainType = Literal["full", "tied", "diag", "spherical"]
 _Upright = Literal["EII", "VII", "EEI", "VEI", "EVI", "VVI"]
 _Tilted = Literal["EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV"]
 CovarianceType = Literal[PlainType, _Upright, _Tilted, "auto", "mclust"]
+SPHERICAL = "spherical", "EII", "VII"  # the types that compare one column's units with another's
 CHOICES = {"auto": get_args(PlainType), "mclust": get_args(_Upright) + get_args(_Tilted)}

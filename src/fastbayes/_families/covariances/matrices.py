@@ -88,6 +88,22 @@ class Full(BaseCovariance):
         # Reversing rows and columns turns Cholesky's lower factor into the upper one.
         return np.linalg.cholesky(precisions[..., ::-1, ::-1])[..., ::-1, ::-1].copy()
 
+    def lifted(self, covariances: Array, least: Array, units: Array | None) -> Array:
+        """With G = diag(least), an axis v of G^½ Σ⁻¹ G^½ whose eigenvalue μ is over 1 is too narrow.
+        Adding (1 - 1 / μ) G^½ v vᵀ G^½ to Σ brings it to 1, and changes no other axis."""
+        stack = self.as_squares(covariances, 0, len(least))
+        roots, sound = self.roots(stack)
+        halves = np.sqrt(least)[:, None] * roots
+        # The sum of the eigenvalues rules most matrices out.
+        (narrow,) = (sound[:, 0] & (np.einsum("cij,cij->c", halves, halves) > 1)).nonzero()
+        if not len(narrow):
+            return covariances
+        eigenvalues, axes = np.linalg.eigh(self.precisions(halves[narrow]))
+        additions = np.sqrt(least)[:, None] * axes * np.sqrt(1 - 1 / eigenvalues.clip(1))[:, None]
+        stack = stack.copy()
+        stack[narrow] += additions @ additions.mT
+        return stack.reshape(covariances.shape)
+
     def floor_shares(self, roots: Array, floor: Array) -> Array:
         return np.linalg.eigvalsh(self.precisions(roots) * np.outer(np.sqrt(floor), np.sqrt(floor)))
 

@@ -82,6 +82,10 @@ class Diagonal(BaseCovariance):
         """Any `given` P with P Pᵀ = precision is kept if it has the kernels' form."""
         return np.sqrt(precisions) if given is None else np.abs(given)
 
+    def lifted(self, covariances: Array, least: Array, units: Array | None) -> Array:
+        """The likeliest covariances that are nowhere narrower than the columns' least variances."""
+        return np.maximum(covariances, least)
+
     def floor_shares(self, roots: Array, floor: Array) -> Array:
         """The floor's share of the variance along each principal axis."""
         return self.variances(roots**2) * floor
@@ -114,6 +118,9 @@ class Spherical(Diagonal):
     def variances(self, covariances: Array) -> Array:
         return covariances[:, None]
 
+    def lifted(self, covariances: Array, least: Array, units: Array | None) -> Array:
+        return np.maximum(covariances, least.mean())
+
     def floor_shares(self, roots: Array, floor: Array) -> Array:
         return super().floor_shares(roots, floor[:1])
 
@@ -125,6 +132,10 @@ class ScaledSpherical(Diagonal):
 
     def n_parameters(self, k: int, d: int) -> int:
         return k
+
+    def lifted(self, covariances: Array, least: Array, units: Array | None) -> Array:
+        least = least if units is None else (least / units**2).mean() * units**2
+        return np.maximum(covariances, least)
 
     def estimate(self, weight: Array, squares: Array, units: Array | None) -> Array:
         variances = squares / np.maximum(weight, TINY)[:, None]

@@ -4,6 +4,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 
 import numpy as np
@@ -13,78 +14,215 @@ cdef enum Variant:
 
 VARIANTS = {"multinomial": MULTINOMIAL, "complement": COMPLEMENT, "bernoulli": BERNOULLI}
 
+# Most terms occur once in a text, and Σ log(a) = log(Π a) lets them share one logarithm. A product
+# of so many factors, each from 1e-30 to 1e30, stays within float64's range.
+cdef enum:
+    FACTORS_IN_A_PRODUCT = 10
+
+cdef double LARGEST_EVIDENCE = 1e9  # so that float32 holds its square
+
+
+cdef struct HeldOutText:
+    int32_t label
+    double weight
+    double whole  # Σ x over all its terms
+    double known, known_squares  # Σ x and Σ x² over those that other texts have too
+    double n_lone  # the number of the rest, which a model without it would not know
+
 
 @cython.final
 cdef class HeldOutTerms:
-    """For the Bernoulli variant, `class_sizes` has those with and without a text of their own."""
+    """Scores texts under several smoothings at once. `alphas` is smoothings × classes.
 
-    cdef Lines counts
-    cdef Buffer totals, positions, class_sizes
-    cdef Py_ssize_t k, n_terms, stride
-    cdef double alpha
+    `counts` are the model's for the texts' columns, and `n_terms` is the size of its vocabulary.
+    `class_totals` has two lines: the classes' sizes with, and without, a text of their own. Sizes
+    are in terms, or for the Bernoulli variant in texts. The second line is for that variant alone,
+    as is `log_absences`: Σ log(the texts without a term + alpha), by size, smoothing and class.
+    """
+
+    cdef Lines counts, alphas
+    cdef Buffer totals, positions, class_totals, log_absences
+    cdef Py_ssize_t k, n_columns, n_alphas, stride
+    cdef double n_terms, mean_length, grand_total
     cdef Variant variant
+    cdef bint may_multiply, has_unit_norms, has_equal_lengths
 
-    def __init__(self, counts, double alpha, str variant, class_sizes):
-        self.k, self.n_terms = np.shape(counts)
-        self.stride, self.alpha, self.variant = round_up(self.k, LANES), alpha, VARIANTS[variant]
-        self.counts = Lines(counts, (self.k, self.n_terms))
-        self.totals = new_table(np.sum(counts, axis=0), (self.n_terms,))
+    def __init__(
+        self, counts, alphas, str variant, class_totals, log_absences, double n_terms,
+        str weighting, double mean_length,
+    ):
+        self.k, self.n_columns = np.shape(counts)
+        self.n_alphas, self.variant = len(alphas), VARIANTS[variant]
+        self.stride, self.n_terms, self.mean_length = round_up(self.k, LANES), n_terms, mean_length
+        self.has_unit_norms, self.has_equal_lengths = weighting == "tfidf", weighting == "length"
+        self.counts = Lines(counts, (self.k, self.n_columns))
+        self.alphas = Lines(np.transpose(alphas), (self.k, self.n_alphas))
+        totals = np.sum(counts, axis=0)
+        self.totals = new_table(totals, (self.n_columns,))
         self.positions = new_table(np.arange(self.k), (self.k,))
-        self.class_sizes = new_table(class_sizes, (2, self.k))
+        self.class_totals = new_table(class_totals, (2, self.k))
+        self.log_absences = new_table(log_absences, (2, self.n_alphas, self.k))
+        self.grand_total = np.sum(class_totals[0])
+        largest_factor = totals.max(initial=0) + np.max(alphas)
+        self.may_multiply = np.min(alphas) > 1e-30 and largest_factor < 1e30
 
-    def sums(self, values, cnp.ndarray labels not None, cnp.ndarray weights):
-        """By text and class, the sum over its terms, without the normalisers. And for each text:
-        Σ x over all its terms; Σ x and Σ x² over those that other texts have too; and the number of
-        the rest, which a model without it would not know."""
-        cdef Matrix X = new_matrix(values, self.n_terms, True)
+    def score(
+        self, values, cnp.ndarray labels not None, cnp.ndarray weights, cnp.ndarray evidence,
+        cnp.ndarray lengths,
+    ):
+        """Write each text's log-likelihoods by smoothing and class, less that of its own class, as
+        float32; and Σ x over its terms. Both are those of the model of all other texts."""
+        cdef Matrix X = new_matrix(values, self.n_columns, True)
         cdef const int32_t* row_labels = labels_of(labels, X.n_rows, self.k)
         cdef const double* row_weights = weights_of(weights, X.n_rows)
         if not X.sparse:
             raise TypeError("This kernel needs sparse rows.")
-        sums, sizes = np.zeros((X.n_rows, self.stride)), np.zeros((X.n_rows, 4))
-        cdef real* row_sums = table_of(sums, X.n_rows * self.stride)
-        cdef real* row_sizes = table_of(sizes, X.n_rows * 4)
-        cdef Py_ssize_t row
+        cdef Py_ssize_t row, width = self.n_alphas * self.stride, size = self.n_alphas * self.k
+        cdef float* out = <float*>writable_items(evidence, cnp.NPY_FLOAT32, X.n_rows * size)
+        cdef double* row_lengths = table_of(lengths, X.n_rows)
+        cdef Buffer sums = new_buffer(width), products = new_table(np.ones(width), (width,))
+        cdef HeldOutText text
+        cdef double weight, rescaling
         with nogil:
             for row in range(X.n_rows):
-                self.add_text(
-                    X, X.read_entries(row, False), row_labels[row],
-                    row_weights[row] if row_weights else 1, row_sums + row * self.stride,
-                    row_sizes + row * 4,
-                )
+                weight = row_weights[row] if row_weights else 1
+                text = HeldOutText(row_labels[row], weight, 0, 0, 0, 0)
+                clear(sums.data, width)
+                self.add_terms(X, X.read_entries(row, False), &text, sums.data, products.data)
+                self.add_normalisers(&text, sums.data)
+                rescaling = self.rescaling(&text)
+                row_lengths[row] = text.known * rescaling
+                self.write_margins(text.label, sums.data, rescaling, out + row * size)
         X.check(0)
-        return sums[:, :self.k], sizes
 
-    cdef void add_text(
-        self, Matrix X, Py_ssize_t n, int32_t label, double weight, real* sums, real* sizes
+    cdef void add_terms(
+        self, Matrix X, Py_ssize_t n, HeldOutText* text, real* sums, real* products
     ) noexcept nogil:
-        cdef Py_ssize_t i, c, ahead
+        cdef Py_ssize_t i, c, ahead, term, n_factors = 0
         cdef double x, total, known
-        cdef const real* line
-        cdef Vec counts, left, size, term, zero = splat(0), alpha = splat(self.alpha)
-        cdef Mask is_other
         for i in range(n):
             ahead = X.columns[min(i + 8, n - 1)]
             prefetch(self.totals.data + ahead)
             for c in strided(0, self.k, LANES):
                 prefetch(self.counts.data + ahead * self.counts.stride + c)
+            term = X.columns[i]
             x = 1 if self.variant == BERNOULLI else X.entries.data[i]
-            total = self.totals.data[X.columns[i]]
-            known = x if total - weight * x > 1e-9 * total else 0
-            sizes[0], sizes[1], sizes[2] = sizes[0] + x, sizes[1] + known, sizes[2] + known * known
-            sizes[3] += known == 0
-            line = self.counts.data + X.columns[i] * self.counts.stride
-            for c in strided(0, self.k, LANES):
-                is_other = differs(load(self.positions.data + c), splat(label))
-                counts = load(line + c)
-                left = select(is_other, counts, maximum(counts - splat(weight * x), zero))
-                if self.variant == COMPLEMENT:
-                    left = maximum(splat(total - weight * x) - left, zero)
-                if self.variant == BERNOULLI:  # it takes the place of the term's absence
-                    size = load(self.class_sizes.data + self.k + c)
-                    size = select(is_other, load(self.class_sizes.data + c), size)
-                    term = left + alpha if known else splat(1)
-                    term = logarithm(term / (maximum(size - counts, zero) + alpha))
+            total = self.totals.data[term]
+            known = x if total - text.weight * x > 1e-9 * total else 0
+            text.whole += x
+            text.known += known
+            text.known_squares += known * known
+            text.n_lone += known == 0
+            if self.variant == BERNOULLI:
+                self.add_presence(term, text.label, text.weight, known != 0, sums)
+            elif known == 1 and self.may_multiply:
+                self.multiply_by_count(term, text.label, text.weight, products)
+                n_factors += 1
+            elif known:
+                self.add_log_count(term, text.label, text.weight, x, sums)
+            if n_factors == FACTORS_IN_A_PRODUCT or (n_factors and i == n - 1):
+                for c in strided(0, self.n_alphas * self.stride, LANES):
+                    store(sums + c, load(sums + c) + logarithm(load(products + c)))
+                    store(products + c, splat(1))
+                n_factors = 0
+
+    cdef void add_normalisers(self, const HeldOutText* text, real* sums) noexcept nogil:
+        cdef double n_terms = max(self.n_terms - text.n_lone, 1), taken = text.weight * text.whole
+        cdef Py_ssize_t a, c
+        cdef const real* absences
+        cdef Vec size, term, zero = splat(0)
+        cdef Mask is_other
+        for c in strided(0, self.k, LANES):
+            is_other = differs(load(self.positions.data + c), splat(text.label))
+            size = load(self.class_totals.data + c)
+            if self.variant == BERNOULLI:
+                size = select(is_other, size, load(self.class_totals.data + self.k + c))
+            else:
+                size = select(is_other, size, maximum(size - splat(taken), zero))
+            if self.variant == COMPLEMENT:
+                size = maximum(splat(self.grand_total - taken) - size, zero)
+            for a in range(self.n_alphas):
+                if self.variant == BERNOULLI:
+                    absences = self.log_absences.data + a * self.k + c
+                    term = select(is_other, load(absences), load(absences + self.n_alphas * self.k))
+                    term = term - splat(n_terms) * logarithm(size + splat(2) * self.alpha_at(a, c))
                 else:
-                    term = splat(known) * logarithm(left + alpha)
-                store(sums + c, load(sums + c) + term)
+                    term = logarithm(size + splat(n_terms) * self.alpha_at(a, c))
+                    term = splat(-text.known) * term
+                store(sums + a * self.stride + c, load(sums + a * self.stride + c) + term)
+
+    cdef inline double rescaling(self, const HeldOutText* text) noexcept nogil:
+        """To the weights that the text would have without the terms that it alone has."""
+        if self.variant == BERNOULLI or not text.known:
+            return 1
+        if self.has_unit_norms:
+            return 1 / sqrt(text.known_squares)
+        return self.mean_length / text.known if self.has_equal_lengths else 1
+
+    cdef void write_margins(
+        self, int32_t label, const real* sums, double rescaling, float* out
+    ) noexcept nogil:
+        cdef double margin, factor = -rescaling if self.variant == COMPLEMENT else rescaling
+        cdef Py_ssize_t a, c
+        for a in range(self.n_alphas):
+            for c in range(self.k):
+                margin = factor * (sums[a * self.stride + c] - sums[a * self.stride + label])
+                out[a * self.k + c] = <float>min(max(margin, -LARGEST_EVIDENCE), LARGEST_EVIDENCE)
+
+    cdef inline Vec counts_left(
+        self, Py_ssize_t term, Py_ssize_t c, int32_t label, double taken
+    ) noexcept nogil:
+        """A term's counts in the classes from c on, or in their complements, without the text."""
+        cdef Vec counts = load(self.counts.data + term * self.counts.stride + c), zero = splat(0)
+        cdef Mask is_other = differs(load(self.positions.data + c), splat(label))
+        counts = select(is_other, counts, maximum(counts - splat(taken), zero))
+        if self.variant == COMPLEMENT:
+            return maximum(splat(self.totals.data[term] - taken) - counts, zero)
+        return counts
+
+    cdef inline Vec alpha_at(self, Py_ssize_t a, Py_ssize_t c) noexcept nogil:
+        return load(self.alphas.data + a * self.alphas.stride + c)
+
+    cdef inline void multiply_by_count(
+        self, Py_ssize_t term, int32_t label, double weight, real* products
+    ) noexcept nogil:
+        cdef Py_ssize_t a, c
+        cdef real* product
+        cdef Vec left
+        for c in strided(0, self.k, LANES):
+            left = self.counts_left(term, c, label, weight)
+            for a in range(self.n_alphas):
+                product = products + a * self.stride + c
+                store(product, load(product) * (left + self.alpha_at(a, c)))
+
+    cdef inline void add_log_count(
+        self, Py_ssize_t term, int32_t label, double weight, double x, real* sums
+    ) noexcept nogil:
+        cdef Py_ssize_t a, c
+        cdef real* total
+        cdef Vec left
+        for c in strided(0, self.k, LANES):
+            left = self.counts_left(term, c, label, weight * x)
+            for a in range(self.n_alphas):
+                total = sums + a * self.stride + c
+                store(total, load(total) + splat(x) * logarithm(left + self.alpha_at(a, c)))
+
+    cdef inline void add_presence(
+        self, Py_ssize_t term, int32_t label, double weight, bint is_known, real* sums
+    ) noexcept nogil:
+        """The term's presence takes the place of its absence, which is added for all terms."""
+        cdef Py_ssize_t a, c
+        cdef real* total
+        cdef Vec left, size, absent, present, alpha
+        cdef Mask is_other
+        for c in strided(0, self.k, LANES):
+            left = self.counts_left(term, c, label, weight)
+            is_other = differs(load(self.positions.data + c), splat(label))
+            size = load(self.class_totals.data + self.k + c)
+            size = select(is_other, load(self.class_totals.data + c), size)
+            absent = size - load(self.counts.data + term * self.counts.stride + c)
+            absent = maximum(absent, splat(0))
+            for a in range(self.n_alphas):
+                total, alpha = sums + a * self.stride + c, self.alpha_at(a, c)
+                present = left + alpha if is_known else splat(1)
+                store(total, load(total) + logarithm(present / (absent + alpha)))

@@ -35,8 +35,9 @@ cdef class Centres:
     """Centres, laid out for the search. Only a kernel that has its own moves them."""
 
     cdef Py_ssize_t k, d
-    # The centres are padded to whole groups with copies of the last, which never win a tie.
-    cdef Buffer centres, labels
+    # The centres are padded to whole groups with copies of the last. A copy's score starts at
+    # -infinity, so that it is neither the nearest centre nor the second nearest.
+    cdef Buffer centres, labels, first_scores
     cdef Buffer origin, doubled, negated_norms  # the filter works about a point amid the centres
     cdef real rounding
 
@@ -47,8 +48,10 @@ cdef class Centres:
         cdef Matrix given = new_matrix(centres, self.d, False)
         cdef Py_ssize_t c, d = self.d, padded = round_up(self.k, GROUP)
         self.labels, self.centres = new_buffer(padded), new_buffer(padded * d)
+        self.first_scores = new_buffer(padded)
         for c in range(padded):
             self.labels.data[c] = min(c, self.k - 1)
+            self.first_scores.data[c] = 0 if c < self.k else -INFINITE
             given.read_span(min(c, self.k - 1), 0, d, self.centres.data + c * d)
         # The error of a sum of d terms is at most d roundings, and in practice under √d.
         self.rounding = (min(<double>d, 4 * sqrt(d)) + 4) * EPSILON
@@ -298,7 +301,9 @@ cdef inline void rank_by_distance(
 ) noexcept nogil:
     cdef Vec sums[GROUP * UNROLL]
     cdef Py_ssize_t c, d = centres.d
+    cdef int i
     for c in strided(0, centres.k, GROUP):
-        fill_sums(sums, splat(0), GROUP)
+        for i in range(GROUP):
+            fill_sums(sums + i * UNROLL, splat(centres.first_scores.data[c + i]), 1)
         subtract_squares(sums, tile, d, centres.centres.data + c * d, d, GROUP, vectors)
         rank(ranking, sums, centres.labels.data + c, GROUP, vectors)

@@ -46,7 +46,18 @@ SIMD_INLINE Words dot_codes(Words sums, Words row, Words centre, bool fused) {
 #elif defined(__AVX512F__)
     __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(row), "v"(centre));
 #else
-    __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(row), "x"(centre));
+    // vpdpbusd in its VEX form, by its encoding, because binutils before 2.36 cannot assemble it.
+    // The loop finds the numbers of the three registers that the compiler has chosen.
+    __asm__ volatile inline(
+        ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"
+        ".ifc %0,%%ymm\\n\n .set .Lsums,\\n\n .endif\n"
+        ".ifc %1,%%ymm\\n\n .set .Lrow,\\n\n .endif\n"
+        ".ifc %2,%%ymm\\n\n .set .Lcentre,\\n\n .endif\n"
+        ".endr\n"
+        ".byte 0xc4, 0xe2 - (.Lsums >> 3) * 0x80 - (.Lcentre >> 3) * 0x20, 0x7d - .Lrow * 8\n"
+        ".byte 0x50, 0xc0 + (.Lsums & 7) * 8 + (.Lcentre & 7)"
+        : "+x"(sums)
+        : "x"(row), "x"(centre));
 #endif
     return sums;
 }

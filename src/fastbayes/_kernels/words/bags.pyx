@@ -4,6 +4,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.stdint cimport int64_t
 
 import numpy as np
 
@@ -55,6 +56,29 @@ cdef as_array(vector[int32_t]& values):
     if values.size():
         memcpy(cnp.PyArray_DATA(array), values.data(), values.size() * sizeof(int32_t))
     return array
+
+
+def bag_fingerprints(
+    const uint32_t[::1] term_prints, const int32_t[::1] numbers, const int64_t[::1] starts
+):
+    """For each bag, the sum of its terms' fingerprints, which has no trace of their order."""
+    cdef Py_ssize_t bag, at, n_bags = len(starts) - 1
+    cdef uint32_t[::1] sums = np.zeros(n_bags, np.uint32)
+    cdef uint32_t total
+    cdef bint is_sound = True
+    with nogil:
+        for bag in range(n_bags):
+            is_sound = is_sound and 0 <= starts[bag] and starts[bag + 1] <= numbers.shape[0]
+            total = 0
+            for at in range(starts[bag], starts[bag + 1] if is_sound else starts[bag]):
+                if 0 <= numbers[at] < term_prints.shape[0]:
+                    total += term_prints[numbers[at]]
+                else:
+                    is_sound = False
+            sums[bag] = total
+    if not is_sound:
+        raise ValueError("A bag has an index that is out of range.")
+    return np.asarray(sums)
 
 
 def count_terms(Tokeniser tokeniser not None, list texts not None):

@@ -1,7 +1,9 @@
 # From texts straight to joint log-probabilities:
 #
 #     evidence[c] = base[c] + Σ_terms x · table[term, c] + (Σ_terms x) · normaliser[c]
-#     joint[c] = offset[c] + factor · evidence[c], where the factor is 1 unless it is calibrated
+#     joint[c] = offset[c] + factor · evidence[c] + shift_share · shift[c]
+#
+# Without a calibration the factor is 1, and the shifts are 0. `Trust` has the formulas.
 #
 # With the normaliser apart, a term's line depends on that term's counts alone. So learning
 # from a message adds a small layer of lines, which hide older ones, and changes no other.
@@ -57,7 +59,7 @@ cdef inline void sum_lines(
 @cython.final
 cdef class TextScorer:
     """`layers` are (vocabulary, terms × classes table, marks or None), newest first. A marked
-    term is unknown. `by_class` has the offsets, the bases and the normalisers.
+    term is unknown. `by_class` has the offsets, the bases, the normalisers and the shifts.
 
     "presence" and "tfidf" take a single layer. `scale` is the idf of each term for "tfidf",
     and the mean length for "length".
@@ -71,7 +73,7 @@ cdef class TextScorer:
     cdef vector[Line] tables
     cdef vector[Marks] dead
     cdef const double* by_class
-    cdef double trust, damping, least_spread, flattening
+    cdef double trust, damping, least_spread, flattening, shift_length
     cdef const double* scale
 
     def __cinit__(
@@ -79,8 +81,8 @@ cdef class TextScorer:
     ):
         self.tokeniser, self.weighting = tokeniser, WEIGHTINGS[weighting]
         self.k, self.owners = len(by_class[0]), []
-        self.trust, self.damping, self.least_spread, self.flattening = trust
-        self.by_class = self.own(by_class, (3, self.k))
+        self.trust, self.damping, self.least_spread, self.flattening, self.shift_length = trust
+        self.by_class = self.own(by_class, (4, self.k))
         for vocabulary, table, dead in layers:
             self.tables.push_back(self.own(table, (len(<Vocabulary?>vocabulary), self.k)))
             self.dead.push_back(marks_of(dead, len(vocabulary)))
@@ -168,12 +170,13 @@ cdef class TextScorer:
         return factor * pow(self.least_spread + sqrt(variance), -self.flattening)
 
     cdef int score_all(
-        self, Scanner scanner, Bag bag, double* joint, double* factors
+        self, Scanner scanner, Bag bag, double* joint, double* scalings
     ) except -1 nogil:
         cdef vector[Line] lines
         cdef vector[double] values
         cdef Py_ssize_t index, c, n_terms
-        cdef double total, factor
+        cdef double total, factor, shift_share
+        cdef const double* shifts = self.by_class + 3 * self.k
         for index in range(<Py_ssize_t>scanner.texts.size()):
             n_terms = scanner.scan(index)
             if lines.size() < <size_t>n_terms:
@@ -187,31 +190,34 @@ cdef class TextScorer:
                 total = self.sum_occurrences(scanner.terms.data(), n_terms, lines.data(), joint)
             for c in range(self.k):
                 joint[c] += self.by_class[self.k + c] + total * self.by_class[2 * self.k + c]
-            factor = self.factor_for(joint, total)
+            factor, shift_share = self.factor_for(joint, total), 1
+            if self.shift_length:
+                factor, shift_share = factor if total else 0, total / (total + self.shift_length)
             for c in range(self.k):
-                joint[c] = self.by_class[c] + factor * joint[c]
-            if factors:
-                factors[index] = factor
+                joint[c] = self.by_class[c] + shift_share * shifts[c] + factor * joint[c]
+            if scalings:
+                scalings[2 * index], scalings[2 * index + 1] = factor, shift_share
             joint += self.k
         return 0
 
     def joint(self, list texts not None):
         return self.score(new_scanner(self.tokeniser, texts), NULL)
 
-    def factors(self, list texts not None):
+    def scalings(self, list texts not None):
+        """For each text, the factor of its evidence and its share of the shifts."""
         cdef Scanner scanner = new_scanner(self.tokeniser, texts)
-        cdef cnp.ndarray factors = np.empty(scanner.texts.size())
-        self.score(scanner, <double*>cnp.PyArray_DATA(factors))
-        return factors
+        cdef cnp.ndarray scalings = np.empty((scanner.texts.size(), 2))
+        self.score(scanner, <double*>cnp.PyArray_DATA(scalings))
+        return scalings
 
-    cdef score(self, Scanner scanner, double* factors):
+    cdef score(self, Scanner scanner, double* scalings):
         cdef Bag bag = Bag() if self.weighting >= PRESENCE else None
         cdef cnp.npy_intp shape[2]
         shape[0], shape[1] = scanner.texts.size(), self.k
         cdef cnp.ndarray out = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
         if scanner.n_characters + shape[0] < BRIEF_TEXT:
-            self.score_all(scanner, bag, <double*>cnp.PyArray_DATA(out), factors)
+            self.score_all(scanner, bag, <double*>cnp.PyArray_DATA(out), scalings)
         else:
             with nogil:
-                self.score_all(scanner, bag, <double*>cnp.PyArray_DATA(out), factors)
+                self.score_all(scanner, bag, <double*>cnp.PyArray_DATA(out), scalings)
         return out

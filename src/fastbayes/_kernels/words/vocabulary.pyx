@@ -24,6 +24,7 @@ cdef uint32_t LONG_MARK = 0xFF000000  # no UTF-8 has this byte
 cdef const char* KEPT_BYTES = b"\xff" * 12 + b"\0" * 12
 # Secret and odd, so that no sender of texts can make terms collide. No result depends on them.
 cdef uint64_t HEAD_FACTOR = randbits(64) | 1, TAIL_FACTOR = randbits(64) | 1
+cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15  # 2⁶⁴ / φ, the usual factor of a fixed hash
 
 
 def spelled(term):
@@ -226,15 +227,34 @@ cdef class Vocabulary:
 
     def subset(self, kept):
         """The terms that a boolean array marks."""
-        cdef cnp.ndarray marks = np.require(kept, bool, "CA")
-        cdef Vocabulary part = Vocabulary()
-        cdef Py_ssize_t number
-        cdef Term term
-        if cnp.PyArray_SIZE(marks) != self.size():
+        if np.shape(kept) != (self.size(),):
             raise ValueError("Expected a mark for each term.")
+        return self.picked(np.flatnonzero(kept))
+
+    def picked(self, numbers):
+        """The terms that have these numbers, in that order."""
+        cdef const Py_ssize_t[::1] listed = np.require(numbers, np.intp, "CA")
+        cdef Vocabulary part = Vocabulary()
+        cdef Py_ssize_t i
+        cdef Term term
+        if len(listed) and not 0 <= np.min(numbers) <= np.max(numbers) < self.size():
+            raise ValueError("A term's number is out of range.")
+        with nogil:
+            for i in range(listed.shape[0]):
+                self.recall(listed[i], &term)
+                part.add(&term)
+        return part
+
+    def fingerprints(self):
+        """A 32-bit hash of each term. Unlike the table's own, it is the same in every process."""
+        cdef cnp.ndarray hashes = np.empty(self.size(), np.uint32)
+        cdef uint32_t* out = <uint32_t*>cnp.PyArray_DATA(hashes)
+        cdef Py_ssize_t number, at
+        cdef uint64_t value
         with nogil:
             for number in range(self.size()):
-                if (<const uint8_t*>cnp.PyArray_DATA(marks))[number]:
-                    self.recall(number, &term)
-                    part.add(&term)
-        return part
+                value = 0
+                for at in range(self.starts[number], self.starts[number + 1]):
+                    value = (value ^ (value >> 32) ^ self.letters[at]) * GOLDEN_RATIO
+                out[number] = value >> 32
+        return hashes

@@ -35,6 +35,10 @@ class CategoricalColumns(ColumnKind, ByLevels):
         codes, levels = known.read(column)
         code_of, unseen, gap = known.codes.get, len(known.values), len(known.values) + 1
         table = [gap if level is None else code_of(level, unseen) for level in levels]
+        if use == "predicting" and unseen in table:
+            for place, level in enumerate(levels):
+                code = known.code_of_respelled(level) if table[place] == unseen else None
+                table[place] = table[place] if code is None else code
         recode(codes, table, gap, out)
         if use == "learning" or unseen not in table:
             return None
