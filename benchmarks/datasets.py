@@ -19,6 +19,17 @@ def newsgroups(part):
     return labelled_texts(f"20news/{part}.csv.gz")
 
 
+def text_sets():
+    """By name, the training texts and labels, and those of the test."""
+    sets = {"20 Newsgroups": (newsgroups("train"), newsgroups("test"))}
+    for path in sorted((FOLDER / "texts").glob("*.csv.gz")):
+        frame = pd.read_csv(path, keep_default_na=False)
+        parts = frame[frame.test == 0], frame[frame.test == 1]
+        name = path.name.removesuffix(".csv.gz")
+        sets[name] = tuple((part.text.tolist(), part.label.to_numpy(str)) for part in parts)
+    return sets
+
+
 def labelled_table(name, label):
     frame = pd.read_csv(FOLDER / name)
     return frame.drop(columns=label), frame[label]

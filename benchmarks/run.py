@@ -10,6 +10,7 @@ import boosting
 import clustering
 import core
 import datasets
+import defaults
 import mixtures
 import scorecards
 import tables_and_text
@@ -17,7 +18,8 @@ import wide_clustering
 from harness import HEADER, match_blas_kernels, measure
 from sklearn.exceptions import ConvergenceWarning
 
-MODULES = core, tables_and_text, scorecards, mixtures, clustering, wide_clustering, boosting
+MODULES = [core, defaults, tables_and_text, scorecards, mixtures]
+MODULES += [clustering, wide_clustering, boosting]
 SUITES = {suite.__name__: suite for module in MODULES for suite in module.SUITES}
 
 

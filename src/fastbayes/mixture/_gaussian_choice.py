@@ -7,7 +7,7 @@ fits of other types and of neighbouring sizes, whose components are often nearly
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 from math import inf
 from typing import Any
 
@@ -23,7 +23,8 @@ from ._gaussian_training import Training
 from ._selection import USUAL_MOST_COMPONENTS, Candidate, Choice, Rules, select
 
 _FEW_ROWS = 2000  # below this, optima are many and starts are cheap
-_ROUNDS, _SIZES_IN_A_ROUND, _PAIRS_IN_A_ROUND = 3, 3, 8  # with few rows
+# With few rows. These reach mclust's BIC on the crabs, wines and irises from every seed tried.
+_ROUNDS, _SIZES_IN_A_ROUND, _TYPES_IN_A_ROUND, _PAIRS_IN_A_ROUND = 3, 5, 8, 8
 _PAIRS_WITH_MANY_ROWS = 3
 _CLOSE_SCORE, _CLOSE_GAIN = 15, 2e-3
 # With `max_components="auto"`, sizes past the usual ones are tried for as long as the last three
@@ -56,9 +57,9 @@ def chosen(settings: Any, data: Training, sizes: range, random: np.random.Random
                 field.try_size(k, names, report)
         for _ in range(n_rounds):
             field.bar = field.ranked()[0].rank(field.n)[1] + _CLOSE_SCORE
-            good_sizes = list(dict.fromkeys(it.size for it in field.ranked() if it.size > 1))
-            for k, name in product(good_sizes[: _SIZES_IN_A_ROUND * are_few], names):
-                field.enter(name, k, *field.borrowed(name, k, k, among=1))
+            if are_few:
+                field.spread_to_neighbouring_sizes()
+                field.spread_to_other_types()
             for leader in [it for it in field.ranked() if it.size > 1][:n_pairs]:
                 name, k = leader.kind, leader.size
                 for size in k, k + 1, k - 1:
@@ -95,6 +96,22 @@ class _Field:
             for turn in range(n_turns):
                 self.enter(name, k, self.fresh(name, k, turn + at % n_views))
             report(self.ranked()[0].score(self.n))
+
+    def spread_to_neighbouring_sizes(self) -> None:
+        """Start each size from the best fit of the size above, and then of the one below."""
+        sizes = sorted({k for _, k in self.best if k > 1})
+        downward = zip(sizes[::-1], sizes[-2::-1], strict=False)
+        for size, k in (*downward, *pairwise(sizes)):
+            name = next(it.kind for it in self.ranked() if it.size == size)
+            self.enter(name, k, *self.borrowed(name, k, size, among=1))
+
+    def spread_to_other_types(self) -> None:
+        """Start the better types from the best fit of each of the better sizes."""
+        ranked = [it for it in self.ranked() if it.size > 1]
+        sizes = list(dict.fromkeys(it.size for it in ranked))[:_SIZES_IN_A_ROUND]
+        names = list(dict.fromkeys(it.kind for it in ranked))[:_TYPES_IN_A_ROUND]
+        for k, name in product(sizes, names):
+            self.enter(name, k, *self.borrowed(name, k, k, among=1))
 
     def gain_since(self, size: int) -> float:
         """By the criterion, what a row has gained from the sizes above this one."""

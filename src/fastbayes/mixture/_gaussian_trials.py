@@ -25,7 +25,9 @@ from ._selection import Candidate, Rules
 _FEWEST_ROWS, _ROWS_PER_COMPONENT, _ROWS_PER_COVARIANCE_ROW = 3000, 200, 10
 _N_TRIALS, _K_MEANS_STEPS = 3, 25
 _MOST_COLUMNS_FOR_MOVES = 64  # A move needs whole matrices, and their eigenvectors.
-_SPLITS_TRIED, _LEAST_GAIN_OF_A_MOVE = 3, 10  # The gain is in BIC, whose unit is half a nat.
+_SPLITS_TRIED = 3
+# In BIC's units. By fitting noise, moves on 40 columns gained up to 0.08 for each parameter.
+_LEAST_GAIN_OF_A_MOVE, _LEAST_GAIN_OF_A_PARAMETER = 10, 0.25
 _BRIEF = Rules(max_iter=20, least_tol=0, most_tol=np.inf, criterion="bic")
 
 
@@ -69,12 +71,13 @@ def best_trial(
 def _better_move(data: Training, rows: Block, best: Candidate) -> Candidate | None:
     assert best.run is not None
     model, n = best.run.model, data.source.n_weighted_rows
+    least_gain = _LEAST_GAIN_OF_A_MOVE + _LEAST_GAIN_OF_A_PARAMETER * model.n_parameters
     with suppress(CollapseError):
         for components in islice(split_and_merged(data, rows, model), _SPLITS_TRIED):
             start = partial(components.as_start, data, best.kind, model)
             trial = Candidate(data.source, best.kind, best.size, _BRIEF).start(start)
             collapsed, score = trial.rank(n)
-            if not collapsed and (False, score + _LEAST_GAIN_OF_A_MOVE) < best.rank(n):
+            if not collapsed and (False, score + least_gain) < best.rank(n):
                 return trial
     return None
 

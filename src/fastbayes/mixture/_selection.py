@@ -26,6 +26,9 @@ _PATIENCE, _ACCELERATED_PATIENCE = 200, 40
 _FIRST_GAIN_PER_ROW, _LOOSEST_GAIN_PER_ROW, _TIGHTEST_TOTAL_GAIN = 1e-3, 3e-4, 2e-4
 _FIRST_ITERATIONS = 100
 _MOST_STRAYS = 0.1  # as a share of the rows' weight
+# A few rows can lie close together by chance, so a component with hardly more rows than it needs
+# must earn this much more in BIC: "very strong" evidence, on Kass and Raftery's scale.
+_SPARE_ROWS, _PRICE_OF_A_TINY_COMPONENT = 3, 10
 USUAL_MOST_COMPONENTS = 9  # as in mclust
 
 _NAMES = "n_components", "covariance_type", "bic", "log_likelihood", "n_parameters", "collapsed"
@@ -146,10 +149,21 @@ class Candidate:
 
     def rank(self, n: float) -> tuple[bool, float]:
         """Lower is better. A candidate gets no credit for fitting the grid of rounded values."""
-        return bool(self.collapsed(n).any()), self.score(n) + 2 * n * self.unearned
+        doubt = 2 * n * self.unearned + _PRICE_OF_A_TINY_COMPONENT * self._n_tiny(n)
+        return bool(self.collapsed(n).any()), self.score(n) + doubt
+
+    def _n_tiny(self, n: float) -> int:
+        """The number of components that have only a few more rows than they need."""
+        if self.run is None or self.size == 1:
+            return 0
+        family, needed = self.run.model.family, 2
+        if isinstance(family, Gaussians):
+            needed = family.kind.fewest_rows(self.source.n_columns)
+        sizes = self.run.model.prior * max(n, self.source.n_weighted_rows)
+        return int(np.count_nonzero(sizes < needed + _SPARE_ROWS - 0.5))
 
     def entry(self, n: float, chosen_score: float) -> tuple[Any, ...]:
-        """One that beats the chosen score only by fitting the grid has collapsed onto it."""
+        """One that beats the chosen score only by fitting the grid or a few rows has collapsed."""
         figures: tuple[Any, ...] = np.nan, np.nan, 0, True, np.nan
         if self.run is not None:
             fit = self.score(n, "bic"), self.log_likelihood * n

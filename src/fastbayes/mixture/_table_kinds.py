@@ -19,7 +19,8 @@ _FEWEST_ROWS = 30  # to judge a shape by
 # A value is a spike if it has this share of the rows, and so many times as much as its neighbours.
 _SPIKE_SHARE, _SPIKE_HEIGHT, _SPIKE_ROWS = 0.02, 5, 10
 _N_QUANTILES, _MOST_GAUSSIANS, _EM_STEPS = 128, 4, 30
-_LEAST_SKEWNESS, _FLAT_KURTOSIS = 0.4, 2.2  # a Gaussian has 0 and 3, and a uniform 0 and 1.8
+_LEAST_SKEWNESS = 0.4  # a Gaussian sample of 150 stays under this 19 times in 20
+_FLAT_KURTOSIS, _PEAKED_KURTOSIS = 2.2, 4  # a uniform has 1.8, a Gaussian 3 and a Laplace 6
 _APART = 3  # standard deviations between two peaks
 
 
@@ -61,9 +62,8 @@ def _has_spike(shares: Array, n_rows: float) -> bool:
 def _has_far_values(values: Array, shares: Array, n_rows: float) -> bool:
     """Whether a few lie beyond the others by more than all those span."""
     few = min(10 / n_rows, 0.05)
-    low, high = (
-        values[np.searchsorted(np.cumsum(shares), [few, 1 - few]).clip(max=len(values) - 1)] / 4
-    )
+    places = np.searchsorted(np.cumsum(shares), [few, 1 - few]).clip(max=len(values) - 1)
+    low, high = values[places] / 4  # quartered, so that no difference overflows
     return bool(max(low - values[0] / 4, values[-1] / 4 - high) > high - low)
 
 
@@ -79,27 +79,30 @@ def _kind_by_shape(
     skewness, kurtosis = np.mean(x**3), np.mean(x**4)
     # The quantiles hold no more evidence than some ten times as many rows.
     n_rows = min(n_rows, 10 * _N_QUANTILES)
-    if abs(skewness) < _LEAST_SKEWNESS:
-        uniform = 2 * log(n_rows) + 2 * n_rows * log(x[-1] - x[0])
-        is_flat = kurtosis < _FLAT_KURTOSIS and uniform < _best_gaussians(x, n_rows)[0]
-        return "binned" if is_flat else "gaussian"
+    is_symmetric = abs(skewness) < _LEAST_SKEWNESS
+    if is_symmetric and _FLAT_KURTOSIS <= kurtosis <= _PEAKED_KURTOSIS:
+        return "gaussian"
 
-    plain = _best_gaussians(x, n_rows)[0]
+    plain, has_plain_peaks = _best_gaussians(x, n_rows)
+    has_long_tails = kurtosis > _PEAKED_KURTOSIS and not has_plain_peaks
+    if is_symmetric:
+        uniform = 2 * log(n_rows) + 2 * n_rows * log(x[-1] - x[0])
+        return "binned" if has_long_tails or uniform < plain else "gaussian"
+
     if is_positive and skewness > 0 and scaled[0] > 0:
         logs = np.log(scaled)
         bic, has_peaks = _best_gaussians(logs, n_rows)
         if bic + 2 * n_rows * (logs.mean() - log(scaled.std())) < plain:
             return "lognormal" if has_peaks or is_alone else "binned"
     # The logarithm of the distance from the short end, for a tail that starts anywhere.
-    from_end = x - x[0] if skewness > 0 else x[-1] - x
+    from_end = x - x[0] if skewness > 0 else x[-1] - x[::-1]
     for offset in 0.1, 1:
         logs = np.log(from_end + offset * np.median(from_end[from_end > 0]))
-        if (
-            _best_gaussians(logs, n_rows, most=2)[0] + 2 * n_rows * logs.mean() + log(n_rows)
-            < plain
-        ):
+        bic, _ = _best_gaussians(logs, n_rows, most=2)
+        # The change of variable has a Jacobian, and the offset is one more parameter.
+        if bic + 2 * n_rows * logs.mean() + log(n_rows) < plain:
             return "binned"
-    return "gaussian"
+    return "binned" if has_long_tails else "gaussian"
 
 
 def _best_gaussians(x: Array, n_rows: float, most: int = _MOST_GAUSSIANS) -> tuple[float, bool]:
@@ -116,15 +119,13 @@ def _best_gaussians(x: Array, n_rows: float, most: int = _MOST_GAUSSIANS) -> tup
             means = (shares * x).sum(axis=1, keepdims=True) / counts
             squares = np.square(x - means)
             variances = np.maximum((shares * squares).sum(axis=1, keepdims=True) / counts, floor)
-            joint = np.exp(squares / (-2 * variances)) * (
-                counts / len(x) / np.sqrt(2 * np.pi * variances)
-            )
+            heights = counts / len(x) / np.sqrt(2 * np.pi * variances)
+            joint = heights * np.exp(squares / (-2 * variances))
             densities = joint.sum(axis=0) + 1e-300
             shares = joint / densities
         bic = (3 * k - 1) * log(n_rows) - 2 * n_rows * float(np.log(densities).mean())
-        distances = np.abs(np.diff(means.ravel())) / np.sqrt(
-            (variances[1:] + variances[:-1]).ravel() / 2
-        )
+        deviations = np.sqrt((variances[1:] + variances[:-1]) / 2)
+        distances = np.abs(means[1:] - means[:-1]) / deviations
         if bic > best[0]:
             break
         best = bic, bool((distances > _APART).any())
