@@ -24,6 +24,14 @@ METHODS = (
     "transform",
 )
 
+# The arguments that give scikit-learn's models.
+PLAIN_EM = {"tol": 1e-3, "reg_covar": 1e-6, "max_iter": 100}
+TEXTBOOK = {"analyzer": "word", "alpha": 1.0, "calibrate": False}
+
+
+def textbook(**arguments):
+    return fastbayes.TextNB(**TEXTBOOK | arguments)
+
 
 def transferred(value, dumps=pickle.dumps):
     """Over a network, a message's arrays follow one another in one buffer, at any byte."""
@@ -124,6 +132,7 @@ BAYES = f"{LEARNER} array gaps"
 MIXTURE = "array gaps zero"
 SUBJECTS = [
     subject(fastbayes.GaussianNB(), f"{BAYES} sparse"),
+    subject(fastbayes.GaussianNB(var_smoothing=1e-9), f"{BAYES} sparse"),
     subject(fastbayes.MultinomialNB(), f"{BAYES} sparse counts"),
     subject(fastbayes.ComplementNB(), f"{BAYES} sparse counts"),
     subject(fastbayes.BernoulliNB(binarize=2), f"{BAYES} sparse"),
@@ -133,17 +142,19 @@ SUBJECTS = [
     subject(fastbayes.MixedNB(numbers="binned"), "bayes labels weights zero streams table", table),
     subject(fastbayes.WeightedNB(), "labels weights zero array gaps table copies reasons"),
     subject(fastbayes.WeightedNB(), "labels weights zero table reasons", crossed),
-    subject(fastbayes.TextNB(), f"{LEARNER} text", texts),
-    subject(fastbayes.TextNB(variant="complement", ngram_range=(1, 2)), f"{LEARNER} text", texts),
-    subject(fastbayes.TextNB(variant="bernoulli"), f"{LEARNER} text", texts),
-    subject(fastbayes.TextNB(weighting="tfidf", min_df=3), "bayes labels weights zero text", texts),
-    subject(fastbayes.TextNB(weighting="length"), "bayes labels weights zero text", texts),
-    subject(fastbayes.TextNB(analyzer="universal"), f"{LEARNER} text", typed),
-    subject(fastbayes.TextNB(analyzer="char_wb", ngram_range=(2, 3)), f"{LEARNER} text", typed),
-    subject(fastbayes.TextNB(variant="bernoulli", analyzer="char"), f"{LEARNER} text", typed),
-    subject(fastbayes.TextNB(calibrate=True), "labels zero streams reasons text", texts),
+    subject(textbook(), f"{LEARNER} text", texts),
+    subject(textbook(variant="complement", ngram_range=(1, 2)), f"{LEARNER} text", texts),
+    subject(textbook(variant="bernoulli"), f"{LEARNER} text", texts),
+    subject(textbook(weighting="tfidf", min_df=3), "bayes labels weights zero text", texts),
+    subject(textbook(weighting="length"), "bayes labels weights zero text", texts),
+    subject(textbook(analyzer="universal"), f"{LEARNER} text", typed),
+    subject(textbook(analyzer="char_wb", ngram_range=(2, 3)), f"{LEARNER} text", typed),
+    subject(textbook(variant="bernoulli", analyzer="char"), f"{LEARNER} text", typed),
+    subject(fastbayes.TextNB(), "labels weights zero streams reasons text", typed),
+    subject(fastbayes.TextNB(variant="bernoulli"), "labels zero streams reasons text", texts),
+    subject(fastbayes.TextNB(alpha=0.5), "labels zero streams reasons text", texts),
     subject(
-        fastbayes.TextNB(variant="complement", weighting="tfidf", calibrate=True),
+        fastbayes.TextNB(variant="complement", weighting="tfidf"),
         "labels zero reasons text",
         texts,
     ),
@@ -160,7 +171,8 @@ SUBJECTS = [
         MIXTURE,
     ),
     subject(fastbayes.GaussianMixture(2, noise=True, random_state=0), f"{MIXTURE} copies"),
-    subject(fastbayes.BayesianGaussianMixture(3, tol=0.5, random_state=0), MIXTURE),
+    subject(fastbayes.GaussianMixture(3, random_state=0, **PLAIN_EM), MIXTURE),
+    subject(fastbayes.BayesianGaussianMixture(3, random_state=0), MIXTURE),
     subject(
         fastbayes.BayesianGaussianMixture(
             2,

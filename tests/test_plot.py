@@ -1,3 +1,6 @@
+import io
+from xml.etree import ElementTree
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -135,3 +138,9 @@ def test_anomalies_over_time_and_their_causes(zone):
     ax = plot.explanation(causes)
     assert [bar.get_width() for bar in ax.patches] == [it.surprise for it in causes]
     assert ax.get_yticklabels()[0].get_text().startswith("$_$ = ")
+
+
+def test_control_characters_leave_an_svg_well_formed():
+    model = fastbayes.TextNB().fit(["aa bb", "cc dd"], ["a\x1bb", "c\x00d"])
+    plot.explanation(model.explain("aa")).figure.savefig(file := io.BytesIO(), format="svg")
+    assert ElementTree.fromstring(file.getvalue()).tag.endswith("svg")

@@ -21,9 +21,9 @@ Outcome = TypeVar("Outcome")
 _GAIN_OF_A_CRAWL = 2e-2  # of a row. While EM gains more, a guess would rarely help.
 # With `tol="auto"`, EM ends once a step gains less than so many nats over all the rows.
 _LEAST_TOTAL_GAIN, _LEAST_GAIN_OF_A_ROW = 0.002, 1e-12
-# On a ridge single steps gain little for long, so the last quarter of the run must also have gained
-# under so many times as much.
-_RECENT_GAINS = 25
+# On a ridge single steps gain little for long, so the last quarter of the run must have gained as
+# little on average. It counts as at least and at most so many steps: 0.05 to 0.5 nats in all.
+_FEW_STEPS, _MANY_STEPS = 25, 250
 MOST_ITERATIONS = 5000  # with `max_iter="auto"`
 _ROUNDING = 1e-13  # the relative error of an objective
 
@@ -72,7 +72,7 @@ def expectation_maximisation(
     accelerate: bool = False,
     objective: Callable[[Expectation[F]], float] | None = None,
 ) -> Run[F]:
-    """It ends once a step of EM changes the objective by less than the limits' `tol`, or by the caller's rule.
+    """Run EM until a step changes the objective by under `tol`, or the caller's rule holds.
 
     The objective is by default the mean log-likelihood. To `accelerate`, a guess takes the place of
     a step's model if it is no less likely than the last one.
@@ -102,8 +102,9 @@ def expectation_maximisation(
         # After a guess, a small gain may only mean that it overshot.
         converged = gain < tol and is_plain and (was_slow or not path.has_guessed)
         if converged and is_patient:
-            recent_gain = bound - bounds[-2 - len(bounds) // 4] if len(bounds) > 8 else 0
-            converged = not gain or recent_gain < _RECENT_GAINS * tol
+            quarter = len(bounds) // 4
+            recent_gain = bound - bounds[-2 - quarter] if quarter > 1 else 0
+            converged = not gain or recent_gain < tol * min(max(quarter, _FEW_STEPS), _MANY_STEPS)
         converged = converged or has_converged(expectation.model.family, model.family)
         if accelerate and not converged and gain < _GAIN_OF_A_CRAWL:
             path.note(expectation.model, model)

@@ -128,3 +128,8 @@ def test_a_large_whole_constant_may_not_change():
     X = machines(300).assign(version=20240101)
     detector = AnomalyDetector(random_state=0).fit(X)
     assert (detector.score_samples(X.assign(version=20240102)) < detector.score_samples(X)).all()
+
+
+def test_a_rate_next_to_one_flags_nearly_all():
+    X = blobs()[0]
+    assert np.mean(AnomalyDetector(1 - 1e-16, random_state=0).fit(X).predict(X + 0.5) == -1) > 0.9

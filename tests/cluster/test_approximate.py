@@ -114,6 +114,23 @@ def test_any_place_and_scale(scale, offset, steps):
     assert model.inertia_ < 1.002 * true_cost(X, y) * scale**2
 
 
+@pytest.mark.parametrize(("n_groups", "noise"), [(500, 0.05), (400, 0)])
+def test_groups_of_near_copies_each_get_a_centre(n_groups, noise, steps):
+    random = np.random.default_rng(0)
+    groups = np.arange(8000) % n_groups
+    X = random.normal(size=(n_groups, 64))[groups] + noise * random.normal(size=(8000, 64))
+    model = KMeans(n_groups, algorithm="approximate", random_state=0).fit(X.astype("f4"))
+    assert model.inertia_ < 1.5 * true_cost(X, groups) + 1e-3
+
+
+def test_any_number_of_centres_serves_a_long_tail(steps):
+    """399 centres are padded to fill a vector."""
+    random = np.random.default_rng(0)
+    X = (random.normal(size=(8000, 2)) * random.lognormal(0, 2, (8000, 1))).astype("f4")
+    exact = cluster.KMeans(399, random_state=0).fit(X).inertia_
+    assert KMeans(399, algorithm="approximate", random_state=1).fit(X).inertia_ < 1.5 * exact
+
+
 def test_columns_that_rounding_would_drop(steps):
     X, y = blobs(10_000, 200, 60)
     X[:, 0] = 1e5 * (y % 2)

@@ -1,11 +1,15 @@
 """Each library's own word on nulls and names, for X, y and weights alike."""
 
+import enum
+from datetime import UTC, datetime
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from PIL import Image
+from scipy.sparse import csr_array
 from subjects import answers, assert_same, blobs, each
 
 import fastbayes
@@ -209,3 +213,40 @@ def test_a_series_is_one_row(subject):
     X = pd.DataFrame(X).rename(columns=lambda name: f"column {name}")
     model = subject.new().fit(X, y)
     assert_same(answers(model, X.iloc[3]), answers(model, X.iloc[3:4]), 1e-12)
+
+
+def test_a_polars_column_of_arrays(tmp_path):
+    X, y = blobs()
+    frame = pl.DataFrame({"embedding": X})
+    fastbayes.save(fastbayes.GaussianNB().fit(frame, y), tmp_path / "model")
+    expected = answers(fastbayes.GaussianNB().fit(X, y), X)
+    assert_same(answers(fastbayes.load(tmp_path / "model"), frame), expected)
+
+
+def test_labels_of_a_string_enum_are_their_values():
+    Kind = enum.Enum("Kind", {"first": "a", "second": "b"}, type=str)
+    model = fastbayes.GaussianNB().fit([[0], [1], [5], [6]], [Kind.first] * 2 + [Kind.second] * 2)
+    assert model.predict([[0], [6]]).tolist() == ["a", "b"]
+
+
+def test_the_repeated_hour_of_a_time_zone_is_two_times():
+    """Both are 01:30 in New York, and Python's datetimes call them equal."""
+    times = [datetime(2023, 11, 5, hour, 30, tzinfo=UTC) for hour in (5, 6)] * 50
+    table, y = pa.table({"t": pa.array(times, pa.timestamp("us", "America/New_York"))}), [0, 1] * 50
+    for X in table, pl.from_arrow(table), table.to_pylist():
+        assert fastbayes.WeightedNB().fit(X, y).score(X, y) == 1
+
+
+def test_masked_dates_are_gaps():
+    days, is_masked, y = (
+        np.arange(200).astype("M8[D]"),
+        np.arange(200) % 9 == 0,
+        np.arange(200) > 99,
+    )
+    forms = np.ma.array(days, mask=is_masked), np.where(is_masked, np.datetime64("NaT", "D"), days)
+    assert_same(*(answers(fastbayes.WeightedNB().fit(X[:, None], y), X[:, None]) for X in forms))
+
+
+def test_duplicate_boolean_entries_add_up_as_in_scipy():
+    X = csr_array((np.ones(3, bool), [0, 0, 1], [0, 2, 3]), (2, 2))
+    assert (fastbayes.MultinomialNB().fit(X, [0, 1]).feature_count_ == X.toarray()).all()

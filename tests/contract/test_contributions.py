@@ -8,9 +8,9 @@ from families import Exponential
 from numpy import log
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array, issparse
-from subjects import counts, crossed, each
+from subjects import counts, crossed, each, textbook
 
-from fastbayes import BernoulliNB, MixedNB, MultinomialNB, SemiSupervisedNB, TextNB, WeightedNB
+from fastbayes import BernoulliNB, MixedNB, MultinomialNB, SemiSupervisedNB, WeightedNB
 
 pl = pytest.importorskip("polars")
 
@@ -72,7 +72,7 @@ def test_every_kind_of_column():
     assert not shares[:, 2].any()
 
 
-@pytest.mark.parametrize("model", [TextNB(), SemiSupervisedNB(TextNB())])
+@pytest.mark.parametrize("model", [textbook(), SemiSupervisedNB(textbook())])
 def test_terms_are_in_the_vocabularys_order(model):
     model.fit(["win win", "lunch", "lunch"], ["spam", "ham", "ham"])
     shares = model.contributions(["Win, win now", "lunch", None], toward="spam").toarray()

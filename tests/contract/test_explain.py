@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from numpy import log
 from numpy.testing import assert_allclose
-from subjects import each
+from subjects import each, textbook
 
-from fastbayes import BernoulliNB, CategoricalNB, ComplementNB, MixedNB, MultinomialNB, TextNB
+from fastbayes import BernoulliNB, CategoricalNB, ComplementNB, MixedNB, MultinomialNB
 
 
 @each("reasons")
@@ -35,9 +35,8 @@ def test_bad_requests(subject):
 
 
 def test_words():
-    why = (
-        TextNB().fit(["win win", "lunch", "lunch"], ["spam", "ham", "ham"]).explain("Win, win now")
-    )
+    model = textbook().fit(["win win", "lunch", "lunch"], ["spam", "ham", "ham"])
+    why = model.explain("Win, win now")
     assert (why.label, why.versus, why.ignored) == ("spam", "ham", ["now"])
     assert why.prior_log_odds == pytest.approx(log(1 / 2))
     assert why.evidence == pytest.approx({"win": 2 * log(3)})

@@ -71,5 +71,8 @@ def test_a_released_model_opens_and_answers_as_it_did(path, form):
     pickled, X, y, expected = pickle.loads(path.with_suffix(".pickle").read_bytes())
     model = fastbayes.load(path) if form == "file" else pickled
     assert_same(answers(model, X), expected, 1e-9)
+    if path.parent.name in ("format1", "format2"):  # which had no "auto" for these
+        names = "tol", "reg_covar", "accelerate", "numbers", "alpha", "calibrate", "var_smoothing"
+        assert not any(repr(getattr(model, name, None)) == "'auto'" for name in names)
     if hasattr(model, "partial_fit") and getattr(model, "weighting", "count") == "count":
         assert np.shape(model.partial_fit(X, y).predict(X)) == np.shape(y)

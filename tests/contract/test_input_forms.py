@@ -52,6 +52,7 @@ DENSE_FORMS = {
     "pandas": pd.DataFrame,
     "pandas, nullable": lambda X: pd.DataFrame(X).astype("Int64"),
     "polars": pl.DataFrame,
+    "bfloat16": lambda X: X.astype(pytest.importorskip("ml_dtypes").bfloat16),
     **{np.dtype(code).name: methodcaller("astype", code) for code in "bhiqBQegO"},
 }
 SPARSE_FORMS = {
@@ -121,7 +122,8 @@ def test_string_labels(subject, form):
     "form", [np.asarray, np.asfortranarray, unaligned, lambda X: X.astype("f4")]
 )
 def test_input_is_read_in_place(subject, form):
-    X, y = subject.data(n=20_000, d=64)
-    X = form(X)
     model = subject.new(n_threads=1)
+    starts_on_a_sample = getattr(model, "reg_covar", 0) == "auto"  # of thousands of rows
+    X, y = subject.data(n=300_000, d=16) if starts_on_a_sample else subject.data(n=20_000, d=64)
+    X = form(X)
     assert peak_bytes(lambda: model.fit(X, y).predict(X)) < X.nbytes / 2

@@ -4,6 +4,7 @@ import pytest
 from sklearn import cluster, ensemble, mixture, naive_bayes
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.tree import DecisionTreeClassifier
 from subjects import answers, assert_same, counts
 
 import fastbayes
@@ -104,3 +105,12 @@ def test_stumps_that_float32_would_blur_get_a_warning():
     X, y = counts()
     with pytest.warns(UserWarning, match="float32"):
         to_sklearn(fastbayes.AdaBoostClassifier(n_estimators=2).fit(X + 1e9, y))
+
+
+def test_stumps_that_split_by_categories_keep_their_votes():
+    if "categorical_features" not in DecisionTreeClassifier().get_params():
+        pytest.skip("needs scikit-learn 1.10")
+    X = np.random.default_rng(0).integers(6, size=(200, 2)).astype(float)
+    stump = DecisionTreeClassifier(max_depth=1, categorical_features=[0])
+    theirs = ensemble.AdaBoostClassifier(stump, n_estimators=3).fit(X, X[:, 0] % 2)
+    np.testing.assert_array_equal(from_sklearn(theirs).predict(X), theirs.predict(X))

@@ -78,3 +78,11 @@ def test_callers_that_fill_the_cores_get_no_help(monkeypatch):
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="has a GIL")
 def test_importing_leaves_the_gil_off():
     assert output_of("import sys; print(sys._is_gil_enabled())") == "False\n"
+
+
+def test_a_system_without_semaphores_keeps_its_cores(monkeypatch):
+    """There joblib counts one core, as it cannot start processes."""
+    code = "print(fastbayes.build_info()['n_threads'])"
+    usual = output_of(code)
+    monkeypatch.setenv("JOBLIB_MULTIPROCESSING", "0")
+    assert output_of(code) == usual

@@ -34,7 +34,7 @@ def forge(path, change):
 def test_it_is_a_plain_npz_at_exactly_the_path(path):
     assert os.listdir(path.parent) == ["model.bin"]
     with np.load(path, allow_pickle=False) as archive:
-        assert json.loads(dict(archive)["header"].tobytes())["version"] == 2
+        assert json.loads(dict(archive)["header"].tobytes())["version"] == 3
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_altered_foreign_and_newer_files(path):
     rewrite(
         path,
         **{"1": np.ones(3)},
-        header=np.frombuffer(b'{"format": "fastbayes", "version": 3}', np.uint8),
+        header=np.frombuffer(b'{"format": "fastbayes", "version": 4}', np.uint8),
     )
     with pytest.raises(ValueError, match="newer"):
         load(path)
@@ -206,3 +206,42 @@ def test_forged_shapes_are_refused(path, change):
         )
         with pytest.raises(ValueError, match="altered"):
             load(path)
+
+
+def test_a_file_that_takes_only_part_of_each_write():
+    class Slow(io.RawIOBase):
+        taken = b""
+
+        def write(self, data):
+            self.taken += bytes(data)[:100]
+            return min(len(data), 100)
+
+    model, X = fastbayes.GaussianNB().fit(*blobs()), blobs()[0]
+    save(model, file := Slow())
+    assert_same(answers(load(io.BytesIO(file.taken)), X), answers(model, X))
+
+
+def test_a_mount_that_refuses_to_change_permissions(path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(1, "not permitted")
+
+    for name in "chmod", "utime":
+        monkeypatch.setattr(os, name, refuse)
+    save(fastbayes.GaussianNB(), path)
+    assert type(load(path)) is fastbayes.GaussianNB
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        pd.interval_range(0, 2),
+        pd.period_range("2020-01", periods=2, freq="M"),
+        pd.to_timedelta([1, 2], "D"),
+    ],
+    ids=type,
+)
+def test_pandas_own_types_as_column_names(names, path):
+    X, y = counts(d=2)
+    model = fastbayes.MixedNB().fit(pd.DataFrame(X, columns=names), y)
+    save(model, path)
+    assert list(load(path).column_kinds_) == list(names)

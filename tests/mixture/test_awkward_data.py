@@ -1,4 +1,4 @@
-"""Stray cells, flags, items and small batches."""
+"""Stray cells, flags and small batches."""
 
 import numpy as np
 import pytest
@@ -14,9 +14,8 @@ from fastbayes import GaussianMixture, Mixture, MixtureRegressor
 def test_a_stray_cell_does_not_defeat_the_choice(make):
     X, y = make_blobs(3000, 4, centers=4, random_state=1)
     X[0, 0] = 999
-    with pytest.warns(ConvergenceWarning, match="[Cc]ollapse"):
-        model = make("auto", random_state=0).fit(X)
-    assert model.n_components_ >= 4
+    model = make("auto", random_state=0).fit(X)
+    assert model.n_components_ == 4
     assert adjusted_rand_score(y, model.predict(X)) > 0.9
 
 
@@ -35,16 +34,6 @@ def test_regression_beside_dummy_columns(seed):
     X, y = np.c_[x, flags], abs(x) + 0.3 * flags.sum(axis=1) + random.normal(0, 0.2, 1300)
     model = MixtureRegressor("auto", random_state=seed).fit(X[:300], y[:300])
     assert model.score(X[300:], y[300:]) > 0.9
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_items_that_are_taken_for_measurements_are_pointed_out():
-    random = np.random.default_rng(0)
-    X = (random.random((500, 6)) < random.choice([0.2, 0.8], (500, 1))).astype(int)
-    with pytest.warns(UserWarning, match="'categorical' in column_kinds"):
-        Mixture("auto", random_state=0).fit(X)
-    kinds = dict.fromkeys(range(6), "categorical")
-    assert Mixture("auto", column_kinds=kinds, random_state=0).fit(X).n_components_ == 2
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import mixture
-from subjects import answers, assert_same, blobs, fitted_attributes
+from subjects import PLAIN_EM, answers, assert_same, blobs, fitted_attributes
 
 from fastbayes import BayesianGaussianMixture, from_sklearn, to_sklearn
 
@@ -14,7 +14,7 @@ X, _ = blobs(400, 4, 3, spread=2)
 
 
 def both(prior="dirichlet_process", **arguments):
-    arguments = {"n_components": 5, "random_state": 0, **arguments}
+    arguments = {"n_components": 5, "random_state": 0, **PLAIN_EM, **arguments}
     arguments["weight_concentration_prior_type"] = prior
     return BayesianGaussianMixture(**arguments), mixture.BayesianGaussianMixture(**arguments)
 
@@ -38,9 +38,9 @@ def test_a_seed_gives_scikit_learns_fit(covariance_type, prior, init_params):
         assert_allclose(actual, expected, atol=1e-5)
 
 
-def test_defaults_are_scikit_learns():
+def test_the_other_defaults_are_scikit_learns():
     theirs = mixture.BayesianGaussianMixture().get_params()
-    assert BayesianGaussianMixture().get_params().items() >= theirs.items()
+    assert BayesianGaussianMixture(**PLAIN_EM).get_params().items() >= theirs.items()
 
 
 @EACH_TYPE

@@ -71,7 +71,7 @@ def test_an_m_step_includes_the_conditional_covariance(kind):
         "diag": np.einsum("cjj->cj", full),
         "spherical": np.einsum("cjj->c", full) / 4,
     }
-    model.set_params(max_iter=1, tol=1e9).fit(X, sample_weight=weights)
+    model.set_params(max_iter=1, tol=1e9, reg_covar=1e-6).fit(X, sample_weight=weights)
     np.testing.assert_allclose(model.weights_, totals / totals.sum(), 1e-9)
     np.testing.assert_allclose(model.means_, means, 1e-8, 1e-10)
     np.testing.assert_allclose(model.covariances_, expected[kind], 1e-8, 1e-10)

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import mixture
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from subjects import answers, assert_same, blobs, fitted_attributes
+from subjects import PLAIN_EM, answers, assert_same, blobs, fitted_attributes
 
 from fastbayes import GaussianMixture
 
@@ -13,7 +13,7 @@ X, _ = blobs(400, 4, 3, spread=2)
 
 
 def both(**arguments):
-    return GaussianMixture(**arguments), mixture.GaussianMixture(**arguments)
+    return GaussianMixture(**PLAIN_EM | arguments), mixture.GaussianMixture(**arguments)
 
 
 def assert_same_fit(ours, theirs, rows=X):
@@ -44,7 +44,7 @@ def test_wide_rows_in_many_blocks_with_several_starts(covariance_type):
     assert_same_fit(ours.fit(rows), theirs.fit(rows), rows)
 
 
-def test_defaults_are_scikit_learns():
+def test_the_other_defaults_are_scikit_learns():
     ours, theirs = both()
     assert ours.get_params().items() >= theirs.get_params().items()
 
@@ -106,7 +106,7 @@ def test_far_from_the_origin(covariance_type, dtype, offset):
 
 def test_collinear_float32_columns_fit():
     rows = np.outer(np.arange(1, 9), [100, 200]).astype("f4")
-    model = GaussianMixture().fit(rows)
+    model = GaussianMixture(**PLAIN_EM).fit(rows)
     covariance = np.cov(rows.T, ddof=0) + 1e-6 * np.eye(2)
     along, across = np.linalg.eigvalsh(covariance)
     expected = -np.log(2 * np.pi) - np.log(along * across) / 2 - 0.5
@@ -116,8 +116,9 @@ def test_collinear_float32_columns_fit():
 def test_a_raised_floor_is_reported():
     rows = np.outer(np.arange(1, 9), [1e7, 2e7])
     with pytest.warns(ConvergenceWarning, match="floor"):
-        model = GaussianMixture().fit(rows)
+        model = GaussianMixture(**PLAIN_EM).fit(rows)
     assert np.isfinite(model.score_samples(rows)).all()
+    assert np.isfinite(GaussianMixture().fit(rows).score_samples(rows)).all()
 
 
 def test_nearly_collinear_float32_columns_need_no_floor():

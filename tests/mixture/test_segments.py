@@ -34,24 +34,14 @@ def test_levels_that_two_columns_lock_in_still_move(seed):
     level = random.integers(24, size=4000)
     items = random.random((4000, 5)) < np.where(level % 2, 0.35, 0.65)[:, None]
     X = pd.DataFrame(items).assign(a=level.astype(str), b=[f"n{it}" for it in level])
-    X = X.astype({"a": "category"})
-    assert adjusted_rand_score(level % 2, Mixture(2, random_state=seed).fit_predict(X)) == 1
+    model = Mixture(2, column_kinds=dict.fromkeys("ab", "categorical"), random_state=seed)
+    assert adjusted_rand_score(level % 2, model.fit_predict(X)) == 1
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_splits_and_merges_find_many_clusters(seed):
     X, y = blobs(1500, 4, 12, spread=8)
     assert adjusted_rand_score(y, Mixture(12, random_state=seed).fit_predict(X)) > 0.99
-
-
-def test_a_column_of_mostly_zeros_is_pointed_out():
-    X, y = blobs(1000, 3, 2)
-    random = np.random.default_rng(1)
-    X = pd.DataFrame(X).assign(gain=(random.random(1000) < 0.2) * random.lognormal(8, 1, 1000))
-    with pytest.warns(UserWarning, match="'gain'.*mostly one value.*numbers='binned'"):
-        Mixture(2, random_state=0).fit(X)
-    Mixture(2, column_kinds={"gain": "gaussian"}, random_state=0).fit(X)
-    assert adjusted_rand_score(y, Mixture(2, numbers="binned", random_state=0).fit_predict(X)) > 0.9
 
 
 def assert_profile(profile, X, labels, weights, top):
@@ -104,7 +94,8 @@ def test_sparse_rows_and_a_segment_without_rows():
 def test_a_profile_shows_dates_and_keeps_text_as_text():
     days = pd.to_datetime(["2020-01-01", "2022-01-01"] * 20)
     X = pd.DataFrame({"<b>": ["<i>", "a\nb"] * 20, "day": days})
-    profile = Mixture(2, numbers="binned", random_state=0).fit(X).profile(X)
+    kinds = {"<b>": "categorical", "day": "binned"}
+    profile = Mixture(2, column_kinds=kinds, random_state=0).fit(X).profile(X)
     assert all(text in profile for text in ("<b> = <i>", "100%", "2020-01-01", "2020-12-31"))
     assert len(profile.splitlines()) == 6
     assert "&lt;b&gt; = &lt;i&gt;" in profile._repr_html_()

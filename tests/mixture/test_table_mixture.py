@@ -69,7 +69,7 @@ def log_joint(X, model):
 
 @pytest.mark.filterwarnings("ignore:EM did not converge")
 def test_one_step_is_the_textbooks():
-    X, weights = customers(700)[0], np.random.default_rng(0).integers(4, size=700) / 2
+    X, weights = customers(700)[0], np.random.default_rng(0).integers(4, size=700)
     settings = {"column_kinds": KINDS, "n_init": 1, "alpha": 0.5, "tol": 0, "random_state": 0}
     before, after = (Mixture(3, max_iter=n, **settings).fit(X, None, weights) for n in (2, 3))
     joint = log_joint(X, before)
@@ -114,7 +114,7 @@ def test_the_summarys_frame_has_every_figure():
     X = pd.DataFrame(
         {"id": [f"n{at % 70}" for at in range(700)], "x": np.arange(700.0), "none": None}
     )
-    model = Mixture(1, alpha=0).fit(X)
+    model = Mixture(1, alpha=0, column_kinds={"x": "gaussian"}).fit(X)
     figures = model.summary().to_frame()["component 0"]
     assert_allclose(figures["id"], np.full(70, 1 / 70))
     assert figures["x"].to_dict() == pytest.approx({"mean": 349.5, "sd": np.arange(700).std()})
@@ -155,5 +155,5 @@ def test_auto_finds_the_latent_classes():
 def test_a_column_that_is_mostly_zero_does_not_rule_out_every_size():
     X, _ = customers(600)
     X = X[["age", "plan"]].assign(gain=np.where(np.arange(600) % 10, 0, X.spend))
-    with pytest.warns(UserWarning, match="mostly one value"):
-        assert Mixture("auto", max_components=3, n_init=2, random_state=0).fit(X).n_components_ > 1
+    model = Mixture("auto", numbers="gaussian", max_components=3, n_init=2, random_state=0)
+    assert model.fit(X).n_components_ > 1

@@ -15,7 +15,7 @@ PRIOR = np.arange(1, 11) / 55
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
-        ("GaussianNB", {}),
+        ("GaussianNB", {"var_smoothing": 1e-9}),
         ("GaussianNB", {"priors": PRIOR, "var_smoothing": 0.01}),
         ("MultinomialNB", {}),
         ("MultinomialNB", {"alpha": np.linspace(0.1, 3, 64), "fit_prior": False}),
@@ -57,4 +57,5 @@ def test_a_vocabulary_too_large_for_the_cache(name):
 @pytest.mark.parametrize("name", naive_bayes.__all__)
 def test_arguments_and_defaults(name):
     expected = getattr(naive_bayes, name)().get_params() | {"n_threads": None}
+    expected |= {"var_smoothing": "auto"} if name == "GaussianNB" else {}
     assert getattr(fastbayes.naive_bayes, name)().get_params() == expected

@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
-from subjects import typed
+from subjects import textbook, typed
 
 from fastbayes import SemiSupervisedNB, TextNB, save
 
@@ -22,23 +22,23 @@ LABELS = ["spam"] * 2 + ["ham"] * 3
 
 
 def universal(**settings):
-    return TextNB(analyzer="universal", **settings)
+    return textbook(analyzer="universal", **settings)
 
 
 def test_chinese():
-    model = universal().fit(CHINESE, LABELS)
+    model = TextNB().fit(CHINESE, LABELS)
     assert model.predict(["免费领取奖品"]) == ["spam"]
     assert "免费" in model.explain("免费领取奖品").evidence
-    semi = SemiSupervisedNB(universal()).fit([*CHINESE, "免费奖品"], [*LABELS, None])
+    semi = SemiSupervisedNB(TextNB()).fit([*CHINESE, "免费奖品"], [*LABELS, None])
     assert semi.predict(["品"]) == ["spam"]
 
 
-@pytest.mark.parametrize("texts", [CHINESE, ["今日は晴れ", "雨です"], ["วันนี้อากาศดี", "ไปไหน"]])
-def test_words_warn_of_scripts_without_spaces(texts):
-    with pytest.warns(UserWarning, match="analyzer='universal'"):
-        TextNB().fit(texts, np.arange(len(texts)) % 2)
-    model = TextNB().fit(["a few words in English, and one in 中文", "한국어 단어"], [0, 1])
-    assert len(model.partial_fit(texts[:1], [0]).vocabulary_) == 10
+@pytest.mark.parametrize(
+    ("texts", "new"),
+    [(["今日は晴れ", "雨です"], "明日も晴れ"), (["วันนี้อากาศดี", "ไปไหน"], "อากาศดีมาก")],
+)
+def test_the_default_reads_scripts_without_spaces(texts, new):
+    assert TextNB().fit(texts, [1, 0]).predict([new]) == [1]
 
 
 def test_emoji():
@@ -73,7 +73,7 @@ def test_the_model_is_scikit_learns(analyzer):
     X[0] = "dd\ud800"
     settings = {"analyzer": analyzer} | ({} if callable(analyzer) else {"ngram_range": (1, 4)})
     theirs = make_pipeline(CountVectorizer(**settings), MultinomialNB()).fit(X[:150], y[:150])
-    ours = TextNB(**settings).fit(X[:99], y[:99])
+    ours = textbook(**settings).fit(X[:99], y[:99])
     ours = pickle.loads(pickle.dumps(ours)).partial_fit(X[99:150], y[99:150])
     assert ours.vocabulary_ == theirs[0].vocabulary_
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)

@@ -88,8 +88,7 @@ def test_rows_of_gaps_and_unseen_levels_get_the_prior(frame):
 def test_slips_of_spelling_are_named():
     with pytest.raises(ValueError, match="'Size '"):
         MODEL.predict({"colour": "red", "Size ": 3})
-    with pytest.warns(UserWarning, match="'Red'. Did you mean 'red'"):
-        MODEL.predict({"colour": "Red"})
+    assert_array_equal(*(MODEL.predict_proba({"colour": it}) for it in ("Red ", "red")))
     with pytest.raises(ValueError, match="'TRUE', but was fitted on True"):
         MODEL.predict({"ripe": "TRUE"})
     with pytest.raises(ValueError, match="'color'"):
@@ -115,16 +114,33 @@ def test_bins_are_levels():
     assert_allclose(MixedNB().fit(X, [0, 0, 1, 1]).predict_proba(X)[:, 0], [0.75, 0.75, 0.25, 0.25])
 
 
-@pytest.mark.parametrize(
-    ("values", "doubt"),
-    [(["1.5", "2"] * 10 + ["?"], "numbers"), ([f"name {i}" for i in range(20)], "distinct")],
-)
-def test_doubtful_string_columns(values, doubt):
-    X, y = pd.DataFrame({"odd": values}), np.arange(len(values)) % 2
-    with pytest.warns(UserWarning, match=f"'odd'.*{doubt}"):
+def test_a_column_of_names_is_doubted():
+    X, y = pd.DataFrame({"odd": [f"name {i}" for i in range(20)]}), np.arange(20) % 2
+    with pytest.warns(UserWarning, match="'odd'.*distinct"):
         MixedNB().fit(X, y)
     MixedNB(column_kinds={"odd": "categorical"}).fit(X, y)
     MixedNB().fit(X[:19], y[:19])
+
+
+def test_numbers_that_are_held_as_strings_give_the_same_model():
+    X, y = pd.DataFrame({"price": np.arange(60) / 4}), np.arange(60) % 2
+    spelled = X.astype(str)
+    assert_array_equal(*(MixedNB().fit(it, y).predict_proba(it) for it in (spelled, X)))
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([*map(str, np.arange(59) / 4), "?"], r"'odd'.*'\?'"),
+        ([f"1,{at}" for at in range(60)], "'odd'.*'1,0'"),
+        ([str(100 + at) for at in range(60)], "'odd'.*'100'.*amounts or codes"),
+    ],
+)
+def test_ambiguous_strings_name_the_column_and_the_value(values, message):
+    X, y = pd.DataFrame({"odd": values}), np.arange(60) % 2
+    with pytest.raises(ValueError, match=message):
+        MixedNB().fit(X, y)
+    assert MixedNB(column_kinds="categorical").fit(X, y).score(X, y) == 1
 
 
 @pytest.mark.parametrize(
@@ -173,3 +189,12 @@ def test_batches_must_agree_on_types_and_kinds():
 def test_a_null_label_in_an_arrow_dictionary_is_refused():
     with pytest.raises(ValueError, match="None"):
         MixedNB().fit(ROWS[:3], pa.chunked_array([pa.array(["a", None, "b"]).dictionary_encode()]))
+
+
+def test_a_renamed_key_is_no_gap():
+    rows = [{"income": at, "debt": at % 7 or None} for at in range(40)]
+    model = MixedNB().fit(rows, np.arange(40) > 19)
+    with pytest.raises(ValueError, match="'income'.*'annual_income'"):
+        model.predict({"annual_income": 3, "debt": 1})
+    expected = model.predict_proba({"income": 3, "debt": None})
+    assert_array_equal(model.predict_proba({"income": 3, "note": "new"}), expected)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
-from subjects import SUBJECTS, answers, assert_same, fitted_attributes, texts
+from subjects import SUBJECTS, answers, assert_same, fitted_attributes, textbook, texts
 
 from fastbayes import BernoulliNB, CategoricalNB, MultinomialNB, TextNB
 
@@ -83,12 +83,12 @@ def test_classes_that_the_user_named_stay():
 
 def test_messages_come_and_go_one_at_a_time():
     X, y = texts(600, d=8)
-    model, kept = TextNB(ngram_range=(1, 2)).fit(X[:500], y[:500]), np.arange(600) < 500
+    model, kept = textbook(ngram_range=(1, 2)).fit(X[:500], y[:500]), np.arange(600) < 500
     for step, at in enumerate(np.random.default_rng(0).integers(450, 600, 400)):
         (model.unlearn if kept[at] else model.partial_fit)([X[at]], [y[at]])
         kept[at] ^= True
         if step % 37 == 0:
-            assert_same_model(model, TextNB(ngram_range=(1, 2)).fit(X[kept], y[kept]), X)
+            assert_same_model(model, textbook(ngram_range=(1, 2)).fit(X[kept], y[kept]), X)
 
 
 def test_a_forgotten_word_is_not_saved():
@@ -98,13 +98,23 @@ def test_a_forgotten_word_is_not_saved():
     assert b"secretword" not in pickle.dumps(model.unlearn(["my secretword"], [0]))
 
 
+@pytest.mark.parametrize("weights", [(0.1, 1e9), (1e9, 0.1)])
+def test_a_word_goes_whatever_weights_it_came_with(weights):
+    model = TextNB().fit(["aa bb", "cc dd"], [0, 1])
+    for weight in weights:
+        model.partial_fit(["secret"], [0], sample_weight=[weight])
+    for weight in weights[::-1]:
+        model.unlearn(["secret"], [0], sample_weight=[weight])
+    assert b"secret" not in pickle.dumps(model)
+
+
 def test_threads_lose_nothing():
     X, y = texts(400)
-    model = TextNB().fit(X[:300], y[:300])
+    model = textbook().fit(X[:300], y[:300])
 
     def swap(at):
         model.partial_fit([X[300 + at]], [y[300 + at]]).unlearn([X[at]], [y[at]]).predict(X[:5])
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(swap, range(100)))
-    assert_same_model(model, TextNB().fit(X[100:], y[100:]), X)
+    assert_same_model(model, textbook().fit(X[100:], y[100:]), X)

@@ -202,9 +202,3 @@ def test_refusals():
     with pytest.raises(ValueError, match="classes times bins"):
         WeightedNB().fit(np.random.default_rng(0).random((5000, 40)), np.arange(5000))
     assert WeightedNB(column_kinds={3: "poisson"}).fit(*crossed()).column_kinds_["x3"] == "binned"
-
-
-@pytest.mark.parametrize("weight", [1 / 300, 1234.567])
-def test_weights_that_are_no_counts_are_doubted(weight):
-    with pytest.warns(UserWarning, match="mean of 1"):
-        WeightedNB().fit(X[:300], Y[:300], np.full(300, weight))

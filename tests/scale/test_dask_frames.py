@@ -145,3 +145,9 @@ def test_one_machine_does_not_keep_the_partitions():
     with dask.config.set(scheduler="synchronous"):
         fastbayes.KMeans(20, init=X[:20], max_iter=4).fit(rows)
     assert max(alive) <= 2
+
+
+def test_a_slice_whose_middle_partitions_are_whole():
+    X = pd.DataFrame(blobs(600, 2)[0], columns=["a", "b"])
+    model, lazy = fastbayes.KMeans(3, random_state=0).fit(X), dd.from_pandas(X, 4).loc[100:400]
+    np.testing.assert_array_equal(model.predict(lazy).compute(), model.predict(X.loc[100:400]))

@@ -5,9 +5,9 @@ import unicodedata
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from subjects import peak_bytes
+from subjects import peak_bytes, textbook
 
-from fastbayes import CategoricalNB, GaussianMixture, MixedNB, TextNB, merge
+from fastbayes import CategoricalNB, GaussianMixture, MixedNB, merge
 from fastbayes._kernels.text import in_normal_form
 from fastbayes._tables.kinds.categorical import CategoricalColumns
 
@@ -40,7 +40,7 @@ def test_long_runs_of_marks_keep_their_normal_form(form, n_pairs):
 
 def test_a_run_of_marks_is_one_word_in_any_order():
     n = 40_000
-    model = TextNB().fit(["aa" + "\u0316" * n + "\u0301" * n, "bb"], [0, 1])
+    model = textbook().fit(["aa" + "\u0316" * n + "\u0301" * n, "bb"], [0, 1])
     assert_allclose(model.predict_proba(["aa" + "\u0301\u0316" * n]), [[2 / 3, 1 / 3]])
 
 

@@ -61,7 +61,7 @@ def _split_frames(frames: list[Any]) -> list[Split]:
 
 
 def _without_alias(key: Any, node: Any) -> Any:
-    """A partition that a slice takes whole is an alias, and fusing it into an array's tasks fails."""
+    """A partition that a slice takes whole is an alias, which an array's tasks fail to fuse."""
     return Task(key, identity, TaskRef(node.target)) if isinstance(node, Alias) else node
 
 

@@ -29,7 +29,8 @@ def are_whole(weights: Array) -> bool:
 
 def are_small_counts(weights: Array) -> bool:
     """Whether some positive weights are whole numbers, of which a fair share are 1 or 2."""
-    return are_whole(weights) and np.mean(weights < SMALL_COUNT + 0.5) >= SHARE_OF_SMALL_COUNTS
+    share_of_small = float(np.mean(weights < SMALL_COUNT + 0.5))
+    return are_whole(weights) and share_of_small >= SHARE_OF_SMALL_COUNTS
 
 
 def n_observations(X: Array, weights: Array | None, n_rows: int, total_weight: float) -> float:

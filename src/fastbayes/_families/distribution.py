@@ -84,7 +84,7 @@ class Distribution(Record):
         return np.zeros(len(prior), bool)
 
     def unearned(self, prior: Array) -> float:
-        """The part of a row's mean log-likelihood that comes only from the rounding of the values."""
+        """The part of a row's mean log-likelihood that comes only from rounded values."""
         return 0.0
 
     def widened(self, marks: Array, prior: Array) -> Self:

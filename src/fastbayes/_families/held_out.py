@@ -21,8 +21,9 @@ from .words import TermCounts
 if TYPE_CHECKING:
     from .._kernels.vector import HeldOutTerms
 
-# Twice as many texts lowered the mean log loss on seven public sets by only 0.002.
-_SAMPLED_TEXTS, _FEWEST_IN_A_CLASS, _MOST_TEXTS = 1024, 4, 4096
+# A sample has room for so many texts × alphas. Four times as many lowered the default model's mean
+# log loss on seven public sets by only 0.008.
+_ROOM, _FEWEST_IN_A_CLASS, _MOST_TEXTS = 4096, 4, 4096
 _LARGEST_COUNT = 1e30  # within float32's range
 
 
@@ -31,14 +32,15 @@ def keys_of(labels: Array, fingerprints: Array) -> Array:
     return labels.astype(np.int64) << 32 | fingerprints
 
 
-def _quota(n_classes: int) -> int:
-    return max(_SAMPLED_TEXTS // n_classes, _FEWEST_IN_A_CLASS)
+def quota_for(n_classes: int, n_alphas: int) -> int:
+    """The most texts of one class in a sample."""
+    return max(_ROOM // n_alphas // n_classes, _FEWEST_IN_A_CLASS)
 
 
-def _is_sampled(keys: Array, n_classes: int) -> Array:
+def _is_sampled(keys: Array, quota: int) -> Array:
     """Marks those of some sorted, distinct keys that the sample has room for."""
     labels = keys >> 32
-    is_sampled = np.arange(len(keys)) - np.searchsorted(labels, labels) < _quota(n_classes)
+    is_sampled = np.arange(len(keys)) - np.searchsorted(labels, labels) < quota
     if np.count_nonzero(is_sampled) > _MOST_TEXTS:
         fingerprints = keys & 0xFFFFFFFF
         is_sampled &= fingerprints < np.sort(fingerprints[is_sampled])[_MOST_TEXTS]
@@ -52,35 +54,36 @@ class DistinctTexts(NamedTuple):
     keys: Array
 
     @staticmethod
-    def of(source: Source, term_prints: Array, positions: Array, k: int) -> "DistinctTexts":
-        """A sample. `positions` gives each of the source's labels its place among k classes."""
-        merge = partial(_joined_samples, k)
-        return source.apply(_sample_of, term_prints, positions, k, merge=merge)
+    def of(source: Source, term_prints: Array, positions: Array, quota: int) -> "DistinctTexts":
+        """A sample. `positions` gives each of the source's labels its place among the classes."""
+        merge = partial(_joined_samples, quota)
+        return source.apply(_sample_of, term_prints, positions, quota, merge=merge)
 
 
 def _keys_in(block: Block, term_prints: Array, positions: Array) -> Array:
     X: Any = block.X
-    numbers, starts = np.require(X.indices, np.int32, "CA"), np.require(X.indptr, np.int64, "CA")
+    numbers = np.require(X.indices, np.int32, ["C", "ALIGNED"])
+    starts = np.require(X.indptr, np.int64, ["C", "ALIGNED"])
     fingerprints = bag_fingerprints(term_prints, numbers, starts)
     return keys_of(positions.take(block.labels), fingerprints)  # type: ignore[arg-type]
 
 
-def _sample_of(block: Block, term_prints: Array, positions: Array, k: int) -> DistinctTexts:
-    return _sampled(block, _keys_in(block, term_prints, positions), k)
+def _sample_of(block: Block, term_prints: Array, positions: Array, quota: int) -> DistinctTexts:
+    return _sampled(block, _keys_in(block, term_prints, positions), quota)
 
 
-def _joined_samples(k: int, first: DistinctTexts, second: DistinctTexts) -> DistinctTexts:
+def _joined_samples(quota: int, first: DistinctTexts, second: DistinctTexts) -> DistinctTexts:
     rows = joined([first.rows, second.rows], first.rows.n_threads)
-    return _sampled(rows, np.append(first.keys, second.keys), k)
+    return _sampled(rows, np.append(first.keys, second.keys), quota)
 
 
-def _sampled(block: Block, keys: Array, k: int) -> DistinctTexts:
+def _sampled(block: Block, keys: Array, quota: int) -> DistinctTexts:
     has_weight = np.ones(len(keys), bool) if block.weights is None else block.weights > 0
     ordered = np.sort(keys[has_weight])
     distinct = ordered[np.diff(ordered, prepend=-1) > 0]
-    chosen = distinct[_is_sampled(distinct, k)]
+    chosen = distinct[_is_sampled(distinct, quota)]
 
-    last_keys = np.full(k, -1)
+    last_keys = np.full(1 + (keys.max(initial=0) >> 32), -1)  # by label
     np.maximum.at(last_keys, chosen >> 32, chosen)
     (copies,) = (has_weight & (keys <= last_keys[keys >> 32])).nonzero()
     places = np.searchsorted(chosen, keys[copies])
@@ -111,13 +114,18 @@ class HeldOutScores(Record):
     def keys(self) -> Array:
         return keys_of(self.labels, self.fingerprints)
 
+    @property
+    def quota(self) -> int:
+        _, n_alphas, n_classes = self.evidence.shape
+        return quota_for(n_classes, n_alphas)
+
     @derived
     def _last_fingerprints(self) -> list[int]:
         """By class, the highest that a text may have to enter the sample."""
         k = self.evidence.shape[2]
         last = np.zeros(k, np.int64)
         np.maximum.at(last, self.labels, self.fingerprints)
-        last[np.bincount(self.labels, minlength=k) < _quota(k)] = 2**32
+        last[np.bincount(self.labels, minlength=k) < self.quota] = 2**32
         return last.tolist()
 
     def admits(self, label: int, terms: Vocabulary) -> bool:
@@ -133,7 +141,7 @@ class HeldOutScores(Record):
         columns = ([getattr(part, field.name) for part in parts] for field in fields(HeldOutScores))
         whole = HeldOutScores(*map(np.concatenate, columns))
         keys, firsts, places, _ = np.unique_all(whole.keys)
-        is_sampled = _is_sampled(keys, whole.evidence.shape[2])
+        is_sampled = _is_sampled(keys, whole.quota)
         weights = np.bincount(places, whole.weights).astype(np.float64)
         return replace(whole[firsts[is_sampled]], weights=weights[is_sampled])
 

@@ -49,9 +49,19 @@ class Normals(ByMoments):
         return random.normal(self.means[components], np.sqrt(self.variances[components]))
 
 
+def without_constants(
+    variances: Array, overall: Array, floor: Array | float, has_values: Array
+) -> Array:
+    """Give a class that is constant in a column the least variance that another class has there,
+    or else the overall one. With a variance near 0, that one column would decide alone."""
+    is_constant = variances < floor
+    least = np.minimum(np.where(is_constant, np.inf, variances).min(axis=0), overall)
+    return np.where(is_constant, np.where(has_values, least, overall), variances)
+
+
 class SmoothedNormals(Normals):
-    """Every variance is raised by `var_smoothing` times the overall variance of its own column;
-    or, as in scikit-learn, times the largest variance of any column."""
+    """Every variance is raised by `var_smoothing` times the largest variance of any column, as in
+    scikit-learn. If it `is_by_column`, each column goes by its own, and no class is constant."""
 
     var_smoothing: float = saved("var_smoothing", within=AMOUNT)
     is_by_column: bool = saved("smooths_by_column", default=False)
@@ -79,6 +89,9 @@ class SmoothedNormals(Normals):
     @derived
     def variances(self) -> Array:
         own = np.where(self.unobserved, self.overall.variance, self.statistics.variance)
+        if self.is_by_column:
+            has_values = self.statistics.weight > 0
+            own = without_constants(own, self.overall.variance, self.floor, has_values)
         return own + self.floor
 
     @property

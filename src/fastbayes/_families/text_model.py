@@ -26,6 +26,19 @@ from .words import Layer, TermCounts
 _CELLS_IN_CACHE = 2**16
 
 
+def smoothing_shares(variant: str, totals: Array) -> Array:
+    """Each class's share of the smoothing, with a mean of 1, from its total count of terms.
+
+    One alpha for all would swamp a small class. With a share in proportion to its counts, a term
+    that says nothing is as likely in every class.
+    """
+    sizes = totals.sum() - totals if variant == "complement" else totals
+    has_terms = sizes > 0
+    if variant == "bernoulli" or not has_terms.any():
+        return np.ones(len(totals))
+    return np.where(has_terms, np.maximum(sizes / sizes[has_terms].mean(), 1e-100), 1)
+
+
 class Words(Distribution):
     """Its rows are texts that the statistics' dictionary has encoded."""
 
@@ -33,6 +46,7 @@ class Words(Distribution):
     alpha: float | Array = saved("alpha", "?k", within=AMOUNT)  # one number, or one for each class
     class_count: Array = saved("class_count", "k", within=AMOUNT, default=PENDING)
     statistics: TermCounts = saved(default=PENDING)
+    is_shared_out: bool = False  # whether `estimate` shares `alpha` out by the classes' sizes
 
     @property
     def adds_prior(self) -> bool:  # type: ignore[override]
@@ -80,7 +94,10 @@ class Words(Distribution):
         return Collected(replace(self.statistics, newest=layer, older=(), totals=sums))
 
     def estimate(self, weight: Array, statistics: TermCounts) -> Self:
-        return type(self)(self.variant, self.alpha, weight, statistics)
+        alpha = self.alpha
+        if self.is_shared_out and self.variant != "bernoulli":
+            alpha = np.mean(alpha) * smoothing_shares(self.variant, statistics.totals)
+        return type(self)(self.variant, alpha, weight, statistics, self.is_shared_out)
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return self.on_counts.densities(kernels, sparse)
@@ -96,9 +113,8 @@ class TextModel(Model[Words]):
     changes: Array | None = saved("changes", "k", within=AMOUNT, default=None)
 
     def is_sound(self) -> Any:
-        return (self._scorer or not self.trust) and (self.held_out is None) == (
-            self.changes is None
-        )
+        has_both_or_neither = (self.held_out is None) == (self.changes is None)
+        return has_both_or_neither and (self._scorer or not self.trust)
 
     @property
     def offsets(self) -> Array:

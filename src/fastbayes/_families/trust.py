@@ -11,8 +11,9 @@ from .._record import AMOUNT, FINITE, Record, saved
 from .._types import Array
 from .held_out import HeldOutScores
 
-# A text with so many known terms gets half of the shifts. From 1 to 20 did equally well.
-_SHIFT_LENGTH = 10.0
+# A text with so many known terms gets half of the shifts. The default model did equally well from
+# 0.2 to 20, and the Bernoulli and tf-idf ones lost up to 5% above 1.
+_SHIFT_LENGTH = 1.0
 # The priors of log trust, damping and flattening, which decide only where there are few texts.
 # The means are about the medians of what seven public sets give.
 _USUAL_TRUST, _USUAL_DAMPING = 4.0, 0.75
@@ -57,6 +58,12 @@ def fitted_trust(
 
     It walks from the usual alpha toward smaller or larger ones, for as long as the loss falls.
     """
+    has_texts = class_count > 0
+    if not has_texts.all():  # a class that is only declared has no say
+        own_scores = scores.over(np.flatnonzero(has_texts))
+        best_alpha, trust = fitted_trust(own_scores, class_count[has_texts], flattens, usual_alpha)
+        return best_alpha, trust.over(np.where(has_texts, np.cumsum(has_texts) - 1, -1))
+
     contests = _Contests.of(scores, class_count)
     if contests is None:
         shifts = np.zeros(len(class_count))
@@ -123,7 +130,6 @@ def _rivals(scores: HeldOutScores, fair_counts: Array, weights: Array) -> Array:
     where the texts of both have met the other.
     """
     is_known = scores.class_counts > _LEAST_SHARE * fair_counts
-    is_known &= fair_counts > 0
     is_known &= is_known[np.arange(len(is_known)), scores.labels, None]
     if is_known.all():
         return is_known

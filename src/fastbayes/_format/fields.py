@@ -8,7 +8,7 @@ from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from .._kernels.text import Vocabulary
+from .._kernels.text import Vocabulary, unspelled
 from .._record import Record, Saved
 from .._types import is_dask
 
@@ -79,7 +79,9 @@ def _record(kind: Any, saved: dict[str, Any], sizes: Sizes) -> Record:
 
 def _value(hint: Any, value: Any, statement: Saved, sizes: Sizes) -> Any:
     if hint is Vocabulary:
-        return Vocabulary(value.tobytes())
+        spelling = value.tobytes()
+        unspelled(spelling)  # which raises ValueError unless it is text
+        return Vocabulary(spelling)
     if isinstance(value, np.ndarray):  # a pickle's buffers may come over a network, unaligned
         return np.require(value, requirements="A")
     kind, *others = (it for it in _options(hint) if it is not NoneType)

@@ -6,8 +6,8 @@ import numpy as np
 
 FORMAT_VERSION = 3
 
-# Format 1 lacks these arguments. Its models were fitted as these values say, and not as today's
-# defaults do.
+# Models of formats 1 and 2 may lack these arguments. They were fitted as these values say, and not
+# as today's defaults do.
 _IMPLIED_ARGUMENTS = {
     "GaussianMixture": {"accelerate": False},
     "Mixture": {"numbers": "gaussian"},
@@ -56,7 +56,7 @@ def migrated(state: dict[str, Any], version: int) -> dict[str, Any]:
 
 def migrated_arguments(estimator: str, arguments: dict[str, Any], version: int) -> dict[str, Any]:
     """The arguments that a model was fitted under, with those that its release did not have."""
-    implied: Any = _IMPLIED_ARGUMENTS.get(estimator, {}) if version == 1 else {}
+    implied: Any = _IMPLIED_ARGUMENTS.get(estimator, {}) if version < 3 else {}
     return implied | arguments
 
 

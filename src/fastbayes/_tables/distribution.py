@@ -14,6 +14,7 @@ from .._record import derived, read_only, saved
 from .._types import Array, Rows, Shaped
 from .encoding import Parts
 from .kinds import ColumnKind, Smoothing
+from .kinds.categorical import CategoricalColumns
 from .kinds.gaussian import GaussianColumns
 from .schema import Schema
 from .statistics import TableStatistics
@@ -84,16 +85,21 @@ class TableDistribution(Distribution):
         return replace(self, statistics=replace(self.statistics, parts=parts))
 
     @property
-    def extrapolates(self) -> bool:
-        """Levels do not gain by it: their optimum is on the boundary, where many counts are 0."""
+    def is_gaussian(self) -> bool:
         return bool(self.groups) and all(isinstance(it, GaussianColumns) for it in self.groups)
+
+    @property
+    def extrapolates(self) -> bool:
+        """Whether every column has coordinates in which EM's steps can be lengthened."""
+        kinds = GaussianColumns, CategoricalColumns
+        return bool(self.groups) and all(isinstance(it, kinds) for it in self.groups)
 
     def coordinates(self, prior: Array) -> tuple[Array, Array]:
         values, scales = zip(*(group.coordinates(prior) for group in self.groups), strict=True)
         return np.concatenate(values, None), np.concatenate(scales, None)
 
     def moved(self, values: Array, prior: Array) -> Self:
-        ends = np.cumsum([2 * len(prior) * len(group.keys) for group in self.groups])
+        ends = np.cumsum([group.coordinates(prior)[0].size for group in self.groups])
         pairs = zip(self.groups, np.split(values, ends[:-1]), strict=True)
         parts = tuple(group.moved(own, prior).statistics for group, own in pairs)
         return replace(self, statistics=replace(self.statistics, parts=parts))

@@ -15,7 +15,7 @@ _REMEDY = "convert it to numbers or to a categorical dtype, or name its kind in 
 def content_of(
     key: Hashable, counts: dict[Level, int]
 ) -> Literal["levels", "numbers", "identifiers"]:
-    """From the number of rows of each distinct value. It raises `ValueError` if that is ambiguous."""
+    """From the number of rows of each distinct value. What is ambiguous raises `ValueError`."""
     n_values = sum(counts.values())
     if n_values < _LEAST_VALUES or not any(isinstance(level, str) for level in counts):
         return "levels"

@@ -92,7 +92,7 @@ def approximate(
     search, run = replace(search, centres=search.centres.astype(centres.dtype)), new_run()
     centroids = with_strays_served(source, search, loss * source.total_weight, unit, run)
     final = without_empty_clusters(source, centroids, run)
-    final = with_wide_clusters_split(source, search, final, unit, run)
+    final = with_wide_clusters_split(source, final, unit, run)
     return final._replace(n_iter=ceil(schedule.n_steps / schedule.steps_per_pass))
 
 

@@ -19,6 +19,7 @@ _STRAY_ROUNDS, _FEW_STRAYS, _LEAST_GAIN = 4, 32, 0.002
 # A cluster is wide if its mean squared error is so many times the lower quartile of all clusters'.
 # A round of splits costs about three passes, so it must promise a tenth of the cost.
 _WIDE, _LEAST_SPLIT_GAIN, _MOST_SPLIT_ROUNDS = 4, 0.1, 12
+_DISTANCES_AT_ONCE = 2**20
 
 
 def relocated(source: Source, centroids: Centroids, lines: Array, run: bytes = b"") -> Centroids:
@@ -57,7 +58,7 @@ def with_strays_served(
 
 
 def with_wide_clusters_split(
-    source: Source, search: RoughSearch, best: Clustering, unit: bool, run: bytes
+    source: Source, best: Clustering, unit: bool, run: bytes
 ) -> Clustering:
     """Move idle centres into the clusters that are far wider than the rest, while that pays.
 
@@ -70,20 +71,33 @@ def with_wide_clusters_split(
             break
         centres = best.centroids.centres.copy()
         wide = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess)]
-        losses = source.apply(losses_of, replace(search, centres=best.centroids.centres))
+        losses = best.weights * _squared_spacings(best.centroids, source.n_threads)
         idle = least_useful(centres, losses, excess == 0, len(wide), source.n_threads)
         wide = wide[: len(idle)]
         pays = losses[idle] < excess[wide] / 2  # a split removes about half of the excess or more
-        if not pays.any():
-            break
-        outermost = source.apply(_outermost_rows, run, best.centroids, merge=_OutermostRows.merge)
-        centres[idle[pays]] = outermost.rows[wide[pays]]
+        if pays.any():  # or the wide clusters' centres may only be off their means
+            outermost = source.apply(
+                _outermost_rows, run, best.centroids, merge=_OutermostRows.merge
+            )
+            centres[idle[pays]] = outermost.rows[wide[pays]]
         moved = lloyd_step(source, Centroids(centres), run, unit)[0]
         trial = without_empty_clusters(source, moved, run)
         if trial.inertia > (1 - _LEAST_SPLIT_GAIN / 4) * best.inertia:
             return min(best, trial, key=lambda clustering: clustering.inertia)
         best = trial
     return best
+
+
+def _squared_spacings(centroids: Centroids, n_threads: int | None) -> Array:
+    """From each centre to the nearest other one, which is what each of its rows would lose
+    without it. The 8-bit search is too coarse to tell that among near copies."""
+    centres, spacings = centroids.centres, []
+    run_length = 1 + _DISTANCES_AT_ONCE // len(centres)
+    for start in range(0, len(centres), run_length):
+        distances = centroids.distances(centres[start : start + run_length], n_threads)
+        np.fill_diagonal(distances[:, start:], np.inf)
+        spacings.append(distances.min(axis=1))
+    return np.square(np.concatenate(spacings), dtype=np.float64)
 
 
 def _excess_errors(clustering: Clustering) -> Array:

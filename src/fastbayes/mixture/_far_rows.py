@@ -36,6 +36,10 @@ class Fences(NamedTuple):
     def are_crossed(self, X: Array) -> Array:
         return (self.lows > X) | (self.highs < X)
 
+    def exclude(self, X: Array) -> Array:
+        """Marks the rows that cross any fence."""
+        return np.asarray(self.are_crossed(X).any(axis=1))
+
 
 class Extremes(NamedTuple):
     """Each column's most extreme values, outermost first, with NaN where it has too few."""
@@ -84,7 +88,7 @@ def rows_beyond(source: Source, fences: Fences) -> Block:
 
 def _rows_beyond(block: Block, fences: Fences) -> list[Block]:
     X = np.asarray(block.X[:])
-    is_beyond = fences.are_crossed(X).any(axis=1)
+    is_beyond = fences.exclude(X)
     is_beyond &= True if block.weights is None else block.weights > 0
     return [replace(block, X=X).subset(is_beyond)]
 
@@ -144,7 +148,7 @@ def _left_out(fences: Fences, kept: Array, block: Block) -> Block:
 
     def clear(rows: Array, weights: Array) -> None:
         X = np.asarray(rows[:])
-        for at in np.flatnonzero(fences.are_crossed(X).any(axis=1) & (weights > 0)):
+        for at in np.flatnonzero(fences.exclude(X) & (weights > 0)):
             if not any(np.array_equal(X[at].astype(float), row, equal_nan=True) for row in kept):
                 weights[at] = 0
 

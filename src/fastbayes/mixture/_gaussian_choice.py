@@ -28,7 +28,7 @@ _ROUNDS, _SIZES_IN_A_ROUND, _TYPES_IN_A_ROUND, _PAIRS_IN_A_ROUND = 3, 5, 8, 8
 _PAIRS_WITH_MANY_ROWS = 3
 _CLOSE_SCORE, _CLOSE_GAIN = 15, 2e-3
 # With `max_components="auto"`, sizes past the usual ones are tried for as long as the last three
-# have gained so many nats a row. Further groups gain far more, and a closer fit of the same ones less.
+# have gained so many nats a row. More groups gain far more, and a closer fit of the same ones less.
 _MOST_COMPONENTS, _GAIN_OF_MORE_GROUPS = 32, 0.1
 
 Start = Callable[[], Model[Gaussians]]

@@ -84,7 +84,7 @@ class Components(NamedTuple):
 def overlapping_pairs(
     model: Model[Gaussians], rows: Block, is_live: Array | bool = True
 ) -> list[tuple[int, int]]:
-    """The pairs of components that share rows, the most first, by the cosine of their posteriors."""
+    """The pairs of components that share rows, by falling cosine of their posteriors."""
     posteriors = model.evaluate(rows.X, "probability", rows.n_threads)[:, : len(model.prior)]
     posteriors = posteriors.astype(np.float64) * is_live
     products = np.einsum("ic,id->cd", posteriors, posteriors)

@@ -88,7 +88,8 @@ class Starts:
     def _rescaled(self, view: View) -> Array:
         scales = self.data.scales
         units = scales.local_deviations if view == "local" and scales else units_of(self.overall)
-        X = (np.asarray(self.rows.X) - self.overall.mean) / units
+        X = np.asarray(self.rows.X) - self.overall.mean
+        X /= units
         if view != "whitened":
             return X
         # By the symmetric root, which unlike the eigenvectors has no arbitrary signs.

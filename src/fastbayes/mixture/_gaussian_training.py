@@ -91,7 +91,7 @@ class Training(NamedTuple):
         return self.source.total_weight * self.weight_unit
 
     def n_observations(self) -> float:
-        """How much evidence the rows hold, which is not their weight if they stand for a population."""
+        """How much evidence the rows hold: less than their weight, if that is a population's."""
         if self.weight == self.source.n_weighted_rows and self.weight_unit == 1:
             return self.weight
         sample = self.source.sample(SAMPLED_ROWS, generator_for(0))

@@ -43,9 +43,9 @@ def best_trial(
 
     starts, trials = Starts(on_sample, k, True, random), []
     for view in islice(cycle(_views(data, covariance_type)), _N_TRIALS):
-        start = partial(
-            starts.from_clusters, starts.clusters(k, view, _K_MEANS_STEPS), covariance_type
-        )
+        clusters = starts.clusters(k, view, _K_MEANS_STEPS)
+        starts.views.clear()  # each is a copy of the rows, and is seldom needed again
+        start = partial(starts.from_clusters, clusters, covariance_type)
         trials.append(Candidate(on_sample.source, covariance_type, k, _BRIEF).start(start))
     # Runs that reach one optimum may number its components differently. The first is kept, so
     # that rounding does not decide among them.
@@ -100,7 +100,7 @@ def _sample(data: Training, n_rows: int, random: np.random.RandomState) -> Block
     beyond = rows_beyond(source, fences)
     if not beyond.n_rows:
         return sample
-    is_inside = ~fences.are_crossed(np.asarray(sample.X)).any(axis=1)
+    is_inside = ~fences.exclude(np.asarray(sample.X))
     far = beyond.sample(n_rows // 10, random)
     # Each keeps the weight that it would have, on average, in a random sample.
     share = n_rows / source.n_weighted_rows * beyond.n_rows / far.n_rows

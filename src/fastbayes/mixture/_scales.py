@@ -40,7 +40,7 @@ class Scales(NamedTuple):
             local[at] = min(local[at], _local_deviation(values) or np.inf)
             if steps[at] and len(counts) == 2:
                 flag_lows[at] = values[0]
-        # Rounding to a step adds a variance of step² / 12. A column that has less is mostly one value.
+        # Rounding to a step adds a variance of step² / 12. A column with less is mostly constant.
         least_variances = np.minimum(steps**2 / 12, overall.variance[0])
         return Scales(
             overall, local, Grid(steps, least_variances, flag_lows) if steps.any() else None

@@ -7,6 +7,7 @@ from math import inf, log
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 from sklearn.exceptions import ConvergenceWarning
 
 from .._em import MOST_ITERATIONS, Limits, Run, expectation_maximisation, warn_unless_converged
@@ -26,9 +27,11 @@ _PATIENCE, _ACCELERATED_PATIENCE = 200, 40
 _FIRST_GAIN_PER_ROW, _LOOSEST_GAIN_PER_ROW, _TIGHTEST_TOTAL_GAIN = 1e-3, 3e-4, 2e-4
 _FIRST_ITERATIONS = 100
 _MOST_STRAYS = 0.1  # as a share of the rows' weight
-# A few rows can lie close together by chance, so a component with hardly more rows than it needs
-# must earn this much more in BIC: "very strong" evidence, on Kass and Raftery's scale.
-_SPARE_ROWS, _PRICE_OF_A_TINY_COMPONENT = 3, 10
+# A few rows in the tail of a group can lie close together by chance. A component that is no more
+# than that must earn this much more in BIC: "very strong" evidence, on Kass and Raftery's scale.
+_PRICE_OF_A_CLUMP = 10
+_SPARE_ROWS = 3  # beyond those that it needs, under which a component is tiny
+_CHANCE_OF_A_TAIL = 0.01  # that a group has a row as far out
 USUAL_MOST_COMPONENTS = 9  # as in mclust
 
 _NAMES = "n_components", "covariance_type", "bic", "log_likelihood", "n_parameters", "collapsed"
@@ -149,18 +152,11 @@ class Candidate:
 
     def rank(self, n: float) -> tuple[bool, float]:
         """Lower is better. A candidate gets no credit for fitting the grid of rounded values."""
-        doubt = 2 * n * self.unearned + _PRICE_OF_A_TINY_COMPONENT * self._n_tiny(n)
+        doubt = 2 * n * self.unearned
+        if self.run is not None and isinstance(self.run.model.family, Gaussians):
+            n_rows = max(n, self.source.n_weighted_rows)
+            doubt += _PRICE_OF_A_CLUMP * _n_clumps(self.run.model, n_rows)
         return bool(self.collapsed(n).any()), self.score(n) + doubt
-
-    def _n_tiny(self, n: float) -> int:
-        """The number of components that have only a few more rows than they need."""
-        if self.run is None or self.size == 1:
-            return 0
-        family, needed = self.run.model.family, 2
-        if isinstance(family, Gaussians):
-            needed = family.kind.fewest_rows(self.source.n_columns)
-        sizes = self.run.model.prior * max(n, self.source.n_weighted_rows)
-        return int(np.count_nonzero(sizes < needed + _SPARE_ROWS - 0.5))
 
     def entry(self, n: float, chosen_score: float) -> tuple[Any, ...]:
         """One that beats the chosen score only by fitting the grid or a few rows has collapsed."""
@@ -183,6 +179,19 @@ class Candidate:
             self.labelled_log_likelihood = peaks / total
         self.run, self.log_likelihood, self._marks = run, fit, None
         self.unearned = model.family.unearned(model.prior)
+
+
+def _n_clumps(model: Model[Gaussians], n_rows: float) -> int:
+    """The number of tiny components that lie within reach of a larger one."""
+    (k, d), sizes = model.family.means.shape, model.prior * n_rows
+    is_tiny = sizes < model.family.kind.fewest_rows(d) + _SPARE_ROWS - 0.5
+    if not is_tiny.any():
+        return 0
+    # A log-density falls from its peak by half the squared Mahalanobis distance.
+    joint = model.evaluate(model.family.means, "joint", 1)[:, :k]
+    squared_distances = 2 * (joint.diagonal() - joint[is_tiny]).clip(0)
+    expected_rows = sizes * chdtrc(d, squared_distances)
+    return int((expected_rows[:, ~is_tiny] > _CHANCE_OF_A_TAIL).any(axis=1).sum())
 
 
 def _summed_peaks(block: Block, model: Model[Any]) -> float:

@@ -26,7 +26,7 @@ def split(model: Segments, component: int, starts: TableStarts) -> Segments:
     rows = sample.subset(members) if members.sum() > 1 else sample
     # Random responsibilities see few rows, so they need the component's own levels beside them.
     halves, own = starts.draw(2, rows), 0.5
-    if halves.family.extrapolates:
+    if halves.family.is_gaussian:
         halves, own = _parted(halves, rows, starts), 0
     kept, drawn = np.eye(k + 1, k), np.zeros((k + 1, 2))
     kept[[component, k], component] = own / 2

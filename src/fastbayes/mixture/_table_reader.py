@@ -70,7 +70,7 @@ class SegmentReader(TableReader):
         }
         return SampledSurvey(survey, RowSample(len(rows), len(chosen), columns))
 
-    def layout_from(self, sampled: SampledSurvey) -> Schema:
+    def layout_from(self, sampled: SampledSurvey) -> Schema:  # type: ignore[override]
         survey, sample = sampled.survey, sampled.sample
         schema = super().layout_from(survey)
         named = self.named_columns(schema.keys)

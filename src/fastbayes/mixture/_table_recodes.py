@@ -1,7 +1,7 @@
 """Find the columns that only recode another, as a region's name recodes its code.
 
-A mixture takes its columns as independent, so such a column would count the same evidence again, and
-draw the segments to itself.
+A mixture takes its columns as independent, so such a column would count the same evidence again,
+and draw the segments to itself.
 """
 
 from collections.abc import Collection, Hashable

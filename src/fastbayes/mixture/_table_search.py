@@ -109,8 +109,7 @@ class _Search:
     def run(self, model: Segments, stage: _Stage) -> Run[TableDistribution]:
         model = replace(model, family=replace(model.family, blend=stage.blend))
         limits = Limits(min(stage.max_iter, self.max_iter), max(stage.tol, self.tol))
-        run = expectation_maximisation(
-            self.rows, model, limits, accelerate=model.family.extrapolates
-        )
+        accelerate = model.family.is_gaussian  # levels gain by it only in long runs
+        run = expectation_maximisation(self.rows, model, limits, accelerate=accelerate)
         self.n_iter += len(run.lower_bounds)
         return run

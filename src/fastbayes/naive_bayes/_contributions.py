@@ -50,8 +50,9 @@ class Contest(NamedTuple):
             second = others.argmax(axis=1)
         else:
             second = np.full(len(joint), labels.index(versus))
-        odds = (scores[each, first] - scores[each, second] for scores in (joint, offsets))
-        return Contest(np.stack([first, second]), *odds, is_possible)
+        log_odds = joint[each, first] - joint[each, second]
+        prior_log_odds = offsets[each, first] - offsets[each, second]
+        return Contest(np.stack([first, second]), log_odds, prior_log_odds, is_possible)
 
 
 def prior_name(names: Collection[Hashable]) -> str:

@@ -27,8 +27,9 @@ class GaussianNB(ArrayNB):
     priors : array-like of shape (n_classes,), default=None
         Class probabilities that sum to 1. By default, the classes' frequencies.
     var_smoothing : float or "auto", default="auto"
-        "auto" raises every variance by 1e-9 of its own column's, so units change nothing. A number
-        is scikit-learn's: that share of the largest variance of any column.
+        "auto" raises every variance by 1e-9 of its own column's, so units change nothing. A class
+        that is constant in a column then takes the least variance of the others. A number is
+        scikit-learn's: every variance is raised by that share of the largest column's.
     n_threads : int, default=None
         By default, every core that the process may use, up to `FASTBAYES_NUM_THREADS`.
 

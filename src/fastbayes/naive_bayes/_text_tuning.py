@@ -8,8 +8,8 @@ import numpy as np
 
 from .._data.labels import find_positions
 from .._data.reader import Batch
-from .._families.held_out import DistinctTexts, HeldOutScores, LeaveOneOut
-from .._families.text_model import TextModel, Words
+from .._families.held_out import DistinctTexts, HeldOutScores, LeaveOneOut, quota_for
+from .._families.text_model import TextModel, Words, smoothing_shares
 from .._families.trust import fitted_trust, usual_weight
 from .._types import Array
 from ._state import NaiveBayesState
@@ -27,6 +27,10 @@ class TextTuning(NamedTuple):
     chooses_alpha: bool
     calibrates: bool
 
+    @property
+    def n_alphas(self) -> int:
+        return len(_ALPHAS) if self.chooses_alpha else 1
+
     def first(self, state: State, batch: Batch, allows_batches: bool) -> State:
         """For a model that has counted just this batch."""
         tuned = self._refitted(state, self._with_batch(state, None, batch))
@@ -40,8 +44,8 @@ class TextTuning(NamedTuple):
         """For a model that has the counts of one or more `pasts`, with a batch more or less."""
         past, *others = pasts
         if past.model.held_out is None and past.model.trust and not (others or self.chooses_alpha):
-            trust = past.model.trust.over(find_positions(state.classes, past.classes))
-            return replace(state, model=replace(state.model, trust=trust))
+            kept = past.model.trust.over(find_positions(state.classes, past.classes))
+            return replace(state, model=replace(state.model, trust=kept))
 
         samples = [self._sample_of(each, state.classes, removed) for each in pasts]
         scores = HeldOutScores.joined(samples) if others else samples[0]
@@ -60,11 +64,12 @@ class TextTuning(NamedTuple):
 
     def _sample_of(self, past: State, classes: Array, removed: Batch | None) -> HeldOutScores:
         """The scores that a model has kept, for these classes."""
-        scores, n_alphas = past.model.held_out, len(_ALPHAS) if self.chooses_alpha else 1
-        if scores is None or scores.evidence.shape[1] != n_alphas:
+        scores = past.model.held_out
+        if scores is None or scores.evidence.shape[1] != self.n_alphas:
             raise ValueError(
-                "The model has kept no scores for these settings: calibrate was switched on since "
-                "fitting, alpha was changed to or from 'auto', or fastbayes 0.1 fitted it. Call fit."
+                "The model has kept no scores for these settings. Since it was fitted, calibrate "
+                "was switched on, alpha was changed to or from 'auto', or fastbayes was upgraded "
+                "from 0.1. Call fit."
             )
         if removed is not None:
             positions = find_positions(removed.classes, past.classes)
@@ -79,38 +84,28 @@ class TextTuning(NamedTuple):
     ) -> HeldOutScores:
         """With the scores of the batch's sampled texts, which the state has counted already."""
         family, vocabulary = state.model.family, batch.layout.vocabulary
-        positions, k = find_positions(batch.classes, state.classes), len(state.classes)
-        texts = DistinctTexts.of(batch.source, vocabulary.fingerprints(), positions, k)
-        weights = texts.rows.weights
-        if scores is not None:  # a text is left out together with its copies in earlier batches
-            texts = texts._replace(
-                rows=replace(texts.rows, weights=weights + scores.weights_of(texts.keys))
-            )
-        unit = usual_weight(
-            weights if scores is None or not len(scores.weights) else scores.weights
-        )
-        model = LeaveOneOut(
-            family.variant, family.statistics, state.class_count, self._alphas(family, unit)
-        )
-        new = model.scores(texts, family.statistics.counts_of(vocabulary))
-        return (
-            new if scores is None else HeldOutScores.joined([replace(new, weights=weights), scores])
-        )
+        positions = find_positions(batch.classes, state.classes)
+        quota = quota_for(len(state.classes), self.n_alphas)
+        texts = DistinctTexts.of(batch.source, vocabulary.fingerprints(), positions, quota)
+        rows, weights = texts.rows, texts.rows.weights
+        assert weights is not None
+        unit = usual_weight(weights if scores is None or not len(scores.keys) else scores.weights)
+        alphas = self._alphas(family, unit)
+        model = LeaveOneOut(family.variant, family.statistics, state.class_count, alphas)
+        counts = family.statistics.counts_of(vocabulary)
+        if scores is None:
+            return model.scores(texts, counts)
+        # A text is left out together with its copies in earlier batches.
+        with_copies = replace(rows, weights=weights + scores.weights_of(texts.keys))
+        new = model.scores(texts._replace(rows=with_copies), counts)
+        return HeldOutScores.joined([replace(new, weights=weights), scores])
 
     def _alphas(self, family: Words, unit: float) -> Array:
-        """The smoothings to try × classes. `unit` is the weight of one text.
-
-        One alpha for all would swamp a small class. With a share in proportion to its counts, a
-        term that says nothing is as likely in every class.
-        """
+        """The smoothings to try × classes. `unit` is the weight of one text."""
         terms = family.statistics
         if not self.chooses_alpha:
             return np.full((1, len(terms.totals)), family.alpha)
-        sizes, shares = terms.totals, np.ones(len(terms.totals))
-        if family.variant == "complement":
-            sizes = sizes.sum() - sizes
-        if family.variant != "bernoulli" and (sizes > 0).any():
-            shares = np.where(sizes > 0, sizes / sizes[sizes > 0].mean(), 1)
+        shares = smoothing_shares(family.variant, terms.totals)
         is_tfidf = terms.weighting.name == "tfidf" and family.variant != "bernoulli"
         unit *= _TFIDF_UNIT if is_tfidf else 1
         return np.maximum(np.outer(_ALPHAS * unit, shares), 1e-300)

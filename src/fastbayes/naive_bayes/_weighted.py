@@ -1,4 +1,4 @@
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -10,8 +10,8 @@ from .._data.labels import read_labels
 from .._data.reader import Batch
 from .._estimator import FittedAttribute, estimator
 from .._families.model import Model
-from .._parallel import Block
-from .._scorecards.dispersion import dispersions, in_observations
+from .._parallel import Block, Source
+from .._scorecards.dispersion import Dispersions, residual_dispersion
 from .._scorecards.fit import fit_scorecard
 from .._scorecards.scorecard import Scorecard
 from .._scorecards.summary import scorecard_summary
@@ -72,31 +72,21 @@ class WeightedNB(TableClassifier):
         evidence they and any repeated rows carry is estimated.
         """
         with self._learning():
-            kinds = _own_kinds(self.column_kinds)
+            name, kinds = type(self).__name__, _own_kinds(self.column_kinds)
             reader = TableReader(
-                type(self).__name__,
-                kinds,
-                self.n_threads,
-                numbers="binned",
-                ignores_identifiers=True,
+                name, kinds, self.n_threads, numbers="binned", ignores_identifiers=True
             )
 
-            def read(reader: TableReader) -> Batch:
-                return read_batch(
-                    reader, X, sample_weight, self.n_threads, y, labelling=read_labels
-                )
+            def read(weight_unit: float) -> Batch:
+                own = replace(reader, weight_unit=weight_unit)
+                return read_batch(own, X, sample_weight, self.n_threads, y, labelling=read_labels)
 
-            source, schema, classes = read(reader)
+            batch = read(weight_unit=1)
+            classes = batch.classes
             chosen = chosen_prior(self.class_prior, classes)
-            class_count = observed = source.apply(Block.label_weights, len(classes))
-            if (units := dispersions(source, schema, len(classes))) is not None:
-                observed = class_count / units
-                if schema.bins and n_fine_bins(observed.sum()) != n_fine_bins(class_count.sum()):
-                    weight_unit = float(class_count.sum() / observed.sum())
-                    source, schema, _ = read(replace(reader, weight_unit=weight_unit))
-                source = in_observations(source, units)
+            class_count = batch.source.apply(Block.label_weights, len(classes))
+            scorecard = _scorecard_for(batch, read, class_count, int(self.max_pairs))
             # The terms are ratios of likelihoods, so they hold under the weights' own prior.
-            scorecard = fit_scorecard(source, schema, observed, int(self.max_pairs))
             model = Model(scorecard, class_count / class_count.sum() if chosen is None else chosen)
             self._state = NaiveBayesState(None, classes, class_count, model)
         return self
@@ -106,6 +96,28 @@ class WeightedNB(TableClassifier):
         state = self._fitted()
         title = f"WeightedNB, fitted on {state.class_count.sum():.10g} rows"
         return scorecard_summary(state.model, title, state.classes.tolist())
+
+
+def _scorecard_for(
+    batch: Batch, read: Callable[[float], Batch], class_count: Array, max_pairs: int
+) -> Scorecard:
+    """Fit to the rows with weights that count observations. `read` reads the table again, with
+    the weight of one observation, which sets the number of bins."""
+
+    def fit(dispersions: Dispersions) -> tuple[Source, Model[Scorecard]]:
+        observed = class_count / dispersions.by_class
+        source, schema, _ = batch
+        if schema.bins and n_fine_bins(observed.sum()) != n_fine_bins(class_count.sum()):
+            source, schema, _ = read(float(class_count.sum() / observed.sum()))
+        source = dispersions.divided(source)
+        scorecard = fit_scorecard(source, schema, observed, max_pairs)
+        return source, Model(scorecard, observed / observed.sum())
+
+    dispersions = Dispersions.of(batch.source, batch.layout, len(class_count))
+    source, model = fit(dispersions)
+    if dispersions.may_hide_copies and (excess := residual_dispersion(source, model)) > 1:
+        _, model = fit(Dispersions(dispersions.by_class * excess))
+    return model.family
 
 
 def _own_kinds(kinds: ColumnKinds | None) -> ColumnKinds:

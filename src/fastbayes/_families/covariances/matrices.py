@@ -89,7 +89,7 @@ class Full(BaseCovariance):
         return np.linalg.cholesky(precisions[..., ::-1, ::-1])[..., ::-1, ::-1].copy()
 
     def lifted(self, covariances: Array, least: Array, units: Array | None) -> Array:
-        """With G = diag(least), an axis v of G^½ Σ⁻¹ G^½ whose eigenvalue μ is over 1 is too narrow.
+        """With G = diag(least), an axis v of G^½ Σ⁻¹ G^½ with an eigenvalue μ > 1 is too narrow.
         Adding (1 - 1 / μ) G^½ v vᵀ G^½ to Σ brings it to 1, and changes no other axis."""
         stack = self.as_squares(covariances, 0, len(least))
         roots, sound = self.roots(stack)

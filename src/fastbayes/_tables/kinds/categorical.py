@@ -1,12 +1,14 @@
 """Levels. Codes count a column's levels, then "unseen", then a gap."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..._data.columns import Column
 from ..._families.categorical import ByLevels, LevelCounts, check_cells
+from ..._families.moments import ratio
 from ..._kernels.encoding import recode
 from ..._parallel import Block
 from ..._record import derived
@@ -93,6 +95,26 @@ class CategoricalColumns(ColumnKind, ByLevels):
     def alpha(self) -> Array | float:
         m = self.smoothing.m
         return self.smoothing.alpha if m is None else m / np.maximum(self.statistics.sizes, 1)
+
+    def _column_totals(self, table: Array) -> Array:
+        """For each component and level, the sum over all the levels of that column."""
+        has_levels = self.sizes > 0
+        totals = np.add.reduceat(table, self.statistics.starts[has_levels], axis=1)
+        return np.repeat(totals, self.sizes[has_levels], axis=1)
+
+    def coordinates(self, prior: Array) -> tuple[Array, Array]:
+        """The roots of the levels' shares. Unlike logarithms they stay finite at 0, where many
+        optima lie, and a row has the same information on each."""
+        counts = self.statistics.counts
+        roots = np.sqrt(ratio(counts, self._column_totals(counts)))
+        return roots, np.broadcast_to(2 * np.sqrt(prior)[:, None], roots.shape)
+
+    def moved(self, values: Array, prior: Array) -> Self:
+        counts = self.statistics.counts
+        squares = np.square(values).reshape(counts.shape)
+        shares = ratio(squares, self._column_totals(squares))
+        moved = LevelCounts(self.sizes, shares * self._column_totals(counts))
+        return replace(self, statistics=moved)
 
     @property
     def n_parameters(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._data.columns import Column
 from ..._families.moments import Moments
-from ..._families.normal import Normals
+from ..._families.normal import Normals, without_constants
 from ..._record import derived
 from ..._types import Array
 from .kind import NumberKind, Use, is_plain_number
@@ -30,10 +30,8 @@ class GaussianColumns(NumberKind, Normals):
     def variances(self) -> Array:
         own, overall = self.statistics.variance, self.overall.variance
         if self.resolution is None:
-            is_constant = own < self.floor
-            least = np.minimum(np.where(is_constant, np.inf, own).min(axis=0), overall)
             has_values = (self.statistics.weight > 0) & self.smoothing.constant_takes_least
-            return np.where(is_constant, np.where(has_values, least, overall), own)
+            return without_constants(own, overall, self.floor, has_values)
         return np.where(self.statistics.weight > 0, np.maximum(own, self.floor), overall)
 
     def plain_cell(self, at: int, value: Any) -> float | None:
