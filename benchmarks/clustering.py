@@ -6,7 +6,7 @@ import datasets
 import faiss
 import numpy as np
 from core import cost
-from harness import Problem, close
+from harness import PLAIN_EM, Problem, close
 from sklearn import cluster, metrics, mixture
 from sklearn.datasets import load_digits, load_iris, load_sample_image, make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -83,7 +83,7 @@ def small():
     iris = load_iris().data
     yield whole_fit("iris, 150 × 4", iris, 3, 5)
     yield whole_fit("digits, 1,797 × 64", load_digits().data, 10, 4)
-    ours, theirs = (library.GaussianMixture(3, random_state=0) for library in (fastbayes, mixture))
+    ours, theirs = (m.GaussianMixture(3, random_state=0, **PLAIN_EM) for m in (fastbayes, mixture))
     rivals = {"scikit-learn": lambda: theirs.fit(iris).means_}
     yield Problem("`GaussianMixture.fit`, iris, k 3", lambda: ours.fit(iris).means_, rivals, 6)
 

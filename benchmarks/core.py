@@ -4,7 +4,7 @@ from functools import partial
 
 import faiss
 import numpy as np
-from harness import Problem, close
+from harness import PLAIN_EM, Problem, close
 from rivals import onedal_em, onnx_runtime
 from sklearn import cluster, mixture, naive_bayes
 from synthetic import blobs, codes, size, word_counts
@@ -65,6 +65,7 @@ def em_problem(covariance_type, n, d, k, floor=None):
             covariance_type=covariance_type,
             max_iter=10,
             tol=0,
+            reg_covar=1e-6,
             weights_init=np.full(k, 1 / k),
             means_init=X[:k],
             precisions_init=precisions[covariance_type],
@@ -126,7 +127,8 @@ def one_row():
     X = X.astype(np.float64)
     points, _ = blobs(2000, 20, 8)
     models = [(naive_bayes, name, {}, X) for name in sorted(naive_bayes.__all__)]
-    models.append((mixture, "GaussianMixture", {"n_components": 8, "random_state": 0}, points))
+    plain = {"n_components": 8, "random_state": 0, **PLAIN_EM}
+    models.append((mixture, "GaussianMixture", plain, points))
     models.append((cluster, "KMeans", {"n_clusters": 8, "random_state": 0}, points))
     for module, name, arguments, X in models:
         ours, theirs = (getattr(m, name)(**arguments).fit(X, y) for m in (fastbayes, module))

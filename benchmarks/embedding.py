@@ -22,7 +22,7 @@ import fastbayes
 X, y = blobs(100_000, 50, 10)
 MODELS = [
     (naive_bayes, "GaussianNB", {}),
-    (mixture, "GaussianMixture", {"n_components": 10, "max_iter": 3}),
+    (mixture, "GaussianMixture", {"n_components": 10, "max_iter": 3, "tol": 0, "reg_covar": 1e-6}),
     (cluster, "KMeans", {"n_clusters": 100, "max_iter": 5}),
 ]
 

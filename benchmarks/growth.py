@@ -16,8 +16,10 @@ ON_ARRAYS = [
     fb.MultinomialNB(),
     fb.CategoricalNB(),
     fb.MixedNB(),
-    fb.GaussianMixture(4, covariance_type="diag", max_iter=5, tol=0, random_state=0),
-    fb.GaussianMixture(4, max_iter=5, tol=0, random_state=0),
+    fb.GaussianMixture(
+        4, covariance_type="diag", max_iter=5, tol=0, reg_covar=1e-6, random_state=0
+    ),
+    fb.GaussianMixture(4, max_iter=5, tol=0, reg_covar=1e-6, random_state=0),
     fb.Mixture(4, n_init=1, max_iter=5, tol=0, random_state=0),
     fb.KMeans(8, max_iter=5, random_state=0),
     fb.AdaBoostClassifier(n_estimators=5),

@@ -20,6 +20,9 @@ SECONDS_PER_CONTESTANT = 1.5
 LONG_SECONDS = 2  # a call this long averages out the noise by itself
 SETTLING_SECONDS = 0.25  # BLAS and OpenMP threads spin for a while after their work
 
+# The arguments that give scikit-learn's models, where the answers must be equal.
+PLAIN_EM = {"tol": 1e-3, "reg_covar": 1e-6, "max_iter": 100}
+TEXTBOOK = {"analyzer": "word", "alpha": 1.0, "calibrate": False}
 
 # OpenBLAS's kernels for each instruction set. The first is known to every release.
 BLAS_KERNELS = {"avx512": ("SkylakeX", "Cooperlake", "SapphireRapids"), "avx2": ("Haswell", "Zen")}

@@ -67,7 +67,7 @@ def best_rates(*calls):
 
 def em_step(X, k, kind):
     model = fastbayes.GaussianMixture(k, covariance_type=kind, max_iter=2, tol=1e9, random_state=0)
-    start = model.set_params(init_params="random").fit(X)._state.model
+    start = model.set_params(init_params="random", reg_covar=1e-6).fit(X)._state.model
     return lambda: maximise(expect(Block(X), start))
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from harness import Problem, close
+from harness import PLAIN_EM, Problem, close
 from sklearn import mixture
 from synthetic import blobs, size
 
@@ -42,7 +42,7 @@ def gaps():
     }
 
     def fit(library, rows):
-        model = library.GaussianMixture(8, max_iter=10, tol=0, **start)
+        model = library.GaussianMixture(8, max_iter=10, tol=0, reg_covar=1e-6, **start)
         model.fit_predict(rows)
         return model.means_
 
@@ -66,7 +66,7 @@ def many_components():
 
         def fit(spread, means=means, labels=labels, noise=noise, kind=kind, start=start):
             model = fastbayes.GaussianMixture(k, covariance_type=kind, max_iter=4, tol=0, **start)
-            model.set_params(means_init=spread * means)
+            model.set_params(means_init=spread * means, reg_covar=1e-6)
             return partial(model.fit, spread * means[labels] + noise)
 
         yield Problem(
@@ -90,8 +90,7 @@ def latent_classes():
     X = (random.random((n, d, 1)) > chances.cumsum(axis=2)[:, :, :-1]).sum(axis=2)
 
     def ours():
-        kinds = dict.fromkeys(range(d), "categorical")
-        model = fastbayes.Mixture(k, column_kinds=kinds, n_init=1, max_iter=n_iter, tol=0)
+        model = fastbayes.Mixture(k, column_kinds="categorical", n_init=1, max_iter=n_iter, tol=0)
         return model.set_params(random_state=0).fit(X).score(X)
 
     def pomegranate():
@@ -115,7 +114,7 @@ def known_labels():
     classifier = fastbayes.SemiSupervisedNB(fastbayes.GaussianNB(), **limits)
     density = fastbayes.GaussianMixture(
         10, covariance_type="diag", init_params="random_from_data", random_state=0, **limits
-    )
+    ).set_params(reg_covar=1e-6)
     yield Problem(
         "30 iterations of `SemiSupervisedNB(GaussianNB())`, 100k × 20, k 10",
         lambda: classifier.fit(X, labels).n_iter_,
@@ -128,8 +127,8 @@ def variational():
     X, _ = blobs(100_000, 16, 16)
 
     def fit(library):
-        model = library.BayesianGaussianMixture(n_components=16, max_iter=20, random_state=0)
-        return model.fit(X).means_
+        model = library.BayesianGaussianMixture(n_components=16, random_state=0, **PLAIN_EM)
+        return model.set_params(max_iter=20).fit(X).means_
 
     title = "`BayesianGaussianMixture.fit`, 20 iterations, 100k × 16, k 16"
     yield Problem(title, partial(fit, fastbayes), {"scikit-learn": partial(fit, mixture)}, 15)
@@ -141,7 +140,7 @@ def acceleration():
         X -= 0.55 * np.array([X[labels == c].mean(axis=0) for c in range(k)])[labels]
 
         def fit(accelerate, X=X, k=k, kind=kind):
-            limits = {"tol": 1e-8, "max_iter": 10_000, "random_state": 0}
+            limits = {"tol": 1e-8, "reg_covar": 1e-6, "max_iter": 10_000, "random_state": 0}
             model = fastbayes.GaussianMixture(k, covariance_type=kind, **limits)
             return model.set_params(accelerate=accelerate).fit(X).score(X)
 

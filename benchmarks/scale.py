@@ -37,7 +37,7 @@ def memmap():
     models = {
         "`GaussianNB`": fastbayes.GaussianNB(),
         "`GaussianMixture`, diag, k 8, 3 iterations": fastbayes.GaussianMixture(
-            8, covariance_type="diag", max_iter=3, tol=0, **start
+            8, covariance_type="diag", max_iter=3, tol=0, reg_covar=1e-6, **start
         ),
         "`KMeans`, k 8, seeding and 5 iterations": fastbayes.KMeans(8, max_iter=5, random_state=0),
     }

@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 from datasets import labelled_table, labelled_texts, newsgroups
-from harness import Problem
+from harness import TEXTBOOK, Problem
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
@@ -28,13 +28,13 @@ def text_problems(name, train, y, test, floors):
         return make_pipeline(CountVectorizer(), MultinomialNB())
 
     yield Problem(
-        f"`TextNB.fit`, {name}",
-        lambda: TextNB().fit(train, y),
+        f"textbook `TextNB.fit`, {name}",
+        lambda: TextNB(**TEXTBOOK).fit(train, y),
         {"scikit-learn": lambda: pipeline().fit(train, y)},
         floors[0],
         lambda a, b: mostly_equal(a.predict_proba(test), b.predict_proba(test)),
     )
-    ours, theirs = TextNB().fit(train, y), pipeline().fit(train, y)
+    ours, theirs = TextNB(**TEXTBOOK).fit(train, y), pipeline().fit(train, y)
     yield Problem(
         "`TextNB.predict_proba`, the same",
         partial(ours.predict_proba, test),
@@ -91,11 +91,11 @@ def character_ngrams():
         {"analyzer": "char_wb", "ngram_range": (2, 5)},
     ):
         ours, theirs = (
-            TextNB(**settings),
+            TextNB(**TEXTBOOK | settings),
             make_pipeline(CountVectorizer(**settings), MultinomialNB()),
         )
         yield Problem(
-            "`TextNB.fit`, 20 Newsgroups, {analyzer} {ngram_range}".format(**settings),
+            "textbook `TextNB.fit`, 20 Newsgroups, {analyzer} {ngram_range}".format(**settings),
             partial(ours.fit, train, y),
             {"scikit-learn": partial(theirs.fit, train, y)},
             20,
@@ -107,24 +107,6 @@ def character_ngrams():
             {"scikit-learn": partial(theirs.predict_proba, test)},
             20,
         )
-
-
-def text_options():
-    sets = {"20 Newsgroups": newsgroups("train"), "SMS spam": labelled_texts("sms_spam.csv")}
-    for name, (X, y) in sets.items():
-        for base, change, floor in [
-            ({}, {"analyzer": "universal"}, 1 / 2),
-            ({"alpha": 0.05}, {"calibrate": True}, 1 / 3),
-            ({"variant": "complement", "weighting": "tfidf"}, {"calibrate": True}, 1 / 3),
-            ({"variant": "bernoulli"}, {"calibrate": True}, 1 / 3),
-        ]:
-            yield Problem(
-                f"`{TextNB(**base, **change)!r}.fit`, {name}",
-                partial(TextNB(**base, **change).fit, X, y),
-                {f"without {next(iter(change))}": partial(TextNB(**base).fit, X, y)},
-                floor,
-                lambda a, b, X=X, y=y: a.score(X, y) > b.score(X, y) - 0.03,
-            )
 
 
 def table():
@@ -157,4 +139,4 @@ def table():
     )
 
 
-SUITES = [text, short_text, character_ngrams, text_options, table]
+SUITES = [text, short_text, character_ngrams, table]

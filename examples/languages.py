@@ -57,7 +57,7 @@ SENTENCES = {
 }
 
 known = {text: language for language, texts in SENTENCES.items() for text in texts[:-1]}
-model = TextNB(analyzer="char_wb", ngram_range=(1, 3), alpha=0.1)
+model = TextNB(analyzer="char_wb", ngram_range=(1, 3))
 model.fit(list(known), list(known.values()))
 
 if texts := sys.argv[1:]:

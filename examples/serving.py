@@ -27,7 +27,7 @@ FIRST_MESSAGES = {
 
 
 def new_filter():
-    model = fastbayes.TextNB(analyzer="universal", n_threads=1)
+    model = fastbayes.TextNB(n_threads=1)
     return model.partial_fit(list(FIRST_MESSAGES), list(FIRST_MESSAGES.values()), ["ham", "spam"])
 
 

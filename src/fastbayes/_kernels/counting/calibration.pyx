@@ -7,9 +7,7 @@
 # Needs rows/memory.
 
 cimport cython
-cimport numpy as cnp
 from libc.math cimport log
-from libc.stdint cimport int32_t
 
 import numpy as np
 
