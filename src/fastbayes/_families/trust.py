@@ -23,6 +23,7 @@ _LOWEST, _HIGHEST = np.array([-100, -3, 0]), np.array([100, 3, 1])
 # A complement model's large margins are less sure than their size says, so they are flattened.
 _LEAST_SPREAD = 0.3  # of the median spread
 _MOST_STEPS, _LEAST_GAIN = 30, 2  # the gain is in nats, over all texts
+_MOST_OVER_PROMISE = 2  # All the later steps seldom gain more than the next one promises.
 _LEAST_SHARE = 0.25  # of its present share of the texts, that a class had when it was a rival
 
 
@@ -73,7 +74,7 @@ def fitted_trust(
     for direction in -1, 1:
         while 0 <= best_alpha + direction < scores.evidence.shape[1]:
             trial = _Loss(contests, best_alpha + direction, flattens)
-            point = trial.minimum(lowest.moves)
+            point = trial.minimum(lowest.moves, to_beat=lowest.loss)
             if point.loss > lowest.loss - 1:  # a gain of under a nat may be chance
                 break
             best_alpha, best, lowest = best_alpha + direction, trial, point
@@ -144,6 +145,7 @@ class _Point(NamedTuple):
     moves: Array  # from the priors' means: log trust, damping, flattening, and each class's shift
     loss: float
     step: Array  # toward the minimum
+    promise: float  # what the step would gain, were the loss quadratic
 
 
 class _Loss:
@@ -177,13 +179,18 @@ class _Loss:
         self.observed = np.bincount(labels, weights * shift_shares, self.k)
         self.kernel = float64.CalibrationLoss(evidence, contests.log_priors, shift_shares, weights)
 
-    def minimum(self, start: Array | None = None) -> _Point:
-        """By Fisher scoring. A step that raises the loss is halved."""
+    def minimum(self, start: Array | None = None, to_beat: float = inf) -> _Point:
+        """By Fisher scoring. A step that raises the loss is halved. It gives up early if it is
+        unlikely to get under `to_beat`."""
         best = self.at(np.zeros(3 + self.k) if start is None else start)
         step = best.step
         for _ in range(_MOST_STEPS):
+            if best.loss - _MOST_OVER_PROMISE * best.promise > to_beat:
+                break
             moves = best.moves + step / max(1, np.abs(step).max() / 2, np.abs(step[:3]).max())
             moves[:3] = (self.usual + moves[:3]).clip(_LOWEST, _HIGHEST) - self.usual
+            if best.promise < _LEAST_GAIN:  # so short a step needs no check
+                return best._replace(moves=moves, loss=best.loss - best.promise)
             trial = self.at(moves)
             gain = best.loss - trial.loss
             best, step = (trial, trial.step) if gain > 0 else (best, (moves - best.moves) / 2)
@@ -208,7 +215,9 @@ class _Loss:
         # Each shift steps as if it were alone. Its rivals step against it, so all are shortened.
         curvatures = bends * (1.2 * self.k / (self.k - 1)) + 1 / _SHIFT_VARIANCE
         shift_step = (self.observed - expected - shift_pulls) / curvatures * (self.observed > 0)
-        return _Point(moves, float(loss), np.concatenate([scaling_step, shift_step]))
+        promise = ((curvatures * shift_step**2).sum() - (gradient * scaling_step).sum()) / 2
+        step = np.concatenate([scaling_step, shift_step])
+        return _Point(moves, float(loss), step, float(promise))
 
     def trust_at(self, moves: Array) -> Trust:
         found = self.usual + moves[:3]
