@@ -91,7 +91,9 @@ def test_what_cannot_be_converted():
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_export_to_onnx():
-    skl2onnx, onnxruntime = map(pytest.importorskip, ["skl2onnx", "onnxruntime"])
+    # skl2onnx can lag behind scikit-learn, and then fails to import.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    onnxruntime = pytest.importorskip("onnxruntime")
     X, y = counts()
     model, rows = fastbayes.GaussianNB().fit(X, y), X.astype(np.float32)
     graph = skl2onnx.to_onnx(to_sklearn(model), rows[:1], options={"zipmap": False})

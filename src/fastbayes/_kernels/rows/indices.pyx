@@ -16,7 +16,7 @@ cdef cnp.ndarray index_array(indices):
     cdef cnp.ndarray array = np.ascontiguousarray(indices)
     if is_int32(array) and cnp.PyArray_ISCARRAY_RO(array):
         return array
-    return np.require(array, np.int64, "CA")
+    return np.require(array, np.int64, ["C", "ALIGNED"])
 
 
 cdef inline int64_t index_at(cnp.ndarray indices, Py_ssize_t i) noexcept nogil:

@@ -233,7 +233,7 @@ cdef class Vocabulary:
 
     def picked(self, numbers):
         """The terms that have these numbers, in that order."""
-        cdef const Py_ssize_t[::1] listed = np.require(numbers, np.intp, "CA")
+        cdef const Py_ssize_t[::1] listed = np.require(numbers, np.intp, ["C", "ALIGNED"])
         cdef Vocabulary part = Vocabulary()
         cdef Py_ssize_t i
         cdef Term term
