@@ -1,7 +1,7 @@
-"""Anomaly detectors on the ODDS and ADBench sets, and their speed.
+"""Anomaly detectors on the ODDS, ADBench and OddBench sets, and their speed.
 
-Each is trained on a random half of the normal rows, and tested on the other normal rows and the
-anomalies. The neighbours get standardised columns.
+Each is trained on a random half of the normal rows, and tested on the other normal rows and half
+of the anomalies. The neighbours get standardised columns.
 """
 
 import argparse
@@ -34,45 +34,65 @@ RIVALS = {
 }
 
 
-def splits(sets, fault_share, n_seeds=3):
-    for data in sets:
-        X, y = data["X"], data["y"].ravel()
-        for random in map(np.random.default_rng, range(n_seeds)):
-            normal, faults = (random.permutation(np.flatnonzero(y == it)) for it in (0, 1))
-            n_faults = min(round(fault_share * len(normal) / 2), len(faults) // 2)
-            training = random.permutation(np.r_[normal[: len(normal) // 2], faults[:n_faults]])
-            yield X[training], np.delete(X, training, axis=0), np.delete(y, training)
+def split(data, fault_share, seed):
+    """Training rows with that share of faults, test rows, and which of those are anomalies."""
+    X, is_anomaly = data["X"].astype(float), data["y"].ravel() > 0
+    random = np.random.default_rng(seed)
+    normal = random.permutation(X[~is_anomaly])[:3000]
+    anomalies = random.permutation(X[is_anomaly])[:500]
+    n_training, n_spare = len(normal) // 2, len(anomalies) // 2
+    faults = anomalies[: min(n_spare, round(fault_share * n_training))]
+    training = random.permutation(np.vstack([normal[:n_training], faults]))
+    test = np.vstack([normal[n_training:], anomalies[n_spare:]])
+    return training, test, np.arange(len(test)) >= len(normal) - n_training
 
 
-def trial(detector, training, test, is_anomaly):
-    """ROC AUC; and of ours, the recall and the false alarms at a rate of 0.01."""
-    scores = detector.fit(training).score_samples(test)
-    is_flagged = (
-        scores < detector.offset_ if isinstance(detector, AnomalyDetector) else scores * np.nan
-    )
-    shares = (is_flagged[is_anomaly == it].mean() for it in (1, 0))
-    return roc_auc_score(is_anomaly, -scores), *shares
+def auc(detector, training, test, is_anomaly):
+    return roc_auc_score(is_anomaly, -detector.fit(training).score_samples(test))
+
+
+def print_row(title, figures):
+    print(f"| {title} |", *(f"{figure:.3f} |" for figure in figures), flush=True)
+
+
+def ranking(collections):
+    detectors = {"`AnomalyDetector()`": ours} | RIVALS
+    print("| training rows |", *(f"{name} |" for name in detectors))
+    for name, sets in collections.items():
+        for share in 0, 0.05:
+            for seeds in range(1), range(1, 4):
+                splits = [split(data, share, seed) for data in sets for seed in seeds]
+                means = [np.mean([auc(new(), *it) for it in splits]) for new in detectors.values()]
+                print_row(f"{name}, {share:.0%} faults, seeds {list(seeds)}", means)
+
+
+def own_rows(sets):
+    """Each detector scores the whole table that it was fitted on."""
+    tables = [(data["X"], data["X"], data["y"].ravel()) for data in sets]
+    detectors = ours, *RIVALS.values()
+    means = [np.mean([auc(new(), *table) for table in tables]) for new in detectors]
+    print_row("ODDS, the fitted rows", means)
+
+
+def alarms(sets):
+    print("| training rows | recall | false alarms |")
+    for share in 0, 0.02:
+        splits = [split(data, share, seed) for data in sets for seed in range(3)]
+        for trim in 0, 0.04:
+            shares = []
+            for training, test, is_anomaly in splits:
+                is_flagged = ours(trim=trim).fit(training).predict(test) == -1
+                shares.append((is_flagged[is_anomaly].mean(), is_flagged[~is_anomaly].mean()))
+            print_row(f"ODDS, {share:.0%} faults, trim={trim}", np.mean(shares, axis=0))
 
 
 def quality():
-    odds, adbench = map(datasets.array_sets, ("odds", "adbench"))
-    every = [*adbench.values(), *odds.values()]
-    plain, trimmed = {"`AnomalyDetector()`": ours}, {"`trim=0.04`": partial(ours, trim=0.04)}
-    print("| training rows | detector | ROC AUC | recall | false alarms |\n|---|---|--:|--:|--:|")
-    for title, sets, share, detectors in [
-        ("16 sets, on which the score was chosen", every[::2], 0, plain | RIVALS),
-        ("the other 15", every[1::2], 0, plain | RIVALS),
-        ("ODDS", odds.values(), 0, trimmed),
-        ("ODDS with 2% faults", odds.values(), 0.02, plain | trimmed | RIVALS),
-        ("pendigits with 0.5% faults", [odds["pendigits"]], 0.005, plain | trimmed),
-    ]:
-        for name, new in detectors.items():
-            found = np.mean([trial(new(), *split) for split in splits(sets, share)], axis=0)
-            print(
-                f"| {title} | {name} |",
-                *(f"{it:.3f} |".replace("nan", "") for it in found),
-                flush=True,
-            )
+    odds, adbench, oddbench = (
+        list(datasets.array_sets(folder).values()) for folder in ("odds", "adbench", "oddbench")
+    )
+    ranking({"ODDS and ADBench": odds + adbench, "OddBench": oddbench})
+    own_rows(odds)
+    alarms(odds)
 
 
 def speed():

@@ -10,7 +10,7 @@ hours = hours.set_index(pd.to_datetime(hours["time_hour"]))
 hours = hours[["temp", "dewp", "humid", "wind_speed", "pressure"]]
 winter, later = hours[:"2013-03-31"], hours["2013-04-01":]
 
-fixed = AnomalyDetector(0.01, shuffle=False).fit(winter)
+fixed = AnomalyDetector(0.01).fit(winter)
 print(f"Fitted on the winter, it flags {(fixed.predict(later) == -1).mean():.1%} of later hours.")
 
 following, n_flagged = AnomalyDetector(0.01, window=30 * 24).partial_fit(winter), 0

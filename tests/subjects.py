@@ -81,6 +81,13 @@ def texts(n=200, d=5, k=3, seed=0):
     return np.array([" ".join(f"wörd{word}" for word in text) for text in words], object), y
 
 
+def fleet(n=200, d=5, k=3, seed=0):
+    """A table in which each of twenty hosts has a usual load of its own."""
+    frame, y = table(n, d, k, seed)
+    hosts = np.random.default_rng(seed + 1).integers(20, size=n)
+    return frame.assign(x0=frame["x0"] + 30 * hosts, x1=[f"host {it}" for it in hosts]), y
+
+
 def typed(n=200, d=5, k=3, seed=0):
     """The same with emoji, Chinese and line feeds."""
     X, y = texts(n, d, k, seed)
@@ -189,6 +196,7 @@ SUBJECTS = [
     subject(fastbayes.AnomalyDetector(0.05, random_state=0), "array gaps table copies"),
     subject(fastbayes.AnomalyDetector(0.05, random_state=0), "table", table),
     subject(fastbayes.AnomalyDetector(0.05, trim=0.04, window=150), "table", crossed),
+    subject(fastbayes.AnomalyDetector(0.06, random_state=0), "table", fleet),
     subject(fastbayes.KMeans(3, random_state=0), "array sparse zero"),
     subject(
         fastbayes.KMeans(3, metric="cosine", refine=True, random_state=0),

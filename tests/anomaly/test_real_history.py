@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 from subjects import blobs, peak_bytes
 
-from fastbayes import AnomalyDetector, GaussianMixture
+from fastbayes import AnomalyDetector, GaussianMixture, Mixture
 
 
 def normal(n, d, seed=0):
@@ -61,11 +62,14 @@ def test_tied_scores_do_not_depend_on_rounding(estimator):
     assert flagged(detector, np.where([1, 0, 0, 1], np.nan, X)) == 0
 
 
-def test_rarely_filled_columns_get_a_warning():
-    X = normal(1000, 8)
-    X[:, 2:][np.random.default_rng(0).random((1000, 6)) < 0.97] = np.nan
-    with pytest.warns(UserWarning, match=r"\[2, 3, 4, 5, 6, 7\] are rarely filled"):
-        AnomalyDetector().fit(X)
+@pytest.mark.parametrize("share", [0.03, 0.25])
+def test_the_rate_holds_on_rows_with_rarely_filled_columns(share):
+    X = normal(30_000, 5)
+    X[:, 2:][np.random.default_rng(1).random((30_000, 3)) > share] = np.nan
+    later = X[3000:][~np.isnan(X[3000:, 2:]).all(axis=1)]
+    detector = AnomalyDetector().fit(X[:3000])
+    assert flagged(detector, later) == pytest.approx(0.01, abs=0.008)
+    assert flagged(detector, [[0, 0, 9, np.nan, np.nan]]) == 1
 
 
 def test_the_rate_holds_over_scattered_gaps():
@@ -117,11 +121,50 @@ def test_trimming_finds_a_small_group_that_is_not_far_out():
     assert roc_auc_score(np.arange(2100) >= 2000, -scores(np.r_[X[2000:], faults[60:]])) > 0.9
 
 
-def test_trimming_a_clean_history_adds_its_share_of_false_alarms():
-    X = normal(9000, 4)
-    assert flagged(AnomalyDetector(trim=0.04).fit(X[:3000]), X[3000:]) == pytest.approx(
-        0.05, abs=0.012
-    )
+@pytest.mark.parametrize("estimator", [None, GaussianMixture(2, random_state=0)], ids=repr)
+@pytest.mark.parametrize("shape", [np.asarray, np.exp], ids=["normal", "log-normal"])
+def test_trimming_a_clean_history_at_most_doubles_the_rate(estimator, shape):
+    X = shape(normal(20_000, 4) / 2)
+    detector = AnomalyDetector(trim=0.04, estimator=estimator, random_state=0).fit(X[:8000])
+    assert flagged(detector, X[8000:]) < 0.02
+
+
+def test_faults_in_the_history_do_not_vouch_for_the_next():
+    X, faults = normal(4000, 6), 5 + normal(200, 6, seed=1) / 4
+    scores = AnomalyDetector().fit(np.r_[X[:2000], faults[:100]]).score_samples
+    assert roc_auc_score(np.arange(2100) >= 2000, -scores(np.r_[X[2000:], faults[100:]])) > 0.95
+
+
+@pytest.mark.parametrize("count", [2, 15, 28])
+def test_copies_of_a_rare_slip_are_all_found(count):
+    X = normal(3000, 5) * 10 + 40
+    X[:count, 2] = 999
+    assert (AnomalyDetector().fit_predict(X)[:count] == -1).all()
+
+
+def test_a_fall_to_zero_in_a_skewed_column():
+    X = np.exp(normal(6000, 10) + 10)
+    detector, X[5000:, 3] = AnomalyDetector().fit(X[:5000]), 0
+    assert flagged(detector, X[5000:]) == 1
+    assert detector.explain(X[-1])[0].column == 3
+
+
+def test_a_broken_relation_among_many_columns():
+    X = normal(4200, 50)
+    X[:, 1] = X[:, 0] + 0.1 * X[:, 1]
+    detector, X[4000:, :2] = AnomalyDetector().fit(X[:4000]), (1.5, -1.5)
+    assert flagged(detector, X[4000:]) == 1
+    for first, *_ in map(detector.explain, X[-5:]):
+        assert first.column in (0, 1)
+        assert first.expected == pytest.approx(-first.value, abs=0.7)
+
+
+@pytest.mark.parametrize("estimator", [None, Mixture(2, n_init=1)], ids=repr)
+def test_a_level_that_occurred_once_is_not_saved(estimator):
+    X = pd.DataFrame(normal(600, 2)).assign(customer=["Ada Lovelace", *["walk-in"] * 599])
+    detector = AnomalyDetector(0.05, estimator=estimator, random_state=0).fit(X)
+    assert b"Lovelace" not in pickle.dumps(detector)
+    assert b"walk-in" in pickle.dumps(detector)
 
 
 @pytest.mark.parametrize(("window", "batch"), [(500, 7), (500, 100), (8000, 500)])
@@ -151,6 +194,49 @@ def test_a_stream_may_start_with_one_row_and_bring_new_levels_and_keys():
         detector.partial_fit([row | ({"y": y} if at > 99 else {})])
     rows = [{"x": x, "mode": mode, "y": 0} for x, mode in [(0, "b"), (9, "a"), (9, "b"), (0, "c")]]
     assert detector.predict(rows).tolist() == [1, 1, -1, -1]
+
+
+@pytest.mark.parametrize(("shift", "length"), [(20, 100), (6, 150), (1000, 60), (3, 100), (9, 900)])
+def test_a_stream_recovers_once_a_burst_has_left_its_window(shift, length):
+    detector = AnomalyDetector(window=200).partial_fit(normal(2000, 3))
+    detector.partial_fit(normal(length, 3, seed=1) + [shift, shift, 0])
+    detector.partial_fit(normal(200, 3, seed=2))
+    assert flagged(detector, [[1e6, 0, 0], [8, 0, 0]]) == 1
+    assert 0.001 < flagged(detector, normal(5000, 3, seed=4)) < 0.04
+
+
+@pytest.mark.parametrize("fault", ["leap", "level"])
+def test_a_series_recovers_from_a_burst_too(fault):
+    series = pd.DataFrame(lfilter([0.6], [1, -0.8], normal(9000, 3), axis=0)).assign(state="ok")
+    if fault == "leap":
+        series.loc[2500:2599, [0, 1]] += 20
+    else:
+        series.loc[2500:2599, "state"] = "down"
+    detector = AnomalyDetector(window=200).partial_fit(series[:2000])
+    for start in range(2000, 2900, 100):
+        detector.partial_fit(series[start : start + 100])
+    assert 0.002 < flagged(detector, series[2900:]) < 0.04
+
+
+def test_a_stream_forgets_the_levels_that_have_left_its_window():
+    detector, sizes = AnomalyDetector(0.1, window=300), []
+    for batch in range(20):
+        users = [f"user{batch + 10}-{at % 30}" for at in range(300)]
+        detector.partial_fit(pd.DataFrame(normal(300, 2, batch)).assign(user=users))
+        sizes.append(len(saved := pickle.dumps(detector)))
+    assert b"user27-" not in saved
+    assert b"user29-" in saved
+    assert sizes[-1] < 1.1 * sizes[5]
+
+
+def test_a_trimming_stream_does_not_learn_faults_but_follows_a_lasting_change():
+    detector = AnomalyDetector(trim=0.05, window=1000).partial_fit(normal(2000, 3))
+    for seed in range(1, 21):
+        detector.partial_fit(np.r_[normal(97, 3, seed), 8 + normal(3, 3, seed + 50) / 4])
+    assert flagged(detector, 8 + normal(50, 3) / 4) == 1
+    for seed in range(21, 41):
+        detector.partial_fit(normal(100, 3, seed) - 30)
+    assert flagged(detector, normal(1000, 3) - 30) < 0.05
 
 
 def test_threads_predict_while_it_learns():

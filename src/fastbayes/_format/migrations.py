@@ -70,11 +70,21 @@ def former_level(time: Any) -> Any:
 
 
 def _from_2(state: dict[str, Any]) -> dict[str, Any]:
-    """A Polars column of arrays had one name for all its features, which then go without."""
     names = state.get("feature_names")
     if names is not None and len(names) < state["n_features"]:
+        # A Polars column of arrays had one name for all its features, which now go without.
         return state | {"feature_names": None}
+    if state.get("neighbours"):
+        return state | {"neighbours": _without_trimmed_scores(state["neighbours"])}
     return state
+
+
+def _without_trimmed_scores(detector: dict[str, Any]) -> dict[str, Any]:
+    """It kept all scores, and left the lowest share `trim` out of its threshold."""
+    detector = dict(detector)
+    scores, trim = detector["scores_in_order"], detector.pop("trim")
+    counted = np.argsort(scores, kind="stable")[int(trim * len(scores) + 1e-9) :]
+    return detector | {"scores_in_order": scores[np.sort(counted)]}
 
 
 def _from_1(value: Any) -> Any:

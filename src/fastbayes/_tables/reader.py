@@ -45,7 +45,7 @@ _RULE = Rule(
 ColumnKinds = Annotated[KindName | Mapping[Any, KindName | Family | type[Family] | None], _RULE]
 
 
-class _Found(NamedTuple):
+class ColumnSurvey(NamedTuple):
     """What one part of a table shows of a column."""
 
     kind: Kind | None
@@ -116,10 +116,10 @@ class TableReader(Reader):
         fixed, binned = self._fixed_kinds(table), {} if self.known is None else self.known.bins_of
         room = min(max(_ROOM_FOR_ALL // max(len(table.keys), 1), _LEAST_ROOM), _MOST_ROOM)
 
-        def describe(key: Hashable) -> _Found:
+        def describe(key: Hashable) -> ColumnSurvey:
             kind = fixed.get(key)
             if kind not in (None, "categorical", "binned") or key in binned:
-                return _Found(kind)
+                return ColumnSurvey(kind)
             column = table[key]
             own = weights if weights is None or column.rows is None else weights[column.rows]
             return self._describe(column, kind, own, room)
@@ -138,7 +138,7 @@ class TableReader(Reader):
 
     def _describe(
         self, column: Column, kind: Kind | None, weights: Array | None, room: int
-    ) -> _Found:
+    ) -> ColumnSurvey:
         """A column whose kind is "categorical", "binned" or still to be found."""
         is_binned = kind == "binned" or (kind is None and self.numbers != "gaussian")
         has_numbers = kind == "binned" or (
@@ -153,18 +153,18 @@ class TableReader(Reader):
             if content != "numbers":
                 levels = Levels.of(column.name, counts).values
                 kind = kind or ("categorical" if counts else None)
-                return _Found(kind, levels, are_identifiers=content == "identifiers")
+                return ColumnSurvey(kind, levels, are_identifiers=content == "identifiers")
 
         numbering = None
         if self.ignores_identifiers and kind is None and column.scale == NUMBERS:
             values = column.quantities()
             numbering = Numbering.of(values if weights is None else values[weights > 0])
         if not is_binned:
-            return _Found(
+            return ColumnSurvey(
                 "gaussian" if _has_a_number(column, weights) else None, numbering=numbering
             )
         sketch = Sketch.of(column, weights, room)
-        return _Found("binned" if sketch else None, sketch=sketch, numbering=numbering)
+        return ColumnSurvey("binned" if sketch else None, sketch=sketch, numbering=numbering)
 
     def layout_from(self, survey: Survey) -> Schema:
         if not survey.schema.keys and not self.more_to_come:

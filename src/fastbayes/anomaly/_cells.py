@@ -28,7 +28,8 @@ def level_counts(schema: Schema) -> Array:
 
 
 def relaid(cells: Array, old: Schema, new: Schema) -> Array:
-    """For another schema. A column that the old one lacks has gaps."""
+    """For another schema. A column that the old one lacks has gaps, and a level that the new one
+    lacks is unseen."""
     if new is old:
         return cells
     places = {key: at for at, key in enumerate(keys_of(old))}
@@ -36,7 +37,8 @@ def relaid(cells: Array, old: Schema, new: Schema) -> Array:
     for key, own in zip(keys_of(new), laid.T, strict=True):
         own[:] = cells[:, places[key]] if key in places else np.nan
         if key in places and (codes := new.levels_of[key].codes):
-            table = np.array([codes.get(it, len(codes)) for it in old.levels_of[key].values])
+            levels = *old.levels_of[key].values, None  # and the unseen one
+            table = np.array([codes.get(level, len(codes)) for level in levels])
             own[~np.isnan(own)] = table[own[~np.isnan(own)].astype(np.intp)]
     return laid
 

@@ -6,25 +6,25 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
 from .._arguments import Count, Seed, generator_for, instance, integer, number
-from .._data.batches import read_batch
 from .._data.tables import as_batch, open_table
 from .._estimator import Estimator, FittedAttribute, estimator
 from .._feedback import warn
 from .._lazy import lazy_on_dask
-from .._parallel import Block, Source
+from .._parallel import Block
 from .._record import Record, saved
 from .._tables.encoding import encode_table, matched, open_rows, read_table
-from .._tables.reader import TableReader
+from .._tables.kinds import NumberKindName
 from .._tables.schema import Schema
 from .._types import Array
 from ..mixture import GaussianMixture, Mixture
 from ._calibration import threshold
 from ._cells import is_categorical, keys_of, level_counts, to_cells
 from ._explanation import Oddity, oddities
-from ._fit import fit_neighbours, room_for
+from ._fit import Settings, fit_neighbours, room_for
+from ._history import History, HistoryReader
 from ._mixtures import MixtureJudge, fit_mixture
 from ._neighbours import Neighbours
-from ._stream import first_batch, later_batch, started
+from ._stream import first_batch, later_batch, restarted
 
 _RATE = number("a number from 1e-9 to under 1", lambda it: 1e-9 <= it < 1)
 _SHARE = number("a number from 0 to 0.5", lambda it: 0 <= it <= 0.5)
@@ -47,18 +47,20 @@ class DetectorState(Record):
 
 @estimator
 class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
-    """Flags unusual rows, at a stated rate of false alarms. Fit it on normal rows.
+    """Flags unusual rows, at a stated rate of false alarms.
 
-    X is an array or a table, as for `MixedNB`. A row is judged by its nearest normal rows, on the
-    columns that it has. What no normal row did, such as a new level, is an alarm by itself.
+    X is an array or a table, as for `MixedNB`. It may be a series, and may hold some faults. A row
+    is judged by its nearest normal rows and by the relations among its columns, on those that it
+    has. What no normal row did, such as a new level, is an alarm by itself. A timestamp or a
+    counter only orders the rows.
 
     Parameters
     ----------
     false_alarm_rate : float, default=0.01
-        The share of new normal rows that are flagged, if rows are independent.
+        The share of new rows that are flagged, if they are like the training rows.
     trim : float, default=0.0
-        The share of the training rows that may be faults, up to 0.5. They are kept out of the model
-        and of the threshold. If there are none, false alarms rise by up to as much.
+        The share of the training rows that may be faults, up to 0.5. Those that stand apart from
+        the rest are kept out of the model and of the threshold.
     window : int, default=None
         The detector describes only so many of the last rows. By default, all.
     estimator : GaussianMixture or Mixture, default=None
@@ -94,7 +96,8 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn what is normal, and the threshold. `y` is ignored."""
         with self._learning():
-            source, schema = self._read(X, None)
+            history = self._read(X, None)
+            source, schema = history.source, history.schema
             if empty := [key for key, kind in schema.kind_of.items() if kind is None]:
                 warn(f"The column(s) {empty} have only gaps, and are ignored.")
             if source.n_rows < 3:
@@ -102,11 +105,12 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
                     f"X has {source.n_rows} sample(s), but a detector needs at least 3."
                 )
             rows = range(source.n_rows)[-(self.window or source.n_rows) :]
-            task = self, source, schema, rows, generator_for(self.random_state)
+            random = generator_for(self.random_state)
             if self.estimator is None:
-                self._state = DetectorState(None, fit_neighbours(*task))
+                model = fit_neighbours(self._settings(), history, rows, random)
+                self._state = DetectorState(None, model)
             else:
-                self._state = DetectorState(fit_mixture(*task))
+                self._state = DetectorState(fit_mixture(self, history, rows, random))
         return self
 
     @available_if(lambda self: self.estimator is None)  # type: ignore[untyped-decorator]
@@ -116,13 +120,13 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
         Only the default detector has it. `y` is ignored.
         """
         with self._learning():
-            state = self._state
-            source, schema = self._read(X, None if state is None else state.judge.schema)
+            state, settings = self._state, self._settings()
             if state is None:
-                model = first_batch(self, source, schema)
+                model = first_batch(settings, self._read(X, None))
             else:
-                past = state.neighbours or _as_neighbours(self, state.judge)
-                model = later_batch(self, past, source, schema, range(source.n_rows))
+                past = _as_stream(settings, state)
+                history = self._read(X, past.schema)
+                model = later_batch(settings, past, history, range(history.source.n_rows))
             self._state = DetectorState(None, model)
         return self
 
@@ -164,7 +168,8 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
             else:
                 value = float(table[key].numbers()[0])
             group, place = places[at]
-            usual = None if np.isnan(expected) else group.decode(place, expected)
+            is_unseen = words[at] and expected >= level_counts(schema)[at]
+            usual = None if np.isnan(expected) or is_unseen else group.decode(place, expected)
             found.append(Oddity(key, value, usual, surprise))
         return found
 
@@ -188,22 +193,23 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
         )
         return np.concatenate(parts)
 
-    def _read(self, X: Any, known: Schema | None) -> tuple[Source, Schema]:
+    def _settings(self) -> Settings:
+        rate, trim = float(self.false_alarm_rate), float(self.trim)
+        return Settings(rate, trim, self.window, bool(self.shuffle), self.n_threads)
+
+    def _read(self, X: Any, known: Schema | None) -> History:
         kinds = getattr(self.estimator, "column_kinds", None)
-        numbers: Any = getattr(self.estimator, "numbers", "gaussian")
-        numbers = (
-            "gaussian" if numbers == "auto" else numbers
-        )  # a bin would hide how far out a row is
-        reader = TableReader(type(self).__name__, kinds, self.n_threads, known, numbers=numbers)
-        source, schema, _ = read_batch(reader, X, None, self.n_threads)
-        if not schema.groups:
-            raise ValueError("X has only gaps, in the columns that are not ignored.")
-        return source, schema
+        # "auto" would bin some columns, which hides how far out a row is.
+        is_binned = getattr(self.estimator, "numbers", None) == "binned"
+        numbers: NumberKindName = "binned" if is_binned else "gaussian"
+        reader = HistoryReader(type(self).__name__, kinds, self.n_threads, known, numbers=numbers)
+        return History.read(reader, X)
 
 
-def _as_neighbours(settings: AnomalyDetector, old: MixtureJudge) -> Neighbours:
-    """A detector of an earlier release goes on from the normal rows that it holds."""
-    words, sizes = is_categorical(old.schema), level_counts(old.schema)
-    rows = old.reference[: room_for(len(words))]
-    rows = np.where(words & (rows >= sizes), np.nan, rows)
-    return started(settings, rows, old.schema, len(rows))
+def _as_stream(settings: Settings, state: DetectorState) -> Neighbours:
+    """A detector that has other views than the default's goes on from the normal rows it holds."""
+    model, schema = state.neighbours, state.judge.schema
+    if model is not None and model.view_scores is not None and model.kept.is_core is not None:
+        return model
+    rows = state.judge.reference[: room_for(schema.count)] if model is None else model.kept.rows
+    return restarted(settings, rows, schema, len(rows) if model is None else model.kept.n_seen)

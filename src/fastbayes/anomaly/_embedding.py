@@ -8,7 +8,7 @@ from .._record import AMOUNT, FINITE, POSITIVE, Record, derived, saved
 from .._types import Array
 from ._ranges import Usual, float32_blur
 
-_MOST_LEVELS, _LEAST_SHARE = 16, 0.01  # for a level to have a coordinate. The others are all alike.
+MOST_MARKED_LEVELS, LEAST_MARKED_SHARE = 16, 0.01  # Other levels have no coordinate, and are alike.
 _MARK = 1.5  # the height of a level's coordinate, and of a changed constant's
 _LINEAR_RANGE = 30  # in scales. Beyond it, values grow as their logarithms.
 
@@ -24,17 +24,22 @@ class Embedding(Record):
     marks: Array = saved("marked_values", "m", within=FINITE)
 
     @staticmethod
-    def of(cells: Array, usual: Usual, n_levels: Array) -> "Embedding":
-        (numbers,) = ((usual.scale > 0) & (n_levels == 0)).nonzero()
-        (constants,) = ((usual.scale == 0) & (n_levels == 0)).nonzero()
+    def of(cells: Array, usual: Usual, n_levels: Array, is_used: Array) -> "Embedding":
+        (numbers,) = ((usual.scale > 0) & (n_levels == 0) & is_used).nonzero()
+        (constants,) = ((usual.scale == 0) & (n_levels == 0) & is_used).nonzero()
         marked, marks = [constants], [usual.median[constants]]
-        for column in np.flatnonzero(n_levels):
+        for column in np.flatnonzero(n_levels * is_used):
             levels, counts = np.unique_counts(cells[~np.isnan(cells[:, column]), column])
-            order = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-            marks.append(levels[order[counts[order] >= _LEAST_SHARE * counts.sum()]])
+            order = np.argsort(-counts, kind="stable")[:MOST_MARKED_LEVELS]
+            marks.append(levels[order[counts[order] >= LEAST_MARKED_SHARE * counts.sum()]])
             marked.append(np.full(len(marks[-1]), column))
         scaling = usual.median[numbers], usual.scale[numbers]
         return Embedding(numbers, *scaling, np.concatenate(marked), np.concatenate(marks))
+
+    @staticmethod
+    def of_all(cells: Array, n_levels: Array) -> "Embedding":
+        usual = Usual.of(np.sort(cells.T))
+        return Embedding.of(cells, usual, n_levels, np.ones(len(n_levels), bool))
 
     @derived
     def columns(self) -> Array:

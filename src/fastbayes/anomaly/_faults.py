@@ -1,66 +1,78 @@
 """Faulty rows among the normal ones."""
 
 from functools import partial
-from math import floor
+from math import log
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from .._families.centroids import Centroids
 from .._kernels.encoding import encode_items
-from .._tables.schema import Schema
 from .._types import Array
-from ._cells import level_counts
-from ._embedding import Embedding
 from ._ranges import Usual
-from ._space import Space
+from ._space import ALL, Space
 
-_N_SAMPLES, _RANK = 4, 16
-_MOST_NODES, _LINKS, _N_STEPS, _N_SIGNALS = 5000, 10, 100, 48
+SUSPECT_SHARE = 0.1  # 0.07 ranked faults as well, and 0.15 a little worse
+_RANK = 16
+# With fewer links or signals, whether a group of faults was found came down to chance.
+_MOST_NODES, _LINKS, _N_STEPS, _N_SIGNALS = 1600, 10, 32, 32
+_RARER_THAN_THE_RATE = 10  # times, that a normal row would be if it stood apart
 
 
-def suspect_rows(cells: Array, schema: Schema, trim: float, n_threads: int | None) -> Array:
+def suspect_rows(points: Array, share: float, n_threads: int | None) -> Array:
     """Marks that share of the rows for lying far out, and up to as many in small groups apart."""
-    marks, count = np.zeros(len(cells), bool), floor(trim * len(cells) + 1e-9)
-    if count:
-        embedding = Embedding.of(cells, Usual.of(cells), level_counts(schema))
-        task = embedding(cells), embedding.columns, trim, np.random.default_rng(0), n_threads
-        marks[np.argsort(-_reach(*task), kind="stable")[:count]] = True
-        shares = _group_shares(*task)
-        smallest = np.argsort(shares, kind="stable")[: min(count, (len(cells) - count) // 2)]
-        marks[smallest[shares[smallest] < trim]] = True
-    return marks
+    count, random = int(share * len(points) + 1e-9), np.random.default_rng(0)
+    if not count:
+        return np.zeros(len(points), bool)
+    # Both are measured on a sample. Every other row goes by its nearest row in that.
+    is_node = np.zeros(len(points), bool)
+    is_node[random.permutation(len(points))[:_MOST_NODES]] = True
+    nodes, places, offsets = points[is_node], np.cumsum(is_node) - 1, np.zeros(len(points))
+    if not is_node.all():
+        centroids, others = Centroids(np.nan_to_num(nodes)), np.nan_to_num(points[~is_node])
+        places[~is_node] = nearest = centroids.nearest(others, n_threads)
+        offsets[~is_node] = np.square(others - centroids.centres[nearest]).mean(axis=1)
+    reach = np.maximum(_reach(nodes, share, random, n_threads)[places], offsets)
+    shares = _group_shares(nodes, share, random, n_threads)[places]
+    is_in_a_small_group = _are_least(shares, min(count, (len(points) - count) // 2))
+    return _are_least(-reach, count) | (is_in_a_small_group & (shares < share))
+
+
+def _are_least(values: Array, count: int) -> Array:
+    """Marks up to so many. Equal values, as of copies of a row, are marked together."""
+    return values < np.partition(values, count)[count]
 
 
 def _reach(
-    points: Array, columns: Array, trim: float, random: np.random.Generator, n_threads: int | None
+    points: Array, share: float, random: np.random.Generator, n_threads: int | None
 ) -> Array:
-    """How far each row must look to find half that share of the rows, by small samples of them."""
-    size = min(round(2 * _RANK / trim), len(points), _MOST_NODES)
-    rank, reach = min(max(round(size * trim / 2), 2), _RANK) - 1, np.zeros(len(points))
-    for _ in range(_N_SAMPLES):
-        space = Space(points[random.choice(len(points), size, False)], columns)
-        reach += space.in_blocks(partial(_nearest, space, 1, rank), points, n_threads)
+    """How far each row must look to find half that share of the rows, by a small sample of them."""
+    size = min(round(2 * _RANK / share), len(points))
+    rank = min(max(round(size * share / 2), 2), _RANK) - 1
+    space = Space(points[random.choice(len(points), size, False)])
+    reach = space.in_blocks(partial(_nearest, space, 1, rank), points, n_threads)
     return reach / np.maximum((~np.isnan(points)).sum(axis=1), 1)
 
 
 def _group_shares(
-    points: Array, columns: Array, trim: float, random: np.random.Generator, n_threads: int | None
+    points: Array, share: float, random: np.random.Generator, n_threads: int | None
 ) -> Array:
     """The share of the rows over which a walk from each spreads, along links to neighbours. Random
     signs that are averaged along such walks keep a variance of 1 / those rows."""
-    nodes = np.sort(random.permutation(len(points))[:_MOST_NODES])
-    space, n = Space(points[nodes], columns), len(nodes)
-    width = 1 + min(max(int(trim * n) // 4, 2), _LINKS, n - 1)
+    space, n = Space(points), len(points)
+    width = 1 + min(max(int(share * n) // 4, 2), _LINKS, n - 1)
     links = space.in_blocks(partial(_nearest, space, 0, slice(width)), points, n_threads)
-    parts = np.full(n * width, 1 / width), links[nodes].ravel(), np.arange(n + 1) * width
-    step, signals = csr_array(parts, (n, n)), random.choice([-1.0, 1.0], (n, _N_SIGNALS))
+    weights, starts = np.full(n * width, 1 / width, np.float32), np.arange(n + 1) * width
+    step = csr_array((weights, links.ravel(), starts), (n, n))
+    signals = random.choice(np.array([-1, 1], np.float32), (n, _N_SIGNALS))
     for _ in range(_N_STEPS):
         signals = step @ signals
-    return 1 / (n * np.square(signals).mean(axis=1) + 1e-300)[links[:, 0]]
+    return 1 / (n * np.square(signals).mean(axis=1) + 1e-30)[links[:, 0]]
 
 
 def _nearest(space: Space, part: int, ranks: int | slice, points: Array) -> Array:
-    return space.search.nearest(points)[part][:, ranks]
+    """Some of the numbers or of the distances, by `part`, of each row's neighbours."""
+    return space.search.nearest(points)[part][ALL, :, ranks]
 
 
 def repeated_faults(numbers: Array, rate: float) -> Array:
@@ -72,8 +84,46 @@ def repeated_faults(numbers: Array, rate: float) -> Array:
         return np.zeros(len(numbers), bool)
     codes, _ = encode_items(np.ascontiguousarray(numbers).view(f"V{8 * numbers.shape[1]}").ravel())
     copies = np.bincount(codes)[codes]
+    are_rare_copies = (copies > 1) & (copies < rate * len(numbers))
+    if not are_rare_copies.any():
+        return are_rare_copies
     ordered, n_present = np.sort(numbers, axis=0), (~np.isnan(numbers)).sum(axis=0)
     skipped = (n_present * min(rate, 0.25)).astype(np.intp)
     low, high = (ordered[at, np.arange(len(at))] for at in (skipped, n_present - 1 - skipped))
-    beyond = ((numbers < low) | (numbers > high)).any(axis=1)
-    return beyond & (copies > 1) & (copies < rate * len(numbers))
+    return are_rare_copies & ((numbers < low) | (numbers > high)).any(axis=1)
+
+
+def rare_slips(cells: Array, usual: Usual, n_levels: Array, rate: float) -> Array:
+    """Marks the rows with a wild value, such as an age of 999, as far as the rate has room.
+
+    The ends of columns that have fewest come first. One with more has a mode of its own there.
+    """
+    marks, is_number = np.zeros(len(cells), bool), n_levels == 0
+    ends = np.hstack([(cells < usual.low) & is_number, (cells > usual.high) & is_number])
+    counts = ends.sum(axis=0)
+    for at in sorted(np.flatnonzero(counts), key=counts.__getitem__):
+        if np.count_nonzero(more := marks | ends[:, at]) > rate * len(cells):
+            break
+        marks = more
+    return marks
+
+
+def limit_of_the_normal(scores: Array, faulty_share: float, rate: float) -> float:
+    """The score under which rows stand apart from the rest, if up to that share are faults.
+
+    It extends the tail of the scores that no fault can have reached, as an exponential one.
+    """
+    inner = min(1.5 * faulty_share + 2 * rate, 0.6)
+    outer = min(4 * inner, 0.9)
+    ranks = int(inner * len(scores)), int(outer * len(scores))
+    low, high = (max(float(score), -1e300) for score in np.sort(scores).take(ranks))
+    slope = (high - low) / log(outer / inner)
+    return low - slope * log(inner * _RARER_THAN_THE_RATE / rate) if slope else -np.inf
+
+
+def stand_apart(scores: Array, trim: float, rate: float) -> Array:
+    """Marks up to the share `trim` of the rows, whose scores stand apart from the others'."""
+    (apart,) = (scores < limit_of_the_normal(scores, trim, rate)).nonzero()
+    marks = np.zeros(len(scores), bool)
+    marks[apart[np.argsort(scores[apart], kind="stable")[: int(trim * len(scores) + 1e-9)]]] = True
+    return marks

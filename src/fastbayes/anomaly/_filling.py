@@ -4,7 +4,7 @@ import numpy as np
 
 from .._types import Array
 from ._embedding import Embedding
-from ._space import Space
+from ._space import ALL, Space
 
 
 def filled(cells: Array, donors: Array, embedding: Embedding, n_threads: int | None) -> Array:
@@ -13,9 +13,9 @@ def filled(cells: Array, donors: Array, embedding: Embedding, n_threads: int | N
     incomplete = np.flatnonzero(np.isnan(cells).any(axis=1))
     if not len(incomplete):
         return cells
-    space, cells = Space(embedding(donors), embedding.columns), cells.copy()
+    space, cells = Space(embedding(donors)), cells.copy()
     numbers = space.in_blocks(
-        lambda rows: space.neighbours(embedding(rows))[0], cells[incomplete], n_threads
+        lambda rows: space.neighbours(embedding(rows)).numbers[ALL], cells[incomplete], n_threads
     )
     random = np.random.default_rng(0)
     for own, values in zip(cells.T, np.ascontiguousarray(donors.T), strict=True):

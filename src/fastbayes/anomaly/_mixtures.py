@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.arrays import Columns
 from .._estimator import checked_clone
-from .._parallel import Block, Source, for_each, thread_count
+from .._parallel import Block, for_each, thread_count
 from .._record import derived, saved
 from .._tables.encoding import Parts
 from .._tables.schema import Schema
@@ -16,11 +16,14 @@ from ..mixture import Mixture
 from ..mixture._gaussian_fit import fit_gaussians
 from ..mixture._table_fit import fit_table
 from ._calibration import SLACK, Judge, held_out_count, ranked, rows_to_hold_out, warn_of_few_scores
-from ._cells import is_categorical, keys_of, rows_by_gaps, to_cells, to_parts
+from ._cells import is_categorical, keys_of, level_counts, rows_by_gaps, to_parts
 from ._density import Ensemble, with_unseen_as_evidence
-from ._faults import suspect_rows
+from ._embedding import Embedding
+from ._faults import stand_apart, suspect_rows
 from ._filling import filled
-from ._fit import room_for, scaling
+from ._fit import room_for
+from ._history import History
+from ._levels import with_recurring_levels
 
 _MOST_REMEMBERED_SCORES = 2**21
 _TRAINING_VALUES, _LEAST_TRAINING_ROWS = 2**20, 20_000  # where the rows are not in memory
@@ -81,10 +84,11 @@ class MixtureJudge(Judge):
 
 
 def fit_mixture(
-    settings: Any, source: Source, schema: Schema, numbers: range, random: np.random.RandomState
+    settings: Any, history: History, numbers: range, random: np.random.RandomState
 ) -> MixtureJudge:
-    """On the numbered rows."""
+    """On the numbered rows. `settings` has the detector's arguments."""
     rate, threads, n = float(settings.false_alarm_rate), settings.n_threads, len(numbers)
+    source = history.source
     n_held_out = held_out_count(n, rate)
     n_training = n - n_held_out
     if not source.if_whole(lambda it: isinstance(it.X, Parts)):
@@ -99,16 +103,19 @@ def fit_mixture(
     else:
         rows = np.linspace(0, n - n_held_out - 1, n_training).round().astype(np.intp)
         rows = np.append(rows, np.arange(n - n_held_out, n))
-    cells = to_cells(source.subset(numbers.start + rows).X, schema)
+    cells, schema, _ = with_recurring_levels(history.cells(numbers.start + rows), history.schema)
+    n_levels = level_counts(schema)
     training, held_out = np.split(cells, [n_training])
-    training = training[~suspect_rows(training, schema, settings.trim, threads)]
+    if settings.trim:
+        points = Embedding.of_all(training, n_levels)(training)
+        training = training[~suspect_rows(points, settings.trim, threads)]
     ensemble = _fitted_density(settings, training, schema, random)
     # All of the first rows are used, and not just the complete ones, which may differ.
     if np.isnan(held_out).any():
         donors = held_out[:: ceil(len(held_out) / room_for(source.n_columns))]
-        held_out = filled(held_out, donors, scaling(donors, schema, rate)[0], threads)
+        held_out = filled(held_out, donors, Embedding.of_all(donors, n_levels), threads)
     scores = ensemble.log_density(held_out) - SLACK
-    kept = np.argsort(scores, kind="stable")[int(settings.trim * len(scores)) :]
+    kept = np.argsort(scores, kind="stable")[stand_apart(scores, settings.trim, rate).sum() :]
     warn_of_few_scores(len(kept), rate, n, 2)
     step = ceil(len(kept) / max(2000, 10 * rows_to_hold_out(rate)))
     return MixtureJudge(ensemble, rate, scores[kept], held_out[np.sort(kept)[::step]])

@@ -23,8 +23,9 @@ class Usual(NamedTuple):
     scale: Array  # 0 for a constant
 
     @staticmethod
-    def of(cells: Array) -> "Usual":
-        return Usual(*np.transpose([_usual(values) for values in np.sort(cells.T, axis=1)]))
+    def of(ordered: Array) -> "Usual":
+        """From each column's sorted values, with NaN last."""
+        return Usual(*np.transpose([_usual(values) for values in ordered]))
 
 
 def _usual(ordered: Array) -> list[float]:
@@ -96,9 +97,11 @@ def _closed_columns(cells: Array, n_levels: Array, allowed: int) -> tuple[Any, A
     """The categorical ones that seldom bring a new level; and the rows whose level is alone."""
     columns = np.flatnonzero(n_levels)
     is_alone = np.zeros((len(columns), len(cells)), bool)
-    for own, codes in zip(is_alone, cells.T[columns], strict=True):
+    for own, codes, unseen in zip(is_alone, cells.T[columns], n_levels[columns], strict=True):
+        is_unseen = codes == unseen
         codes = np.nan_to_num(codes, nan=-1).astype(np.intp) + 1
-        own[:] = (np.bincount(codes)[codes] == 1) & (codes > 0)
+        # Where levels that occur once have been dropped, one of a pair would go the same way.
+        own[:] = is_unseen | ((np.bincount(codes)[codes] <= 1 + is_unseen.any()) & (codes > 0))
     counts = is_alone.sum(axis=1)
     # Those with none may have had luck, so they are closed only together with those that have one.
     for most in np.unique(np.maximum(counts, 1))[::-1]:

@@ -48,26 +48,47 @@ cdef inline real least_of_the_best(const real* peaks) noexcept nogil:
     return -least_lane(splat(0) - best)
 
 
-cdef inline void insert_nearer(
+cdef inline void insert_if_nearer(
     double* distances, int32_t* numbers, double distance, int32_t number
 ) noexcept nogil:
     cdef int at = N_NEAREST - 1
-    while at and distances[at - 1] > distance:
-        distances[at], numbers[at] = distances[at - 1], numbers[at - 1]
-        at -= 1
-    distances[at], numbers[at] = distance, number
+    if distance < distances[at]:
+        while at and distances[at - 1] > distance:
+            distances[at], numbers[at] = distances[at - 1], numbers[at - 1]
+            at -= 1
+        distances[at], numbers[at] = distance, number
+
+
+cdef inline void add_core(
+    double* distances, int32_t* numbers, const double* core_distances, const int32_t* core_numbers
+) noexcept nogil:
+    """Turn the mostly empty list of the nearest points outside the core into one of all."""
+    cdef double outer_distances[N_NEAREST]
+    cdef int32_t outer_numbers[N_NEAREST]
+    cdef int at
+    for at in range(N_NEAREST):
+        outer_distances[at], outer_numbers[at] = distances[at], numbers[at]
+        distances[at], numbers[at] = core_distances[at], core_numbers[at]
+    for at in range(N_NEAREST):
+        if outer_numbers[at] < 0:
+            break
+        insert_if_nearer(distances, numbers, outer_distances[at], outer_numbers[at])
 
 
 @cython.final
 cdef class NeighbourSearch:
-    """Values must be modest, as standardised ones are. A row's NaN hides that column."""
+    """Finds a row's nearest points among all, and among those of the core, in one pass.
+
+    Values must be modest, as standardised ones are. A row's NaN hides that column.
+    """
 
     cdef Buffer tiles, offsets  # the points in lanes, and -‖point‖² / 2
+    cdef Buffer handicaps  # 0 for a point of the core, and otherwise -∞
     cdef cnp.ndarray points
     cdef Py_ssize_t n_points, n_padded, d, width
     cdef double largest  # squared norm
 
-    def __init__(self, points):
+    def __init__(self, points, is_core=True):
         self.n_points, self.d = np.shape(points)
         if not (0 < self.n_points < 2**30 and self.d and np.abs(points).max() < 1e6):
             raise ValueError("The points are too few, or out of range.")
@@ -79,14 +100,20 @@ cdef class NeighbourSearch:
         self.tiles, self.largest = new_table(tiles, tiles.shape), norms.max()
         norms[self.n_points:] = INFINITY
         self.offsets = new_table(norms / -2, norms.shape)
+        handicaps = np.zeros(self.n_padded)
+        handicaps[:self.n_points] = np.where(is_core, 0, -INFINITY)
+        self.handicaps = new_table(handicaps, handicaps.shape)
 
     def nearest(self, cnp.ndarray rows not None):
-        """The points' numbers and squared distances, nearest first. If they run out, -1 and inf."""
+        """The points' numbers and squared distances, nearest first. If they run out, -1 and inf.
+
+        Both arrays are 2 × rows × N_NEAREST: first among all points, and then among the core.
+        """
         cdef Py_ssize_t first, i, j, count, n = len(rows)
         cdef const double* values = weights_of(rows, n * self.d)
-        cdef cnp.ndarray numbers = np.full((n, N_NEAREST), -1, np.int32)
-        distances, exact = np.full((n, N_NEAREST), INFINITY), np.zeros(2 * self.width)
-        cdef double* row_distances = table_of(distances, n * N_NEAREST)
+        cdef cnp.ndarray numbers = np.full((2, n, N_NEAREST), -1, np.int32)
+        distances, exact = np.full((2, n, N_NEAREST), INFINITY), np.zeros(2 * self.width)
+        cdef double* row_distances = table_of(distances, 2 * n * N_NEAREST)
         cdef double* scratch = table_of(exact, 2 * self.width)
         cdef Buffer group = new_zeros(ABREAST * self.d)
         cdef Buffer scores = new_buffer(ABREAST * self.n_padded)
@@ -102,7 +129,7 @@ cdef class NeighbourSearch:
                     self.settle(
                         values + i * self.d, scores.data + (i - first) * self.n_padded, scratch,
                         row_distances + i * N_NEAREST,
-                        <int32_t*>cnp.PyArray_DATA(numbers) + i * N_NEAREST,
+                        <int32_t*>cnp.PyArray_DATA(numbers) + i * N_NEAREST, n * N_NEAREST,
                     )
         return numbers, distances
 
@@ -132,14 +159,20 @@ cdef class NeighbourSearch:
                 store(scores + first + i, value)
 
     cdef void settle(
-        self, const double* row, real* scores, double* x, double* distances, int32_t* numbers
+        self, const double* row, real* scores, double* x, double* distances, int32_t* numbers,
+        Py_ssize_t to_core,
     ) noexcept nogil:
+        """`to_core` is the way from a row's list among all points to its list among the core."""
+        cdef double* core_distances = distances + to_core
+        cdef int32_t* core_numbers = numbers + to_core
+        cdef const real* handicaps = self.handicaps.data
         cdef Py_ssize_t first, j, number
         cdef double* mask = x + self.width
         cdef const double* points = <const double*>cnp.PyArray_DATA(self.points)
         cdef double distance, norm = 0, hidden = 0
         cdef real peaks[N_PEAKS]
         cdef Vec best[N_PEAKS]
+        cdef Vec score
         cdef Mask is_near
         cdef uint64_t found
         cdef int u
@@ -153,7 +186,8 @@ cdef class NeighbourSearch:
             best[u] = splat(-INFINITE)
         for first in strided(0, self.n_padded, N_PEAKS):
             for u in range(N_PEAKS // LANES):
-                best[u] = maximum(load(scores + first + u * LANES), best[u])
+                score = load(scores + first + u * LANES) + load(handicaps + first + u * LANES)
+                best[u] = maximum(score, best[u])
         for u in range(N_PEAKS // LANES):
             store(&peaks[u * LANES], best[u])
         cdef real least = least_of_the_best(peaks)
@@ -163,9 +197,12 @@ cdef class NeighbourSearch:
             for u in range(N_PEAKS // LANES):
                 is_near = less(splat(least), load(scores + first + u * LANES))
                 found |= lane_bits(is_near) << u * LANES
-            while found and distances[N_NEAREST - 1] > 0:
+            while found and core_distances[N_NEAREST - 1] > 0:
                 number = first + lowest_bit(found)
                 found &= found - 1
                 distance = masked_distance(x, mask, points + number * self.width, self.width)
-                if distance < distances[N_NEAREST - 1]:
-                    insert_nearer(distances, numbers, distance, <int32_t>number)
+                if handicaps[number] == 0:
+                    insert_if_nearer(core_distances, core_numbers, distance, <int32_t>number)
+                else:
+                    insert_if_nearer(distances, numbers, distance, <int32_t>number)
+        add_core(distances, numbers, core_distances, core_numbers)
