@@ -115,6 +115,14 @@ def test_trimming_keeps_faults_out_of_the_model_and_the_threshold(estimator):
     assert flagged(detector, X[3000:]) < 0.05
 
 
+@pytest.mark.parametrize("d", [1, 2, 5])
+def test_trimming_finds_faults_that_are_far_out_in_one_column(d):
+    X, faults = normal(4000, d), normal(220, d, seed=1)
+    faults[:, 0] -= 10
+    history = np.random.default_rng(0).permutation(np.r_[X, faults[:120]])
+    assert flagged(AnomalyDetector(trim=0.04).fit(history), faults[120:]) == 1
+
+
 def test_trimming_finds_a_small_group_that_is_not_far_out():
     X, faults = normal(4000, 20), normal(160, 20, seed=1) / 10 + np.r_[[3.4] * 4, [0] * 16]
     scores = AnomalyDetector(trim=0.04).fit(np.r_[X[:2000], faults[:60]]).score_samples

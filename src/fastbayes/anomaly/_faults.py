@@ -17,6 +17,10 @@ _RANK = 16
 # With fewer links or signals, whether a group of faults was found came down to chance.
 _MOST_NODES, _LINKS, _N_STEPS, _N_SIGNALS = 1600, 10, 32, 32
 _RARER_THAN_THE_RATE = 10  # times, that a normal row would be if it stood apart
+# A valley spans this much of the score, which is about twice the distance, but a fifth to a half of
+# the tail's scale. It holds at most this share as many rows as lie beyond it. Both were chosen on
+# the ODDS sets, for recall at under twice the rate.
+_VALLEY_WIDTH, _VALLEY_DEPTH = 1.5, 0.1
 
 
 def suspect_rows(points: Array, share: float, n_threads: int | None) -> Array:
@@ -111,14 +115,28 @@ def rare_slips(cells: Array, usual: Usual, n_levels: Array, rate: float) -> Arra
 def limit_of_the_normal(scores: Array, faulty_share: float, rate: float) -> float:
     """The score under which rows stand apart from the rest, if up to that share are faults.
 
-    It extends the tail of the scores that no fault can have reached, as an exponential one.
+    The scores that no fault can have reached give the scale of an exponential tail. Rows stand
+    apart if they are far out in that tail, or beyond a valley: a stretch that is nearly empty.
     """
+    ordered = np.maximum(np.sort(scores).astype(np.float64), -1e300)
     inner = min(1.5 * faulty_share + 2 * rate, 0.6)
     outer = min(4 * inner, 0.9)
-    ranks = int(inner * len(scores)), int(outer * len(scores))
-    low, high = (max(float(score), -1e300) for score in np.sort(scores).take(ranks))
-    slope = (high - low) / log(outer / inner)
-    return low - slope * log(inner * _RARER_THAN_THE_RATE / rate) if slope else -np.inf
+    low, high = ordered[int(inner * len(scores))], ordered[int(outer * len(scores))]
+    scale = (high - low) / log(outer / inner)
+    if not scale:
+        return -np.inf
+    far_out = low - scale * log(inner * _RARER_THAN_THE_RATE / rate)
+
+    candidates = ordered[: int(faulty_share * len(scores))]
+    n_beyond = np.arange(1, len(candidates) + 1)
+    width = np.clip(_VALLEY_WIDTH, scale / 5, scale / 2)
+    n_in_valley = np.searchsorted(ordered, candidates + width) - n_beyond
+    # A heavy tail is nearly empty too, but only a group is denser again past the valley.
+    n_just_beyond = n_beyond - np.searchsorted(ordered, candidates - width)
+    standard_errors = np.sqrt(n_just_beyond + n_in_valley)  # of the difference of Poisson counts
+    is_denser = n_just_beyond - n_in_valley > 3 * standard_errors
+    ends_a_group = (n_in_valley <= _VALLEY_DEPTH * n_beyond) & is_denser
+    return float(max(far_out, np.nextafter(candidates[ends_a_group].max(initial=-np.inf), np.inf)))
 
 
 def stand_apart(scores: Array, trim: float, rate: float) -> Array:
