@@ -2,7 +2,9 @@
 
 import os
 import platform
+import re
 import sysconfig
+from multiprocessing import get_start_method
 from pathlib import Path
 
 import numpy
@@ -38,45 +40,72 @@ else:
 if not PLATFORM.endswith(("x86_64", "amd64")):
     LEVELS = {"baseline": []}
 
+# These passes took a third of GCC's time, mostly on Cython's generated code, and made no kernel
+# faster. The kernels ask for their own inlining, and x86 processors reorder instructions anyway.
+SLOW_PASSES = ["inline-functions", "thread-jumps", "split-paths", "gcse", "schedule-insns2"]
+COMPILER = os.environ.get("CXX") or os.environ.get("CC") or sysconfig.get_config_var("CC") or ""
+if PLATFORM == "linux-x86_64" and re.search(r"\b(gcc|g\+\+)", COMPILER):
+    FLAGS += [f"-fno-{name}" for name in SLOW_PASSES]
 
-def extension(name: str, source: Path, flags: list[str]) -> Extension:
+VECTOR_MODULES = {"float64": 64, "float32": 32}  # with their precisions, in bits
+PLAIN_MODULES = ["text", "binning", "encoding", "cpu"]
+
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+    "freethreading_compatible": True,
+    # These two leave out generated code that only slows the build.
+    "binding": False,
+    "optimize.unpack_method_calls": False,
+}
+
+
+def extension(name: str, source: Path, flags: list[str], depends: list[str]) -> Extension:
+    """Describe one compiled module of `fastbayes._kernels`."""
     return Extension(
         f"fastbayes._kernels.{name}",
         [source.as_posix()],
         language="c++",
         include_dirs=[KERNELS.as_posix(), numpy.get_include()],
-        depends=[header.as_posix() for header in KERNELS.rglob("*.hpp")],
+        depends=[header.as_posix() for header in KERNELS.rglob("*.hpp")] + depends,
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=FLAGS + flags,
     )
 
 
-def vector_extension(level: str, bits: int) -> Extension:
-    # setuptools cannot build one source twice, so each build gets a one-line source of its own.
-    stub = STUBS / f"{level}_float{bits}.pyx"
+def for_level(name: str, generated: str, level: str) -> Extension:
+    """Describe the build of a vector module's generated C++ for one instruction set."""
+    # setuptools cannot build one source twice, so each build gets a short source of its own. That
+    # also renames the entry point, by which Python finds the module.
+    stub = STUBS / f"{level}_{name}.cpp"
     if not stub.exists():
         STUBS.mkdir(parents=True, exist_ok=True)
-        stub.write_text(f'include "float{bits}.pyx"\n')
-    return extension(stub.stem, stub, [*LEVELS[level], f"-DFASTBAYES_BITS={bits}"])
+        included = Path(os.path.relpath(generated, STUBS)).as_posix()
+        stub.write_text(f'#define PyInit_{name} PyInit_{stub.stem}\n#include "{included}"\n')
+    flags = [*LEVELS[level], f"-DFASTBAYES_BITS={VECTOR_MODULES[name]}"]
+    return extension(stub.stem, stub, flags, [generated])
 
 
-extensions = [vector_extension(level, bits) for bits in (64, 32) for level in LEVELS]
-for name in "binning", "cpu", "encoding", "text":
-    extensions.append(extension(name, KERNELS / f"{name}.pyx", []))
-
-setup(
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build/cython",
-        include_path=[KERNELS.as_posix()],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-            "auto_pickle": False,
-            "freethreading_compatible": True,
-        },
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
+translated = cythonize(
+    [
+        extension(name, KERNELS / f"{name}.pyx", [], [])
+        for name in [*VECTOR_MODULES, *PLAIN_MODULES]
+    ],
+    build_dir="build/cython",
+    include_path=[KERNELS.as_posix()],
+    compiler_directives=DIRECTIVES,
+    # Processes that are spawned, and not forked, would run this file again.
+    nthreads=os.cpu_count() if get_start_method() == "fork" else 0,
 )
+extensions = []
+for module in translated:
+    name = module.name.rpartition(".")[2]
+    if name in VECTOR_MODULES:
+        extensions += [for_level(name, module.sources[0], level) for level in LEVELS]
+    else:
+        extensions.append(module)
+
+setup(ext_modules=extensions, options={"build_ext": {"parallel": os.cpu_count()}})

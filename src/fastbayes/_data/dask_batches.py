@@ -82,5 +82,5 @@ def read_dask_batch(
     agreed = constant((layout, found.classes))
     sources = [task(_encode, job, agreed, at, *part) for at, part in enumerate(parts)]
     keep = not how.one_pass and (has_cluster() or not is_array)
-    source = Partitions.of(sources, found.weights, n_threads, keep, found.outline, how.one_pass)
+    source = Partitions.of(sources, found.weights, n_threads, keep, found.outline)
     return Batch(source, layout, found.classes)

@@ -1,5 +1,8 @@
 # The kernels that exist in both precisions.
 
+cdef extern from "reference_counts.hpp":
+    pass
+
 include "vectors/simd.pxi"
 include "rows/memory.pyx"
 include "rows/faults.pyx"

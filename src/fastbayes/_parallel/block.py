@@ -87,7 +87,7 @@ class Block:
 
     def bare(self) -> "Block":
         """Its rows and weights, for what its memo keeps."""
-        return self.memo.borrowed(Block(self.X, self.weights, None, self.n_threads))
+        return Block(self.X, self.weights, None, self.n_threads)
 
     def with_unit_weights(self) -> tuple["Block", float]:
         if self.weights is None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from .._types import Array, DType
 from .block import Block, Merge, Result, joined, sampled_ranks
-from .memo import LeanMemo
 from .tasks import computed, constant, persisted, task, tree_reduce
 
 
@@ -47,7 +46,7 @@ class Outline(NamedTuple):
 class Partitions:
     parts: Sequence[Any]
     summaries: Sequence[Weights]
-    memos: Sequence[Any]  # for parts that are not kept, and so cannot keep their own
+    is_kept: bool  # whether the parts stay in memory, or are computed anew for each pass
     n_threads: int | None
     n_rows: int
     n_columns: int
@@ -62,13 +61,11 @@ class Partitions:
         n_threads: int | None,
         keep: bool,
         outline: Outline | None = None,
-        one_pass: bool = False,
     ) -> "Partitions":
         parts, n = persisted(parts) if keep else parts, sum(it.n_rows for it in summaries)
-        memos = () if keep else [None if one_pass else constant(LeanMemo()) for _ in parts]
         d, row_size, dtype, is_sparse = outline or computed([task(Outline.of, parts[0])])[0][0]
         size = int(n * row_size)
-        return Partitions(parts, summaries, memos, n_threads, n, d, size, dtype, is_sparse)
+        return Partitions(parts, summaries, keep, n_threads, n, d, size, dtype, is_sparse)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -88,9 +85,9 @@ class Partitions:
 
     def mapped(self, function: Callable[[Block], Block]) -> "Partitions":
         parts = [task(function, part) for part in self.parts]
-        parts = parts if self.memos else persisted(parts)
+        parts = persisted(parts) if self.is_kept else parts
         (weights,) = computed(task(_summary, part) for part in parts)
-        return Partitions.of(parts, weights, self.n_threads, not self.memos)
+        return Partitions.of(parts, weights, self.n_threads, self.is_kept)
 
     def subset(self, rows: Array) -> Block:
         return self._gather(Block.subset, rows, [it.n_rows for it in self.summaries])
@@ -114,9 +111,8 @@ class Partitions:
     def apply(
         self, function: Callable[..., Result], *parameters: Any, merge: Merge[Result] = operator.add
     ) -> Result:
-        call, memos = constant((function, parameters)), self.memos or [None] * len(self.parts)
-        pairs = zip(self.parts, memos, strict=True)
-        return tree_reduce(merge, [task(_apply, call, part, memo) for part, memo in pairs])
+        call = constant((function, parameters))
+        return tree_reduce(merge, [task(_apply, call, part) for part in self.parts])
 
     def map_reduce(
         self, function: Callable[..., Result], *parameters: Any, **options: Any
@@ -125,12 +121,9 @@ class Partitions:
         return self.apply(partial(Block.map_reduce, **options), function, *parameters, merge=merge)
 
 
-def _apply(call: tuple[Callable[..., Result], tuple[Any, ...]], part: Block, memo: Any) -> Result:
+def _apply(call: tuple[Callable[..., Result], tuple[Any, ...]], part: Block) -> Result:
     function, parameters = call
-    if memo is None:
-        return function(part, *parameters)
-    with memo.beside(part):
-        return function(replace(part, memo=memo), *parameters)
+    return function(part, *parameters)
 
 
 def _summary(part: Block) -> Weights:

@@ -79,4 +79,4 @@ class Assignment:
 
 def has_room(source: Block) -> bool:
     """Whether an algorithm may keep as many bytes as the rows take."""
-    return is_resident(stored(source.X)) and not source.memo.is_lean
+    return is_resident(stored(source.X))

@@ -13,10 +13,6 @@ import numpy as np
 cdef extern from "Python.h" nogil:
     PyObject* item_of "PyTuple_GET_ITEM"(PyObject*, Py_ssize_t)
 
-cdef extern from "scoring/turns.hpp" namespace "turns" nogil:
-    void end_turn()
-    void await_turn()
-
 cdef enum Output:
     # The first three have one value for each row, the others one for each component as well.
     LABEL, PEAK, LOG_DENSITY, JOINT, PROBABILITY, LOG_PROBABILITY, DISTANCE
@@ -260,9 +256,7 @@ cdef class Scorer:
             count = self.evaluate_rows(matrices, n_rows, output, out, tile.data, work.data)
         else:
             with nogil:
-                end_turn()
                 count = self.evaluate_rows(matrices, n_rows, output, out, tile.data, work.data)
-                await_turn()
         self.check(matrices)
         return count
 

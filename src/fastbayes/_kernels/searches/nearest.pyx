@@ -112,9 +112,7 @@ cdef class Centres:
             self.search(X, NULL, X.n_rows, labels, NULL, work.data)
         else:
             with nogil:
-                end_turn()
                 self.search(X, NULL, X.n_rows, labels, NULL, work.data)
-                await_turn()
         X.check(0)
 
     cdef void search(
