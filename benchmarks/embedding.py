@@ -100,10 +100,10 @@ def interrupts():
         [f"word{at} and some more of the text {at % 999}" for at in range(10**6)],
         tall[1][: 10**6],
     )
-    gappy, widest = blobs(3000, 600, 4), blobs(3500, 3000, 1)
-    gappy[0][np.random.default_rng(0).random((3000, 600)) < 0.3] = np.nan
+    incomplete, widest = blobs(3000, 600, 4), blobs(3500, 3000, 1)
+    incomplete[0][np.random.default_rng(0).random((3000, 600)) < 0.3] = np.nan
     fits = [
-        (fastbayes.GaussianMixture(4, max_iter=1), gappy),
+        (fastbayes.GaussianMixture(4, max_iter=1), incomplete),
         (fastbayes.GaussianMixture(max_iter=1), widest),
         (fastbayes.GaussianNB(), tall),
         (fastbayes.MultinomialNB(), words),

@@ -19,7 +19,7 @@ from harness import duration
 from synthetic import blobs, codes
 
 import fastbayes
-from fastbayes._expectation import expect, maximise
+from fastbayes._em.steps import expect, maximise
 from fastbayes._parallel import Block
 
 HERE = Path(__file__).parent

@@ -34,7 +34,7 @@ def model_choice():
 
 def gaps():
     X, labels = blobs(100_000, 10, 8)
-    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    incomplete = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
     start = {
         "weights_init": np.full(8, 1 / 8),
         "means_init": [X[labels == c].mean(axis=0) for c in range(8)],
@@ -48,7 +48,7 @@ def gaps():
 
     yield Problem(
         "10 EM iterations, full, 100k × 10, k 8, 10% gaps",
-        partial(fit, fastbayes, gappy),
+        partial(fit, fastbayes, incomplete),
         {"scikit-learn, no gaps": partial(fit, mixture, X)},
         1,
         close(0.03),

@@ -16,7 +16,7 @@ import fastbayes
 from fastbayes._data.arrays import read_new_rows
 from fastbayes._families.centroids import Centroids
 from fastbayes._parallel import Block
-from fastbayes.cluster import _shortcuts
+from fastbayes.cluster._exact import choice as _shortcuts
 
 # Rows, columns and centres, of which one is a range, and the form.
 LINES = [

@@ -22,7 +22,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 with atheris.instrument_imports(include=["fastbayes"]):
     import fastbayes
-    from fastbayes._storage.archive import read_archive, write_archive
+    from fastbayes._io.archive import read_archive, write_archive
 
 TESTS = Path(__file__).parents[1] / "tests"
 SAVED = sorted(TESTS.glob("saved/*/*.fastbayes"))

@@ -1,10 +1,13 @@
 """Fast naive Bayes, Gaussian mixtures and k-means, with scikit-learn's API."""
 
+import sys
+
 from . import exceptions
-from ._converters import from_sklearn, to_sklearn
+from ._format.migrations import alias_former_modules
 from ._info import __version__, build_info
+from ._io import load, save
+from ._io.converters import from_sklearn, to_sklearn
 from ._segments.profile import Profile
-from ._storage import load, save
 from ._tables.summary import Summary
 from .anomaly import AnomalyDetector, Oddity
 from .cluster import KMeans, MiniBatchKMeans, SoftKMeans, kmeans_plusplus
@@ -76,3 +79,4 @@ __all__ = [
 for _public in map(globals().get, __all__):
     if isinstance(_public, type):
         _public.__module__ = __name__
+alias_former_modules(sys.modules[__name__])

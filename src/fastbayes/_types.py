@@ -1,14 +1,26 @@
 """Names for the types that the package passes around."""
 
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class HasShape(Protocol):
+    """A container of another library: a sparse matrix, a frame, or a Dask, zarr or h5py array."""
+
+    @property
+    def shape(self) -> tuple[object, ...]: ...
+
+
+# What users may pass as X, y or the weights. The iterables are of texts, of rows or of dicts.
+Data = ArrayLike | HasShape | Iterable[object]
 
 
 class Shaped(Protocol):

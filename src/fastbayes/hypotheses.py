@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from ._arguments import Count, Function, check_arguments, finite_array
 from ._data.containers import as_array, open_frame
+from ._estimator.arguments import Count, Function, check_arguments, finite_array
 from ._types import Array
 
 __all__ = ["HypothesisSpace", "bayes_theorem", "learn_in_the_limit"]

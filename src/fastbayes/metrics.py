@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arguments import NonNegative, Positive, check_arguments, finite_array
+from ._estimator.arguments import NonNegative, Positive, check_arguments, finite_array
 from ._types import Array
 from .cluster._silhouette import silhouette_samples, silhouette_score
 

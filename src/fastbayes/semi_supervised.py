@@ -10,19 +10,26 @@ from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import get_tags
 
-from ._arguments import Count, Natural, NonNegative, instance
 from ._data.batches import read_batch
 from ._data.labels import read_some_labels
 from ._data.reader import Batch
-from ._em import Limits, expectation_maximisation, warn_unless_converged
-from ._estimator import Estimator, FittedAttribute, checked_clone, estimator, state_of, with_state
+from ._em.loop import Limits, expectation_maximisation, warn_unless_converged
+from ._estimator.arguments import Count, Natural, NonNegative, instance
+from ._estimator.base import (
+    Estimator,
+    FittedAttribute,
+    checked_clone,
+    estimator,
+    state_of,
+    with_state,
+)
+from ._estimator.scoring import Classifier
 from ._feedback import progress_bar, warn
 from ._parallel import Block
 from ._record import Record, saved
-from ._scoring import Classifier
 from ._types import Array
 from .naive_bayes import Explanation
-from .naive_bayes._base import NaiveBayes, learn, reader_for
+from .naive_bayes._shared.base import NaiveBayes, learn, reader_for
 
 __all__ = ["SemiSupervisedNB"]
 

@@ -118,7 +118,7 @@ def test_a_row_with_only_strange_keys_is_not_passed_in_silence():
 
 
 def test_a_misnamed_or_dead_sensor_gets_a_warning():
-    with pytest.warns(UserWarning, match="dead.*only gaps"):
+    with pytest.warns(UserWarning, match="dead.*only missing"):
         detector = AnomalyDetector(random_state=0).fit(machines(300).assign(dead=np.nan))
     with pytest.warns(UserWarning, match="temperature"):
         detector.predict({"load": 40, "temperature": 900})

@@ -9,8 +9,9 @@ from sklearn.preprocessing import normalize
 from subjects import blobs, peak_bytes
 
 from fastbayes import KMeans, SoftKMeans, to_sklearn
-from fastbayes.cluster import _approximate, _rough
-from fastbayes.cluster._batches import Strata
+from fastbayes.cluster._stochastic import approximate as _approximate
+from fastbayes.cluster._stochastic import search as _rough
+from fastbayes.cluster._stochastic.batches import Strata
 
 
 def approximate(k, **arguments):

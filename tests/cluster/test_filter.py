@@ -9,7 +9,9 @@ from subjects import blobs, peak_bytes
 from fastbayes import GaussianMixture, KMeans
 from fastbayes._families.centroids import Centroids
 from fastbayes._kernels import float32
-from fastbayes.cluster import _bounds, _passes, _potentials
+from fastbayes.cluster._exact import bounds as _bounds
+from fastbayes.cluster._exact import passes as _passes
+from fastbayes.cluster._seeding import potentials as _potentials
 
 N, D, K = 5000, 256, 280
 

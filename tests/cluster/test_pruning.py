@@ -7,7 +7,9 @@ from sklearn import cluster
 from subjects import blobs, peak_bytes
 
 from fastbayes import KMeans, kmeans_plusplus
-from fastbayes.cluster import _bounds, _potentials, _shortcuts
+from fastbayes.cluster._exact import bounds as _bounds
+from fastbayes.cluster._exact import choice as _shortcuts
+from fastbayes.cluster._seeding import potentials as _potentials
 
 
 def flat_rows(n, d, dtype=np.float64):

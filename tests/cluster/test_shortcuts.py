@@ -9,10 +9,16 @@ from sklearn import cluster
 from subjects import blobs, peak_bytes
 
 from fastbayes import KMeans, kmeans_plusplus
-from fastbayes._arguments import generator_for
-from fastbayes.cluster import _bounds, _boxes, _compact, _held, _lloyd, _passes, _seeding
-from fastbayes.cluster._potentials import Potentials, SparsePotentials
-from fastbayes.cluster._sparse import SparseProducts
+from fastbayes._estimator.arguments import generator_for
+from fastbayes.cluster._exact import bounds as _bounds
+from fastbayes.cluster._exact import int16_rows as _compact
+from fastbayes.cluster._exact import kd_trees as _boxes
+from fastbayes.cluster._exact import lloyd as _lloyd
+from fastbayes.cluster._exact import passes as _passes
+from fastbayes.cluster._exact import small_data as _held
+from fastbayes.cluster._exact.sparse import SparseProducts
+from fastbayes.cluster._seeding import plusplus as _seeding
+from fastbayes.cluster._seeding.potentials import Potentials, SparsePotentials
 
 
 def topics(n, d):

@@ -100,7 +100,7 @@ ALL_SERIES = [
 ]
 
 
-def with_gaps(subject, random):
+def with_missing(subject, random):
     X, y = subject.data(seed=random.integers(100))
     X[random.random(X.shape) < 0.1 * ("gaps" in subject.traits)] = np.nan
     return X, y, [[None if it != it else int(it) for it in row] for row in X]
@@ -118,7 +118,7 @@ def new(subject):
 @pytest.mark.parametrize("container", FRAMES)
 def test_the_same_values_in_any_frame_give_the_same_fit(subject, container):
     random = np.random.default_rng(list(f"{subject}{container}".encode()))
-    (X, y, rows), (library, frame_of) = with_gaps(subject, random), FRAMES[container]
+    (X, y, rows), (library, frame_of) = with_missing(subject, random), FRAMES[container]
     weights = random.integers(1, 4, len(y))
     more = {"sample_weight": weights} if "zero" in subject.traits else {}
     expected = answers(new(subject).fit(X, y, **more), X)
@@ -134,7 +134,7 @@ def test_the_same_values_in_any_frame_give_the_same_fit(subject, container):
 @each("array")
 @pytest.mark.parametrize("form", ROWS)
 def test_the_same_values_in_any_rows_give_the_same_fit(subject, form):
-    X, y, rows = with_gaps(subject, np.random.default_rng(0))
+    X, y, rows = with_missing(subject, np.random.default_rng(0))
     rows = ROWS[form](rows)
     assert_same(
         answers(subject.new().fit(rows, y), rows), answers(subject.new().fit(X, y), X), 1e-9

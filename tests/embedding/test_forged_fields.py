@@ -7,7 +7,7 @@ import numpy as np
 from subjects import answers, each, fitted_attributes
 
 import fastbayes
-from fastbayes._storage.archive import read_archive, write_archive
+from fastbayes._io.archive import read_archive, write_archive
 
 
 def other_values(value):

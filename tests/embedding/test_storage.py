@@ -13,7 +13,7 @@ from subjects import answers, assert_same, blobs, counts, table
 
 import fastbayes
 from fastbayes import load, save
-from fastbayes._storage.archive import read_archive, write_archive
+from fastbayes._io.archive import read_archive, write_archive
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 EITHER_LAYOUT = pytest.mark.parametrize("sparse", [False, True])
 
 
-def counts_with_gaps(random, n, d, sparse):
+def counts_with_missing(random, n, d, sparse):
     X = random.poisson(1, (n, d)).astype(random.choice(["f4", "f8"]))
     X[random.random((n, d)) < random.choice([0, 0.1])] = np.nan
     return X.astype(np.float64), csr_array(X) if sparse else laid_out(random, X)
@@ -22,11 +22,11 @@ def labelled(random, n, k):
 @pytest.mark.parametrize("threshold", [None, 1.0])
 def test_linear(float64, sparse, threshold):
     for random, n, d, k in shapes():
-        X, given = counts_with_gaps(random, n, d, sparse)
-        weights, gap_weights = random.normal(size=(2, k, d))
+        X, given = counts_with_missing(random, n, d, sparse)
+        weights, missing_weights = random.normal(size=(2, k, d))
         values = np.nan_to_num(X) if threshold is None else threshold < X
-        expected = 2 + values @ weights.T + np.isnan(X) @ gap_weights.T
-        density = float64.Linear(weights, 2, threshold, gap_weights)
+        expected = 2 + values @ weights.T + np.isnan(X) @ missing_weights.T
+        density = float64.Linear(weights, 2, threshold, missing_weights)
         assert_near(float64, log_density(float64, density, given), expected)
 
 
@@ -118,7 +118,7 @@ def test_one_negative_count_is_found_by_every_reader(float64, dtype):
 @EITHER_LAYOUT
 def test_add_counts(float64, sparse):
     for random, n, d, k in shapes():
-        X, given = counts_with_gaps(random, n, d, sparse)
+        X, given = counts_with_missing(random, n, d, sparse)
         labels, weights, by_label = labelled(random, n, k)
         lowest = int(random.integers(k))
         readings = [({}, np.nan_to_num(X)), ({"threshold": 1}, X > 1), ({"gaps": 1}, np.isnan(X))]
@@ -191,7 +191,7 @@ def test_repeated_columns_add_up_in_runs_of_sparse_rows(float64, longest):
 @EITHER_LAYOUT
 def test_add_moments(float64, sparse):
     for random, n, d, k in shapes():
-        X, given = counts_with_gaps(random, n, d, sparse)
+        X, given = counts_with_missing(random, n, d, sparse)
         labels, weights, by_label = labelled(random, n, k)
         tables = [float64.new_lines(k, d) for _ in range(3)]
         float64.Tally(given, labels, weights, 0, k).add_moments(*tables, True)

@@ -36,7 +36,7 @@ def test_marginal_density_and_completed_sums(float64):
         assert_near(float64, np.tril(totals[1]), np.tril(squares))
 
 
-def with_gaps_and_zeros(random, n, d, k):
+def with_missing_and_zeros(random, n, d, k):
     """And shares, of which most may be 0, so that rows are passed over."""
     X = random.poisson(1, (n, d)) * 1.0
     X[random.random((n, d)) < random.choice([0, 0.002, 0.2])] = np.nan
@@ -47,7 +47,7 @@ def with_gaps_and_zeros(random, n, d, k):
 @pytest.mark.parametrize("sparse", [False, True])
 def test_sums_over_the_values_present(float64, sparse):
     for random, n, d, k in shapes():
-        (X, shares), centres = with_gaps_and_zeros(random, n, d, k), random.normal(size=(k, d))
+        (X, shares), centres = with_missing_and_zeros(random, n, d, k), random.normal(size=(k, d))
         sums = float64.SparseScatter(centres) if sparse else float64.Scatter(centres, False, True)
         totals = expect(float64, sums, csr_array(X) if sparse else laid_out(random, X), shares)
         z = X[:, None] - centres
@@ -59,7 +59,7 @@ def test_sums_over_the_values_present(float64, sparse):
 @pytest.mark.parametrize("threshold", [None, 1.0])
 def test_sums_of_counts(float64, sparse, threshold):
     for random, n, d, k in shapes():
-        X, shares = with_gaps_and_zeros(random, n, d, k)
+        X, shares = with_missing_and_zeros(random, n, d, k)
         sums = float64.CountSums(k, d, sparse, threshold, True)
         totals = expect(float64, sums, csr_array(X) if sparse else laid_out(random, X), shares)
         values = np.nan_to_num(X) if threshold is None else threshold < X

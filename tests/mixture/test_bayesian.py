@@ -79,9 +79,9 @@ def test_weights_equal_repeats(covariance_type, prior):
 @pytest.mark.parametrize("covariance_type", ["full", "diag"])
 @EACH_PRIOR
 def test_with_gaps_the_bound_never_falls(covariance_type, prior):
-    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
+    incomplete = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
     model, _ = both(prior, covariance_type=covariance_type, reg_covar=0, tol=0, max_iter=60)
-    assert np.diff(model.fit(gappy).lower_bounds_).min() > -1e-8
+    assert np.diff(model.fit(incomplete).lower_bounds_).min() > -1e-8
 
 
 def test_a_gap_is_integrated_out():

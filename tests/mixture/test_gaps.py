@@ -1,4 +1,4 @@
-"""Gaps are marginalised exactly. The twin conditions each row by the textbook's formulas."""
+"""MissingValues are marginalised exactly. The twin conditions each row by the textbook's formulas."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ from fastbayes import GaussianMixture
 TYPES = pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
 
 
-def gappy(n=150, d=4, share=0.25):
+def incomplete(n=150, d=4, share=0.25):
     X, _ = blobs(n, d, spread=1.5)
     random = np.random.default_rng(1)
     X = X @ (np.eye(d) + random.normal(size=(d, d)) / 3)
@@ -47,7 +47,7 @@ def conditioned(model, X):
 @TYPES
 @pytest.mark.parametrize(("d", "share"), [(1, 0.2), (4, 0.25), (11, 0.1), (11, 0.7)])
 def test_scores_and_imputations(kind, d, share):
-    X = gappy(d=d, share=share)
+    X = incomplete(d=d, share=share)
     model = GaussianMixture(3, covariance_type=kind, tol=1, random_state=0).fit(X)
     joint, filled, _ = conditioned(model, X)
     np.testing.assert_allclose(model.score_samples(X), logsumexp(joint, axis=1), 1e-6, 1e-7)
@@ -57,7 +57,7 @@ def test_scores_and_imputations(kind, d, share):
 
 @TYPES
 def test_an_m_step_includes_the_conditional_covariance(kind):
-    X, weights = gappy(), np.random.default_rng(0).uniform(0.5, 2, 150)
+    X, weights = incomplete(), np.random.default_rng(0).uniform(0.5, 2, 150)
     model = GaussianMixture(3, covariance_type=kind, random_state=0, warm_start=True).fit(X)
     joint, filled, doubt = conditioned(model, X)
     shares = softmax(joint, axis=1) * weights[:, None]
@@ -80,7 +80,7 @@ def test_an_m_step_includes_the_conditional_covariance(kind):
 @TYPES
 def test_the_likelihood_never_falls(kind):
     model = GaussianMixture(3, covariance_type=kind, tol=1e-6, max_iter=2000, random_state=0)
-    assert np.diff(model.fit(gappy()).lower_bounds_).min() > -1e-9
+    assert np.diff(model.fit(incomplete()).lower_bounds_).min() > -1e-9
 
 
 def test_each_column_of_a_diagonal_gaussian_has_its_own_moments():

@@ -63,10 +63,10 @@ def joint_densities(model, X, rows):
 
 
 @pytest.mark.filterwarnings("ignore:EM did not converge")
-@pytest.mark.parametrize("has_gaps", [False, True])
-def test_one_step_is_the_textbooks(has_gaps):
+@pytest.mark.parametrize("has_missing", [False, True])
+def test_one_step_is_the_textbooks(has_missing):
     X, random = dirty(333, share=0.1)[0].clip(-15, 15), np.random.default_rng(0)
-    X[(random.random(X.shape) < 0.2 * has_gaps) & (np.arange(4) > 0)] = np.nan
+    X[(random.random(X.shape) < 0.2 * has_missing) & (np.arange(4) > 0)] = np.nan
     weights, settings = random.uniform(0.5, 2, len(X)), {"noise": True, "tol": 0, "random_state": 0}
     before, after = (
         GaussianMixture(4, max_iter=n, **settings).fit(X, None, weights) for n in (1, 2)

@@ -160,7 +160,7 @@ def test_a_worker_dies_during_a_fit(cluster, monkeypatch):
     """It is last, because it leaves the cluster with one worker."""
     X, _ = blobs(60_000, 4, 30, spread=1)
     model, steps = fastbayes.KMeans(30, init=X[:30], max_iter=10, tol=0), []
-    whole, step = clone(model).fit(X), fastbayes.cluster._lloyd.lloyd_step
+    whole, step = clone(model).fit(X), fastbayes.cluster._exact.lloyd.lloyd_step
     victim = next(iter(cluster.run(os.getpid).values()))
 
     def kill_in_the_fourth_iteration(*arguments):
@@ -169,6 +169,6 @@ def test_a_worker_dies_during_a_fit(cluster, monkeypatch):
             os.kill(victim, 9)
         return steps[-1]
 
-    monkeypatch.setattr(fastbayes.cluster._lloyd, "lloyd_step", kill_in_the_fourth_iteration)
+    monkeypatch.setattr(fastbayes.cluster._exact.lloyd, "lloyd_step", kill_in_the_fourth_iteration)
     model.fit(da.from_array(X, chunks=(15_000, 4)))
     np.testing.assert_allclose(model.cluster_centers_, whole.cluster_centers_, 1e-9)

@@ -70,7 +70,7 @@ def test_fit_and_score_are_those_in_memory(scheduler, form, model, tmp_path):
 def test_rows_stay_on_the_workers_of_a_client_that_is_not_the_default(cluster):
     from distributed import futures_of
 
-    from fastbayes._data.dask_parts import aligned_parts
+    from fastbayes._data.dask.parts import aligned_parts
 
     frame = dd.from_pandas(FRAME, npartitions=4).shuffle("key")
     parts = aligned_parts(frame[COLUMNS], frame["y"], None, keep=True)

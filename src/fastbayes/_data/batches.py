@@ -12,7 +12,7 @@ def read_batch(
 ) -> Batch:
     """`how` has the fields of a `Reading`."""
     if is_dask(X):
-        from .dask_batches import read_dask_batch
+        from .dask.batches import read_dask_batch
 
         return read_dask_batch(reader, X, sample_weight, n_threads, y, Reading(**how))
     opened = reader.open(X)
@@ -26,6 +26,6 @@ def in_memory(X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
     if not is_dask(X):
         return X, y, sample_weight
 
-    from .dask_parts import computed_together
+    from .dask.parts import computed_together
 
     return computed_together(X, y, sample_weight)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._kernels.encoding import encode_items, encode_objects
-from .._kernels.text import GAP_TYPES
+from .._kernels.text import MISSING_TYPES
 from .._record import derived
 from .._types import Array, holds_numbers, kind_of
 from ..exceptions import InvalidInputError
@@ -23,17 +23,17 @@ SCALES = NUMBERS, "durations", "moments", "zoned moments"
 EPOCH = datetime(1970, 1, 1)
 
 
-def is_gap(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     if isinstance(value, (float, np.floating, Decimal, np.datetime64, np.timedelta64)):
         return bool(value != value)
-    return type(value).__name__ in GAP_TYPES
+    return type(value).__name__ in MISSING_TYPES
 
 
 def as_level(value: Any) -> Level:
     """A plain str, bool, int or float; or None for a gap. Others are known by their text."""
     if type(value) in (str, int, bool):
         return value
-    if is_gap(value):
+    if is_missing(value):
         return None
     if isinstance(value, str):
         return str.__str__(value)
@@ -104,7 +104,7 @@ class Column:
         raise NotImplementedError
 
     def array(self) -> Array:
-        """Its values as they are, with every null as one that `is_gap`."""
+        """Its values as they are, with every null as one that `is_missing`."""
         raise NotImplementedError
 
     @derived
@@ -117,7 +117,7 @@ class Column:
         return codes, [value if type(value) is str else as_level(value) for value in distinct]
 
     def natural_kind(self) -> str:
-        types = {type(value) for value in self.factors[1] if not is_gap(value)}
+        types = {type(value) for value in self.factors[1] if not is_missing(value)}
         for odd in types:
             if issubclass(odd, TIMES) or not issubclass(odd, (str, np.bool_, *_NUMBER_TYPES)):
                 self.refuse(f"{odd.__name__} values")
@@ -136,7 +136,7 @@ class Column:
         return self.find_scale()
 
     def find_scale(self) -> str | None:
-        scales = sorted({_scale_of(value) for value in self.factors[1] if not is_gap(value)})
+        scales = sorted({_scale_of(value) for value in self.factors[1] if not is_missing(value)})
         if len(scales) > 1:
             raise ValueError(f"Column {self.name!r} holds both {' and '.join(scales)}.")
         return scales[0] if scales else None
@@ -146,10 +146,12 @@ class Column:
         if self.scale in (NUMBERS, None):
             return np.require(self.numbers(), np.float64, "A")
         codes, distinct = self.factors
-        return np.array([np.nan if is_gap(it) else _seconds(it) for it in [*distinct, None]])[codes]
+        return np.array([np.nan if is_missing(it) else _seconds(it) for it in [*distinct, None]])[
+            codes
+        ]
 
     def number_from(self, value: Any) -> float:
-        if is_gap(value) or (isinstance(value, str) and not value.strip()):
+        if is_missing(value) or (isinstance(value, str) and not value.strip()):
             return np.nan
         if isinstance(value, TIMES):
             self.refuse(f"{type(value).__name__} values")
@@ -158,7 +160,7 @@ class Column:
         except (ValueError, TypeError, OverflowError):
             raise ValueError(
                 f"Column {self.name!r} is modelled as numbers, but holds {value!r:.60}. Use None "
-                "for a gap, or make the column 'categorical' in column_kinds."
+                "for a missing value, or make the column 'categorical' in column_kinds."
             ) from None
 
     def refuse(self, what: str) -> NoReturn:

@@ -14,7 +14,7 @@ from scipy.sparse import issparse, vstack
 
 from .._kernels.encoding import code_frequencies
 from .._types import Array, is_dask, kind_of
-from .columns import NUMBERS, ArrayColumn, Column, ObjectColumn, is_gap
+from .columns import NUMBERS, ArrayColumn, Column, ObjectColumn, is_missing
 
 _PLAIN_ITEMS = {float, int, bool, str, np.float64, np.float32, np.int64, np.int32, np.str_}
 
@@ -50,7 +50,7 @@ class Frame(NamedTuple):
         """SciPy's matrix, if every column is sparse and what it leaves out is 0."""
         dtypes = set(self.native.dtypes.tolist()) if self.library == "pandas" else ()
         fills = [getattr(dtype, "fill_value", None) for dtype in dtypes]
-        is_sparse = fills and not any(map(is_gap, fills)) and not any(fills)
+        is_sparse = fills and not any(map(is_missing, fills)) and not any(fills)
         return self.native.sparse.to_coo() if is_sparse else None
 
 
@@ -112,7 +112,7 @@ def open_column(name: Hashable, values: Any) -> Column:
 
 
 def as_array(values: Any) -> Array:
-    """Of any shape. A null is NaN among floats, and among others an object that `is_gap`."""
+    """Of any shape. A null is NaN among floats, and among others an object that `is_missing`."""
     if type(values) is np.ndarray:
         return values
     if isinstance(values, list | tuple):
@@ -142,9 +142,9 @@ def as_numbers(values: Any) -> Array:
 
 
 def _as_number(value: Any) -> Any:
-    if isinstance(value, np.datetime64 | np.timedelta64) and not is_gap(value):
+    if isinstance(value, np.datetime64 | np.timedelta64) and not is_missing(value):
         raise ValueError(f"Expected a number, but found {value!r}. Convert it, in a fixed unit.")
-    return None if is_gap(value) else value
+    return None if is_missing(value) else value
 
 
 def _from_items(items: Any) -> Array:
@@ -243,7 +243,7 @@ def _pandas_column(name: Hashable, series: Any) -> Column:
     dtype, pandas = series.dtype, libraries.get_pandas()
     if isinstance(dtype, pandas.ArrowDtype):
         return _arrow_column(name, series.array.__arrow_array__())
-    if isinstance(dtype, pandas.SparseDtype) and is_gap(dtype.fill_value):
+    if isinstance(dtype, pandas.SparseDtype) and is_missing(dtype.fill_value):
         values = np.ma.masked_array(np.zeros(len(series), dtype.subtype), True)
         values[series.array.sp_index.indices] = series.array.sp_values
         return open_column(name, values)

@@ -8,7 +8,7 @@ _SAME_VALUE = 1e-9  # of the range. Differences of rounded numbers are equal onl
 _FEWEST_LATTICE_POINTS = 6  # fewer could be evenly spaced by chance
 
 
-def distinct_gaps(ordered: Array) -> tuple[Array, Array]:
+def distinct_spacings(ordered: Array) -> tuple[Array, Array]:
     """Of sorted values: the gaps between distinct ones, and how often each distinct one occurs."""
     gaps = np.diff(ordered)
     (ends,) = (gaps > _SAME_VALUE * (ordered[-1] - ordered[0])).nonzero()
@@ -16,7 +16,7 @@ def distinct_gaps(ordered: Array) -> tuple[Array, Array]:
 
 
 def grid_step(gaps: Array, counts: Array) -> float:
-    """The step of the grid that some values lie on, or 0. It takes what `distinct_gaps` gives.
+    """The step of the grid that some values lie on, or 0. It takes what `distinct_spacings` gives.
 
     Values lie on a grid if most of them are repeated, or if all gaps are multiples of the least.
     The lower quartile of the gaps also suits a grid that is uneven, as after a logarithm, or that

@@ -12,7 +12,7 @@ from sklearn.utils.validation import column_or_1d
 from .._feedback import warn
 from .._kernels.encoding import encode_items, encode_objects, encode_small, recode
 from .._types import Array
-from .columns import is_gap
+from .columns import is_missing
 from .containers import as_array
 
 _FEW = 4096  # labels, which are hashed sooner than a table is set up
@@ -55,7 +55,7 @@ def read_some_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     codes, firsts = (encode_objects if labels.dtype.kind in "OT" else encode_items)(labels)
     check_length(len(codes), n_rows)
     # An array of strings turns -1 into "-1".
-    known = np.array([not (is_gap(label) or label in (-1, "-1")) for label in labels[firsts]])
+    known = np.array([not (is_missing(label) or label in (-1, "-1")) for label in labels[firsts]])
     positions, classes = np.full(len(firsts), -1), labels[:0]
     if known.any():
         classes, positions[known] = read_labels(labels[firsts[known]], known.sum())
@@ -154,7 +154,7 @@ def _encode(y: Any) -> tuple[Array, Array]:
 def _check_objects(labels: Array) -> Array:
     if all(isinstance(label, str) for label in labels):
         return labels
-    if any(map(is_gap, labels)):
+    if any(map(is_missing, labels)):
         raise ValueError("Input y contains NaN, None, nulls or masked labels. Drop those rows.")
     if all(isinstance(it, _NUMBERS) and not isinstance(it, np.timedelta64) for it in labels):
         return _exactly(list(map(_plain, labels)))

@@ -7,7 +7,7 @@ as its weights add up to. A survey in which each respondent stands for 5,000 peo
 import numpy as np
 
 from .._types import Array
-from .grids import distinct_gaps, grid_step
+from .grids import distinct_spacings, grid_step
 
 SAMPLED_ROWS = 2000  # enough to meet the repeated rows of a survey
 # Counts of patterns that are too many to list in full include many that occurred once or twice.
@@ -47,7 +47,7 @@ def _lists_patterns(X: Array, n_rows: int) -> bool:
     n_patterns = 1.0
     for column in X.T:
         values = np.sort(column[~np.isnan(column)])
-        gaps, counts = distinct_gaps(values) if len(values) else (values, values)
+        gaps, counts = distinct_spacings(values) if len(values) else (values, values)
         if len(gaps) and not grid_step(gaps, counts):
             return False
         n_patterns *= max(len(counts), 1)

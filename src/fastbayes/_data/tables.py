@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 from .._parallel.costs import LARGEST_BLOCK
 from .._types import FLOAT32, FLOAT64, Array, Rows, is_dask, kind_of
 from .chunked import is_outsized, read_chunked
-from .columns import Column, ObjectColumn, is_gap
+from .columns import Column, ObjectColumn, is_missing
 from .containers import Frame, labels_of_row, open_column, open_frame
 
 UNNAMED = ("array", "rows")  # the keys of these forms are positions
@@ -23,7 +23,7 @@ _THIN_SHARE, _MOST_THIN_CELLS = 1 / 8, 2**30  # of the cells, that dicts have va
 
 def as_key(name: Any) -> Hashable:
     """NaN, which `get_dummies` takes for a name, would not equal itself."""
-    if name is not None and is_gap(name):
+    if name is not None and is_missing(name):
         return str(name)
     return name.item() if isinstance(name, np.generic) else name
 
@@ -199,7 +199,9 @@ def _from_rows(rows: Sequence[Any]) -> Table:
         )
     widths = set(map(len, rows))
     if len(widths) > 1:
-        raise ValueError(f"The rows of X differ in length: {sorted(widths)}. Use None for a gap.")
+        raise ValueError(
+            f"The rows of X differ in length: {sorted(widths)}. Use None for a missing value."
+        )
     if all(hasattr(kind, "_fields") for kind in types):
         if len({frozenset(kind._fields) for kind in types}) > 1:
             raise ValueError("The named tuples in X differ in their fields.")

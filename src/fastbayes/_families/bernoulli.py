@@ -17,7 +17,7 @@ class Bernoulli(ByCounts):
     weight: Array = saved("class_count", "k", within=AMOUNT, default=PENDING)
     statistics: Counts = saved(default=PENDING)
 
-    tracks_gaps: ClassVar[bool] = True
+    tracks_missing: ClassVar[bool] = True
 
     def estimate(self, weight: Array, statistics: Counts) -> Self:
         new = type(self)(self.alpha, self.threshold, weight, statistics)

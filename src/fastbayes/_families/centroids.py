@@ -13,7 +13,7 @@ from .._record import derived, saved
 from .._types import FLOAT32, Array, DType, Rows, Shaped, is_sparse
 from .distribution import Distribution, within_float32
 from .model import Model
-from .rounding import can_round, frame_around, rounded, rounded_cost
+from .quantisation import can_round, frame_around, rounded, rounded_cost
 
 if TYPE_CHECKING:
     from .._kernels.vector import Centres, Density, RoundedCentres, SparseCentres

@@ -19,10 +19,10 @@ class Counts(Record):
     gaps: Array | None = saved("gap_weight", "kd", within=AMOUNT, default=None)
 
     @staticmethod
-    def of(rows: Block, k: int, threshold: float | None, track_gaps: bool = False) -> "Counts":
+    def of(rows: Block, k: int, threshold: float | None, track_missing: bool = False) -> "Counts":
         """With a threshold, x is 1 above it and 0 otherwise."""
         cost, size = row_cost(rows, 1), k * rows.n_columns
-        task = _block_counts, k, threshold, track_gaps
+        task = _block_counts, k, threshold, track_missing
         return rows.map_reduce(*task, cost=cost, result_size=size, streams=True)
 
     def regrouped(self, positions: Array, n_labels: int) -> "Counts":
@@ -44,12 +44,14 @@ class Counts(Record):
         return Counts(self.sums + other.sums, gaps)
 
 
-def _block_counts(block: Block, n_labels: int, threshold: float | None, track_gaps: bool) -> Counts:
+def _block_counts(
+    block: Block, n_labels: int, threshold: float | None, track_missing: bool
+) -> Counts:
     labels, d = block.labels, block.n_columns
     assert labels is not None
     sums = float64.new_lines(n_labels, d)
     found = tally(block, labels, n_labels, lambda rows, at: rows.add_counts(sums[at], threshold))
-    if not (track_gaps and any(found)):
+    if not (track_missing and any(found)):
         return Counts(sums[:, :d])
     gaps = float64.new_lines(n_labels, d)
     tally(block, labels, n_labels, lambda rows, at: rows.add_counts(gaps[at], gaps=True))
@@ -59,11 +61,11 @@ def _block_counts(block: Block, n_labels: int, threshold: float | None, track_ga
 class ByCounts(Distribution):
     """Its statistics are `Counts`."""
 
-    tracks_gaps: ClassVar[bool] = False
+    tracks_missing: ClassVar[bool] = False
     threshold = PENDING  # above which a value is 1, and else 0. None takes values as they are.
 
     def tally(self, block: Block, k: int, layout: Any) -> Counts:
-        return Counts.of(block, k, self.threshold, self.tracks_gaps)
+        return Counts.of(block, k, self.threshold, self.tracks_missing)
 
     def less(
         self, statistics: Counts, taken: Counts, weight: Array, largest_taken: float
@@ -73,12 +75,12 @@ class ByCounts(Distribution):
             gaps = subtracted(
                 np.zeros_like(sums) if gaps is None else gaps, taken.gaps, largest_taken
             )
-        if self.tracks_gaps:  # what is absent is counted too
+        if self.tracks_missing:  # what is absent is counted too
             subtracted(weight[:, None], sums if gaps is None else sums + gaps, largest_taken)
         return Counts(sums, gaps if gaps is not None and gaps.any() else None)
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:
-        reading = self.threshold, self.tracks_gaps
+        reading = self.threshold, self.tracks_missing
         return [(kernels.CountSums(k, X.shape[1], is_sparse(X), *reading), X)]
 
     def collect(self, weight: Array, totals: Totals, origins: None) -> Collected:

@@ -27,10 +27,10 @@ class Moments(Record):
     squares: Array = saved("centred_squares", "kd")
 
     @staticmethod
-    def of(source: Source, n_labels: int, skip_gaps: bool) -> "Moments":
+    def of(source: Source, n_labels: int, skip_missing: bool) -> "Moments":
         """By label; or of all rows together, if the source has no labels."""
         cost, size = row_cost(source, 1) * (1 + source.is_sparse), 3 * n_labels * source.n_columns
-        task = _block_moments, n_labels, skip_gaps
+        task = _block_moments, n_labels, skip_missing
         return source.map_reduce(*task, cost=cost, result_size=size, streams=True)
 
     @staticmethod
@@ -88,10 +88,12 @@ class Moments(Record):
         return Moments(weight, origin + shift, squares)
 
 
-def _block_moments(block: Block, k: int, skip_gaps: bool) -> Moments:
+def _block_moments(block: Block, k: int, skip_missing: bool) -> Moments:
     w, mean, squares = tables = [float64.new_lines(k, block.n_columns) for _ in range(3)]
     labels = np.zeros(block.n_rows, np.int32) if block.labels is None else block.labels
-    tally(block, labels, k, lambda it, at: it.add_moments(w[at], mean[at], squares[at], skip_gaps))
+    tally(
+        block, labels, k, lambda it, at: it.add_moments(w[at], mean[at], squares[at], skip_missing)
+    )
     return Moments(*(table[:, : block.n_columns] for table in tables))
 
 
@@ -108,7 +110,7 @@ def centred(
 class ByMoments(Distribution):
     """Its statistics are `Moments`. A subclass has `means`, by component and column."""
 
-    skips_gaps: ClassVar[bool] = True
+    skips_missing: ClassVar[bool] = True
 
     means = PENDING
 
@@ -122,13 +124,13 @@ class ByMoments(Distribution):
         return self.means
 
     def tally(self, block: Block, k: int, layout: Any) -> Moments:
-        return Moments.of(block, k, self.skips_gaps)
+        return Moments.of(block, k, self.skips_missing)
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: Array) -> Accumulators:
         origins = origins if len(origins) == k else origins.repeat(k, axis=0)
         if is_sparse(X):
             return [(kernels.SparseScatter(origins), X)]
-        return [(kernels.Scatter(origins, False, self.skips_gaps), X)]
+        return [(kernels.Scatter(origins, False, self.skips_missing), X)]
 
     def collect(self, weight: Array, totals: Totals, origins: Array) -> Collected:
         sums, squares, *by_cell = totals[0]

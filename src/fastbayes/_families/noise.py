@@ -8,8 +8,8 @@ import numpy as np
 from .._kernels import Density, Kernels, Scorer, float64
 from .._record import FINITE, Record, derived, saved
 from .._types import Array, Shaped
+from .gaussians.multivariate import Gaussians
 from .model import Model
-from .multivariate import Gaussians
 
 
 class Noise(Record):

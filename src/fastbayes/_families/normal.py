@@ -38,7 +38,7 @@ class Normals(ByMoments):
         terms = (it if it.shape == shape else np.full(shape, it) for it in both)
         if sparse:
             return [kernels.SparseGaussian(self.means, *terms)]
-        return [kernels.DiagonalGaussian(self.means, *terms, self.skips_gaps)]
+        return [kernels.DiagonalGaussian(self.means, *terms, self.skips_missing)]
 
     def log_terms(self, values: Array, columns: Array, components: Array) -> Array:
         scales, log_norms = (it[components, columns] for it in self.scales_and_log_norms)

@@ -19,7 +19,7 @@ class SoftCentroids(Normals):
     beta: float = 1
     least_variance: float | None = None  # None keeps beta as it is
 
-    skips_gaps: ClassVar[bool] = False
+    skips_missing: ClassVar[bool] = False
 
     @derived
     def scales_and_log_norms(self) -> tuple[Array, Array]:

@@ -1,10 +1,24 @@
 """The saved fields of earlier formats, as today's. No other file knows an old name."""
 
+import sys
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 FORMAT_VERSION = 3
+
+# A pickle of format 1 names its estimator by one of these modules. Later ones name the package.
+_MODULES_IN_1 = {
+    "anomaly": ["_detector"],
+    "cluster": ["_kmeans", "_minibatch", "_soft"],
+    "ensemble": ["_adaboost"],
+    "mixture": ["_gaussian", "_mixture", "_regressor"],
+    "naive_bayes": [
+        *("_bernoulli", "_categorical", "_complement", "_explanation"),
+        *("_gaussian", "_mixed", "_multinomial", "_text"),
+    ],
+}
 
 # Models of formats 1 and 2 may lack these arguments. They were fitted as these values say, and not
 # as today's defaults do.
@@ -44,6 +58,13 @@ _RENAMED_IN_2 = {
     "TermCounts": {"totals": "term_totals"},
     "Weighting": {"name": "weighting", "scale": "weighting_scale"},
 }
+
+
+def alias_former_modules(package: ModuleType) -> None:
+    """Let pickle find the public classes under any module of format 1 that has since moved."""
+    for folder, modules in _MODULES_IN_1.items():
+        for module in modules:
+            sys.modules.setdefault(f"{package.__name__}.{folder}.{module}", package)
 
 
 def migrated(state: dict[str, Any], version: int) -> dict[str, Any]:

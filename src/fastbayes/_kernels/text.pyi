@@ -3,7 +3,7 @@ from typing import Any
 
 from .._types import Array
 
-GAP_TYPES: tuple[str, ...]
+MISSING_TYPES: tuple[str, ...]
 ANALYZERS: dict[str, int]
 
 class Vocabulary:

@@ -50,7 +50,9 @@ class SquaredDistance(Density):
     def __init__(self, centres: Array) -> None: ...
 
 class DiagonalGaussian(Density):
-    def __init__(self, means: Array, scales: Array, log_norms: Array, skip_gaps: bool) -> None: ...
+    def __init__(
+        self, means: Array, scales: Array, log_norms: Array, skip_missing: bool
+    ) -> None: ...
 
 class FullGaussian(Density):
     def __init__(self, means: Array, factors: Array, offset: Array) -> None: ...
@@ -60,7 +62,7 @@ class TiedGaussian(Density):
 
 class Scatter(Accumulator):
     def __init__(
-        self, centres: Array, full: bool, skips_gaps: bool = False, pooled: bool = False
+        self, centres: Array, full: bool, skips_missing: bool = False, pooled: bool = False
     ) -> None: ...
 
 class Centres:
@@ -118,7 +120,7 @@ def add_moves(sums: Array, flows: Array, more_sums: Array, more_flows: Array) ->
 def cluster_means(sums: Array, flows: Array, centres: Array) -> tuple[Array, float]: ...
 def cluster_errors(errors: Array, weights: Array | None, labels: Array, k: int) -> Array: ...
 
-class HeldRows:
+class TiledRows:
     def __init__(self, values: Rows, weights: Array | None) -> None: ...
     def spread_rows(self, weights: Array | None, first_row: int, draws: Array) -> Array | None: ...
     def lloyd(
@@ -215,7 +217,7 @@ class Linear(Density):
         weights: Array,
         offset: Array | float,
         threshold: float | None = None,
-        gap_weights: Array | None = None,
+        missing_weights: Array | None = None,
     ) -> None: ...
 
 class ZeroProbability(Density):
@@ -272,7 +274,7 @@ class SparseScatter(Accumulator):
 
 class CountSums(Accumulator):
     def __init__(
-        self, k: int, d: int, sparse: bool, threshold: float | None, counts_gaps: bool
+        self, k: int, d: int, sparse: bool, threshold: float | None, counts_missing: bool
     ) -> None: ...
 
 class LevelSums(Accumulator):
@@ -286,7 +288,9 @@ class Tally:
         self, sums: Array, threshold: float | None = None, gaps: bool = False
     ) -> bool: ...
     def move_rows(self, previous: Array, sums: Array, flows: Array) -> None: ...
-    def add_moments(self, weight: Array, mean: Array, squares: Array, skip_gaps: bool) -> None: ...
+    def add_moments(
+        self, weight: Array, mean: Array, squares: Array, skip_missing: bool
+    ) -> None: ...
 
 def count_levels(values: Rows, weights: Array | None) -> Array: ...
 def count_codes(

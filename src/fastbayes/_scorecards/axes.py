@@ -35,12 +35,12 @@ class Axis(Record):
     @staticmethod
     def of(column: int, places: Array, weights: Array, gap_weight: float) -> "Axis":
         """From the bin and the weight of each level. An unseen one and a gap come next."""
-        n_bins, has_gaps = int(places.max(initial=-1)) + 1, int(gap_weight > 0)
-        weights = np.r_[np.bincount(places, weights), [gap_weight] * has_gaps, 0]
-        return Axis(column, np.r_[places, n_bins + has_gaps, n_bins], weights / weights.sum())
+        n_bins, has_missing = int(places.max(initial=-1)) + 1, int(gap_weight > 0)
+        weights = np.r_[np.bincount(places, weights), [gap_weight] * has_missing, 0]
+        return Axis(column, np.r_[places, n_bins + has_missing, n_bins], weights / weights.sum())
 
     @property
-    def has_gaps(self) -> bool:
+    def has_missing(self) -> bool:
         return bool(self.places[-1] != self.places[-2])
 
     @property
@@ -89,7 +89,7 @@ class Ruler(NamedTuple):
 
         if with_offset:
             add(Part.OFFSET, np.ones(basis.size))
-        if self.axis.has_gaps:
+        if self.axis.has_missing:
             add(Part.LEVELS, np.append(np.zeros(len(shares)), 1) - self.axis.shares[-2])
         if self.positions is not None and len(shares) > 2:
             add(Part.TREND, _trend(self.positions, shares / shares.sum()) * (1 - 0.3 * in_pair))

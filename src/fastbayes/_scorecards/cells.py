@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._expectation import expect
+from .._em.steps import expect
 from .._families.distribution import Accumulators, Collected, Distribution, Totals
 from .._families.model import Model
 from .._kernels import Density, Kernels, float64

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
+from .._lbfgs import SecantPair, inverse_hessian_times
 from .._types import Array
 from .cells import Counting, Grid
 from .shrinkage import Shrinkage
@@ -55,26 +56,20 @@ class Objective:
         width = curvature.shape[1]
         self.precision = np.repeat(1 / shrinkage.of_coefficients, width).reshape(-1, width)
         self.diagonal = shrinkage.is_free[:, None] / (curvature + self.precision)
-        self.memory: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+        self.memory: deque[SecantPair] = deque(maxlen=_MEMORY)
         for step in past:
             self.remember(step)
 
     def remember(self, step: Step) -> None:
         change = step.change + self.precision * step.move
-        self.memory.append((step.move, change, _dot(step.move, change)))
+        self.memory.append(SecantPair(step.move, change, _dot(step.move, change)))
 
     def newton_step(self, gradient: Array) -> Array:
-        step, shares, scale = -gradient, [], _FIRST_SCALE
-        for move, change, bend in reversed(self.memory):
-            shares.append(_dot(move, step) / bend)
-            step -= shares[-1] * change
+        scale = _FIRST_SCALE
         if self.memory:
-            _, change, bend = self.memory[-1]
-            scale = bend / _dot(change * self.diagonal, change)
-        step *= scale * self.diagonal
-        for move, change, bend in self.memory:
-            step += (shares.pop() - _dot(change, step) / bend) * move
-        return step
+            _, change, curvature = self.memory[-1]
+            scale = curvature / _dot(change * self.diagonal, change)
+        return inverse_hessian_times(-gradient, self.memory, scale * self.diagonal, _dot)
 
     def lower(self, likelihood: Likelihood, point: Point, renew: bool) -> tuple[Point, float]:
         """A better point, and the gain. That is 0 if there is none."""

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from .._arguments import generator_for
 from .._data.chunked import ConvertedRows
+from .._estimator.arguments import generator_for
 from .._parallel import Block, Source
 from .._tables.encoding import Parts
 from .._tables.schema import Schema

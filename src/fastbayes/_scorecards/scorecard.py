@@ -114,7 +114,7 @@ class Scorecard(Distribution):
     def complete_columns(self, total_weight: float) -> list[Hashable]:
         """Those with a term that had no gap in fitting."""
         pairs = zip(self.placing.keys, self.placing.axes, strict=True)
-        return list(dict.fromkeys(key for key, axis in pairs if not axis.has_gaps))
+        return list(dict.fromkeys(key for key, axis in pairs if not axis.has_missing))
 
     def known(self, axis: int) -> Any:
         """Its column's levels or bins."""

@@ -12,7 +12,7 @@ from .._tables.summary import Figures, Summary, summary_of
 from .._types import Array
 from .scorecard import Scorecard, Term
 
-GAP, OTHERS = "(gap)", "(others)"
+MISSING, OTHERS = "(gap)", "(others)"
 _MOST_BINS_SHOWN, _MOST_CELLS_SHOWN = 12, 4
 
 
@@ -25,7 +25,7 @@ def bin_labels(scorecard: Scorecard, at: int) -> list[str]:
         labels = [known.text(codes[0], codes[-1]) for codes in runs]
     else:
         labels = [OTHERS if len(codes) > 1 else str(known.values[codes[0]]) for codes in runs]
-    return labels + [GAP] * axis.has_gaps
+    return labels + [MISSING] * axis.has_missing
 
 
 def scorecard_summary(model: Model[Scorecard], title: str, classes: list[Any]) -> Summary:
@@ -56,4 +56,4 @@ def _telling(card: Scorecard, term: Term) -> Array:
     n = len(first.value_shares)
     last = n if isinstance(card.known(term.axes[0]), Bins) else min(n, _MOST_BINS_SHOWN)
     spaced = np.linspace(0, last - 1, _MOST_BINS_SHOWN).round().astype(int)
-    return np.union1d(spaced, np.arange(n, n + first.has_gaps))
+    return np.union1d(spaced, np.arange(n, n + first.has_missing))

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arguments import Count, check_arguments
 from .._data.arrays import Columns
 from .._data.columns import NUMBERS
 from .._data.weights import check_some_weight
 from .._display import Display, title
+from .._estimator.arguments import Count, check_arguments
+from .._estimator.scoring import summed
 from .._families.moments import ratio
-from .._scoring import summed
 from .._tables.schema import Schema
 from .tally import Tally, tally
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from .._data.chunked import ConvertedRows
-from .._data.columns import is_gap
+from .._data.columns import is_missing
 from .._data.containers import labels_of_row
 from .._data.sparse import SparseRows, read_sparse
 from .._data.tables import UNNAMED, Table, as_batch, open_table
@@ -88,7 +88,9 @@ def read_table(
         return parts
     table = matched(open_rows(X, schema), schema, model)
     if table.from_dicts and table.keys and schema.kind_of.keys().isdisjoint(table.keys):
-        message = f"X has none of the model's columns, only {table.keys!r:.200}. All count as gaps."
+        message = (
+            f"X has none of the model's columns, only {table.keys!r:.200}. All count as missing."
+        )
         warn(message)
     elif table.from_dicts and (unknown := [key for key in table.keys if key not in schema.kind_of]):
         absent = [key for key in complete_columns() if key not in table.places]
@@ -110,7 +112,7 @@ def _plain_row(row: dict[Any, Any], schema: Schema) -> Parts | None:
     for group in schema.groups:
         cells = []
         for at, value in enumerate(map(row.get, group.keys)):
-            if (cell := group.plain_cell(at, value)) is None and not is_gap(value):
+            if (cell := group.plain_cell(at, value)) is None and not is_missing(value):
                 return None
             cells.append(group.gaps[at] if cell is None else cell)
         matrices.append(np.array([cells], group.dtype))
@@ -160,7 +162,9 @@ def encode_table(table: Table, schema: Schema, n_threads: int | None, use: Use) 
     width = sum(len(group.keys) for group in schema.groups)
     table = table.thinned(width)
     if table.is_thin:
-        return ConvertedRows(_given_cells(table, schema, use), partial(_with_gaps, schema.groups))
+        return ConvertedRows(
+            _given_cells(table, schema, use), partial(_with_missing, schema.groups)
+        )
     matrices, jobs = [], []
     for group in schema.groups:
         if table.array is not None and type(group) is GaussianColumns and group.keys == table.keys:
@@ -198,7 +202,7 @@ def _given_cells(table: Table, schema: Schema, use: Use) -> SparseRows:
     return read_sparse(coo_array((cells, (rows, places)), (table.n_rows, len(members))))
 
 
-def _with_gaps(groups: Sequence[ColumnKind], block: SparseRows) -> Parts:
+def _with_missing(groups: Sequence[ColumnKind], block: SparseRows) -> Parts:
     given, matrices, start = block.to_scipy().tocoo(), [], 0
     for group in groups:
         matrix: Array = np.tile(group.gaps.astype(group.dtype), (block.shape[0], 1))

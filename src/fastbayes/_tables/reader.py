@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from .._arguments import Rule
 from .._data.columns import NUMBERS, Column, Level
 from .._data.reader import Reader
 from .._data.tables import Table, as_key, open_table
+from .._estimator.arguments import Rule
 from .._feedback import warn
 from .._kernels.encoding import code_frequencies
 from .._parallel import Block

@@ -43,7 +43,7 @@ def relaid(cells: Array, old: Schema, new: Schema) -> Array:
     return laid
 
 
-def rows_by_gaps(cells: Array) -> Iterator[tuple[Array | slice, Array]]:
+def rows_by_missing_pattern(cells: Array) -> Iterator[tuple[Array | slice, Array]]:
     """The rows that have each pattern of gaps, and its marks."""
     gaps = np.isnan(cells)
     if not gaps.any():

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._families.gaussians.multivariate import Gaussians
 from .._families.model import Model
-from .._families.multivariate import Gaussians
 from .._families.noise import NoisyModel
 from .._record import Record, saved
 from .._tables.distribution import TableDistribution

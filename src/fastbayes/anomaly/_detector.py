@@ -5,11 +5,11 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._arguments import Count, Seed, generator_for, instance, integer, number
 from .._data.tables import as_batch, open_table
-from .._estimator import Estimator, FittedAttribute, estimator
+from .._estimator.arguments import Count, Seed, generator_for, instance, integer, number
+from .._estimator.base import Estimator, FittedAttribute, estimator
+from .._estimator.lazy import lazy_on_dask
 from .._feedback import warn
-from .._lazy import lazy_on_dask
 from .._parallel import Block
 from .._record import Record, saved
 from .._tables.encoding import encode_table, matched, open_rows, read_table
@@ -19,12 +19,12 @@ from .._types import Array
 from ..mixture import GaussianMixture, Mixture
 from ._calibration import threshold
 from ._cells import is_categorical, keys_of, level_counts, to_cells
+from ._default.fit import Settings, fit_neighbours, room_for
+from ._default.model import Neighbours
+from ._default.stream import first_batch, later_batch, restarted
 from ._explanation import Oddity, oddities
-from ._fit import Settings, fit_neighbours, room_for
 from ._history import History, HistoryReader
 from ._mixtures import MixtureJudge, fit_mixture
-from ._neighbours import Neighbours
-from ._stream import first_batch, later_batch, restarted
 
 _RATE = number("a number from 1e-9 to under 1", lambda it: 1e-9 <= it < 1)
 _SHARE = number("a number from 0 to 0.5", lambda it: 0 <= it <= 0.5)
@@ -99,7 +99,7 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
             history = self._read(X, None)
             source, schema = history.source, history.schema
             if empty := [key for key, kind in schema.kind_of.items() if kind is None]:
-                warn(f"The column(s) {empty} have only gaps, and are ignored.")
+                warn(f"The column(s) {empty} have only missing values, and are ignored.")
             if source.n_rows < 3:
                 raise ValueError(
                     f"X has {source.n_rows} sample(s), but a detector needs at least 3."
@@ -183,7 +183,9 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
         if table.from_dicts:
             given, known = set(table.keys), set(schema.keys)
             if given - known and known - given and given & known:
-                message = f"X lacks {known - given}, which count as gaps, but has {given - known}."
+                message = (
+                    f"X lacks {known - given}, which count as missing, but has {given - known}."
+                )
                 warn(message)
         rows = read_table(table, schema, type(self).__name__, self.n_threads, "judging")
         parts = Block(rows, n_threads=self.n_threads).map_reduce(

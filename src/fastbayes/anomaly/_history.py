@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.batches import read_batch
-from .._data.columns import NUMBERS, Column, is_gap
+from .._data.columns import NUMBERS, Column, is_missing
 from .._data.tables import open_table
 from .._parallel import Source
 from .._tables.encoding import matched
@@ -48,7 +48,7 @@ def _is_clock(column: Column) -> bool:
     if column.scale not in (NUMBERS, None):
         return column.scale != "durations" or bool((np.diff(column.quantities()) >= 0).all())
     if _is_spelled_out(column):
-        texts = [str(value) for value in column.factors[1][:20] if not is_gap(value)]
+        texts = [str(value) for value in column.factors[1][:20] if not is_missing(value)]
         return bool(texts) and all(_YEAR_FIRST.match(it) or _DATE.match(it) for it in texts)
     if not is_time_name(column.name):
         return False
@@ -67,7 +67,8 @@ class HistoryReader(TableReader):
     def _describe(
         self, column: Column, kind: Kind | None, weights: Array | None, room: int
     ) -> ColumnSurvey:
-        if kind is None and _is_clock(column):
+        # A mixture that bins its columns has been asked to model dates too.
+        if kind is None and self.numbers != "binned" and _is_clock(column):
             return ColumnSurvey(IGNORED)
         return super()._describe(column, kind, weights, room)
 
@@ -81,7 +82,7 @@ class History(NamedTuple):
     def read(reader: HistoryReader, X: Any) -> "History":
         source, schema, _ = read_batch(reader, X, None, reader.n_threads)
         if not schema.groups:
-            raise ValueError("X has only gaps, in the columns that are not ignored.")
+            raise ValueError("X has only missing values, in the columns that are not ignored.")
         if is_dask(X) or IGNORED not in schema.kinds:
             return History(source, schema)
         table = matched(open_table(X), schema, reader.model)

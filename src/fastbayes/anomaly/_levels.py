@@ -49,5 +49,7 @@ def with_recurring_levels(
     else:
         reduced = replace(schema, kinds=parts[1], levels=parts[2])
     if not reduced.groups:
-        raise ValueError("X has only gaps and levels that occur once, so nothing is normal yet.")
+        raise ValueError(
+            "X has only missing values and levels that occur once, so nothing is normal yet."
+        )
     return relaid(cells, schema, reduced), reduced, np.array(lone, np.uint32)

@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Columns
-from .._estimator import checked_clone
+from .._estimator.base import checked_clone
 from .._parallel import Block, for_each, thread_count
 from .._record import derived, saved
 from .._tables.encoding import Parts
 from .._tables.schema import Schema
 from .._types import Array
 from ..mixture import Mixture
-from ..mixture._gaussian_fit import fit_gaussians
-from ..mixture._table_fit import fit_table
+from ..mixture._gaussians.fit import fit_gaussians
+from ..mixture._tables.fit import fit_table
 from ._calibration import SLACK, Judge, held_out_count, ranked, rows_to_hold_out, warn_of_few_scores
-from ._cells import is_categorical, keys_of, level_counts, rows_by_gaps, to_parts
+from ._cells import is_categorical, keys_of, level_counts, rows_by_missing_pattern, to_parts
+from ._default.fit import room_for
 from ._density import Ensemble, with_unseen_as_evidence
 from ._embedding import Embedding
 from ._faults import stand_apart, suspect_rows
 from ._filling import filled
-from ._fit import room_for
 from ._history import History
 from ._levels import with_recurring_levels
 
@@ -79,7 +79,7 @@ class MixtureJudge(Judge):
             else:
                 scores[rows] = ranked(scores[rows], self.scores_without(gaps), self.rate, output)
 
-        for_each(judge_alike, list(rows_by_gaps(cells)), thread_count(n_threads))
+        for_each(judge_alike, list(rows_by_missing_pattern(cells)), thread_count(n_threads))
         return scores
 
 

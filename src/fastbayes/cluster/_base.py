@@ -10,27 +10,27 @@ from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from .._arguments import Auto, Count, Function, Numbers, Seed, finite_array
 from .._data.arrays import ArrayReader, Columns, float_dtype, read_rows
 from .._data.batches import read_batch
 from .._data.chunked import is_resident
 from .._data.overflow import without_overflow
 from .._data.sparse import SparseRows
 from .._data.views import stored
-from .._estimator import Estimator, FittedAttribute, T, with_state
+from .._estimator.arguments import Auto, Count, Function, Numbers, Seed, finite_array
+from .._estimator.base import Estimator, FittedAttribute, T, with_state
+from .._estimator.lazy import lazy_on_dask, result_dtype
 from .._families.centroids import Centroids
 from .._families.model import Model
 from .._families.soft import SoftCentroids, soft_model
 from .._feedback import TooLargeError, warn
-from .._lazy import lazy_on_dask, result_dtype
 from .._parallel import Block, Source
 from .._record import AMOUNT, POSITIVE, Record, derived, saved
 from .._segments.profile import Profile, profile
 from .._types import FLOAT32, FLOAT64, Array, Rows
 from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
-from ._course import Clustering
-from ._lloyd import clustering
-from ._seeding import check_enough_rows, random_centres, spread_centres
+from ._exact.lloyd import clustering
+from ._exact.state import Clustering
+from ._seeding.plusplus import check_enough_rows, random_centres, spread_centres
 from ._survey import with_repeats_noted
 
 Init = Literal["k-means++", "random"] | Function | Numbers

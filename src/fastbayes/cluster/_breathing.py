@@ -9,8 +9,8 @@ import numpy as np
 from .._families.centroids import Centroids
 from .._parallel import Source
 from .._types import Array
-from ._course import Clustering
-from ._rough import RoughSearch, losses_of
+from ._exact.state import Clustering
+from ._stochastic.search import RoughSearch, losses_of
 
 Lloyd = Callable[[Array, int], Clustering]  # from some centres, up to so many iterations
 

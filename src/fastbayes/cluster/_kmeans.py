@@ -5,17 +5,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._arguments import Auto, Count, Natural, NonNegative, Positive, Seed, generator_for
-from .._em import best_of
-from .._estimator import estimator
+from .._em.loop import best_of
+from .._estimator.arguments import Auto, Count, Natural, NonNegative, Positive, Seed, generator_for
+from .._estimator.base import estimator
 from .._feedback import progress_bar, warn
 from .._parallel import Source
 from .._types import Array
-from ._approximate import approximate, is_worthwhile
 from ._base import BaseKMeans, Init, Metric
 from ._breathing import breathe
-from ._course import Clustering
-from ._lloyd import lloyd
+from ._exact.lloyd import lloyd
+from ._exact.state import Clustering
+from ._stochastic.approximate import approximate, is_worthwhile
 from ._survey import mean_variance
 
 

@@ -7,25 +7,25 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import Auto, Count, Natural, NonNegative, Seed, generator_for
 from .._data.arrays import Columns, float_dtype
 from .._data.overflow import without_overflow
 from .._data.views import stored
-from .._em import best_of
-from .._estimator import estimator
+from .._em.loop import best_of
+from .._estimator.arguments import Auto, Count, Natural, NonNegative, Seed, generator_for
+from .._estimator.base import estimator
 from .._families.centroids import Centroids, search_cost
 from .._feedback import progress_bar, warn
 from .._parallel import Block, Source
 from .._types import Array
 from ._base import BaseKMeans, Init, KMeansState, Metric, report
-from ._batches import BatchSums, Strata, batch_sums, working_dtype
-from ._course import Clustering
-from ._lloyd import clustering
-from ._refilling import relocated, without_empty_clusters
-from ._rough import RoughSearch
-from ._running import Revival, RunningCentres
-from ._seeding import check_enough_rows
-from ._sums import squared_shift
+from ._exact.lloyd import clustering
+from ._exact.state import Clustering
+from ._exact.sums import squared_shift
+from ._seeding.plusplus import check_enough_rows
+from ._stochastic.batches import BatchSums, Strata, batch_sums, working_dtype
+from ._stochastic.relocation import relocated, without_empty_clusters
+from ._stochastic.running_centres import Revival, RunningCentres
+from ._stochastic.search import RoughSearch
 from ._survey import mean_variance
 
 _FETCHED_VALUES = 2**21

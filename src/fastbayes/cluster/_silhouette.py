@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import Count, Seed, check_arguments, generator_for
 from .._data.arrays import float_dtype, read_new_rows
 from .._data.labels import read_labels
+from .._estimator.arguments import Count, Seed, check_arguments, generator_for
 from .._families.centroids import Centroids
 from .._families.moments import ratio
 from .._feedback import TooLargeError
@@ -17,7 +17,7 @@ from .._parallel import Block, for_each, row_cost, thread_count
 from .._parallel.costs import BLOCK_MULTIPLE, EXACT_BLOCK_COST, LONGEST_BLOCK_COST
 from .._types import Array, Rows, is_dask
 from ._cosine import unit_rows, zero_rows
-from ._sums import Sums
+from ._exact.sums import Sums
 from ._survey import kernels_for, with_repeats_noted
 
 Metric = Literal["euclidean", "l2", "cosine"]

@@ -5,23 +5,23 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._arguments import Auto, Count, Natural, NonNegative, Positive, Seed, generator_for
 from .._data.arrays import float_dtype
 from .._data.sparse import SparseRows
-from .._em import Limits, Run, best_of, expectation_maximisation
-from .._estimator import FittedAttribute, estimator
+from .._em.loop import Limits, Run, best_of, expectation_maximisation
+from .._estimator.arguments import Auto, Count, Natural, NonNegative, Positive, Seed, generator_for
+from .._estimator.base import FittedAttribute, estimator
+from .._estimator.lazy import lazy_on_dask
 from .._families.centroids import Centroids
 from .._families.soft import SoftCentroids, soft_model
 from .._feedback import progress_bar
-from .._lazy import lazy_on_dask
 from .._parallel import Source
 from .._types import Array
 from ._base import BaseKMeans, Init, Metric
 from ._breathing import breathe
 from ._cosine import unit_centres
-from ._course import Clustering
-from ._lloyd import clustering, lloyd
-from ._sums import squared_shift
+from ._exact.lloyd import clustering, lloyd
+from ._exact.state import Clustering
+from ._exact.sums import squared_shift
 from ._survey import mean_variance
 
 _LEAST_VARIANCE = 1e-12  # as a share of the columns'

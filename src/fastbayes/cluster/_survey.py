@@ -40,4 +40,6 @@ def _block_moments(block: Block) -> Moments:
     if not block.is_sparse:
         return Moments(*float64.column_moments(block.X, block.weights))
     present = None if block.weights is None else (block.weights > 0).astype(np.float64)
-    return Moments.of(replace(block, weights=present, labels=None, n_threads=1), 1, skip_gaps=False)
+    return Moments.of(
+        replace(block, weights=present, labels=None, n_threads=1), 1, skip_missing=False
+    )

@@ -9,17 +9,17 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from .._arguments import Count, Positive, Rule, Seed, generator_for
 from .._data.arrays import Columns, read_new_rows, read_rows
 from .._data.batches import in_memory
 from .._data.labels import as_labels, read_labels
 from .._data.weights import read_weights
-from .._estimator import Estimator, FittedAttribute, estimator
+from .._estimator.arguments import Count, Positive, Rule, Seed, generator_for
+from .._estimator.base import Estimator, FittedAttribute, estimator
+from .._estimator.scoring import Classifier, hits, mean_of
 from .._families.distribution import Given
 from .._families.model import Model
 from .._parallel import Block
 from .._record import FINITE, Record, saved
-from .._scoring import Classifier, hits, mean_of
 from .._types import Array, is_dask, is_sparse
 from ._stumps import StumpFinder, Stumps, used_columns
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import Columns
-from .._estimator import Estimator
+from .._estimator.base import Estimator
 from .._feedback import warn
 from .._types import Array
 from ._adaboost import AdaBoostState

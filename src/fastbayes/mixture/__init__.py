@@ -1,8 +1,8 @@
 """Mixture models, fitted by expectation-maximisation."""
 
-from ._bayesian import BayesianGaussianMixture
-from ._gaussian import GaussianMixture
-from ._mixture import Mixture
+from ._bayesian_mixture import BayesianGaussianMixture
+from ._gaussian_mixture import GaussianMixture
 from ._regressor import MixtureRegressor
+from ._table_mixture import Mixture
 
 __all__ = ["BayesianGaussianMixture", "GaussianMixture", "Mixture", "MixtureRegressor"]

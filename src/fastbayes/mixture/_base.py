@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 
-from .._arguments import Count, Seed, generator_for
 from .._data.arrays import Columns
 from .._data.batches import read_batch
 from .._data.reader import Batch, Reader
 from .._data.weights import check_some_weight
-from .._estimator import Estimator, FittedAttribute, State, with_state
-from .._lazy import lazy_on_dask, result_dtype
-from .._scoring import summed, weighted_sums
+from .._estimator.arguments import Count, Seed, generator_for
+from .._estimator.base import Estimator, FittedAttribute, State, with_state
+from .._estimator.lazy import lazy_on_dask, result_dtype
+from .._estimator.scoring import summed, weighted_sums
 from .._segments.profile import Profile, profile
 from .._tables.schema import Schema
 from .._types import Array, Rows

@@ -8,22 +8,29 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_array
 
-from .._arguments import Auto, Count, Natural, NonNegative, Seed
 from .._data.arrays import ArrayReader, Columns, read_rows
 from .._data.containers import as_numbers
 from .._data.labels import check_length
 from .._data.overflow import without_overflow
 from .._data.weights import check_some_weight, read_weights
-from .._estimator import Estimator, FittedAttribute, estimator, own_arguments, state_of, with_state
+from .._estimator.arguments import Auto, Count, Natural, NonNegative, Seed
+from .._estimator.base import (
+    Estimator,
+    FittedAttribute,
+    estimator,
+    own_arguments,
+    state_of,
+    with_state,
+)
+from .._estimator.lazy import lazy_on_dask
+from .._estimator.scoring import summed
 from .._families.covariances import PlainType
-from .._lazy import lazy_on_dask
 from .._parallel import Block
 from .._record import Record, saved
-from .._scoring import summed
 from .._types import Array, is_dask
 from ._base import training_rows
-from ._gaussian import GaussianMixture
-from ._regressor_fit import fit_joint
+from ._gaussian_mixture import GaussianMixture
+from ._gaussians.regressor_fit import fit_joint
 
 
 class MixtureRegressorState(Record):

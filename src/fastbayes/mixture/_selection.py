@@ -10,15 +10,15 @@ import numpy as np
 from scipy.special import chdtrc
 from sklearn.exceptions import ConvergenceWarning
 
-from .._em import MOST_ITERATIONS, Limits, Run, expectation_maximisation, warn_unless_converged
-from .._expectation import expect
+from .._em.loop import MOST_ITERATIONS, Limits, Run, expectation_maximisation, warn_unless_converged
+from .._em.steps import expect
+from .._estimator.scoring import weighted_sums
+from .._families.gaussians.multivariate import COLLAPSED, Gaussians
 from .._families.model import Model
-from .._families.multivariate import COLLAPSED, Gaussians
 from .._feedback import Report, warn
 from .._parallel import Block, Source
-from .._scoring import weighted_sums
 from .._types import Array
-from ..cluster._seeding import check_enough_rows
+from ..cluster._seeding.plusplus import check_enough_rows
 from ..exceptions import CollapseError
 
 # Every start is first run loosely. It then goes on until, at its present pace, it would need

@@ -3,11 +3,11 @@
 from ._bernoulli import BernoulliNB
 from ._categorical import CategoricalNB
 from ._complement import ComplementNB
-from ._explanation import Explanation
 from ._gaussian import GaussianNB
 from ._merge import merge
 from ._mixed import MixedNB
 from ._multinomial import MultinomialNB
+from ._shared.explanation import Explanation
 from ._text import TextNB
 from ._weighted import WeightedNB
 

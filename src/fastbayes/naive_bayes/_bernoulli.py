@@ -1,12 +1,12 @@
 from typing import Any
 
-from .._arguments import Count, NonNegative, Numbers
 from .._data.arrays import Columns
-from .._estimator import FittedAttribute, estimator
+from .._estimator.arguments import Count, NonNegative, Numbers
+from .._estimator.base import FittedAttribute, estimator
 from .._families.bernoulli import Bernoulli
 from .._types import Array
-from ._discrete import DiscreteNB
-from ._state import state_with
+from ._shared.discrete import DiscreteNB
+from ._shared.state import state_with
 
 
 @estimator

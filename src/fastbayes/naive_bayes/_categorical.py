@@ -2,15 +2,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._arguments import Count, NonNegative, Numbers
 from .._data.arrays import Columns
-from .._estimator import FittedAttribute, estimator
+from .._estimator.arguments import Count, NonNegative, Numbers
+from .._estimator.base import FittedAttribute, estimator
 from .._families.categorical import Categorical
 from .._feedback import warn
 from .._parallel.costs import LARGEST_BLOCK
 from .._types import Array, Rows
-from ._discrete import DiscreteNB
-from ._state import NaiveBayesState, state_with
+from ._shared.discrete import DiscreteNB
+from ._shared.state import NaiveBayesState, state_with
 
 
 @estimator

@@ -2,14 +2,14 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import Auto, Count, NonNegative, Numbers
 from .._data.arrays import Columns
-from .._estimator import FittedAttribute, estimator
+from .._estimator.arguments import Auto, Count, NonNegative, Numbers
+from .._estimator.base import FittedAttribute, estimator
 from .._families.normal import SmoothedNormals
 from .._types import Array
-from ._base import read_prior
-from ._on_arrays import ArrayNB
-from ._state import state_with
+from ._shared.base import read_prior
+from ._shared.on_arrays import ArrayNB
+from ._shared.state import state_with
 
 _SMOOTHING = 1e-9  # scikit-learn's default, so that columns of one scale get nearly its model
 

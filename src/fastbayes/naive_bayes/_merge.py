@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._base import NaiveBayes, estimated
-from ._state import Learned, NaiveBayesState
+from ._shared.base import NaiveBayes, estimated
+from ._shared.state import Learned, NaiveBayesState
 
 Bayes = TypeVar("Bayes", bound=NaiveBayes)
 

@@ -1,17 +1,17 @@
 from collections.abc import Hashable
 from typing import Any
 
-from .._arguments import ClassPrior, Count, NonNegative
 from .._data.arrays import Columns
-from .._estimator import FittedAttribute, estimator
+from .._estimator.arguments import ClassPrior, Count, NonNegative
+from .._estimator.base import FittedAttribute, estimator
 from .._tables.distribution import TableDistribution
 from .._tables.kinds import NumberKindName, Smoothing
 from .._tables.reader import ColumnKinds, TableReader
 from .._tables.summary import Summary, summary
 from .._types import Array
-from ._base import NaiveBayes, chosen_prior
-from ._on_tables import TableClassifier
-from ._state import NaiveBayesState, state_with
+from ._shared.base import NaiveBayes, chosen_prior
+from ._shared.on_tables import TableClassifier
+from ._shared.state import NaiveBayesState, state_with
 
 
 @estimator
@@ -19,7 +19,7 @@ class MixedNB(TableClassifier, NaiveBayes):
     """Naive Bayes for tables with words, numbers and gaps, taken as they are.
 
     X is a pandas, Polars or Arrow table, a 2-D array, a list of rows, a list of dicts, or one
-    dict. Named columns are matched by name. Gaps and unseen levels are skipped.
+    dict. Named columns are matched by name. MissingValues and unseen levels are skipped.
 
     Parameters
     ----------

@@ -6,7 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from .._arguments import (
+from .._data.arrays import Columns
+from .._data.columns import is_missing
+from .._data.reader import Batch
+from .._estimator.arguments import (
     Auto,
     ClassPrior,
     Count,
@@ -17,10 +20,10 @@ from .._arguments import (
     check_arguments,
     number,
 )
-from .._data.arrays import Columns
-from .._data.columns import is_gap
-from .._data.reader import Batch
-from .._data.texts import (
+from .._estimator.base import FittedAttribute, estimator
+from .._kernels.text import Vocabulary
+from .._text.model import TextModel, Words
+from .._text.reader import (
     MOST_WORDS_IN_A_TERM,
     TextReader,
     Tokenising,
@@ -28,18 +31,15 @@ from .._data.texts import (
     count_all_terms,
     tokenising_for,
 )
-from .._estimator import FittedAttribute, estimator
-from .._families.text_model import TextModel, Words
-from .._families.words import TermCounts
-from .._kernels.text import Vocabulary
+from .._text.term_counts import TermCounts
 from .._types import Array
-from ._base import chosen_prior
-from ._contributions import Contest, sparse_shares
-from ._explanation import Terms
-from ._on_arrays import counted_terms
-from ._state import Learned, NaiveBayesState
-from ._text_tuning import TextTuning
-from ._unlearning import CountingNB
+from ._shared.base import chosen_prior
+from ._shared.contributions import Contest, sparse_shares
+from ._shared.explanation import Terms
+from ._shared.on_arrays import counted_terms
+from ._shared.state import Learned, NaiveBayesState
+from ._shared.text_tuning import TextTuning
+from ._shared.unlearning import CountingNB
 
 _NGRAM_RANGE = Rule(
     f"a pair of integers with 1 <= first <= second <= {MOST_WORDS_IN_A_TERM}",
@@ -238,7 +238,7 @@ class TextNB(CountingNB):
         return chosen_prior(self.class_prior, classes)
 
     def _as_batch(self, row: Any) -> Any:
-        return [row] if isinstance(row, str) or is_gap(row) else row
+        return [row] if isinstance(row, str) or is_missing(row) else row
 
     def _terms(self, state: NaiveBayesState[Any], row: list[Any], given: Any) -> Terms:
         statistics = state.model.statistics

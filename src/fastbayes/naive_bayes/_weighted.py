@@ -4,11 +4,11 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from .._arguments import ClassPrior, Count, Natural
 from .._data.batches import read_batch
 from .._data.labels import read_labels
 from .._data.reader import Batch
-from .._estimator import FittedAttribute, estimator
+from .._estimator.arguments import ClassPrior, Count, Natural
+from .._estimator.base import FittedAttribute, estimator
 from .._families.model import Model
 from .._parallel import Block, Source
 from .._scorecards.dispersion import Dispersions, residual_dispersion
@@ -20,9 +20,9 @@ from .._tables.reader import ColumnKinds, TableReader
 from .._tables.summary import Summary
 from .._types import Array
 from ..family import Family
-from ._base import chosen_prior
-from ._on_tables import TableClassifier
-from ._state import NaiveBayesState, state_with
+from ._shared.base import chosen_prior
+from ._shared.on_tables import TableClassifier
+from ._shared.state import NaiveBayesState, state_with
 
 
 @estimator

@@ -16,7 +16,7 @@ class _Complete(Normals):
     means: Array
     roots: Array = PENDING
 
-    skips_gaps: ClassVar[bool] = False
+    skips_missing: ClassVar[bool] = False
 
     @derived
     def scales_and_log_norms(self) -> tuple[Array, Array]:

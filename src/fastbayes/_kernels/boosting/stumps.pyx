@@ -19,11 +19,11 @@ cdef struct Scan:
     double* gaps
     double* passed
     Py_ssize_t k
-    bint has_gaps
+    bint has_missing
     Split best
 
 
-cdef inline double purity(Scan* scan, double with_gaps, double* excess) noexcept nogil:
+cdef inline double purity(Scan* scan, double with_missing, double* excess) noexcept nogil:
     """Σ_sides Σ_classes weight² / the side's weight, which is highest where Gini is lowest.
 
     `excess` is how much more the passed side weighs than the other.
@@ -31,7 +31,7 @@ cdef inline double purity(Scan* scan, double with_gaps, double* excess) noexcept
     cdef double part, rest, weight = 0, squares = 0, other_weight = 0, other_squares = 0
     cdef Py_ssize_t c
     for c in range(scan.k):
-        part = scan.passed[c] + with_gaps * scan.gaps[c]
+        part = scan.passed[c] + with_missing * scan.gaps[c]
         rest = scan.totals[c] - part
         weight, squares = weight + part, squares + part * part
         other_weight, other_squares = other_weight + rest, other_squares + rest * rest
@@ -44,14 +44,14 @@ cdef inline double purity(Scan* scan, double with_gaps, double* excess) noexcept
 cdef inline void try_split(Scan* scan, double low, double high, bint leftward) noexcept nogil:
     """Between two values. With no gaps to learn from, gaps go to the heavier side."""
     cdef double found, excess, middle
-    cdef int with_gaps
+    cdef int with_missing
     cdef bint joins_passed
-    for with_gaps in range(1 + scan.has_gaps):
-        found = purity(scan, with_gaps, &excess)
+    for with_missing in range(1 + scan.has_missing):
+        found = purity(scan, with_missing, &excess)
         if found > scan.best.purity or (leftward and found == scan.best.purity):
             middle = low / 2 + high / 2
             scan.best.purity, scan.best.threshold = found, middle if middle < high else low
-            joins_passed = with_gaps > 0 if scan.has_gaps else excess > 0
+            joins_passed = with_missing > 0 if scan.has_missing else excess > 0
             scan.best.gaps_go_left = 0 if joins_passed == leftward else 1
 
 
@@ -106,7 +106,7 @@ cdef class SortedColumns:
         while stop > start and x[stop - 1] != x[stop - 1]:
             stop -= 1
             scan.gaps[self.labels[self.rows[stop]]] += weights[self.rows[stop]]
-        scan.has_gaps = stop < end
+        scan.has_missing = stop < end
         scan.best = Split(purity(scan, 1, &excess), INFINITE, 0)  # gaps against values
         while middle < stop and x[middle] < 0:
             scan.passed[self.labels[self.rows[middle]]] += weights[self.rows[middle]]
@@ -140,7 +140,7 @@ cdef class StumpVotes(Density):
         self.table = np.ascontiguousarray(self.table)
         self.thresholds = new_table(thresholds[order], (count,))
         self.weights = new_table(weights[order], (count,))
-        self.tolerated = GAP
+        self.tolerated = MISSING
 
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* tile

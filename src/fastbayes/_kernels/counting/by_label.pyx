@@ -113,7 +113,7 @@ cdef void absorb_complete_rows(
         x += rows.row_stride
 
 
-cdef void absorb_rows_with_gaps(const real* strip, Labelled rows, Cells cells) noexcept nogil:
+cdef void absorb_incomplete_rows(const real* strip, Labelled rows, Cells cells) noexcept nogil:
     """Of rows that are padded to whole vectors."""
     cdef Py_ssize_t i, j, line, cell
     cdef double weight

@@ -165,7 +165,7 @@ cdef class Categorical(Density):
                 len(sizes), self.table.stride,
             )
         self.tile_at = self.reserve(max(self.levels.scratch_size, coded_scratch_size(len(sizes))))
-        self.tolerated = GAP
+        self.tolerated = MISSING
 
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* sums
@@ -257,7 +257,7 @@ cdef class LevelSums(Accumulator):
 
     def __init__(self, sizes, Py_ssize_t k):
         self.levels = Levels(sizes, round_up(k, LANES))
-        self.n_components, self.n_columns, self.tolerated = k, len(sizes), GAP
+        self.n_components, self.n_columns, self.tolerated = k, len(sizes), MISSING
         self.reserve(row_scores_size(k))
         self.tile_at = self.reserve(self.levels.scratch_size)
         self.table = new_zeros((self.levels.skipped + 1) * self.levels.stride)
@@ -322,7 +322,7 @@ def count_levels(values, cnp.ndarray weights):
                     if row_weights == NULL or row_weights[first + i] > 0:
                         most = maximum(load(strip.data + i * stride + j), most)
                 store(codes + j, most)
-    X.check(GAP)
+    X.check(MISSING)
     return highest[:X.n_columns] + 1
 
 
@@ -349,5 +349,5 @@ def count_codes(values, sizes, cnp.ndarray labels not None, cnp.ndarray weights,
                     own = <double*>cnp.PyArray_DATA(counts) + row_labels[first + i] * n_lines
                     for j in range(width):
                         own[places[j * ROWS + i]] += weight
-    X.check(GAP)
+    X.check(MISSING)
     return counts

@@ -11,7 +11,7 @@ import numpy as np
 
 @cython.final
 cdef class CountSums(Accumulator):
-    """With `counts_gaps`, a second table has the weight of the gaps.
+    """With `counts_missing`, a second table has the weight of the gaps.
 
     Dense rows put columns in lanes, and pass over the rows of weight 0. Sparse rows put components
     there, in lines that are packed: the spare lanes add 0 to the next line.
@@ -22,14 +22,14 @@ cdef class CountSums(Accumulator):
     cdef Py_ssize_t stride, table_size
     cdef cnp.ndarray tables
 
-    def __init__(self, Py_ssize_t k, Py_ssize_t d, bint sparse, threshold, bint counts_gaps):
+    def __init__(self, Py_ssize_t k, Py_ssize_t d, bint sparse, threshold, bint counts_missing):
         if k < 1 or d < 1:
             raise ValueError("Sums need at least one component and one column.")
-        self.n_components, self.n_columns, self.takes_sparse, self.tolerated = k, d, sparse, GAP
+        self.n_components, self.n_columns, self.takes_sparse, self.tolerated = k, d, sparse, MISSING
         self.reading, self.threshold = COUNTS if threshold is None else PRESENCE, threshold or 0
         self.stride = k if sparse else round_up(d, LANES)
         self.table_size = (d if sparse else k) * self.stride
-        self.tables = np.zeros((1 + counts_gaps, self.table_size + LANES))
+        self.tables = np.zeros((1 + counts_missing, self.table_size + LANES))
         self.reserve(row_scores_size(k) if sparse else CHUNK * self.stride)
 
     def totals(self):
@@ -44,9 +44,9 @@ cdef class CountSums(Accumulator):
         cdef Reading reading
         cdef real* table
         for at in range(cnp.PyArray_DIM(self.tables, 0)):
-            if at and not X.faults & GAP:
+            if at and not X.faults & MISSING:
                 break
-            reading = GAPS if at else self.reading
+            reading = MISSING_VALUES if at else self.reading
             table = <real*>cnp.PyArray_DATA(self.tables) + at * (self.table_size + LANES)
             if X.sparse:
                 self.add_sparse(X, first, count, weights, reading, table, scratch)

@@ -48,23 +48,23 @@ cdef inline void add_weighted_columns(
 
 @cython.final
 cdef class Linear(Density):
-    """offset + Σ_j weights[c, j] · x_j + Σ_{gaps j} gap_weights[c, j]
+    """offset + Σ_j weights[c, j] · x_j + Σ_{gaps j} missing_weights[c, j]
 
     With a threshold, x_j is 1 above it and 0 otherwise. The weights are finite.
     """
 
-    cdef Lines weights, gap_weights
+    cdef Lines weights, missing_weights
     cdef Reading reading
     cdef real threshold
     cdef Py_ssize_t values_at
 
-    def __init__(self, weights, offset, threshold=None, gap_weights=None):
+    def __init__(self, weights, offset, threshold=None, missing_weights=None):
         k, d = weights.shape
         self.describe((k, d), offset, row_scores_size(k))
         self.values_at = self.reserve(PANEL * ROWS)
-        self.takes_sparse, self.tolerated = True, GAP
+        self.takes_sparse, self.tolerated = True, MISSING
         self.weights = Lines(weights, (k, d))
-        self.gap_weights = None if gap_weights is None else Lines(gap_weights, (k, d))
+        self.missing_weights = None if missing_weights is None else Lines(missing_weights, (k, d))
         self.reading = COUNTS if threshold is None else PRESENCE
         self.threshold = threshold or 0
 
@@ -72,8 +72,8 @@ cdef class Linear(Density):
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* scratch
     ) noexcept nogil:
         self.add_reading(X, first, count, self.weights, self.reading, scores, scratch)
-        if X.faults & GAP and self.gap_weights is not None:
-            self.add_reading(X, first, count, self.gap_weights, GAPS, scores, scratch)
+        if X.faults & MISSING and self.missing_weights is not None:
+            self.add_reading(X, first, count, self.missing_weights, MISSING_VALUES, scores, scratch)
 
     cdef void add_reading(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, Lines table, Reading reading,

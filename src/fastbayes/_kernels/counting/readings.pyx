@@ -5,7 +5,7 @@
 cdef enum Reading:
     COUNTS  # the value itself, which must not be negative; a gap is 0
     PRESENCE  # 1 above a threshold, else 0; a gap is 0
-    GAPS  # 1 for a gap, else 0
+    MISSING_VALUES  # 1 for a gap, else 0
 
 
 cdef inline Vec read_as(Vec x, Reading reading, Vec threshold) noexcept nogil:

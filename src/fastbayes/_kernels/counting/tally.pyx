@@ -99,15 +99,15 @@ cdef class Tally:
         Returns whether there were gaps.
         """
         cdef double* table = self.table(sums, self.stride)
-        cdef Reading reading = GAPS if gaps else COUNTS if threshold is None else PRESENCE
+        cdef Reading reading = MISSING_VALUES if gaps else COUNTS if threshold is None else PRESENCE
         cdef real limit = threshold or 0
         with nogil:
             if self.X.sparse:
                 self.sparse_counts(table, reading, limit)
             else:
                 self.dense_counts(table, reading, threshold_for(self.X, limit))
-        self.X.check(GAP)
-        return self.X.faults & GAP != 0
+        self.X.check(MISSING)
+        return self.X.faults & MISSING != 0
 
     cdef void dense_counts(self, double* table, Reading reading, Vec limit) noexcept nogil:
         cdef Py_ssize_t first
@@ -265,7 +265,7 @@ cdef class Tally:
         return self.strip.data + (row - self.held) * self.width
 
     def add_moments(
-        self, cnp.ndarray weight, cnp.ndarray mean, cnp.ndarray squares, bint skip_gaps
+        self, cnp.ndarray weight, cnp.ndarray mean, cnp.ndarray squares, bint skip_missing
     ):
         """Fill zeroed tables with each cell's weight, mean and centred squares."""
         cdef Cells cells = Cells(
@@ -283,7 +283,7 @@ cdef class Tally:
         else:
             with nogil:
                 self.dense_moments(cells, <double*>cnp.PyArray_DATA(totals))
-        self.X.check(GAP if skip_gaps else 0)
+        self.X.check(MISSING if skip_missing else 0)
 
     cdef void dense_moments(self, Cells cells, double* totals) noexcept nogil:
         cdef Py_ssize_t first, line, cell, size = self.n_labels * self.stride
@@ -298,7 +298,7 @@ cdef class Tally:
         for first in strided(0, self.X.n_rows, self.height):
             rows = self.dense_rows(first, False)
             self.X.read_strip(first, rows.count, self.strip.data)
-            absorb_rows_with_gaps(self.strip.data, rows, cells)
+            absorb_incomplete_rows(self.strip.data, rows, cells)
 
     cdef bint complete_moments(self, Cells cells, double* totals) noexcept nogil:
         """False if a value is not finite. The means show that, and get ever rarer looks."""

@@ -124,14 +124,14 @@ cdef class DiagonalGaussian(StagedDensity):
 
     cdef Buffer means, scales, log_norms
 
-    def __init__(self, means, scales, log_norms, bint skip_gaps):
+    def __init__(self, means, scales, log_norms, bint skip_missing):
         k, d = means.shape
         width = d if k >= FEWEST_PRUNED else min(d, PANEL)
         self.describe((k, d), log_norms.sum(axis=1), width * ROWS)
         self.means = new_table(means, (k, d))
         self.scales = new_table(scales, (k, d))
         self.log_norms = new_table(log_norms, (k, d))
-        self.tolerated = GAP if skip_gaps else 0
+        self.tolerated = MISSING if skip_missing else 0
 
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* tile

@@ -44,7 +44,7 @@ cdef inline void set_cell(real* table, Py_ssize_t index, Vec value) noexcept nog
 
 
 cdef struct Completion:
-    Py_ssize_t n_gaps
+    Py_ssize_t n_missing
     Py_ssize_t* gaps
     real* x
     real* z  # the completed row, less the mean
@@ -74,18 +74,18 @@ cdef inline Completion start_completion(
     )
     X.read_span(row, 0, d, it.x)
     for j in range(d):
-        it.gaps[it.n_gaps] = j
-        it.n_gaps += it.x[j] != it.x[j]
+        it.gaps[it.n_missing] = j
+        it.n_missing += it.x[j] != it.x[j]
     return it
 
 
 cdef inline double work_of(Completion it, double d) noexcept nogil:
     """For one group of components. Sums that wait on one another count several times."""
-    return LANES * (d * d + 2.0 * it.n_gaps * it.n_gaps * it.n_gaps)
+    return LANES * (d * d + 2.0 * it.n_missing * it.n_missing * it.n_missing)
 
 
 cdef inline void factorise(Completion it, const real* precision, Py_ssize_t d) noexcept nogil:
-    cdef Py_ssize_t a, b, i, m = it.n_gaps
+    cdef Py_ssize_t a, b, i, m = it.n_missing
     cdef Vec whole, rest
     for a in range(m):
         for b in range(a + 1):
@@ -101,7 +101,7 @@ cdef inline void factorise(Completion it, const real* precision, Py_ssize_t d) n
 
 cdef inline void solve(Completion it, Py_ssize_t first) noexcept nogil:
     """vector = Λ_MM⁻¹ vector, from entry `first` on. The entries before it count as 0."""
-    cdef Py_ssize_t a, b, m = it.n_gaps
+    cdef Py_ssize_t a, b, m = it.n_missing
     cdef Vec rest
     for a in range(first, m):
         rest = cell(it.vector, a)
@@ -117,7 +117,7 @@ cdef inline void solve(Completion it, Py_ssize_t first) noexcept nogil:
 
 cdef inline void conditional_covariances(Completion it, Py_ssize_t a) noexcept nogil:
     """Put those of gap `a` with itself and each later gap into `vector`."""
-    clear(it.vector, it.n_gaps * LANES)
+    clear(it.vector, it.n_missing * LANES)
     set_cell(it.vector, a, splat(1))
     solve(it, a)
 
@@ -149,7 +149,7 @@ cdef class MarginalGaussian(Density):
             raise ValueError(f"Expected roots of shape {(k, d, d)}, got {roots.shape}.")
         offset = (np.log(np.einsum("cii->ci", roots)) - np.log(2 * np.pi) / 2).sum(axis=1)
         self.describe((k, d), offset, row_scores_size(k))
-        self.layout, self.tolerated = lay_out_completion(self), GAP
+        self.layout, self.tolerated = lay_out_completion(self), MISSING
         self.means, self.whiteners = in_lanes(means), in_lanes(roots.mT)
         self.precisions = in_lanes(precisions_from(roots))
 
@@ -159,13 +159,13 @@ cdef class MarginalGaussian(Density):
         cdef const real* precision = self.precisions.data + c * self.root_stride
         for j in range(d):
             set_cell(it.z, j, splat(it.x[j]) - cell(self.means.data + c * d, j))
-        for a in range(it.n_gaps):
+        for a in range(it.n_missing):
             set_cell(it.z, it.gaps[a], splat(0))
-        for a in range(it.n_gaps):
+        for a in range(it.n_missing):
             set_cell(it.vector, a, lane_dot(precision + it.gaps[a] * d * LANES, it.z, d))
         factorise(it, precision, d)
         solve(it, 0)
-        for a in range(it.n_gaps):
+        for a in range(it.n_missing):
             set_cell(it.z, it.gaps[a], splat(0) - cell(it.vector, a))
 
     cdef void add_log_density(
@@ -182,9 +182,9 @@ cdef class MarginalGaussian(Density):
                     return
                 self.complete(it, c)
                 whitener = self.whiteners.data + c * self.root_stride
-                twice = splat(it.n_gaps * log(2 * M_PI))
-                for j in range(it.n_gaps):
-                    twice = twice + logarithm(cell(it.factor, j * it.n_gaps + j))
+                twice = splat(it.n_missing * log(2 * M_PI))
+                for j in range(it.n_missing):
+                    twice = twice + logarithm(cell(it.factor, j * it.n_missing + j))
                 for j in range(d):
                     white = lane_dot(whitener + j * LANES * d, it.z, j + 1)
                     twice = mul_sub(white, white, twice)
@@ -211,7 +211,7 @@ cdef class MarginalGaussian(Density):
                     if X.stops_before(work_of(it, d)):
                         break
                     self.complete(it, c)
-                    for a in range(it.n_gaps):
+                    for a in range(it.n_missing):
                         conditional_covariances(it, a)
                         j = it.gaps[a]
                         for lane in range(min(<Py_ssize_t>LANES, k - c)):
@@ -220,7 +220,7 @@ cdef class MarginalGaussian(Density):
                             mean += it.z[j * LANES + lane]
                             absorb_one(cells, row * d + j, mean, share)
                             cells.squares[row * d + j] += share * it.vector[a * LANES + lane]
-        X.check(GAP)
+        X.check(MISSING)
         return moments[1], moments[2]
 
 
@@ -237,7 +237,7 @@ cdef class CompletedScatter(Accumulator):
         """`shifts` are the means less the centres about which the sums are taken."""
         k, d = self.n_components, self.n_columns = gaussian.n_components, gaussian.n_columns
         self.reserve(row_scores_size(k))
-        self.layout, self.tolerated = lay_out_completion(self), GAP
+        self.layout, self.tolerated = lay_out_completion(self), MISSING
         self.gaussian, self.shifts = gaussian, in_lanes(np.broadcast_to(shifts, (k, d)))
         groups = round_up(k, LANES) // LANES
         self.sums = np.zeros((groups, d, LANES))
@@ -279,8 +279,8 @@ cdef class CompletedScatter(Accumulator):
             for j in range(i + 1):
                 at = i * d + j
                 set_cell(squares, at, mul_add(weighted, cell(it.z, j), cell(squares, at)))
-        for j in range(it.n_gaps):
+        for j in range(it.n_missing):
             conditional_covariances(it, j)
-            for i in range(j, it.n_gaps):
+            for i in range(j, it.n_missing):
                 at = it.gaps[i] * d + it.gaps[j]
                 set_cell(squares, at, mul_add(share, cell(it.vector, i), cell(squares, at)))

@@ -156,9 +156,9 @@ cdef class Scatter(Accumulator):
     cdef Buffer centres
     cdef cnp.ndarray sums, squares, observed
 
-    def __init__(self, centres, bint full, bint skips_gaps=False, bint pooled=False):
+    def __init__(self, centres, bint full, bint skips_missing=False, bint pooled=False):
         k, d = self.n_components, self.n_columns = centres.shape
-        self.full, self.tolerated = full, GAP if skips_gaps and not full else 0
+        self.full, self.tolerated = full, MISSING if skips_missing and not full else 0
         self.stride, self.pooled = round_up(d, LANES), pooled
         self.height = round_up(d, BLOCK_HEIGHT) if full else 1
         self.reserve(CHUNK * self.stride)

@@ -47,7 +47,7 @@ cdef class SparseGaussian(Density):
         labels_of(slots, self.n_columns, d)
         if scales is not None:
             self.scales, self.log_norms = Lines(scales, (k, d)), Lines(log_norms, (k, d))
-            self.tolerated = GAP
+            self.tolerated = MISSING
         self.totals, self.total_errors = new_zeros(k), new_zeros(k)
         cdef Py_ssize_t width = d
         with nogil:

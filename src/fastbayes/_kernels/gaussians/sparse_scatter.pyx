@@ -16,11 +16,11 @@ cdef enum:
 @cython.final
 cdef class SparseScatter(Accumulator):
     cdef Buffer centres, weight, lines, missing
-    cdef bint has_gaps
+    cdef bint has_missing
 
     def __init__(self, centres):
         k, d = self.n_components, self.n_columns = centres.shape
-        self.takes_sparse, self.tolerated = True, GAP
+        self.takes_sparse, self.tolerated = True, MISSING
         self.centres, self.weight = new_table(centres.T, (d, k)), new_zeros(round_up(k, LANES))
         self.lines, self.missing = new_zeros(PARTS * d * k), new_zeros(d * k)
         self.reserve(row_scores_size(k))
@@ -47,7 +47,7 @@ cdef class SparseScatter(Accumulator):
                         out[c * d + j] = cell[SUMS * k] - zeros * centre
                         out[(k + c) * d + j] = cell[SQUARES * k] + zeros * centre * centre
                         out[(2 * k + c) * d + j] = weight
-                        if self.has_gaps:
+                        if self.has_missing:
                             out[(2 * k + c) * d + j] -= self.missing.data[j * k + c]
         return tuple(tables)
 
@@ -83,7 +83,7 @@ cdef class SparseScatter(Accumulator):
         for i in range(size):
             x, cell = X.entries.data[i], self.lines.data + X.columns[i] * PARTS * k + c
             if x != x:
-                self.has_gaps = True
+                self.has_missing = True
                 add_to(self.missing.data + X.columns[i] * k + c, share)
             else:
                 z = splat(x) - load(self.centres.data + X.columns[i] * k + c)

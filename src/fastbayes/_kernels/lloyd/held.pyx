@@ -17,7 +17,7 @@ cdef enum:
 
 
 @cython.final
-cdef class HeldRows:
+cdef class TiledRows:
     """A method returns None where it meets something that only the general way handles."""
 
     cdef Matrix X

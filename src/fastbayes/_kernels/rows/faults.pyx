@@ -7,7 +7,7 @@ from fastbayes._feedback import TooLargeError
 from fastbayes.exceptions import GapError
 
 cdef enum Fault:
-    GAP = 1
+    MISSING = 1
     UNBOUNDED = 2
     NEGATIVE = 4
     FRACTION = 8
@@ -24,7 +24,7 @@ FAULT_MESSAGES = {
     BAD_INDEX: "The sparse matrix X has a column index that is out of range.",
     BAD_LAYOUT: "Expected contiguous columns of uint8 or int32.",
     UNBOUNDED: "Input X contains infinity.",
-    GAP: "Input X contains NaN, and this model does not take missing values.",
+    MISSING: "Input X contains NaN, and this model does not take missing values.",
     NEGATIVE: "Negative values in data: X must hold counts or codes, which are at least 0.",
     FRACTION: (
         "Input X contains fractions, but category codes are whole numbers. "
@@ -64,6 +64,6 @@ cdef class Faults:
         if self.faults & ~tolerated:
             for fault, message in FAULT_MESSAGES.items():
                 if self.faults & ~tolerated & fault:
-                    raise (GapError if fault == GAP else ValueError)(message)
+                    raise (GapError if fault == MISSING else ValueError)(message)
             raise TooLargeError()
         return 0

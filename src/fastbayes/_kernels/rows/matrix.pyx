@@ -137,7 +137,7 @@ cdef class Matrix(Faults):
             self.clip_booleans(shape, target, stride)
         if self.is_finite(probe):
             return True
-        self.note_gaps(shape, target, stride)
+        self.note_missing(shape, target, stride)
         return False
 
     cdef inline bint is_finite(self, Vec probe) noexcept nogil:
@@ -165,7 +165,7 @@ cdef class Matrix(Faults):
             for item in strided(line * stride, line * stride + shape.n_items, LANES):
                 store(lines + item, minimum(load(lines + item), splat(1)))
 
-    cdef void note_gaps(
+    cdef void note_missing(
         self, Rectangle shape, const real* lines, Py_ssize_t stride
     ) noexcept nogil:
         cdef Vec values, largest = splat(0)
@@ -174,7 +174,7 @@ cdef class Matrix(Faults):
             for item in strided(0, shape.n_items, LANES):
                 values = load(lines + line * stride + item)
                 largest = maximum(maximum(values, splat(0) - values), largest)
-        self.faults |= UNBOUNDED if any_lane(is_nan(largest * splat(0))) else GAP
+        self.faults |= UNBOUNDED if any_lane(is_nan(largest * splat(0))) else MISSING
 
     cdef bint read_tile(
         self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column, Py_ssize_t width, real* tile
@@ -289,7 +289,7 @@ cdef class Matrix(Faults):
             probe = gather_rows(<const uint8_t*>items, starts, d, self.column_stride, tile)
             self.clip_booleans(Rectangle(d, ROWS, 0, 0, 0), tile, ROWS)
         if not self.is_finite(probe):
-            self.note_gaps(Rectangle(d, ROWS, 0, 0, 0), tile, ROWS)
+            self.note_missing(Rectangle(d, ROWS, 0, 0, 0), tile, ROWS)
         cdef double factors[ROWS]
         if self.factors:
             for i in range(count):

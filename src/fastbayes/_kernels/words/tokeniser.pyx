@@ -19,7 +19,7 @@ cdef enum Analyzer:
 ANALYZERS = {
     "word": WORDS, "universal": UNIVERSAL, "char": CHARACTERS, "char_wb": PADDED_CHARACTERS
 }
-GAP_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 
 
 @cython.final
@@ -75,7 +75,7 @@ cdef class Scanner:
         cdef Text text
         cdef bytes given
         if not isinstance(value, str):
-            if type(value).__name__ not in GAP_TYPES and not (
+            if type(value).__name__ not in MISSING_TYPES and not (
                 isinstance(value, (float, np.floating)) and value != value
             ):
                 hint = "Decode it" if isinstance(value, (bytes, bytearray)) else "Pass strings"

@@ -33,7 +33,7 @@ class PoissonColumns(NumberKind):
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         rates = self.rates * self.used
-        return [kernels.Linear(self.log_rates, -rates.sum(axis=1), gap_weights=rates)]
+        return [kernels.Linear(self.log_rates, -rates.sum(axis=1), missing_weights=rates)]
 
     def log_base(self, x: Array) -> Array:
         return -gammaln(x + 1) * self.used

@@ -1,0 +1,1 @@
+"""Read Dask collections where they are."""

@@ -1,0 +1,1 @@
+"""What all estimators share: arguments, fitted state, and lazy answers on Dask."""

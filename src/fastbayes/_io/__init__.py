@@ -1,0 +1,3 @@
+"""Model files, and conversion from and to scikit-learn."""
+
+from .files import load, save

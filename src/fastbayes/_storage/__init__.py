@@ -1,3 +1,0 @@
-"""Model files."""
-
-from .files import load, save

@@ -1,0 +1,1 @@
+"""From raw texts to term counts, and naive Bayes over them."""

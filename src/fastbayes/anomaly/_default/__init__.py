@@ -1,0 +1,1 @@
+"""The detector that is used when no `estimator` is given."""

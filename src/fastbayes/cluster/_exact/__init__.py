@@ -1,0 +1,1 @@
+"""Lloyd's algorithm, and the strategies that speed it up without changing a label."""

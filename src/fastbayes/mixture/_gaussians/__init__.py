@@ -1,0 +1,1 @@
+"""Fit mixtures of Gaussians."""

@@ -1,0 +1,1 @@
+"""Fit mixtures over tables of mixed columns."""
