@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+from itertools import pairwise
 
 import pytest
 from sklearn.base import BaseEstimator
@@ -44,7 +45,7 @@ def test_the_example_prints_what_it_shows(name, tmp_path, monkeypatch):
 def test_every_argument_is_described(name):
     lines = inspect.getdoc(PUBLIC[name]).splitlines()
     described = set()
-    for line, following in zip(lines, lines[1:], strict=False):
+    for line, following in pairwise(lines):
         if " : " in line and not line.startswith(" ") and following.startswith("    "):
             described |= {it.strip("* ") for it in line.partition(" : ")[0].split(",")}
     assert set(inspect.signature(PUBLIC[name]).parameters) <= described

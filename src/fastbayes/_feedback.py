@@ -12,6 +12,8 @@ _BETWEEN = f"{__package__}.", "sklearn.base", "sklearn.utils._set_output", "cont
 
 
 class TooLargeError(ValueError):
+    """Squares of the values overflow. A fit in float32 then starts again in float64."""
+
     def __init__(
         self, message: str = "Input X has values so large that their squares overflow. Rescale it."
     ) -> None:
@@ -22,7 +24,10 @@ class TooLargeError(ValueError):
 def progress_bar(
     verbose: int, title: str, max_iter: int, figure: str, interval: int = 1
 ) -> Iterator[Report]:
-    """Gives a function to call after each iteration. Its figure is shown every `interval`."""
+    """Show a progress bar if `verbose`, and yield a function to call after each iteration.
+
+    That function takes the current value of `figure`, which is shown every `interval` iterations.
+    """
     if not verbose:
         yield lambda _: None
         return
@@ -41,6 +46,7 @@ def progress_bar(
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning that points at the user's call, however deep in the package it arises."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(_BETWEEN):
         frame, level = frame.f_back, level + 1

@@ -9,8 +9,20 @@ __version__ = version("fastbayes")
 
 
 def build_info() -> dict[str, str | int]:
-    """The `"version"`, the instruction set in use (`"simd"`), the route that k-means takes for
-    8-bit products (`"int8"`), and the default `"n_threads"`."""
+    """Describe what this installation runs on.
+
+    Returns
+    -------
+    dict
+        The `"version"`, the instruction set in use (`"simd"`), the instructions that k-means uses
+        for 8-bit products (`"int8"`), and the default `"n_threads"`.
+
+    Examples
+    --------
+    >>> from fastbayes import build_info
+    >>> sorted(build_info())
+    ['int8', 'n_threads', 'simd', 'version']
+    """
     return {
         "version": __version__,
         "simd": LEVEL,

@@ -1,7 +1,7 @@
-"""Immutable values, of which fitted state is made."""
+"""Immutable records, of which fitted state is made, and the declaration of their saved fields."""
 
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, Field, dataclass, field, fields
 from math import ulp
 from sys import float_info
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, dataclass_transform, overload
@@ -17,6 +17,8 @@ POSITIVE = ulp(0), float_info.max
 
 
 class Saved(NamedTuple):
+    """How one field of a record is saved and checked. `saved` describes the parts."""
+
     name: str
     shape: str
     dtype_kinds: str
@@ -31,20 +33,31 @@ def saved(
     *,
     own: str = "",
     within: Range | None = None,
-    default: Any = MISSING,
+    default: object = MISSING,
 ) -> Any:
-    """Declares a field of the file format, whose `name` outlives that of the attribute.
+    """Declare a field of the file format, whose `name` outlives that of the attribute.
 
-    Without a name, the field is a record whose own fields are saved beside its owner's. A letter
-    of the shape has one size throughout a model, but for those that a named record has as its
-    `own`. An integer, or a pair of them, is its own shape, and "?" allows one number in place of
-    an array. `kinds` are those that an array's dtype may have, or "" for any.
-    Its numbers must lie `within` any range that is given.
+    Parameters
+    ----------
+    name : str
+        Without one, the field is a record whose own fields are saved beside its owner's.
+    shape : str
+        A letter or a digit for each axis. A letter has one size throughout a model. An integer, or
+        a pair of them, is its own shape. A leading "?" allows one number in place of an array.
+    kinds : str
+        NumPy's letters for the kinds of dtype that an array may have, or "" for any.
+    own : str
+        The letters whose sizes inside this nested record are independent of those outside.
+    within : (float, float)
+        The range in which all the numbers must lie.
+    default : object
+        The value for a model that was saved before the field existed.
     """
     return field(default=default, metadata={Saved: Saved(name, shape, kinds, own, within)})
 
 
 def read_only(value: T) -> T:
+    """Make an array read-only in place, and return it. Other values are returned as they are."""
     if isinstance(value, ndarray):
         value.setflags(write=False)
     return value
@@ -54,7 +67,7 @@ def read_only(value: T) -> T:
 class Record:
     """A frozen dataclass that owns its arrays, and makes them read-only."""
 
-    __dataclass_fields__: ClassVar[dict[str, Any]]
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -65,16 +78,16 @@ class Record:
             if isinstance(value, ndarray):
                 value.setflags(write=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """What is derived stays behind."""
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        """Pickle the fields alone, without the `derived` attributes."""
         return type(self), tuple(getattr(self, it.name) for it in fields(self))
 
     def to_save(self) -> Self:
-        """An equal record, in the form that is saved."""
+        """Return an equal record, in the form that is saved."""
         return self
 
-    def is_sound(self) -> Any:
-        """Whether loaded fields go together, in what their types and shapes cannot say."""
+    def is_sound(self) -> object:
+        """Return whether loaded fields agree, in what their types and shapes cannot say."""
         return True
 
 

@@ -24,7 +24,7 @@ Data = ArrayLike | HasShape | Iterable[object]
 
 
 class Shaped(Protocol):
-    """What the choice of kernels and blocks goes by. `size` counts the stored values."""
+    """Anything with the shape and dtype of some rows. `size` counts the stored values."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -41,12 +41,12 @@ class Rows(Shaped, Protocol):
 
 
 def kind_of(dtype: DType) -> str:
-    """NumPy's letter for the kind of a dtype. bfloat16, which NumPy lacks, is a float too."""
+    """Return NumPy's letter for a dtype's kind. bfloat16, which NumPy lacks, is a float too."""
     return "f" if dtype.kind == "V" and dtype.name == "bfloat16" else dtype.kind
 
 
 def holds_numbers(dtype: DType) -> bool:
-    """Whether it is a dtype of floats, integers or booleans."""
+    """Return whether it is a dtype of floats, integers or booleans."""
     return kind_of(dtype) in "fiub"
 
 
@@ -54,10 +54,12 @@ def is_sparse(rows: Shaped) -> bool:
     return getattr(rows, "is_sparse", False)
 
 
-def is_dask(value: Any) -> bool:
+def is_dask(value: object) -> bool:
+    """Return whether the value is a Dask collection, without importing Dask."""
     return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "to_delayed")
 
 
-def is_dask_array(value: Any) -> bool:
-    """Only its type is asked, because a frame has its columns as attributes."""
+def is_dask_array(value: object) -> bool:
+    """Return whether the value is a Dask array, and not a Dask frame."""
+    # Only the type is asked, because a frame has its columns as attributes.
     return is_dask(value) and hasattr(type(value), "chunks")

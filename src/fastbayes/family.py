@@ -16,23 +16,41 @@ class Family(ABC):
 
     Name an instance in the `column_kinds` of `MixedNB` or `Mixture`. Its parameters must follow
     from the means of some functions of the values, which is what lets batches, threads and
-    shards merge. No method ever sees a gap. Methods may be called from several threads at once.
+    shards merge. No method ever sees a missing value. Methods may be called from several threads
+    at once.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastbayes import Family, MixedNB
+    >>> class Exponential(Family):
+    ...     def statistics(self, x):
+    ...         return x[:, None]
+    ...     def estimate(self, means):
+    ...         return {"rate": 1 / means[0]}
+    ...     def log_density(self, x, rate):
+    ...         return np.log(rate) - rate * x
+    >>> waits = [[0.5], [1.5], [8.0], [12.0]]
+    >>> labels = ["fast", "fast", "slow", "slow"]
+    >>> model = MixedNB(column_kinds={0: Exponential()}).fit(waits, labels)
+    >>> model.predict([[0.7], [9.0]]).tolist()
+    ['fast', 'slow']
     """
 
     @abstractmethod
     def statistics(self, x: Array) -> Array:
-        """For n values, an n × m array of the functions whose means decide the parameters.
+        """Return the sufficient statistics of n values, as an n × m array.
 
         Raise `ValueError` for a value that the distribution cannot take.
         """
 
     @abstractmethod
     def estimate(self, means: Array) -> Mapping[str, float]:
-        """One class's or component's parameters by name, from its m weighted means."""
+        """Return one class's or component's parameters by name, from its m weighted means."""
 
     @abstractmethod
     def log_density(self, x: Array, *args: Any, **parameters: Any) -> Array:
-        """The log-density of each of n values. The parameters are passed by name."""
+        """Return the log-density of each of n values. The parameters are passed by name."""
 
     def sample(self, n: int, random: np.random.RandomState, *args: Any, **parameters: Any) -> Array:
         """Draw n values. Only `Mixture.sample` needs it."""

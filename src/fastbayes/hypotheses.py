@@ -21,8 +21,9 @@ __all__ = ["HypothesisSpace", "bayes_theorem", "learn_in_the_limit"]
 Hypothesis = TypeVar("Hypothesis")
 
 _TIE = 1e-13  # logarithms that differ by this share of their size differ only by rounding
-_HELD_VALUES = 2**16
+_VALUES_IN_A_BATCH = 2**16  # log-likelihoods that are in memory at once, which is half a megabyte
 
+# One lock serves all spaces, so that none is pickled. A forked child makes a new one.
 _updating = cache(threading.Lock)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_updating.cache_clear)
@@ -31,15 +32,36 @@ if hasattr(os, "register_at_fork"):
 def bayes_theorem(
     prior: ArrayLike, likelihood: ArrayLike, false_positive_rate: ArrayLike
 ) -> float | Array:
-    """P(F | E), from P(F), P(E | F) and P(E | not F). Arrays broadcast.
+    """Compute the probability of a fact F, given some evidence E. Arrays broadcast.
+
+    Parameters
+    ----------
+    prior : float or array-like
+        P(F).
+    likelihood : float or array-like
+        P(E | F).
+    false_positive_rate : float or array-like
+        P(E | not F).
+
+    Returns
+    -------
+    float or ndarray
+        P(F | E).
 
     Raises
     ------
     ValueError
         If a value is outside [0, 1], or the evidence is impossible.
+
+    Examples
+    --------
+    >>> from fastbayes import bayes_theorem
+    >>> round(bayes_theorem(0.01, 0.99, 0.01), 3)
+    0.5
     """
-    given = {"prior": prior, "likelihood": likelihood, "false_positive_rate": false_positive_rate}
-    p, hit, false_alarm = (_probabilities(value, name) for name, value in given.items())
+    p = _probabilities(prior, "prior")
+    hit = _probabilities(likelihood, "likelihood")
+    false_alarm = _probabilities(false_positive_rate, "false_positive_rate")
     scale = np.maximum(np.maximum(hit, false_alarm), 1e-300)  # so that no product underflows
     joint = p * (hit / scale)
     evidence = joint + (1 - p) * (false_alarm / scale)
@@ -49,6 +71,7 @@ def bayes_theorem(
 
 
 def _probabilities(value: ArrayLike, name: str) -> Array:
+    """Return an argument as an array, which must hold probabilities."""
     array = finite_array(value, name)
     if array.min() < 0 or array.max() > 1:
         raise ValueError(f"{name} must be a probability, from 0 to 1; got {value!r:.100}.")
@@ -61,6 +84,7 @@ class HypothesisSpace:
     Parameters
     ----------
     hypotheses : iterable of hashable values
+        The hypotheses, which must be distinct.
     likelihood : callable, default=None
         `likelihood(hypothesis, observation)` is a probability or a density.
     log_likelihood : callable, default=None
@@ -70,6 +94,15 @@ class HypothesisSpace:
     vectorized : bool, default=False
         Whether the function takes all hypotheses at once, as an array, and returns a value for
         each. They are then numbers, or rows of numbers. That suits grids of millions.
+
+    Examples
+    --------
+    A coin shows heads with a chance of 0.5 or of 1. Two heads make the odds 1 to 4.
+
+    >>> from fastbayes import HypothesisSpace
+    >>> coin = HypothesisSpace([0.5, 1.0], lambda p, is_heads: p if is_heads else 1 - p)
+    >>> coin.update([True, True]).probabilities.round(3).tolist()
+    [0.2, 0.8]
     """
 
     def __init__(
@@ -91,8 +124,13 @@ class HypothesisSpace:
         self._log_prior = self._read_prior(prior)
         self._log_likelihood = np.zeros(len(self._log_prior))
 
-    def update(self, observations: Iterable[Any]) -> Self:
+    def update(self, observations: Iterable[object]) -> Self:
         """Learn from independent observations, in place.
+
+        Returns
+        -------
+        HypothesisSpace
+            Itself.
 
         Raises
         ------
@@ -103,8 +141,9 @@ class HypothesisSpace:
             raise ValueError("update takes a sequence of observations. For one, pass [it].")
         if open_frame(observations):  # it would yield its columns, or their names
             observations = as_array(observations)
-        gained, remaining = np.zeros(len(self._log_prior)), iter(observations)
-        while batch := list(islice(remaining, 1 + _HELD_VALUES // len(gained))):
+        gained = np.zeros(len(self._log_prior))
+        remaining = iter(observations)
+        while batch := list(islice(remaining, 1 + _VALUES_IN_A_BATCH // len(gained))):
             gained += self._log_terms(batch).sum(axis=1)
         with _updating():
             total = self._log_likelihood + gained
@@ -113,13 +152,13 @@ class HypothesisSpace:
             self._log_likelihood = total
         return self
 
-    def predictive(self, observation: Any) -> float:
-        """Σ P(hypothesis | observations) · likelihood(hypothesis, observation)"""
+    def predictive(self, observation: object) -> float:
+        """Return Σ P(hypothesis | observations) · likelihood(hypothesis, observation)."""
         return float(np.exp(logsumexp(self._log_posterior + self._log_terms([observation])[:, 0])))
 
     @property
     def posterior(self) -> dict[Hashable, float]:
-        """From each hypothesis to its probability."""
+        """A dict from each hypothesis to its probability."""
         return dict(zip(_keys(self._hypotheses), self.probabilities.tolist(), strict=True))
 
     @property
@@ -139,7 +178,7 @@ class HypothesisSpace:
 
     @property
     def log_evidence(self) -> float:
-        """log P(all observations so far)"""
+        """The log-probability of all observations so far."""
         return float(logsumexp(self._log_prior + self._log_likelihood))
 
     @property
@@ -149,12 +188,13 @@ class HypothesisSpace:
         return joint - logsumexp(joint)
 
     def _best(self, scores: Array) -> Hashable:
+        """Return the first hypothesis whose score is the highest, to within rounding."""
         first = int(np.argmax(scores >= scores.max() - _TIE * abs(scores.max())))
         return _keys(self._hypotheses[first : first + 1])[0]
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def _log_terms(self, observations: list[Any]) -> Array:
-        """By hypothesis and observation."""
+    def _log_terms(self, observations: list[object]) -> Array:
+        """Return the log-likelihoods, as hypotheses × observations."""
         function, hypotheses = self._function, self._hypotheses
         if isinstance(hypotheses, np.ndarray):
             by_observation = [function(hypotheses, it) for it in observations]
@@ -174,6 +214,7 @@ class HypothesisSpace:
 
     @np.errstate(divide="ignore")
     def _read_prior(self, prior: Any) -> Array:
+        """Return the normalised log prior, in the order of the hypotheses."""
         n = len(self._hypotheses)
         if hasattr(prior, "items"):
             given, keys = dict(prior.items()), _keys(self._hypotheses)
@@ -187,6 +228,7 @@ class HypothesisSpace:
 
 
 def _read_hypotheses(given: Iterable[Hashable], vectorized: bool) -> Array | list[Hashable]:
+    """Return the distinct hypotheses: a read-only array if vectorized, or else a list."""
     hypotheses: Any = np.array(given) if hasattr(given, "__array__") else list(given)
     if vectorized:
         hypotheses = np.array(hypotheses)
@@ -203,12 +245,14 @@ def _read_hypotheses(given: Iterable[Hashable], vectorized: bool) -> Array | lis
 
 
 def _count_distinct(grid: Array) -> int:
+    """Count the distinct rows of a grid."""
     rows = grid.reshape(len(grid), -1)
     rows = rows[np.lexsort(rows.T)]
     return 1 + int(np.count_nonzero((rows[1:] != rows[:-1]).any(axis=1)))
 
 
 def _keys(hypotheses: Array | list[Hashable]) -> list[Hashable]:
+    """Return the hypotheses as hashable Python values. A row of numbers becomes a tuple."""
     if not isinstance(hypotheses, np.ndarray):
         return hypotheses
     return hypotheses.tolist() if hypotheses.ndim == 1 else list(map(tuple, hypotheses.tolist()))
@@ -216,23 +260,47 @@ def _keys(hypotheses: Array | list[Hashable]) -> list[Hashable]:
 
 def learn_in_the_limit(
     hypotheses: Iterable[Hypothesis],
-    examples: Iterable[Any],
+    examples: Iterable[object],
     consistent: Function,
     *,
     max_hypotheses: Count = 1_000_000,
 ) -> Iterator[tuple[Hypothesis, int]]:
-    """Gold's learning by enumeration. Both iterables may be endless.
+    """Learn by enumeration: guess the first hypothesis that agrees with all examples so far.
 
-    After each example it yields the first hypothesis for which `consistent(hypothesis, example)`
-    holds for all examples so far, and the number of times that this guess has changed.
+    Parameters
+    ----------
+    hypotheses : iterable
+        The hypotheses in order of preference. It may be endless.
+    examples : iterable
+        The examples. It may be endless too.
+    consistent : callable
+        `consistent(hypothesis, example)` says whether the two agree.
+    max_hypotheses : int, default=1_000_000
+        The most hypotheses to try.
+
+    Returns
+    -------
+    iterator of (hypothesis, int)
+        After each example, the guess and the number of times that it has changed.
 
     Raises
     ------
     ValueError
         If the hypotheses run out, or none of the first `max_hypotheses` agrees.
+
+    References
+    ----------
+    Gold (1967), "Language identification in the limit", Information and Control 10.
+
+    Examples
+    --------
+    >>> from itertools import count
+    >>> from fastbayes import learn_in_the_limit
+    >>> list(learn_in_the_limit(count(), [2, 1, 5], lambda limit, number: number <= limit))
+    [(2, 0), (2, 0), (5, 1)]
     """
     check_arguments(learn_in_the_limit, locals())
-    seen: list[Any] = []
+    seen: list[object] = []
 
     def survivors() -> Iterator[Hypothesis]:
         for tried, hypothesis in enumerate(hypotheses):

@@ -1,5 +1,6 @@
 """Learning from a few labelled rows and many unlabelled ones."""
 
+from collections.abc import Hashable
 from copy import copy
 from dataclasses import field, replace
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 
 from ._data.batches import read_batch
 from ._data.labels import read_some_labels
@@ -27,7 +28,7 @@ from ._estimator.scoring import Classifier
 from ._feedback import progress_bar, warn
 from ._parallel import Block
 from ._record import Record, saved
-from ._types import Array
+from ._types import Array, Data
 from .naive_bayes import Explanation
 from .naive_bayes._shared.base import NaiveBayes, learn, reader_for
 
@@ -37,11 +38,13 @@ _BAYES = instance("a naive Bayes of fastbayes, other than WeightedNB", NaiveBaye
 
 
 class SemiSupervisedState(Record):
+    """The fitted naive Bayes, and how its EM ended."""
+
     estimator: NaiveBayes = saved("estimator")
     n_iter: int = saved("n_iter")
     converged: bool = saved("converged")
 
-    def is_sound(self) -> Any:
+    def is_sound(self) -> object:
         return state_of(self.estimator)
 
 
@@ -58,6 +61,7 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
     unlabelled_weight : float, default=1.0
         The weight of an unlabelled row beside a labelled one.
     max_iter : int, default=100
+        The most iterations of EM.
     tol : float, default=1e-3
         EM ends once the rows' mean log-likelihood changes by less than this.
     verbose : int, default=0
@@ -72,6 +76,21 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
     classes_ : ndarray of shape (n_classes,)
     n_iter_ : int
     converged_ : bool
+
+    References
+    ----------
+    Nigam, McCallum, Thrun and Mitchell (2000), "Text classification from labeled and unlabeled
+    documents using EM", Machine Learning 39.
+
+    Examples
+    --------
+    No labelled text has the word "prize", but an unlabelled one links it to "win".
+
+    >>> from fastbayes import SemiSupervisedNB, TextNB
+    >>> texts = ["win money", "lunch today", "win prize", "lunch menu"]
+    >>> model = SemiSupervisedNB(TextNB(alpha=0.1, calibrate=False))
+    >>> model.fit(texts, ["spam", "ham", None, None]).predict(["prize", "menu"]).tolist()
+    ['spam', 'ham']
     """
 
     estimator: Annotated[NaiveBayes, _BAYES] = field(kw_only=False)
@@ -91,10 +110,24 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
     n_iter_ = FittedAttribute[int]("n_iter")
     converged_ = FittedAttribute[bool]("converged")
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from all rows. A label of -1, None or NaN is unknown."""
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from all rows, labelled or not.
+
+        Parameters
+        ----------
+        X : rows, in any form that `estimator` takes
+        y : array-like of shape (n_samples,)
+            A label of -1, None or NaN is unknown.
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        SemiSupervisedNB
+            Itself.
+        """
         with self._learning():
-            bayes, share = checked_clone(self.estimator, self.n_threads), self.unlabelled_weight
+            bayes = checked_clone(self.estimator, self.n_threads)
+            share = self.unlabelled_weight
             how = {"labelling": read_some_labels, "drops_unlabelled": share == 0}
             batch = read_batch(reader_for(bayes), X, sample_weight, bayes.n_threads, y, **how)
             source, layout, classes = batch
@@ -106,6 +139,8 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
             labelled = source.mapped(_labelled)
             if not labelled.n_weighted_rows:
                 raise ValueError("sample_weight is zero for every labelled row.")
+
+            # EM starts from the model of the labelled rows alone.
             labelled_batch = Batch(labelled, layout, classes)
             state = learn(bayes, labelled_batch)
             rows = source if share in (0, 1) else source.mapped(partial(_weighted, share))
@@ -114,43 +149,105 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
             with progress_bar(self.verbose, "EM", self.max_iter, "log-likelihood") as report:
                 run = expectation_maximisation(rows, start, Limits(self.max_iter, tol), report)
             warn_unless_converged(run)
+
             weight = state.class_count if run.weight is None else run.weight
             state = replace(state, class_count=weight, model=run.model)
             bayes = with_state(bayes, bayes._calibrated(state, added=labelled_batch))
             self._state = SemiSupervisedState(bayes, len(run.lower_bounds), run.converged)
         return self
 
-    def predict(self, X: Any) -> Array:
-        """The most probable class of each row."""
+    def predict(self, X: Data) -> Array:
+        """Predict the most probable class of each row.
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         return self._bayes().predict(X)
 
-    def predict_proba(self, X: Any) -> Array:
-        """P(class | row), with a column for each of `classes_`."""
+    def predict_proba(self, X: Data) -> Array:
+        """Compute P(class | row).
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
         return self._bayes().predict_proba(X)
 
-    def predict_log_proba(self, X: Any) -> Array:
-        """log P(class | row), with a column for each of `classes_`."""
+    def predict_log_proba(self, X: Data) -> Array:
+        """Compute log P(class | row).
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
         return self._bayes().predict_log_proba(X)
 
-    def predict_joint_log_proba(self, X: Any) -> Array:
-        """log P(class) + log P(row | class), with a column for each of `classes_`."""
+    def predict_joint_log_proba(self, X: Data) -> Array:
+        """Compute log P(class) + log P(row | class).
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
         return self._bayes().predict_joint_log_proba(X)
 
-    def explain(self, row: Any, versus: Any = None, toward: Any = None) -> Explanation:
-        """Why one row gets its class, or `toward`, rather than the best other one, or `versus`."""
+    def explain(self, row: object, versus: Hashable = None, toward: Hashable = None) -> Explanation:
+        """Explain why one row gets a class rather than another.
+
+        Parameters
+        ----------
+        row : one row, in the form that `fit` had
+        versus : class label, default=None
+            The class to compare with. By default, the best other one.
+        toward : class label, default=None
+            The class to explain. By default, the predicted one.
+
+        Returns
+        -------
+        Explanation
+        """
         return self._bayes().explain(row, versus, toward)
 
-    def contributions(self, X: Any, toward: Any = None, versus: Any = None) -> Any:
-        """Each term's share of every row's log-odds, and then the prior's, as for the estimator."""
+    def contributions(self, X: Data, toward: Hashable = None, versus: Hashable = None) -> Any:
+        """Compute each term's share of every row's log-odds, and then the prior's.
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+        toward, versus : class labels, default=None
+
+        Returns
+        -------
+        array, sparse matrix or frame
+            What the estimator's own `contributions` returns.
+        """
         return self._bayes().contributions(X, toward, versus)
 
     def _bayes(self) -> NaiveBayes:
+        """Return the fitted naive Bayes, with this model's thread count."""
         bayes = self._fitted().estimator
         if self.n_threads in (None, bayes.n_threads):
             return bayes
         return copy(bayes).set_params(n_threads=self.n_threads)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if isinstance(self.estimator, NaiveBayes):
             inner = get_tags(self.estimator)
@@ -159,11 +256,13 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
 
 
 def _weighted(unlabelled_weight: float, block: Block) -> Block:
+    """Scale the weights of the unlabelled rows."""
     assert block.labels is not None
     weights = np.where(block.labels < 0, unlabelled_weight, 1.0)
     return replace(block, weights=weights if block.weights is None else weights * block.weights)
 
 
 def _labelled(block: Block) -> Block:
+    """Return the rows with a weight of 0 on the unlabelled ones, which get the first class."""
     assert block.labels is not None
     return replace(_weighted(0, block), labels=block.labels.clip(0))

@@ -1,10 +1,12 @@
-"""The saved fields of earlier formats, as today's. No other file knows an old name."""
+"""Translate the saved fields of earlier formats into today's. No other file knows an old name."""
 
 import sys
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+
+from .fields import Fields
 
 FORMAT_VERSION = 3
 
@@ -22,7 +24,7 @@ _MODULES_IN_1 = {
 
 # Models of formats 1 and 2 may lack these arguments. They were fitted as these values say, and not
 # as today's defaults do.
-_IMPLIED_ARGUMENTS = {
+_IMPLIED_ARGUMENTS: dict[str, Fields] = {
     "GaussianMixture": {"accelerate": False},
     "Mixture": {"numbers": "gaussian"},
     "TextNB": {"analyzer": "word", "calibrate": False},
@@ -67,7 +69,8 @@ def alias_former_modules(package: ModuleType) -> None:
             sys.modules.setdefault(f"{package.__name__}.{folder}.{module}", package)
 
 
-def migrated(state: dict[str, Any], version: int) -> dict[str, Any]:
+def migrated(state: Fields, version: int) -> Fields:
+    """Return the fields of a state that was saved in some format, as today's format has them."""
     if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(f"There is no format {version!r:.50}.")
     for migration in (_from_1, _from_2)[version - 1 :]:
@@ -75,22 +78,26 @@ def migrated(state: dict[str, Any], version: int) -> dict[str, Any]:
     return state
 
 
-def migrated_arguments(estimator: str, arguments: dict[str, Any], version: int) -> dict[str, Any]:
-    """The arguments that a model was fitted under, with those that its release did not have."""
-    implied: Any = _IMPLIED_ARGUMENTS.get(estimator, {}) if version < 3 else {}
+def migrated_arguments(estimator: str, arguments: Fields, version: int) -> Fields:
+    """Return a saved model's arguments, with those that its release implied."""
+    implied = _IMPLIED_ARGUMENTS.get(estimator, {}) if version < 3 else {}
     return implied | arguments
 
 
 def former_level(time: Any) -> Any:
-    """Earlier models have a moment or a duration under the spelling of its library and unit. Their
-    levels cannot be told from integers and strings, so they are translated as rows are read."""
+    """Return the level under which formats 1 and 2 saved a date or a duration.
+
+    They used the spelling of its library and unit. Such levels cannot be told from integers and
+    strings in a file, so they are translated as rows are read.
+    """
     if isinstance(time, np.timedelta64):
         return time.item()
     time = time.astype("M8[us]").item() if isinstance(time, np.datetime64) else time
     return str(time).removesuffix(" 00:00:00")
 
 
-def _from_2(state: dict[str, Any]) -> dict[str, Any]:
+def _from_2(state: Fields) -> Fields:
+    """Translate the fields of format 2 into those of format 3."""
     names = state.get("feature_names")
     if names is not None and len(names) < state["n_features"]:
         # A Polars column of arrays had one name for all its features, which now go without.
@@ -100,8 +107,8 @@ def _from_2(state: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
-def _without_trimmed_scores(detector: dict[str, Any]) -> dict[str, Any]:
-    """It kept all scores, and left the lowest share `trim` out of its threshold."""
+def _without_trimmed_scores(detector: Fields) -> Fields:
+    """Drop the scores that a detector of format 2 kept, but left out of its threshold."""
     detector = dict(detector)
     scores, trim = detector["scores_in_order"], detector.pop("trim")
     counted = np.argsort(scores, kind="stable")[int(trim * len(scores) + 1e-9) :]
@@ -109,11 +116,12 @@ def _without_trimmed_scores(detector: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_1(value: Any) -> Any:
+    """Flatten format 1's tree of records into the named fields of format 2."""
     if isinstance(value, tuple):
         return tuple(map(_from_1, value))
     if not isinstance(value, dict):
         return value
-    old, new = dict(value), dict[str, Any]()
+    old, new = dict(value), Fields()
     record = old.pop("record")
     if record == "Vocabulary":
         return old["spelling"]
@@ -131,8 +139,8 @@ def _from_1(value: Any) -> Any:
     return new
 
 
-def _as_one_layer(layers: tuple[dict[str, Any], ...]) -> dict[str, Any]:
-    """A term's counts were those in the first layer that had it."""
+def _as_one_layer(layers: tuple[Fields, ...]) -> Fields:
+    """Join a text model's layers. A term's counts were those in the first layer that had it."""
     if len(layers) == 1:
         return layers[0]
     places: dict[bytes, int] = {}
@@ -143,5 +151,5 @@ def _as_one_layer(layers: tuple[dict[str, Any], ...]) -> dict[str, Any]:
     return {"record": "Layer", "vocabulary": spelling, "counts": counts}
 
 
-def _terms(layer: dict[str, Any]) -> list[bytes]:
+def _terms(layer: Fields) -> list[bytes]:
     return layer["vocabulary"]["spelling"].tobytes().split(b"\n")[:-1]

@@ -1,4 +1,4 @@
-"""The container: an uncompressed .npz with a JSON header, arrays, and a digest of both."""
+"""Write and read the container: an uncompressed .npz with a JSON header, arrays and a digest."""
 
 import hashlib
 import io
@@ -16,15 +16,19 @@ from .._types import Array
 from ..exceptions import ModelFileError
 
 FORMAT = "fastbayes"
-_ZIP_START, _HEADER, _DIGEST = b"PK\x03\x04", "header.npy", "digest.npy"
+_ZIP_START = b"PK\x03\x04"
+_HEADER = "header.npy"
+_DIGEST = "digest.npy"
 _ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError
 
 
 def refusal(fault: str, cause: object) -> ModelFileError:
+    """Return the error for a file that cannot be opened. `docs/saving.md` lists the faults."""
     return ModelFileError(f"The model file is {fault}: {cause}")
 
 
-def write_archive(file: BinaryIO, header: dict[str, Any], arrays: list[Array]) -> None:
+def write_archive(file: BinaryIO, header: dict[str, object], arrays: list[Array]) -> None:
+    """Write a header and the arrays that it refers to by number."""
     text = json.dumps({"format": FORMAT, "version": FORMAT_VERSION} | header, allow_nan=False)
     members = {"header": np.frombuffer(text.encode(), np.uint8)}
     members |= {str(number): array for number, array in enumerate(arrays)}
@@ -33,7 +37,7 @@ def write_archive(file: BinaryIO, header: dict[str, Any], arrays: list[Array]) -
 
 
 def read_archive(file: BinaryIO) -> tuple[dict[str, Any], list[Array]]:
-    """It allocates no more than a few times the file's size."""
+    """Return a file's header and arrays, allocating no more than a few times its size."""
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     if not _ZIP_START.startswith(file.read(len(_ZIP_START))):
@@ -63,6 +67,7 @@ def read_archive(file: BinaryIO) -> tuple[dict[str, Any], list[Array]]:
 
 
 def _parsed(text: Array) -> dict[str, Any]:
+    """Return the header, if it is ours and of a format that this release reads."""
     header = json.loads(text.tobytes())
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise refusal("foreign", "fastbayes.save did not write it.")
@@ -73,6 +78,7 @@ def _parsed(text: Array) -> dict[str, Any]:
 
 
 def _read_array(archive: zipfile.ZipFile, name: str, file_size: int) -> Array:
+    """Read one member, after checking that it has the bytes that its shape declares."""
     member = archive.getinfo(name)
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"{name} is compressed.")
@@ -81,15 +87,17 @@ def _read_array(archive: zipfile.ZipFile, name: str, file_size: int) -> Array:
     is_first_version = npy.read_magic(data) == (1, 0)
     read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     shape, _, dtype = read_header(data)
-    if prod(abs(size) or 1 for size in shape) > file_size or (
-        prod(shape) * dtype.itemsize > member.file_size
-    ):
+    # An axis of length 0 makes an array empty, but code may still loop over its other axes.
+    n_cells = prod(abs(size) or 1 for size in shape)
+    n_bytes = prod(shape) * dtype.itemsize
+    if n_cells > file_size or n_bytes > member.file_size:
         raise refusal("oversized", f"{name} declares the shape {shape}, but is small.")
     data.seek(0)
     return npy.read_array(data, allow_pickle=False)
 
 
 def _digest(arrays: list[Array]) -> Array:
+    """Return the SHA-256 digest of some arrays' dtypes, shapes and bytes."""
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(json.dumps([array.dtype.descr, array.shape]).encode())

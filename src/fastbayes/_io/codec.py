@@ -1,4 +1,4 @@
-"""Python values as JSON and arrays. Anything but a plain value is {"tag": contents}."""
+"""Encode Python values as JSON and arrays. Anything but a plain value is {"tag": contents}."""
 
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime, time, timedelta
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._estimator.base import ESTIMATOR_TYPES, Estimator
+from .._estimator.base import ESTIMATOR_TYPES, Estimator, State
 from .._format import fields_of, migrated, migrated_arguments, state_from
 from .._types import Array
 from ..exceptions import ModelFileError
@@ -20,10 +20,13 @@ _MOMENTS: dict[str, Any] = {kind.__name__: kind for kind in (datetime, date, tim
 
 
 class Encoder:
+    """Turns a model into JSON, and collects the arrays to which that refers by number."""
+
     def __init__(self) -> None:
         self.arrays: list[Array] = []
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: Any) -> object:
+        """Return a value as JSON, or raise `TypeError` if a file cannot hold it."""
         if isinstance(value, np.generic):
             return {"scalar": self.encode(np.asarray(value))}
         if value is None or isinstance(value, str | int):
@@ -66,13 +69,14 @@ class Encoder:
             "is only an argument, replace it with set_params."
         )
 
-    def _array(self, array: Array) -> Any:
+    def _array(self, array: Array) -> object:
         if array.dtype.kind in "OT":
             return {"objects": [list(array.shape), self.encode(array.ravel().tolist())]}
         self.arrays.append(array)
         return {"array": len(self.arrays) - 1}
 
-    def _estimator(self, model: Estimator[Any]) -> list[Any]:
+    def _estimator(self, model: Estimator[State]) -> list[object]:
+        """Encode an estimator's class name, arguments, state and output settings."""
         arguments = model.get_params(deep=False)
         if hasattr(model, "_classes_may_grow") and model._classes_may_grow:
             prior = arguments["class_prior"]  # a Series has its meaning in its labels
@@ -83,16 +87,19 @@ class Encoder:
 
 
 class Decoder:
-    """It builds only the types that are named here, and the families that it is given."""
+    """Turns JSON back into values. It builds only the types that it lists, and given families."""
 
-    def __init__(self, arrays: list[Array], version: int, families: Iterable[Any]) -> None:
+    def __init__(
+        self, arrays: list[Array], version: int, families: Iterable[type[Family] | Family]
+    ) -> None:
         self.arrays, self.version = dict(enumerate(arrays)), version
         kinds = [kind if isinstance(kind, type) else type(kind) for kind in families]
         if not all(issubclass(kind, Family) for kind in kinds):
             raise TypeError("families must hold subclasses or instances of Family.")
-        self.families: dict[str, Any] = {kind.__name__: kind for kind in kinds}
+        self.families: dict[str, type[Family]] = {kind.__name__: kind for kind in kinds}
 
-    def decode(self, value: Any) -> Any:
+    def decode(self, value: object) -> Any:
+        """Return the value that some JSON stands for, or raise `ValueError`."""
         if isinstance(value, list):
             return [self.decode(item) for item in value]
         if not isinstance(value, dict):
@@ -141,7 +148,7 @@ class Decoder:
                 return _MOMENTS[tag].fromisoformat(text)
         raise ValueError(f"it has a malformed {tag!r:.50}.")
 
-    def _family(self, name: str) -> Any:
+    def _family(self, name: str) -> type[Family]:
         if name not in self.families:
             raise ModelFileError(
                 f"The model uses the Family {name!r:.100}. Pass that class to load, in families."
@@ -149,7 +156,10 @@ class Decoder:
         return self.families[name]
 
     @np.errstate(all="ignore")
-    def _estimator(self, name: str, arguments: dict[str, Any], state: Any, output: Any) -> Any:
+    def _estimator(
+        self, name: str, arguments: dict[str, object], state: Any, output: Any
+    ) -> object:
+        """Build an estimator, with a state that has been migrated and checked."""
         model = ESTIMATOR_TYPES[name](**migrated_arguments(name, arguments, self.version))
         if state is not None:
             model._state = state_from(model._state_type, migrated(state, self.version), {})

@@ -1,4 +1,4 @@
-"""Fitted models to and from scikit-learn's classes of the same names."""
+"""Convert fitted models to and from scikit-learn's classes of the same names."""
 
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.arrays import Columns
@@ -14,6 +15,7 @@ from .._families.categorical import LevelCounts
 from .._families.counts import Counts
 from .._families.gaussians.variational import Posterior, Priors
 from .._families.moments import Moments, ratio
+from .._record import Record
 from .._types import FLOAT32
 from ..ensemble._conversion import boosting_from_sklearn, weak_learners_for_sklearn
 from ..mixture._gaussians.bayesian_fit import BayesianMixtureState
@@ -28,18 +30,19 @@ _MODULES = dict.fromkeys(_BAYES, "naive_bayes") | {
     "KMeans": "cluster",
     "MiniBatchKMeans": "cluster",
 }
+# The fitted attributes of mixtures and k-means that our estimators let anyone assign.
 _ASSIGNED = ["weights_", "means_", "precisions_cholesky_", "cluster_centers_", "converged_"]
 _ASSIGNED += ["n_iter_", "lower_bound_", "lower_bounds_", "labels_", "inertia_", "n_steps_"]
 _OURS_ALONE = ("n_components_", "covariance_type_", "selection_", "noise_weight_")
 _AUTOMATIC_IN_OURS_ALONE = {"max_iter", "reg_covar", "tol", "var_smoothing"}
 
 
-def _their_class(name: str) -> Any:
+def _their_class(name: str) -> type[BaseEstimator]:
     return getattr(import_module(f"sklearn.{_MODULES[name]}"), name)
 
 
-def _twin(model: Any, is_ours: bool) -> Any:
-    """The other library's estimator, unfitted, with the arguments that both have."""
+def _unfitted_counterpart(model: BaseEstimator, is_ours: bool) -> BaseEstimator:
+    """Return the other library's estimator, unfitted, with the arguments that both have."""
     name = type(model).__name__
     pair = (ESTIMATOR_TYPES[name], _their_class(name)) if name in _MODULES else (None, None)
     source, target = pair if is_ours else pair[::-1]
@@ -57,37 +60,58 @@ def _twin(model: Any, is_ours: bool) -> Any:
     return target(**arguments)
 
 
-def from_sklearn(model: Any) -> Any:
-    """A fitted scikit-learn model as ours. It predicts alike, and can go on learning.
+def from_sklearn(model: BaseEstimator) -> BaseEstimator:
+    """Convert a fitted scikit-learn model into ours, which predicts alike and can go on learning.
 
-    It takes the five naive Bayes classes, both Gaussian mixtures, `KMeans`, `MiniBatchKMeans` and
-    `AdaBoostClassifier`.
+    Parameters
+    ----------
+    model : fitted estimator of scikit-learn
+        One of the five naive Bayes classes, either Gaussian mixture, `KMeans`, `MiniBatchKMeans` or
+        `AdaBoostClassifier`.
+
+    Returns
+    -------
+    estimator
+        The estimator of fastbayes with the same name, fitted.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from fastbayes import from_sklearn
+    >>> theirs = GaussianNB().fit([[0.0], [1.0], [8.0], [9.0]], [0, 0, 1, 1])
+    >>> from_sklearn(theirs).predict([[7.0]]).tolist()
+    [1]
     """
-    twin, name = _twin(model, is_ours=False), type(model).__name__
+    counterpart, name = _unfitted_counterpart(model, is_ours=False), type(model).__name__
     names = deepcopy(getattr(model, "feature_names_in_", None))
     if name == "AdaBoostClassifier":
-        twin._state = boosting_from_sklearn(model, names)
-        twin.estimator = twin.estimator if twin._state.stumps is None else None
+        counterpart._state = boosting_from_sklearn(model, names)
+        counterpart.estimator = counterpart.estimator if counterpart._state.stumps is None else None
     elif name == "BayesianGaussianMixture":
-        twin._state = _variational_state(model, Columns(model.n_features_in_, names))
+        counterpart._state = _variational_state(model, Columns(model.n_features_in_, names))
     elif name in _BAYES:
         is_float32 = name == "GaussianNB" and model.theta_.dtype == FLOAT32
-        twin._state = _bayes_state(twin, model, Columns(model.n_features_in_, names, is_float32))
+        counterpart._state = _bayes_state(
+            counterpart, model, Columns(model.n_features_in_, names, is_float32)
+        )
     else:
         for attribute in _ASSIGNED:
             if hasattr(model, attribute):
-                setattr(twin, attribute, getattr(model, attribute))
-        twin._state = replace(twin._state, columns=replace(twin._state.columns, names=names))
+                setattr(counterpart, attribute, getattr(model, attribute))
+        counterpart._state = replace(
+            counterpart._state, columns=replace(counterpart._state.columns, names=names)
+        )
     if name == "MiniBatchKMeans":
         # Its counts are private, so they are estimated from what it shows.
         labels, k = getattr(model, "labels_", np.zeros(0, np.intp)), model.n_clusters
         sizes = np.bincount(labels, minlength=k) + 1.0
         n_seen = model.n_steps_ * min(model.batch_size, len(labels) or model.batch_size)
-        twin._state = replace(twin._state, counts=sizes * n_seen / sizes.sum())
-    return twin
+        counterpart._state = replace(counterpart._state, counts=sizes * n_seen / sizes.sum())
+    return counterpart
 
 
-def _bayes_state(twin: Any, model: Any, columns: Columns) -> Any:
+def _bayes_state(counterpart: BaseEstimator, model: BaseEstimator, columns: Columns) -> Record:
+    """Rebuild a naive Bayes model's sufficient statistics from scikit-learn's attributes."""
     class_count = np.array(model.class_count_, np.float64)
     statistics: Moments | LevelCounts | Counts
     if hasattr(model, "theta_"):
@@ -99,7 +123,7 @@ def _bayes_state(twin: Any, model: Any, columns: Columns) -> Any:
         statistics = LevelCounts(sizes, np.hstack(model.category_count_, dtype=np.float64))
     else:
         statistics = Counts(np.array(model.feature_count_, np.float64))
-    state = estimated(twin, Learned(columns, model.classes_.copy(), class_count, statistics))
+    state = estimated(counterpart, Learned(columns, model.classes_.copy(), class_count, statistics))
     if not hasattr(model, "theta_"):
         return state
     # scikit-learn takes epsilon from unweighted rows, and from the last batch alone.
@@ -108,8 +132,8 @@ def _bayes_state(twin: Any, model: Any, columns: Columns) -> Any:
     return replace(state, model=replace(state.model, family=family))
 
 
-def _variational_state(model: Any, columns: Columns) -> BayesianMixtureState:
-    """The counts are what the posterior has added to the priors."""
+def _variational_state(model: BaseEstimator, columns: Columns) -> BayesianMixtureState:
+    """Rebuild a variational mixture. Its counts are what the posterior added to the priors."""
     is_process = model.weight_concentration_prior_type == "dirichlet_process"
     names = "mean_prior_", "covariance_prior_", "means_", "covariances_", "precisions_cholesky_"
     mean, covariance, means, spreads, roots = (np.array(getattr(model, it), float) for it in names)
@@ -131,60 +155,77 @@ def _variational_state(model: Any, columns: Columns) -> BayesianMixtureState:
     return BayesianMixtureState(columns, posterior, model.means_.dtype == FLOAT32, *report)
 
 
-def to_sklearn(model: Any) -> Any:
-    """A fitted model of ours as scikit-learn's, for its tools, such as skl2onnx.
+def to_sklearn(model: BaseEstimator) -> BaseEstimator:
+    """Convert a fitted model of ours into scikit-learn's, for its tools, such as skl2onnx.
 
-    It takes the same classes as `from_sklearn`. The result takes no gaps.
+    Parameters
+    ----------
+    model : fitted estimator of fastbayes
+        One of the classes that `from_sklearn` takes.
+
+    Returns
+    -------
+    estimator
+        The estimator of scikit-learn with the same name, fitted. It takes no missing values.
+
+    Examples
+    --------
+    >>> from fastbayes import GaussianNB, to_sklearn
+    >>> ours = GaussianNB().fit([[0.0], [1.0], [8.0], [9.0]], [0, 0, 1, 1])
+    >>> to_sklearn(ours).predict([[7.0]]).tolist()
+    [1]
     """
     model = copy(model)
-    twin, name = _twin(model, is_ours=True), type(model).__name__
+    counterpart, name = _unfitted_counterpart(model, is_ours=True), type(model).__name__
     if name == "GaussianMixture":
         if model._state.noise:
             raise ValueError("scikit-learn's GaussianMixture has no noise component.")
-        twin.covariance_type = model._state.kind.stored_as
-        twin.n_components = model.n_components_
+        counterpart.covariance_type = model._state.kind.stored_as
+        counterpart.n_components = model.n_components_
     elif name == "BernoulliNB":
-        twin.binarize = model._state.model.family.threshold
+        counterpart.binarize = model._state.model.family.threshold
     elif name.endswith("KMeans"):
-        _set_up_clusterer(twin, model._state)
+        _set_up_clusterer(counterpart, model._state)
     for attribute in dir(type(model)):
         is_fitted = isinstance(getattr(type(model), attribute), FittedAttribute)
         if is_fitted and attribute[0] != "_" and attribute not in _OURS_ALONE:
-            vars(twin).pop(attribute, None)
-            if hasattr(model, attribute) and not hasattr(type(twin), attribute):
-                setattr(twin, attribute, deepcopy(getattr(model, attribute)))
+            vars(counterpart).pop(attribute, None)
+            if hasattr(model, attribute) and not hasattr(type(counterpart), attribute):
+                setattr(counterpart, attribute, deepcopy(getattr(model, attribute)))
     if name == "AdaBoostClassifier":
-        twin.estimators_ = weak_learners_for_sklearn(model._state, to_sklearn)
-        twin.estimator_ = type(twin.estimators_[0])(**twin.estimators_[0].get_params())
+        counterpart.estimators_ = weak_learners_for_sklearn(model._state, to_sklearn)
+        counterpart.estimator_ = type(counterpart.estimators_[0])(
+            **counterpart.estimators_[0].get_params()
+        )
     elif name == "GaussianNB":
         # scikit-learn's `partial_fit` takes its one epsilon off every variance. With the share
         # that gives the least of ours, no variance becomes negative.
         family = model._state.model.family
         if family.is_by_column:
-            twin.epsilon_ = float(
+            counterpart.epsilon_ = float(
                 family.floor.min(where=family.floor > 0, initial=family.floor.max())
             )
-            twin.var_smoothing = float(
-                ratio(np.array(twin.epsilon_), family.overall.variance.max())
+            counterpart.var_smoothing = float(
+                ratio(np.array(counterpart.epsilon_), family.overall.variance.max())
             )
-        if not twin.var_.all():
+        if not counterpart.var_.all():
             scales, _ = family.scales_and_log_norms
-            twin.var_ = 0.5 / np.where(scales > 0, scales, 1) ** 2
-    return twin
+            counterpart.var_ = 0.5 / np.where(scales > 0, scales, 1) ** 2
+    return counterpart
 
 
-def _set_up_clusterer(twin: Any, state: Any) -> None:
-    """Its methods need private attributes, which a fit on the centres themselves sets."""
+def _set_up_clusterer(counterpart: BaseEstimator, state: Any) -> None:
+    """Give scikit-learn's k-means the private attributes that it needs, by a tiny fit."""
     if state.cosine:
         raise ValueError("scikit-learn's k-means has no metric='cosine'.")
     k, d = state.centroids.centres.shape
     rows = np.arange(k, dtype=state.centroids.centres.dtype)[:, None] * np.ones(d, np.float32)
-    arguments = twin.get_params() | {"n_clusters": k}
+    arguments = counterpart.get_params() | {"n_clusters": k}
     if arguments.get("algorithm") == "approximate":
         arguments["algorithm"] = "lloyd"
-    twin.set_params(n_clusters=k, init=rows, n_init=1, verbose=0, random_state=0)
-    if hasattr(twin, "partial_fit"):
-        twin.set_params(reassignment_ratio=0).partial_fit(rows, sample_weight=state.counts)
+    counterpart.set_params(n_clusters=k, init=rows, n_init=1, verbose=0, random_state=0)
+    if hasattr(counterpart, "partial_fit"):
+        counterpart.set_params(reassignment_ratio=0).partial_fit(rows, sample_weight=state.counts)
     else:
-        twin.set_params(algorithm="lloyd").fit(rows)
-    twin.set_params(**arguments)
+        counterpart.set_params(algorithm="lloyd").fit(rows)
+    counterpart.set_params(**arguments)

@@ -1,3 +1,5 @@
+"""Save a model to a file atomically, and load it."""
+
 import io
 import os
 import secrets
@@ -17,14 +19,23 @@ from .codec import Decoder, Encoder
 _LARGEST_WRITE = 2**20  # bytes, so that a short write does not make us copy all the rest again
 
 
-def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
+def save(model: object, path: str | os.PathLike[str] | BinaryIO) -> None:
     """Write a model to exactly this path, with no pickle. If that fails, an old file stays whole.
 
     Parameters
     ----------
-    model : any estimator of fastbayes
+    model : estimator
+        Any estimator of fastbayes, fitted or not.
     path : str, Path, or a binary file object
         A file object is written from where it stands, and stays open.
+
+    Examples
+    --------
+    >>> from fastbayes import GaussianNB, load, save
+    >>> model = GaussianNB().fit([[0.0], [1.0], [8.0], [9.0]], ["low", "low", "high", "high"])
+    >>> save(model, "model.fastbayes")
+    >>> load("model.fastbayes").predict([[7.0]]).tolist()
+    ['high']
     """
     if not isinstance(model, Estimator):
         raise TypeError(f"save takes an estimator of fastbayes, not {type(model).__name__}.")
@@ -40,7 +51,7 @@ def save(model: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
 
 
 def _write_all(file: BinaryIO, data: bytes) -> None:
-    """A raw file or a socket may take only a part at each call."""
+    """Write all the bytes, although a raw file or a socket may take only a part at each call."""
     n_written = 0
     while n_written < len(data):
         part = data[n_written : n_written + _LARGEST_WRITE]
@@ -54,7 +65,7 @@ def _write_all(file: BinaryIO, data: bytes) -> None:
 
 @contextmanager
 def _replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A draft that takes the file's place, with its owner and permissions, once it is on disk."""
+    """Yield a draft file, which takes the target's place once it is wholly on disk."""
     target = Path(path).resolve()
     target.parent.resolve(strict=True)  # so that the error does not name the draft
     if target.exists() and not target.is_file():
@@ -79,6 +90,7 @@ def _replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def _copy_access(old: Path, new: Path) -> None:
+    """Give a new file an old one's group, owner and permissions, as far as the system allows."""
     status = old.stat()
     for owners in [(-1, status.st_gid), (status.st_uid, -1)] if hasattr(os, "chown") else []:
         with suppress(OSError):  # only a member may keep the group, and only root the owner
@@ -102,10 +114,23 @@ def load(
     families : list of Family classes, default=()
         Those of your own that the model uses.
 
+    Returns
+    -------
+    estimator
+        The model, with the arguments and the state that it was saved with.
+
     Raises
     ------
     ValueError
         If the file is truncated, altered, oversized, foreign, or from a newer release.
+
+    Examples
+    --------
+    >>> from fastbayes import GaussianNB, load, save
+    >>> model = GaussianNB().fit([[0.0], [1.0], [8.0], [9.0]], ["low", "low", "high", "high"])
+    >>> save(model, "model.fastbayes")
+    >>> load("model.fastbayes").predict([[7.0]]).tolist()
+    ['high']
     """
     with (
         open(path, "rb") if isinstance(path, str | os.PathLike) else io.BytesIO(path.read()) as file

@@ -1,4 +1,4 @@
-# From numbers to bins, and from a table's codes to the bins of a scorecard's axes.
+# Turn numbers into bins, and a table's category codes into the bins of a scorecard's axes.
 
 cimport cython
 cimport numpy as cnp
@@ -23,15 +23,18 @@ ctypedef fused place:
 
 cdef enum:
     ABREAST = 8  # searches that are in flight together
-    AHEAD = 48  # values
+    AHEAD = 48  # values, by which the fetch from memory runs ahead of the search
     BRIEF = 2000  # values, which are not worth taking the GIL back for
 
 
-cdef inline bint climb(
-    const double* values, Py_ssize_t stride, int n, const double* ladder, Py_ssize_t size, int gap,
-    code* out,
+cdef inline bint search_edges(
+    const double* values, Py_ssize_t stride, int n, const double* padded, Py_ssize_t size,
+    int missing, code* out,
 ) noexcept nogil:
-    """n binary searches, in step and without branches. The ladder's size is a power of 2."""
+    """Bin n values by binary searches that run in step and without branches.
+
+    The edges are padded with infinity to a power of 2. Returns False if a value is infinite.
+    """
     cdef Py_ssize_t found[ABREAST]
     cdef double x[ABREAST]
     cdef Py_ssize_t step = size >> 1
@@ -43,29 +46,32 @@ cdef inline bint climb(
         finite &= fabs(x[i]) != INFINITY
     while step:
         for i in range(n):
-            found[i] += step & -<Py_ssize_t>(ladder[found[i] + step - 1] < x[i])
+            found[i] += step & -<Py_ssize_t>(padded[found[i] + step - 1] < x[i])
         step >>= 1
     for i in range(n):
-        out[i] = <code>found[i] if x[i] == x[i] else <code>gap
+        out[i] = <code>found[i] if x[i] == x[i] else <code>missing
     return finite
 
 
-def bin_numbers(const double[:] values not None, edges, int gap, code[::1] out not None):
-    """out = the number of edges below each value, or `gap` for NaN. False if any is infinite."""
+def bin_numbers(const double[:] values not None, edges, int missing, code[::1] out not None):
+    """Write the number of edges below each value into `out`, or the code `missing` for NaN.
+
+    Returns False if any value is infinite.
+    """
     if len(out) != len(values):
         raise ValueError("Expected an item for each value.")
     cdef Py_ssize_t i, n = len(values), size = 1 << len(edges).bit_length()
-    cdef double[::1] ladder = np.append(edges, np.full(size - len(edges), INFINITY))
+    cdef double[::1] padded = np.append(edges, np.full(size - len(edges), INFINITY))
     cdef Py_ssize_t stride = values.strides[0] // <Py_ssize_t>sizeof(double)
     cdef Py_ssize_t whole = n // ABREAST * ABREAST
     cdef bint finite = True
     with nogil:
         for i in range(n // ABREAST):
-            finite &= climb(
-                &values[i * ABREAST], stride, ABREAST, &ladder[0], size, gap, &out[i * ABREAST]
+            finite &= search_edges(
+                &values[i * ABREAST], stride, ABREAST, &padded[0], size, missing, &out[i * ABREAST]
             )
         for i in range(whole, n):
-            finite &= climb(&values[i], stride, 1, &ladder[0], size, gap, &out[i])
+            finite &= search_edges(&values[i], stride, 1, &padded[0], size, missing, &out[i])
     return finite
 
 
@@ -90,8 +96,11 @@ cdef void look_up(
 
 @cython.final
 cdef class Placer:
-    """Column j of the result is tables[j][codes], for the codes in one column of one matrix. A code
-    that is out of range counts as the last."""
+    """Maps category codes to bins, with one lookup table for each column of the result.
+
+    `sources[j]` is the matrix and the column whose codes `tables[j]` maps. A code that is out of
+    range counts as the last.
+    """
 
     cdef vector[Lookup] lookups
     cdef vector[int32_t] table

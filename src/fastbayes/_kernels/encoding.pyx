@@ -10,11 +10,11 @@ import numpy as np
 
 cnp.import_array()
 
-cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15
+cdef uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15  # 2⁶⁴ / φ, for Fibonacci hashing
 
 cdef enum:
-    SMALL = 4096  # a power of two
-    RUN = 2048
+    SMALL = 4096  # Numbers under this power of two are their own codes, and need no hashing.
+    RUN = 2048  # values that are copied between two checks of their range
 
 
 cdef struct Slot:
@@ -23,7 +23,7 @@ cdef struct Slot:
 
 
 cdef inline uint64_t hash_item(const char* item, Py_ssize_t size) noexcept nogil:
-    """One to one for items of 1, 2, 4 or 8 bytes."""
+    """Hash some bytes. Distinct items of 1, 2, 4 or 8 bytes get distinct hashes."""
     cdef uint64_t word = 0, mixed = 0
     cdef Py_ssize_t i
     if size == 8:
@@ -55,7 +55,7 @@ cdef int grow(vector[Slot]& slots, int bits) except -1 nogil:
 
 
 def encode_items(values):
-    """For items that are equal when their bytes are: their codes, and where each first appears."""
+    """Return each item's code, and where each code first appears. Items are compared as bytes."""
     cdef cnp.ndarray array = cnp.PyArray_FROM_OF(values, cnp.NPY_ARRAY_IN_ARRAY)
     if cnp.PyArray_TYPE(array) == cnp.NPY_BOOL:  # any byte but 0 is true
         array = array.view(np.uint8) != 0
@@ -93,7 +93,7 @@ def encode_items(values):
 
 
 def fingerprint(const uint8_t[::1] data not None):
-    """A hash of many bytes, at the speed of memory: eight chains of products run side by side."""
+    """Hash many bytes at the speed of memory, by eight chains of products side by side."""
     cdef Py_ssize_t i, lane, whole = len(data) // 64 * 64, size = len(data)
     cdef const char* start = <const char*>&data[0] if size else NULL
     cdef uint64_t word
@@ -110,7 +110,7 @@ def fingerprint(const uint8_t[::1] data not None):
 
 
 def encode_objects(values):
-    """The same for Python objects, by their hash and equality."""
+    """Return what `encode_items` does for Python objects, by their hash and equality."""
     cdef list items = values.tolist() if isinstance(values, np.ndarray) else list(values)
     cdef cnp.ndarray codes = np.empty(len(items), np.int32)
     cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(codes)
@@ -157,7 +157,7 @@ cdef cnp.ndarray code_array(codes):
 
 
 def recode(codes, numbers, int32_t otherwise, cnp.ndarray out not None):
-    """out = numbers[codes], with `otherwise` where a code is out of range. It may be in place."""
+    """Write numbers[codes] into `out`, which may be `codes`. Unknown codes get `otherwise`."""
     cdef cnp.ndarray source = code_array(codes), lookup = np.empty(len(numbers) + 1, np.int32)
     cdef Py_ssize_t n = cnp.PyArray_SIZE(source), size = len(numbers)
     cdef int out_type = cnp.PyArray_TYPE(out)
@@ -197,7 +197,7 @@ cdef bint copy_and_mark(
 cdef bint copy_within(
     const wide* values, uint64_t lowest, uint64_t highest, int32_t* out
 ) noexcept nogil:
-    """A run of values, in vectors. False if one is outside the span, where a difference wraps."""
+    """Copy a run of values. Returns False if one is out of range, where a difference wraps."""
     cdef uint64_t differences = 0
     cdef Py_ssize_t i
     for i in range(RUN):
@@ -209,7 +209,10 @@ cdef bint copy_within(
 cdef bint copy_small(
     const wide* values, Py_ssize_t n, int32_t* out, uint8_t* seen
 ) noexcept nogil:
-    """The first run mostly has every value, and the others then need no marks."""
+    """Copy values and mark those that occur. Returns False if one is not small.
+
+    The first run mostly has every value, and the others then need no marks.
+    """
     cdef Py_ssize_t done = min(n, <Py_ssize_t>RUN), lowest = 0, highest
     if not copy_and_mark(values, 0, done, out, seen):
         return False
@@ -224,8 +227,10 @@ cdef bint copy_small(
 
 
 def encode_small(values):
-    """Whole numbers from 0 to a few thousand are their own codes. Returns those and the distinct
-    ones, or None for other numbers."""
+    """Use whole numbers under `SMALL` as their own codes.
+
+    Returns the codes and the distinct numbers, or None if there are other numbers.
+    """
     cdef cnp.ndarray source = code_array(values), seen = np.zeros(SMALL, bool)
     cdef Py_ssize_t n = cnp.PyArray_SIZE(source)
     cdef cnp.ndarray codes = np.empty(n, np.int32)
@@ -251,7 +256,7 @@ cdef void tally(const wide* codes, Py_ssize_t n, size_t size, int64_t* counts) n
 
 
 def code_frequencies(codes, Py_ssize_t size):
-    """How often each code from 0 to size - 1 occurs. Others are passed over."""
+    """Count how often each code from 0 to size - 1 occurs. Others are passed over."""
     if size < 0:
         raise ValueError("The number of codes is negative.")
     cdef cnp.ndarray source = code_array(codes), counts = np.zeros((size + 1, 4), np.int64)

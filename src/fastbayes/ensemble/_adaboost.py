@@ -1,12 +1,14 @@
+"""Multi-class AdaBoost (SAMME), over stumps or any other weak learner."""
+
 from collections.abc import Callable, Iterator
 from dataclasses import field
 from math import log
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import MetaEstimatorMixin, clone
-from sklearn.utils import get_tags
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from .._data.arrays import Columns, read_new_rows, read_rows
@@ -20,10 +22,11 @@ from .._families.distribution import Given
 from .._families.model import Model
 from .._parallel import Block
 from .._record import FINITE, Record, saved
-from .._types import Array, is_dask, is_sparse
-from ._stumps import StumpFinder, Stumps, used_columns
+from .._types import Array, Data, is_dask, is_sparse
+from ._stumps import Stump, StumpFinder, Stumps, used_columns
 
-Learn = Callable[[Array], tuple[Any, Array]]  # weights -> a learner, and its class for each row
+Learner = TypeVar("Learner")
+
 _LEARNER = Rule(
     "a classifier whose fit takes sample_weight",
     lambda it: hasattr(it, "predict") and has_fit_parameter(it, "sample_weight"),
@@ -31,7 +34,10 @@ _LEARNER = Rule(
 
 
 class AdaBoostState(Record):
-    """It has either stumps or other learners. Without `columns`, those get X as it is given."""
+    """A fitted ensemble, of either stumps or other learners.
+
+    Without `columns`, the learners get X as the user gives it.
+    """
 
     classes: Array = saved("classes", "k", "")
     weights: Array = saved("learner_weights", "r", within=FINITE)
@@ -40,7 +46,7 @@ class AdaBoostState(Record):
     stumps: Model[Stumps] | None = saved("stumps", default=None)
     learners: tuple[Any, ...] = saved("learners", default=())
 
-    def is_sound(self) -> Any:
+    def is_sound(self) -> object:
         if self.stumps is None:
             known = set(self.classes)
             fit = all(known.issuperset(learner.classes_) for learner in self.learners)
@@ -48,11 +54,12 @@ class AdaBoostState(Record):
         return self.columns and self.stumps.family.shape == (len(self.classes), self.columns.count)
 
     @property
-    def estimators(self) -> list[Any]:
+    def estimators(self) -> list[BaseEstimator] | list[Stump]:
         return list(self.learners) if self.stumps is None else self.stumps.family.each(self.classes)
 
     @property
     def importances(self) -> Array | None:
+        """Each column's share of the votes, or None if the learners do not tell."""
         if self.stumps is not None:
             stumps = self.stumps.family
             splits = np.isfinite(stumps.thresholds) | ~stumps.gaps_go_left
@@ -64,7 +71,8 @@ class AdaBoostState(Record):
             return None
         return totals / self.weights.sum()
 
-    def of_input(self, own: str, theirs: str) -> Any:
+    def of_input(self, own: str, theirs: str) -> object:
+        """Return an attribute of our `columns`, or failing those, the first learner's like one."""
         owner, name = (self.columns, own) if self.columns else (self.learners[0], theirs)
         return getattr(owner, name, None)
 
@@ -77,7 +85,8 @@ class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Estimator[AdaBoostState
     ----------
     estimator : classifier that takes `sample_weight`, default=None
         It gets X as it is given, and weights that sum to the rows' own. The default is a stump:
-        the split of one column with the least Gini impurity. It takes gaps and sparse rows.
+        the split of one column with the least Gini impurity. It takes missing values and sparse
+        rows.
     n_estimators : int, default=50
         The most rounds. Boosting ends early at a learner that is perfect or no better than chance.
     learning_rate : float, default=1.0
@@ -95,6 +104,19 @@ class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Estimator[AdaBoostState
     estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
         0 and 1 for the rounds that did not take place.
     feature_importances_ : ndarray of shape (n_features,)
+
+    References
+    ----------
+    Zhu, Zou, Rosset and Hastie (2009), "Multi-class AdaBoost", Statistics and Its Interface 2.
+
+    Examples
+    --------
+    No one threshold separates the middle values, but a vote of several does.
+
+    >>> from fastbayes import AdaBoostClassifier
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], [0, 0, 1, 1, 0, 0]
+    >>> AdaBoostClassifier(n_estimators=10).fit(X, y).predict(X).tolist()
+    [0, 0, 1, 1, 0, 0]
     """
 
     estimator: Annotated[Any, _LEARNER] | None = field(default=None, kw_only=False)
@@ -114,49 +136,139 @@ class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Estimator[AdaBoostState
     estimator_errors_ = FittedAttribute[Array]("errors")
     feature_importances_ = FittedAttribute[Array]("importances")
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Boost on labelled rows. A row of weight 2 counts as two."""
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Boost on labelled rows. A row of weight 2 counts as two.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix, or whatever `estimator` takes
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        AdaBoostClassifier
+            Itself.
+        """
         with self._learning():
             fit = self._fit_stumps if self.estimator is None else self._fit_learners
             self._state = fit(*in_memory(_reusable(X), y, sample_weight))
         return self
 
-    def predict(self, X: Any) -> Array:
-        """The class with the most votes."""
+    def predict(self, X: Data) -> Array:
+        """Predict the class with the most votes.
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         state = self._fitted()
         return state.classes[self._decision(state, X).argmax(axis=1)]
 
-    def decision_function(self, X: Any) -> Array:
-        """Each class's mean vote, from -1 / (k - 1) to 1. Of two, the second's less the first's."""
+    def decision_function(self, X: Data) -> Array:
+        """Compute each class's mean vote, which runs from -1 / (k - 1) to 1 among k classes.
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            With two classes it has one axis, and is the second's vote less the first's.
+        """
         return _contrast(self._decision(self._fitted(), X))
 
-    def predict_proba(self, X: Any) -> Array:
-        """The softmax of the mean votes over k - 1. It ranks rows, but is not calibrated."""
+    def predict_proba(self, X: Data) -> Array:
+        """Compute the softmax of the mean votes over k - 1. It ranks rows, but is not calibrated.
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
         return _softmax(self._decision(self._fitted(), X), "probability")
 
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`."""
+    def predict_log_proba(self, X: Data) -> Array:
+        """Compute the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
         return _softmax(self._decision(self._fitted(), X), "log_probability")
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
-        """`predict` after each round."""
+    def staged_predict(self, X: Data) -> Iterator[Array]:
+        """Predict after each round.
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+
+        Returns
+        -------
+        iterator of ndarray of shape (n_samples,)
+        """
         state = self._fitted()
         return (state.classes[stage.argmax(axis=1)] for stage in self._stages(state, X))
 
-    def staged_decision_function(self, X: Any) -> Iterator[Array]:
-        """`decision_function` after each round."""
+    def staged_decision_function(self, X: Data) -> Iterator[Array]:
+        """Compute `decision_function` after each round.
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+
+        Returns
+        -------
+        iterator of ndarray
+        """
         return map(_contrast, self._stages(self._fitted(), X))
 
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
-        """`predict_proba` after each round."""
+    def staged_predict_proba(self, X: Data) -> Iterator[Array]:
+        """Compute `predict_proba` after each round.
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+
+        Returns
+        -------
+        iterator of ndarray of shape (n_samples, n_classes)
+        """
         return (_softmax(stage, "probability") for stage in self._stages(self._fitted(), X))
 
-    def staged_score(self, X: Any, y: ArrayLike, sample_weight: Any = None) -> Iterator[float]:
-        """The accuracy after each round."""
+    def staged_score(
+        self, X: Data, y: ArrayLike, sample_weight: Data | None = None
+    ) -> Iterator[float]:
+        """Compute the accuracy after each round.
+
+        Parameters
+        ----------
+        X : rows, in the form that `fit` had
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        iterator of float
+        """
         X, y, sample_weight = in_memory(X, y, sample_weight)
         return (mean_of(hits(self, it, y, sample_weight)) for it in self.staged_predict(X))
 
-    def _fit_stumps(self, X: Any, y: Any, sample_weight: Any) -> AdaBoostState:
+    def _fit_stumps(self, X: Data, y: Data, sample_weight: Data | None) -> AdaBoostState:
+        """Boost our own stumps, on columns that are sorted once."""
         rows, columns = read_new_rows(X, type(self).__name__, takes_sparse=True)
         classes, labels = read_labels(y, rows.shape[0])
         source = Block(rows, read_weights(sample_weight, len(labels)), labels)
@@ -169,12 +281,15 @@ class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Estimator[AdaBoostState
         model = Stumps.model(stumps, weights[: len(stumps)].copy(), k, columns.count)
         return AdaBoostState(classes, weights, errors, columns, model)
 
-    def _fit_learners(self, X: Any, y: Any, sample_weight: Any) -> AdaBoostState:
+    def _fit_learners(self, X: Data, y: Data, sample_weight: Data | None) -> AdaBoostState:
+        """Boost clones of `estimator`."""
         classes, labels = read_labels(y, len(np.atleast_1d(as_labels(y))))
-        given, random = (read_weights(sample_weight, len(labels)), generator_for(self.random_state))
-        total, y = len(labels) if given is None else given.sum(), classes[labels]
+        given = read_weights(sample_weight, len(labels))
+        total = len(labels) if given is None else given.sum()
+        random = generator_for(self.random_state)
+        y = classes[labels]
 
-        def learn(weights: Array) -> tuple[Any, Array]:
+        def learn(weights: Array) -> tuple[BaseEstimator, Array]:
             learner = clone(self.estimator)
             seeds = sorted(name for name in learner.get_params() if name.endswith("random_state"))
             learner.set_params(**{name: random.randint(2**31 - 1) for name in seeds})
@@ -185,12 +300,16 @@ class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Estimator[AdaBoostState
         return AdaBoostState(classes, weights, errors, learners=tuple(learners))
 
     def _boost(
-        self, learn: Learn, labels: Array, given: Array | None, k: int
-    ) -> tuple[list[Any], Array, Array]:
-        """The learners, their votes and their errors (Zhu et al., 2009)."""
+        self,
+        learn: Callable[[Array], tuple[Learner, Array]],
+        labels: Array,
+        given: Array | None,
+        k: int,
+    ) -> tuple[list[Learner], Array, Array]:
+        """Run SAMME, and return the learners, the weights of their votes, and their errors."""
         weights = np.ones(len(labels)) if given is None else given.copy()
         least = np.finfo(np.float64).eps * (weights > 0)  # so that no row is forgotten
-        learners: list[Any] = []
+        learners: list[Learner] = []
         votes, errors = np.zeros(self.n_estimators), np.ones(self.n_estimators)
         for at in range(self.n_estimators):
             weights /= weights.sum()
@@ -198,13 +317,16 @@ class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Estimator[AdaBoostState
             learner, predicted = learn(weights)
             wrong = predicted != labels
             error = float(np.einsum("i,i->", weights, wrong))
-            if error and error >= 1 - 1 / k - 1e-14:
+            chance_error = 1 - 1 / k
+            if error and error >= chance_error - 1e-14:
                 break
             learners.append(learner)
             errors[at] = error
-            votes[at] = self.learning_rate * (log(1 - error) - log(error / (k - 1))) if error else 1
             if not error:
+                votes[at] = 1
                 break
+            # SAMME's weight is log((1 - error) / error) + log(k - 1).
+            votes[at] = self.learning_rate * (log(1 - error) - log(error / (k - 1)))
             # Lowering the right rows, and not raising the wrong ones, cannot overflow.
             weights *= np.array([np.exp(-votes[at]), 1]).take(wrong.view(np.uint8))
         if not learners:
@@ -213,18 +335,19 @@ class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Estimator[AdaBoostState
             )
         return learners, votes, errors
 
-    def _decision(self, state: AdaBoostState, X: Any) -> Array:
+    def _decision(self, state: AdaBoostState, X: Data) -> Array:
+        """Return each class's mean vote over all rounds."""
         if state.stumps is None:
             *_, (votes, total) = self._running_votes(state, X)
             return _centred(votes, total)
         model, rows = used_columns(state.stumps, self._read(state, X))
         return _centred(model.evaluate(rows, "joint", self.n_threads), state.weights.sum())
 
-    def _stages(self, state: AdaBoostState, X: Any) -> Iterator[Array]:
+    def _stages(self, state: AdaBoostState, X: Data) -> Iterator[Array]:
         return (_centred(*stage) for stage in self._running_votes(state, X))
 
     def _running_votes(self, state: AdaBoostState, X: Any) -> Iterator[tuple[Array, float]]:
-        """The one array is updated in place."""
+        """Yield the votes, updated in place, and their total weight after each round."""
         k, X = len(state.classes), X.compute() if is_dask(X) else _reusable(X)
         if state.stumps is None:
             if state.columns is not None:  # scikit-learn gave these learners plain arrays
@@ -244,11 +367,11 @@ class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Estimator[AdaBoostState
             votes[np.arange(len(codes)), codes] += weight
             yield votes, total
 
-    def _read(self, state: AdaBoostState, X: Any) -> Any:
+    def _read(self, state: AdaBoostState, X: Data) -> Any:
         assert state.columns is not None
         return read_rows(X, state.columns, type(self).__name__, True)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if hasattr(self.estimator, "__sklearn_tags__"):
             tags.input_tags = get_tags(self.estimator).input_tags
@@ -257,22 +380,25 @@ class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Estimator[AdaBoostState
         return tags
 
 
-def _reusable(X: Any) -> Any:
+def _reusable(X: Data) -> Any:
+    """Return X as something that can be read more than once."""
     return list(X) if isinstance(X, Iterator) else X
 
 
-def _codes(learner: Any, X: Any, classes: Array) -> Array:
+def _codes(learner: BaseEstimator, X: Data, classes: Array) -> Array:
+    """Return a learner's predictions as positions among the classes."""
     predicted = learner.predict(X)
     return read_labels(predicted, len(predicted), classes)[1]
 
 
 def _centred(votes: Array, total: float) -> Array:
-    """A vote counts 1 for its class, and -1 / (k - 1) for each other."""
+    """Return mean votes, where a vote counts 1 for its class and -1 / (k - 1) for each other."""
     k = votes.shape[1]
     return (votes * (k / total) - 1) / max(k - 1, 1)
 
 
 def _contrast(decision: Array) -> Array:
+    """Reduce two classes' votes to their difference, as scikit-learn does."""
     return decision[:, 1] - decision[:, 0] if decision.shape[1] == 2 else decision
 
 

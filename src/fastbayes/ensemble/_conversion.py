@@ -1,4 +1,4 @@
-"""Stumps to and from scikit-learn's trees of depth 1, which compare values as float32."""
+"""Convert stumps to and from scikit-learn's trees of depth 1, which compare in float32."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -7,6 +7,7 @@ from math import inf
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._data.arrays import Columns
 from .._estimator.base import Estimator
@@ -16,7 +17,8 @@ from ._adaboost import AdaBoostState
 from ._stumps import Stump, Stumps
 
 
-def boosting_from_sklearn(model: Any, names: Array | None) -> AdaBoostState:
+def boosting_from_sklearn(model: BaseEstimator, names: Array | None) -> AdaBoostState:
+    """Return the state of scikit-learn's fitted AdaBoost, with its trees as stumps if possible."""
     parts = model.classes_.copy(), model.estimator_weights_.copy(), model.estimator_errors_.copy()
     trees, k, d = model.estimators_, len(model.classes_), model.n_features_in_
     if not all(map(_is_threshold_stump, trees)):
@@ -26,13 +28,17 @@ def boosting_from_sklearn(model: Any, names: Array | None) -> AdaBoostState:
     return AdaBoostState(*parts, Columns(d, names), voters)
 
 
-def _is_threshold_stump(learner: Any) -> bool:
-    """From scikit-learn 1.10 on, a tree may split a column by a set of categories instead."""
+def _is_threshold_stump(learner: BaseEstimator) -> bool:
+    """Return whether a learner is a tree with at most one split, at a threshold.
+
+    From scikit-learn 1.10 on, a tree may split a column by a set of categories instead.
+    """
     has_categories = np.any(getattr(learner, "is_categorical_", False))
     return hasattr(learner, "tree_") and learner.get_depth() <= 1 and not has_categories
 
 
 def _stump_of(tree: Any) -> Stump:
+    """Return the stump that sends every float64 value where the tree sends it."""
     votes = tree.value[:, 0].argmax(axis=1).tolist()
     if tree.node_count == 1:
         return Stump(0, inf, True, votes[0], votes[0])
@@ -44,7 +50,10 @@ def _stump_of(tree: Any) -> Stump:
     return Stump(int(tree.feature[0]), edge, bool(tree.missing_go_to_left[0]), votes[1], votes[2])
 
 
-def weak_learners_for_sklearn(state: AdaBoostState, convert: Callable[[Any], Any]) -> list[Any]:
+def weak_learners_for_sklearn(
+    state: AdaBoostState, convert: Callable[[BaseEstimator], BaseEstimator]
+) -> list[BaseEstimator]:
+    """Return the weak learners as scikit-learn's. `convert` does that for one of our estimators."""
     if state.stumps is None:
         learners = [
             (convert if isinstance(it, Estimator) else deepcopy)(it) for it in state.learners
@@ -59,8 +68,8 @@ def weak_learners_for_sklearn(state: AdaBoostState, convert: Callable[[Any], Any
     return [_tree_of(stump, state.classes, d) for stump in state.stumps.family.each(np.arange(k))]
 
 
-def _tree_of(stump: Stump, classes: Array, d: int) -> Any:
-    """Fitted on rows that force the split's column, and then given its threshold and votes."""
+def _tree_of(stump: Stump, classes: Array, d: int) -> BaseEstimator:
+    """Return a tree that is fitted to force the stump's column, and then given its split."""
     rows = np.zeros((2 * len(classes), d))
     rows[0, stump.feature] = 1
     tree = import_module("sklearn.tree").DecisionTreeClassifier(max_depth=1, random_state=0)

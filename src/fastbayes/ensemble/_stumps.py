@@ -5,6 +5,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._data.chunked import ConvertedRows
 from .._data.sparse import SparseRows
@@ -15,11 +16,15 @@ from .._parallel import for_each, thread_count
 from .._record import FINITE, saved
 from .._types import Array, Rows
 
-_VALUES_IN_A_BLOCK = 100_000
+_VALUES_IN_A_BLOCK = 100_000  # a heuristic: enough work to repay handing it to another thread
 
 
 class Stump(NamedTuple):
-    """A row gets the label `left` if its value of the feature is at most the threshold."""
+    """A rule that labels a row by one threshold on one column.
+
+    A row gets the label `left` if its value of the feature is at most the threshold, or is missing
+    while `gaps_go_left` is true. Any other row gets `right`.
+    """
 
     feature: int
     threshold: float
@@ -28,16 +33,17 @@ class Stump(NamedTuple):
     right: Any
 
     def goes_left(self, values: Array) -> Array:
+        """Mark the values that get the left label."""
         return ~(values > self.threshold) if self.gaps_go_left else values <= self.threshold
 
-    def predict(self, X: Any) -> Array:
-        """The label of each row of an array."""
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the label of each row of an array."""
         values = np.asarray(np.asarray(X)[:, self.feature], np.float64)
         return np.where(self.goes_left(values), self.left, self.right)
 
 
 class Stumps(Distribution):
-    """Their "log-density" is each class's votes."""
+    """All of an ensemble's stumps. In place of a log-density, they give each class its votes."""
 
     shape: tuple[int, int] = saved("shape", "kd")
     columns: Array = saved("columns", "s", "i")
@@ -48,11 +54,15 @@ class Stumps(Distribution):
 
     @staticmethod
     def model(stumps: list[Stump], weights: Array, k: int, d: int) -> "Model[Stumps]":
-        columns, thresholds, gaps, *votes = map(np.array, zip(*stumps, strict=True))
-        family = Stumps((k, d), columns, thresholds, gaps, np.column_stack(votes), weights)
+        """Pack stumps and their weights into a model of k classes and d columns."""
+        columns, thresholds, missing_go_left, *votes = map(np.array, zip(*stumps, strict=True))
+        family = Stumps(
+            (k, d), columns, thresholds, missing_go_left, np.column_stack(votes), weights
+        )
         return Model(family, np.ones(k), add_prior=False)
 
     def each(self, classes: Array) -> list[Stump]:
+        """Unpack the stumps, with their votes as labels."""
         parts = self.columns, self.thresholds, self.gaps_go_left, *classes[self.votes.T]
         return [Stump(*stump) for stump in zip(*(part.tolist() for part in parts), strict=True)]
 
@@ -62,7 +72,7 @@ class Stumps(Distribution):
 
 
 def used_columns(model: Model[Stumps], X: Rows) -> tuple[Model[Stumps], Rows]:
-    """For sparse rows, the same stumps over just their own columns, which are made dense."""
+    """Make dense just the columns of sparse rows that the stumps use, and renumber the stumps."""
     if not isinstance(X, SparseRows):
         return model, X
     if np.isinf(X.data).any():
@@ -75,7 +85,7 @@ def used_columns(model: Model[Stumps], X: Rows) -> tuple[Model[Stumps], Rows]:
 
 
 class StumpFinder:
-    """The columns are sorted once. Each round is then one pass over their nonzero values."""
+    """Finds the best stump in one pass over the nonzero values, which it sorts once."""
 
     def __init__(self, X: Rows, labels: Array, k: int, n_threads: int | None) -> None:
         self.labels, self.k, self.n_threads = labels, k, thread_count(n_threads)
@@ -91,7 +101,7 @@ class StumpFinder:
         self.blocks = list(pairwise(np.unique([0, *edges, X.shape[1]]).tolist()))
 
     def best(self, weights: Array) -> tuple[Stump, Array]:
-        """The stump with the least Gini impurity, and its label for each row."""
+        """Return the stump with the least Gini impurity, and its label for each row."""
         totals = np.bincount(self.labels, weights, self.k)
         search = self.search.best_splits
         parts = for_each(lambda ends: search(weights, totals, *ends), self.blocks, self.n_threads)
@@ -111,6 +121,7 @@ class StumpFinder:
 
 
 def _sorted_dense(X: Rows, n_threads: int) -> tuple[Array, Array, Array]:
+    """Return each column's sorted nonzero values, their rows, and where each column starts."""
     array = np.asarray(X[:])
 
     def sort(column: int) -> tuple[Array, Array]:
@@ -128,6 +139,7 @@ def _sorted_dense(X: Rows, n_threads: int) -> tuple[Array, Array, Array]:
 
 
 def _sorted_sparse(X: SparseRows) -> tuple[Array, Array, Array]:
+    """Return what `_sorted_dense` does, for sparse rows."""
     matrix = X.canonical().to_scipy().tocsc().astype(np.float64)
     matrix.eliminate_zeros()
     order = np.lexsort([matrix.data, np.repeat(np.arange(X.shape[1]), np.diff(matrix.indptr))])
