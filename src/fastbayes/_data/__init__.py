@@ -1,1 +1,1 @@
-"""From what users hold to validated rows, labels and weights."""
+"""Turn what users pass as X, y and weights into validated rows, labels and weights."""

@@ -1,31 +1,46 @@
-"""From the arguments of `fit` to a source, for arrays, tables and texts alike."""
-
-from typing import Any
+"""Turn the arguments of `fit` into a source of rows, for arrays, tables and texts alike."""
 
 from .._parallel import Block
-from .._types import is_dask
-from .reader import Batch, Reader, Reading
+from .._types import Data, is_dask
+from .reader import Batch, LabelReader, Reader, ReadOptions
 
 
 def read_batch(
-    reader: Reader, X: Any, sample_weight: Any, n_threads: int | None, y: Any = None, **how: Any
+    reader: Reader,
+    X: object,
+    sample_weight: object,
+    n_threads: int | None,
+    y: object = None,
+    *,
+    labelling: LabelReader | None = None,
+    may_be_weightless: bool = False,
+    drops_unlabelled: bool = False,
+    one_pass: bool = False,
 ) -> Batch:
-    """`how` has the fields of a `Reading`."""
+    """Validate and encode X, with its labels and weights. A Dask collection stays distributed.
+
+    `ReadOptions` describes the keyword-only arguments.
+    """
+    options = ReadOptions(labelling, may_be_weightless, drops_unlabelled, one_pass)
     if is_dask(X):
-        from .dask.batches import read_dask_batch
+        from .dask.batches import read_dask_batch  # Dask is optional
 
-        return read_dask_batch(reader, X, sample_weight, n_threads, y, Reading(**how))
+        return read_dask_batch(reader, X, sample_weight, n_threads, y, options)
     opened = reader.open(X)
-    classes, labels, weights = Reading(**how).annotations(opened.n_rows, y, sample_weight)
+    classes, labels, weights = options.read_labels_and_weights(opened.n_rows, y, sample_weight)
     layout = reader.layout_from(reader.survey(opened, weights))
-    return Batch(Block(reader.encode(opened, layout), weights, labels, n_threads), layout, classes)
+    rows = reader.encode(opened, layout)
+    return Batch(Block(rows, weights, labels, n_threads), layout, classes)
 
 
-def in_memory(X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
-    """For what is not distributed."""
+def in_memory(X: Data, y: Data, sample_weight: Data | None) -> tuple[Data, Data, Data | None]:
+    """Return X, y and the weights, computed if X is a Dask collection.
+
+    This serves the algorithms that cannot work on distributed rows.
+    """
     if not is_dask(X):
         return X, y, sample_weight
 
-    from .dask.parts import computed_together
+    from .dask.parts import compute_together  # Dask is optional
 
-    return computed_together(X, y, sample_weight)
+    return compute_together(X, y, sample_weight)

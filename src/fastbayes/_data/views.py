@@ -1,19 +1,20 @@
-"""Dense rows that stay where they are, and that the kernels change or pick as they read."""
+"""Define views of dense rows, which the kernels scale or pick as they read, with no copy."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from .._types import FLOAT32, FLOAT64, Array, DType
+from .._types import FLOAT32, FLOAT64, Array, DType, Rows
 
 
 @dataclass(slots=True)
 class ScaledRows:
-    """Each row is multiplied by its factor."""
+    """A view of a matrix in which each row is multiplied by its own factor."""
 
-    values: Array
-    factors: Array  # float64
+    values: Array  # (n_rows, n_columns)
+    factors: Array  # (n_rows,), in float64
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -25,24 +26,30 @@ class ScaledRows:
 
     @property
     def dtype(self) -> DType:
-        """That of the values as they are stored."""
+        """Return the dtype of the values as they are stored."""
         return self.values.dtype
 
     def __getitem__(self, rows: slice | Array) -> "ScaledRows":
         return ScaledRows(self.values[rows], np.ascontiguousarray(self.factors[rows]))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        """Return the scaled values, in float32 if they are stored so, and else in float64."""
         precision = FLOAT32 if self.dtype.char == "f" else FLOAT64
-        return np.asarray(np.multiply(self.values, self.factors[:, None], dtype=precision), dtype)
+        scaled = np.multiply(self.values, self.factors[:, None], dtype=precision)
+        return np.asarray(scaled, dtype)
 
     @staticmethod
-    def joined(parts: list[Any]) -> Array:
+    def joined(parts: list["ScaledRows"]) -> Array:
+        """Return the scaled rows of all the parts as one plain array."""
         return np.concatenate(parts)
 
 
 @dataclass(slots=True)
 class ListedRows:
-    """Only the kernels of mini-batches read these. Others need `rows[listed]`."""
+    """A view of the rows whose indices are `listed`.
+
+    Only the kernels of mini-batches can read it. Other code needs the copy `rows[listed]`.
+    """
 
     rows: Array | ScaledRows
     listed: Array
@@ -63,6 +70,6 @@ class ListedRows:
         return ListedRows(self.rows, self.listed[rows])
 
 
-def stored(X: Any) -> Any:
-    """The array under some rows, if they are scaled."""
+def stored(X: Rows) -> Any:
+    """Return the unscaled array under `ScaledRows`, and any other rows as they are."""
     return X.values if isinstance(X, ScaledRows) else X

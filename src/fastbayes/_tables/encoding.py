@@ -136,7 +136,7 @@ def matched(table: Table, schema: Schema, model: str) -> Table:
     present = set(table.keys)
     missing = [key for key in schema.keys if key not in present and schema.kind_of[key] != IGNORED]
     numbered_alike = not missing or (table.from_dicts and present <= set(schema.keys))
-    if table.named and (schema.form not in UNNAMED or numbered_alike):
+    if table.has_names and (schema.form not in UNNAMED or numbered_alike):
         extra = {loosely(key): key for key in table.keys if key not in schema.kind_of}
         for key in missing:
             if loosely(key) in extra:
