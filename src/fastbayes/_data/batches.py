@@ -1,7 +1,9 @@
 """Turn the arguments of `fit` into a source of rows, for arrays, tables and texts alike."""
 
+from typing import Any
+
 from .._parallel import Block
-from .._types import Data, is_dask
+from .._types import is_dask
 from .reader import Batch, LabelReader, Reader, ReadOptions
 
 
@@ -33,7 +35,7 @@ def read_batch(
     return Batch(Block(rows, weights, labels, n_threads), layout, classes)
 
 
-def in_memory(X: Data, y: Data, sample_weight: Data | None) -> tuple[Data, Data, Data | None]:
+def in_memory(X: object, y: object, sample_weight: object) -> tuple[Any, ...]:
     """Return X, y and the weights, computed if X is a Dask collection.
 
     This serves the algorithms that cannot work on distributed rows.

@@ -18,7 +18,7 @@ from dask.task_spec import Alias, Task, TaskRef
 
 from ..._feedback import warn
 from ..._parallel.tasks import computed, constant, identity, persisted, task
-from ..._types import Data, is_dask, is_dask_array
+from ..._types import is_dask, is_dask_array
 from ..containers import concatenate_and_slice, index_of
 from ..labels import as_labels, check_length
 from ..weights import check_weight_count
@@ -204,9 +204,7 @@ def _cut_like_rows(
     return parts
 
 
-def compute_together(
-    X: Data, y: Data, sample_weight: Data | None
-) -> tuple[Data, Data, Data | None]:
+def compute_together(X: object, y: object, sample_weight: object) -> tuple[object, object, object]:
     """Bring X, y and the weights into memory in one computation, so that their rows match."""
     parts = computed(*aligned_parts(X, y, sample_weight, keep=False))
     for part_X, n_rows, part_y, part_weights in parts:
