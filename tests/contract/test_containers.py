@@ -133,6 +133,7 @@ def test_the_same_values_in_any_frame_give_the_same_fit(subject, container):
 
 @each("array")
 @pytest.mark.parametrize("form", ROWS)
+@pytest.mark.unpatched
 def test_the_same_values_in_any_rows_give_the_same_fit(subject, form):
     X, y, rows = with_missing(subject, np.random.default_rng(0))
     rows = ROWS[form](rows)

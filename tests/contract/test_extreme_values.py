@@ -25,6 +25,7 @@ def with_wild_rows(X, y, value):
 
 @each("zero array")
 @WILD
+@pytest.mark.unpatched
 def test_a_wild_row_of_weight_zero_changes_nothing(subject, dtype, value):
     X, y = subject.data()
     X = X.astype(dtype)

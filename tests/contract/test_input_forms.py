@@ -69,6 +69,7 @@ SPARSE_FORMS = {
 
 @each("array")
 @pytest.mark.parametrize("form", DENSE_FORMS)
+@pytest.mark.unpatched
 def test_dense_forms(subject, form):
     model, X, y = subject.fitted()
     other = DENSE_FORMS[form](X)
@@ -77,6 +78,7 @@ def test_dense_forms(subject, form):
 
 @each("sparse")
 @pytest.mark.parametrize("form", SPARSE_FORMS)
+@pytest.mark.unpatched
 def test_sparse_forms(subject, form):
     model, X, y = subject.fitted()
     other = SPARSE_FORMS[form](X)

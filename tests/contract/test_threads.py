@@ -123,6 +123,7 @@ def spawned():
 
 
 @each()
+@pytest.mark.unpatched
 def test_a_spawned_child_gives_the_same_bits(subject, spawned):
     model, X, y = subject.fitted()
     theirs = spawned.submit(subject.new().fit, X, y).result()

@@ -67,7 +67,17 @@ def test_stores(store, model, rows, tmp_path):
 def test_the_rows_are_never_converted_whole(store, model, rows, tmp_path):
     X, y = np.tile(rows[0], (6, 3)), np.tile(rows[1], 6)  # 156 MB as float64
     stored = store(X, tmp_path)
-    assert peak_bytes(lambda: model.set_params(n_threads=2).fit(stored, y).predict(stored)) < 70e6
+
+    def peak_with(n_threads):
+        return peak_bytes(
+            lambda: model.set_params(n_threads=n_threads).fit(stored, y).predict(stored)
+        )
+
+    # One thread's peak is the same in every run. Two hold a block each, and how long a block
+    # outlives its use depends on the scheduler, above all without the GIL.
+    alone = peak_with(1)
+    assert alone < 60e6
+    assert peak_with(2) < max(2 * alone, 70e6)
 
 
 def test_few_wide_rows_just_over_a_block():
