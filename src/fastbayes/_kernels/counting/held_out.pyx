@@ -1,4 +1,15 @@
-# What each training text's terms say of the classes, once its own counts are taken out.
+# Leave-one-out log-likelihoods of training texts under naive Bayes, without refitting.
+#
+# The model is only counts, so leaving a text out means subtracting its counts from those of its own
+# class. Terms that no other text has then drop out of the vocabulary, and are called lone. With
+# N_ct the remaining count of term t in class c, N_c their total and V the remaining vocabulary's
+# size, the multinomial log-likelihood is
+#
+#     Σ_t x_t · log(N_ct + alpha)  -  (Σ_t x_t) · log(N_c + V · alpha).
+#
+# `add_terms` computes the first part, and `add_normalisers` the second. The complement variant
+# (Rennie et al., 2003) uses the counts of all other classes, and negates the result. The Bernoulli
+# variant counts texts, and has a term for each absence too. Classes go in lanes.
 #
 # Needs rows/lookup, rows/matrix, rows/memory.
 
@@ -19,7 +30,7 @@ VARIANTS = {"multinomial": MULTINOMIAL, "complement": COMPLEMENT, "bernoulli": B
 cdef enum:
     FACTORS_IN_A_PRODUCT = 10
 
-cdef double LARGEST_EVIDENCE = 1e9  # so that float32 holds its square
+cdef double LARGEST_EVIDENCE = 1e9  # results are clipped to this, so that float32 holds its square
 
 
 cdef struct HeldOutText:
@@ -27,25 +38,31 @@ cdef struct HeldOutText:
     double weight
     double whole  # Σ x over all its terms
     double known, known_squares  # Σ x and Σ x² over those that other texts have too
-    double n_lone  # the number of the rest, which a model without it would not know
+    double n_lone  # the number of its terms that no other text has
 
 
 @cython.final
 cdef class HeldOutTerms:
-    """Scores texts under several smoothings at once. `alphas` is smoothings × classes.
+    """Scores each training text under the model of all other texts, for several smoothings.
 
-    `counts` are the model's for the texts' columns, and `n_terms` is the size of its vocabulary.
-    `class_totals` has two lines: the classes' sizes with, and without, a text of their own. Sizes
-    are in terms, or for the Bernoulli variant in texts. The second line is for that variant alone,
-    as is `log_absences`: Σ log(the texts without a term + alpha), by size, smoothing and class.
+    `counts` has shape (k, n_columns), and holds the model's counts for the texts' columns. `alphas`
+    has shape (n_alphas, k). `n_terms` is the size of the model's vocabulary.
+
+    `class_totals` has shape (2, k). Its first row is each class's size, in terms, or in texts for
+    the Bernoulli variant. Only that variant uses the second row, which is the size without one text
+    of the class, and `log_absences`. That has shape (2, n_alphas, k), and holds Σ_terms log(texts
+    without the term + alpha) at each of the two sizes.
     """
 
     cdef Lines counts, alphas
-    cdef Buffer totals, positions, class_totals, log_absences
+    cdef Buffer totals  # each term's count over all classes
+    cdef Buffer positions  # 0, 1, ..., k - 1, to find the lane of a text's class
+    cdef Buffer class_totals, log_absences
     cdef Py_ssize_t k, n_columns, n_alphas, stride
     cdef double n_terms, mean_length, grand_total
     cdef Variant variant
-    cdef bint may_multiply, has_unit_norms, has_equal_lengths
+    cdef bint may_multiply  # whether all factors are in range for FACTORS_IN_A_PRODUCT
+    cdef bint has_unit_norms, has_equal_lengths  # how the weighting normalised each text
 
     def __init__(
         self, counts, alphas, str variant, class_totals, log_absences, double n_terms,
@@ -53,8 +70,11 @@ cdef class HeldOutTerms:
     ):
         self.k, self.n_columns = np.shape(counts)
         self.n_alphas, self.variant = len(alphas), VARIANTS[variant]
-        self.stride, self.n_terms, self.mean_length = round_up(self.k, LANES), n_terms, mean_length
-        self.has_unit_norms, self.has_equal_lengths = weighting == "tfidf", weighting == "length"
+        self.stride = round_up(self.k, LANES)
+        self.n_terms = n_terms
+        self.mean_length = mean_length
+        self.has_unit_norms = weighting == "tfidf"
+        self.has_equal_lengths = weighting == "length"
         self.counts = Lines(counts, (self.k, self.n_columns))
         self.alphas = Lines(np.transpose(alphas), (self.k, self.n_alphas))
         totals = np.sum(counts, axis=0)
@@ -70,8 +90,11 @@ cdef class HeldOutTerms:
         self, values, cnp.ndarray labels not None, cnp.ndarray weights, cnp.ndarray evidence,
         cnp.ndarray lengths,
     ):
-        """Write each text's log-likelihoods by smoothing and class, less that of its own class, as
-        float32; and Σ x over its terms. Both are those of the model of all other texts."""
+        """Write the held-out evidence and length of each sparse row of `values`.
+
+        `evidence` is float32, of shape (n_rows, n_alphas, k). It gets each class's log-likelihood
+        less that of the text's own class. `lengths` gets Σ x over the terms that are not lone.
+        """
         cdef Matrix X = new_matrix(values, self.n_columns, True)
         cdef const int32_t* row_labels = labels_of(labels, X.n_rows, self.k)
         cdef const double* row_weights = weights_of(weights, X.n_rows)
@@ -98,6 +121,10 @@ cdef class HeldOutTerms:
     cdef void add_terms(
         self, Matrix X, Py_ssize_t n, HeldOutText* text, real* sums, real* products
     ) noexcept nogil:
+        """Add the part of the log-likelihoods that comes from a text's `n` stored terms.
+
+        It also fills in the totals of `text`. `products` holds ones before and after the call.
+        """
         cdef Py_ssize_t i, c, ahead, term, n_factors = 0
         cdef double x, total, known
         for i in range(n):
@@ -108,6 +135,7 @@ cdef class HeldOutTerms:
             term = X.columns[i]
             x = 1 if self.variant == BERNOULLI else X.entries.data[i]
             total = self.totals.data[term]
+            # A term is lone if only rounding error is left once this text's count is taken out.
             known = x if total - text.weight * x > 1e-9 * total else 0
             text.whole += x
             text.known += known
@@ -127,7 +155,9 @@ cdef class HeldOutTerms:
                 n_factors = 0
 
     cdef void add_normalisers(self, const HeldOutText* text, real* sums) noexcept nogil:
-        cdef double n_terms = max(self.n_terms - text.n_lone, 1), taken = text.weight * text.whole
+        """Add the part of the log-likelihoods that depends on the classes' remaining sizes."""
+        cdef double n_terms = max(self.n_terms - text.n_lone, 1)
+        cdef double taken = text.weight * text.whole
         cdef Py_ssize_t a, c
         cdef const real* absences
         cdef Vec size, term, zero = splat(0)
@@ -152,7 +182,7 @@ cdef class HeldOutTerms:
                 store(sums + a * self.stride + c, load(sums + a * self.stride + c) + term)
 
     cdef inline double rescaling(self, const HeldOutText* text) noexcept nogil:
-        """To the weights that the text would have without the terms that it alone has."""
+        """Return the factor that normalises a text again, once its lone terms are dropped."""
         if self.variant == BERNOULLI or not text.known:
             return 1
         if self.has_unit_norms:
@@ -162,6 +192,7 @@ cdef class HeldOutTerms:
     cdef void write_margins(
         self, int32_t label, const real* sums, double rescaling, float* out
     ) noexcept nogil:
+        """Write the rescaled log-likelihoods less that of class `label`, for each smoothing."""
         cdef double margin, factor = -rescaling if self.variant == COMPLEMENT else rescaling
         cdef Py_ssize_t a, c
         for a in range(self.n_alphas):
@@ -172,7 +203,10 @@ cdef class HeldOutTerms:
     cdef inline Vec counts_left(
         self, Py_ssize_t term, Py_ssize_t c, int32_t label, double taken
     ) noexcept nogil:
-        """A term's counts in the classes from c on, or in their complements, without the text."""
+        """Return a term's counts in LANES classes from c on, with `taken` removed from `label`.
+
+        For the complement variant, they are the counts in each class's complement.
+        """
         cdef Vec counts = load(self.counts.data + term * self.counts.stride + c), zero = splat(0)
         cdef Mask is_other = differs(load(self.positions.data + c), splat(label))
         counts = select(is_other, counts, maximum(counts - splat(taken), zero))
@@ -181,11 +215,13 @@ cdef class HeldOutTerms:
         return counts
 
     cdef inline Vec alpha_at(self, Py_ssize_t a, Py_ssize_t c) noexcept nogil:
+        """Return smoothing `a` for LANES classes from c on."""
         return load(self.alphas.data + a * self.alphas.stride + c)
 
     cdef inline void multiply_by_count(
         self, Py_ssize_t term, int32_t label, double weight, real* products
     ) noexcept nogil:
+        """Multiply `products` by N_ct + alpha, for a term that the text has exactly once."""
         cdef Py_ssize_t a, c
         cdef real* product
         cdef Vec left
@@ -198,6 +234,7 @@ cdef class HeldOutTerms:
     cdef inline void add_log_count(
         self, Py_ssize_t term, int32_t label, double weight, double x, real* sums
     ) noexcept nogil:
+        """Add x · log(N_ct + alpha) to `sums`."""
         cdef Py_ssize_t a, c
         cdef real* total
         cdef Vec left
@@ -210,7 +247,11 @@ cdef class HeldOutTerms:
     cdef inline void add_presence(
         self, Py_ssize_t term, int32_t label, double weight, bint is_known, real* sums
     ) noexcept nogil:
-        """The term's presence takes the place of its absence, which is added for all terms."""
+        """Add log((present + alpha) / (absent + alpha)) for a term, in the Bernoulli variant.
+
+        The normaliser counts every term as absent, and this puts the term's presence in place of
+        that. For a lone term, it only cancels the absence.
+        """
         cdef Py_ssize_t a, c
         cdef real* total
         cdef Vec left, size, absent, present, alpha

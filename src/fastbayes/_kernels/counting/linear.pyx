@@ -1,4 +1,7 @@
-# Log-densities that are linear in counts: the multinomial and Bernoulli families.
+# Log-densities that are linear in the values: the multinomial and Bernoulli families.
+#
+# The scores are a matrix product, X · weightsᵀ. A tile of dense rows puts rows in lanes. Sparse
+# rows, and dense ones too few to fill a vector, put components in lanes and skip their zeros.
 #
 # Needs counting/readings, rows/faults, rows/lookup, rows/matrix, rows/memory, rows/tiles.
 # Needs scoring/density.
@@ -6,14 +9,17 @@
 cimport cython
 
 cdef enum:
-    MOST_AT_ONCE = GROUP // 2 + 2  # components. Two only just hide the latency.
+    # The most components that one pass over a tile scores. Two only just hide the latency of a
+    # multiply-add, and each needs UNROLL registers for its sums.
+    MOST_AT_ONCE = GROUP // 2 + 2
 
 at_compile_time(MOST_AT_ONCE <= 4)  # add_tile writes out each case
 
 
 cdef struct WeightedPanel:
+    # Up to PANEL columns of a tile, with their weights.
     const real* tile
-    const real* weights
+    const real* weights  # a table row for each column, `stride` apart
     Py_ssize_t width, stride
     real* carried  # the sums of earlier panels
     bint is_first, is_last
@@ -22,7 +28,10 @@ cdef struct WeightedPanel:
 cdef inline void add_weighted_columns(
     real* scores, WeightedPanel panel, Py_ssize_t c, Fetch fetch, int n
 ) noexcept nogil:
-    """For n components from c on."""
+    """Add a panel's Σ_j weights[j, c] · x_j, for `n` components from c on.
+
+    The sums are carried from panel to panel, and join `scores` only after the last.
+    """
     cdef Vec sums[MOST_AT_ONCE * UNROLL]
     cdef Vec weights[MOST_AT_ONCE]
     cdef Vec x
@@ -48,9 +57,10 @@ cdef inline void add_weighted_columns(
 
 @cython.final
 cdef class Linear(Density):
-    """offset + Σ_j weights[c, j] · x_j + Σ_{gaps j} missing_weights[c, j]
+    """Scores a row by offset + Σ_j weights[c, j] · x_j + Σ_{missing j} missing_weights[c, j].
 
-    With a threshold, x_j is 1 above it and 0 otherwise. The weights are finite.
+    Both tables have shape (k, d), and must be finite. With a threshold, x_j is 1 above it and 0
+    otherwise. A missing x_j counts as 0 in the first sum.
     """
 
     cdef Lines weights, missing_weights
@@ -79,7 +89,10 @@ cdef class Linear(Density):
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, Lines table, Reading reading,
         real* scores, real* sums,
     ) noexcept nogil:
-        # Each way sums a row from zero in column order, so all three give the same bits.
+        """Add the product of `table` with the rows, as `reading` interprets them, to `scores`.
+
+        All three strategies sum a row from zero in column order, so they give the same bits.
+        """
         cdef Py_ssize_t i, k = self.n_components, stride = round_up(k, LANES)
         cdef real* scratch = sums + self.values_at
         if X.sparse or count < LANES:
@@ -95,21 +108,24 @@ cdef class Linear(Density):
     cdef void add_sparse_rows(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, Lines table, Reading reading, real* sums
     ) noexcept nogil:
+        """Add the products of `count` sparse rows to their row scores, `sums`."""
         cdef Py_ssize_t starts[ROWS + 1]
-        cdef Py_ssize_t i, found, stop = first + count, stride = round_up(self.n_components, LANES)
+        cdef Py_ssize_t i, n_read, stop = first + count, stride = round_up(self.n_components, LANES)
         while first < stop:
-            found = X.read_run(first, stop - first, 0, reading != COUNTS, starts)
-            reinterpret(X, X.entries.data, starts[found], reading, self.threshold)
-            for i in range(found):
+            n_read = X.read_run(first, stop - first, 0, reading != COUNTS, starts)
+            reinterpret(X, X.entries.data, starts[n_read], reading, self.threshold)
+            for i in range(n_read):
                 add_lines(
                     sums + i * stride, table, X.columns + starts[i], X.entries.data + starts[i],
                     starts[i + 1] - starts[i], table.is_large,
                 )
-            first, sums = first + found, sums + found * stride
+            first += n_read
+            sums += n_read * stride
 
     cdef void add_dense_row(
         self, Matrix X, Py_ssize_t row, Lines table, Reading reading, real* sums, real* values
     ) noexcept nogil:
+        """Add the products of one dense row's values other than 0 to `sums`."""
         cdef int64_t columns[PANEL]
         cdef Py_ssize_t start, width, j, size
         for start in strided(0, self.n_columns, PANEL):
@@ -125,6 +141,7 @@ cdef class Linear(Density):
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, Lines table, Reading reading,
         real* scores, real* sums,
     ) noexcept nogil:
+        """Add the products of a tile of dense rows to `scores`, a panel of columns at a time."""
         cdef Py_ssize_t c, j, n, turn, width, k = self.n_components
         cdef Py_ssize_t n_turns = (k + MOST_AT_ONCE - 1) // MOST_AT_ONCE
         cdef real* tile = sums + self.values_at
@@ -139,8 +156,9 @@ cdef class Linear(Density):
             X.read_tile(first, count, j, width, tile)
             reinterpret(X, tile, width * ROWS, reading, self.threshold)
             c = 0
-            for turn in range(n_turns):  # in even shares, so that none is left alone
-                n, fetch = (k - c) // (n_turns - turn), X.upcoming(first, j, turn)
+            for turn in range(n_turns):
+                n = (k - c) // (n_turns - turn)  # even shares, so that no component is left alone
+                fetch = X.upcoming(first, j, turn)
                 if n >= MOST_AT_ONCE:
                     add_weighted_columns(scores, panel, c, fetch, MOST_AT_ONCE)
                 elif n == 3:
@@ -153,13 +171,14 @@ cdef class Linear(Density):
 
 
 cdef class ZeroProbability(Density):
-    """-inf where `objections` is positive, else 0.
+    """Scores a row by -inf where it has an event of probability 0, and otherwise by 0.
 
-    Probabilities of 0 are counted here, apart from the finite terms, so that 0 · log 0 is 0.
+    `objections` is a density that counts such events, for each component. They are kept apart from
+    the finite terms so that 0 · log 0 is 0, not NaN.
     """
 
     cdef Density objections
-    cdef Buffer standing
+    cdef Buffer base_counts  # the constant term of each component's count
     cdef Py_ssize_t inner_at
 
     def __init__(self, Density objections not None):
@@ -168,15 +187,15 @@ cdef class ZeroProbability(Density):
         self.inner_at = self.reserve(objections.scratch_size)
         self.takes_sparse, self.tolerated = objections.takes_sparse, objections.tolerated
         self.objections = objections
-        self.standing = new_table(objections.offset, (k,))
+        self.base_counts = new_table(objections.offset, (k,))
 
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* scratch
     ) noexcept nogil:
         cdef Py_ssize_t i, size = self.n_components * ROWS
-        cdef Mask vetoed
+        cdef Mask is_impossible
         clear(scratch, size)
         self.objections.add_log_density(X, first, count, scratch, scratch + self.inner_at)
         for i in strided(0, size, LANES):
-            vetoed = less(splat(-self.standing.data[i // ROWS]), load(scratch + i))
-            store(scores + i, select(vetoed, splat(-INFINITE), load(scores + i)))
+            is_impossible = less(splat(-self.base_counts.data[i // ROWS]), load(scratch + i))
+            store(scores + i, select(is_impossible, splat(-INFINITE), load(scores + i)))

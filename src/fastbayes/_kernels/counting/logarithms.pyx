@@ -1,4 +1,6 @@
-# Logarithms of whole tables. Below AVX-512, NumPy takes them one at a time.
+# Take the logarithms of a whole table with vector instructions.
+#
+# Without AVX-512, NumPy takes them one at a time.
 #
 # Needs rows/memory.
 
@@ -9,6 +11,10 @@ from libc.string cimport memcpy
 
 
 cdef inline void take_vector_logarithms(double* values) noexcept nogil:
+    """Replace LANES values by their logarithms.
+
+    The vector routine takes only positive, normal, finite numbers. Others go to the C library.
+    """
     cdef Vec x = load(values)
     cdef Vec normal = minimum(maximum(x, splat(DBL_MIN)), splat(DBL_MAX))
     cdef uint64_t others = lane_bits(differs(x, normal))
@@ -21,7 +27,7 @@ cdef inline void take_vector_logarithms(double* values) noexcept nogil:
 
 
 def take_logarithms(cnp.ndarray table not None):
-    """In place, and returns the table. It may be in C or in Fortran order."""
+    """Replace a float64 array in C or Fortran order by its logarithms, and return it."""
     cdef Py_ssize_t i, size = cnp.PyArray_SIZE(table), whole = size // LANES * LANES
     cdef double* values = table_of(table if cnp.PyArray_IS_C_CONTIGUOUS(table) else table.T, size)
     cdef double rest[LANES]

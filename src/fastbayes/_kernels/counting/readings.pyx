@@ -1,14 +1,15 @@
-# What the counting families make of a value.
+# How the counting families interpret a value: as a count, as present or absent, or as missing.
 #
-# Needs rows/faults, rows/matrix, rows/tiles.
+# Needs rows/faults, rows/matrix, rows/memory, rows/tiles.
 
 cdef enum Reading:
-    COUNTS  # the value itself, which must not be negative; a gap is 0
-    PRESENCE  # 1 above a threshold, else 0; a gap is 0
-    MISSING_VALUES  # 1 for a gap, else 0
+    COUNTS  # the value itself, which must not be negative, or 0 if it is missing
+    PRESENCE  # 1 above a threshold, and 0 otherwise or if it is missing
+    MISSING_VALUES  # 1 if the value is missing, and 0 otherwise
 
 
 cdef inline Vec read_as(Vec x, Reading reading, Vec threshold) noexcept nogil:
+    """Return x as the reading interprets it. A negative count becomes 0."""
     if reading == COUNTS:
         return maximum(x, splat(0))
     if reading == PRESENCE:
@@ -17,11 +18,15 @@ cdef inline Vec read_as(Vec x, Reading reading, Vec threshold) noexcept nogil:
 
 
 cdef inline Vec threshold_for(Matrix X, real threshold) noexcept nogil:
-    """As NumPy compares, so that float32(0.1) is not above 0.1."""
+    """Return the threshold, rounded to float32 if X is stored as that.
+
+    NumPy compares in the same way, so that float32(0.1) is not above 0.1.
+    """
     return splat(<float>threshold if X.storage == FLOAT32 else threshold)
 
 
 cdef inline void note_negatives(Matrix X, const real* values, Py_ssize_t size) noexcept nogil:
+    """Record the fault NEGATIVE in X if any of `size` values that were read from it is below 0."""
     cdef Vec lowest[UNROLL]
     cdef Py_ssize_t i, unrolled = size // ROWS * ROWS
     cdef int u
@@ -40,7 +45,10 @@ cdef inline void note_negatives(Matrix X, const real* values, Py_ssize_t size) n
 cdef void reinterpret(
     Matrix X, real* values, Py_ssize_t size, Reading reading, real threshold
 ) noexcept nogil:
-    """Turn values that were read from X into what the reading makes of them."""
+    """Replace values that were read from X by what the reading makes of them.
+
+    Negative counts are recorded as a fault. Counts need no change while X has no fault.
+    """
     cdef Vec limit = threshold_for(X, threshold)
     cdef Py_ssize_t i
     if reading == COUNTS:

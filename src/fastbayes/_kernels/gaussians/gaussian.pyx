@@ -1,4 +1,13 @@
-# Gaussian log-densities of dense rows. Each centres a value before it squares it.
+# Gaussian log-densities of dense rows, with diagonal, full or tied covariances.
+#
+# Each is a constant less a squared distance:
+#
+#     diagonal:    Σ_j ((x_j - mean_j) · scale_j)²,   scale_j = 1 / √(2 · variance_j)
+#     full, tied:  ‖factor · (x - mean)‖²,            factorᵀ factor = covariance⁻¹ / 2
+#
+# Values are centred before they are squared, since x² - 2 x · mean + mean² would cancel far from
+# the origin. The factor is lower-triangular, so entry j of the whitened row needs only the columns
+# up to j. That lets scoring/pruning.pyx take all three kinds in stages.
 #
 # Needs rows/faults, rows/matrix, rows/memory, rows/tiles, scoring/density, scoring/pruning.
 
@@ -9,9 +18,13 @@ at_compile_time(GROUP <= 4)  # whiten is written out
 
 cdef inline void subtract_scaled_squares(
     real* scores, const real* tile, Py_ssize_t width, const real* means, const real* scales,
-    const real* log_norms, Py_ssize_t stride, Fetch fetch, int n, bint gaps,
+    const real* log_norms, Py_ssize_t stride, Fetch fetch, int n, bint has_missing,
 ) noexcept nogil:
-    """scores[c] -= Σ_j ((x_j - mean) · scale)². A gap takes back its share of the offset."""
+    """Subtract Σ_j ((x_j - mean) · scale)² from the scores of `n` components.
+
+    With `has_missing`, a NaN instead subtracts its column's `log_norm`, which the density's offset
+    will add back. So the column is marginalised out.
+    """
     cdef Vec sums[GROUP * UNROLL]
     cdef Vec x[UNROLL]
     cdef Vec z, before, after
@@ -27,7 +40,7 @@ cdef inline void subtract_scaled_squares(
                 z = (x[u] - splat(means[cell])) * splat(scales[cell])
                 before = sums[c * UNROLL + u]
                 after = mul_sub(z, z, before)
-                if gaps:
+                if has_missing:
                     after = select(is_nan(x[u]), before - splat(log_norms[cell]), after)
                 sums[c * UNROLL + u] = after
     store_sums(scores, sums, n)
@@ -36,6 +49,7 @@ cdef inline void subtract_scaled_squares(
 cdef inline void subtract_distances(
     real* scores, const real* tile, Py_ssize_t width, const real* centres, Py_ssize_t stride, int n
 ) noexcept nogil:
+    """Subtract the squared distances to `n` centres from their scores. `n` is a constant."""
     cdef Vec sums[GROUP * UNROLL]
     load_sums(sums, scores, n)
     subtract_squares(sums, tile, width, centres, stride, n, UNROLL)
@@ -46,6 +60,7 @@ cdef void subtract_all_distances(
     real* scores, const real* tile, Py_ssize_t width,
     const real* centres, Py_ssize_t stride, Py_ssize_t k,
 ) noexcept nogil:
+    """Subtract the squared distances to `k` centres from their scores, a group at a time."""
     cdef Py_ssize_t c, grouped = k // GROUP * GROUP
     for c in strided(0, grouped, GROUP):
         subtract_distances(scores + c * ROWS, tile, width, centres + c * stride, stride, GROUP)
@@ -57,7 +72,7 @@ cdef inline void add_diagonal_column(
     Vec* sums, const real* tile, const real* mean, real* centred, const real* factor,
     Py_ssize_t d, Py_ssize_t j, int n,
 ) noexcept nogil:
-    """Centre column j, and add it to the n entries from j on."""
+    """Centre column j, and add factor[j + c, j] times it to sums[c], for each c below `n`."""
     cdef Vec x[UNROLL]
     cdef Vec weight
     cdef int c, u
@@ -76,9 +91,10 @@ cdef inline void whiten(
     Vec* sums, const real* tile, const real* mean, real* centred, const real* factor,
     Py_ssize_t d, Py_ssize_t first, int n,
 ) noexcept nogil:
-    """Entries `first` to `first + n` of factor · (x - mean), for a lower-triangular factor.
+    """Compute entries [first, first + n) of factor · (x - mean), into `sums`.
 
-    `centred` has the earlier columns, and gets these while the multipliers are busy.
+    `centred` must hold x - mean for the earlier columns. These `n` columns are centred and added to
+    it on the way, while the multipliers are busy.
     """
     fill_sums(sums, splat(0), n)
     add_products(sums, centred, first, factor + first * d, d, 1, n)
@@ -93,6 +109,7 @@ cdef inline void subtract_whitened_squares(
     Vec* score, const real* tile, const real* mean, real* centred, const real* factor,
     Py_ssize_t d, Py_ssize_t first, int n,
 ) noexcept nogil:
+    """Subtract from `score` the squares of entries [first, first + n) of factor · (x - mean)."""
     cdef Vec z[GROUP * UNROLL]
     cdef int i
     whiten(z, tile, mean, centred, factor, d, first, n)
@@ -101,7 +118,7 @@ cdef inline void subtract_whitened_squares(
 
 
 cdef class SquaredDistance(Density):
-    """-‖x - centre‖²"""
+    """Scores a row by -‖x - centre‖². `centres` has shape (k, d)."""
 
     cdef Buffer centres
 
@@ -120,13 +137,17 @@ cdef class SquaredDistance(Density):
 
 
 cdef class DiagonalGaussian(StagedDensity):
-    """Σ_j log_norm - ((x_j - mean) · scale)², where scale is 1 / √(2 · variance)."""
+    """Scores a row by Σ_j log_norm_j - ((x_j - mean_j) · scale_j)².
+
+    All three parameters have shape (k, d). The scale is 1 / √(2 · variance). With `skip_missing`, a
+    NaN is left out of the sum, and otherwise it is an error.
+    """
 
     cdef Buffer means, scales, log_norms
 
     def __init__(self, means, scales, log_norms, bint skip_missing):
         k, d = means.shape
-        width = d if k >= FEWEST_PRUNED else min(d, PANEL)
+        width = d if k >= FEWEST_PRUNED else min(d, PANEL)  # pruning needs all columns at once
         self.describe((k, d), log_norms.sum(axis=1), width * ROWS)
         self.means = new_table(means, (k, d))
         self.scales = new_table(scales, (k, d))
@@ -152,37 +173,48 @@ cdef class DiagonalGaussian(StagedDensity):
     cdef bint read_stages(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* tile
     ) noexcept nogil:
-        return X.read_tile(first, count, 0, self.n_columns, tile)  # a gap can raise a score
+        # A missing value can raise a score, so only a complete tile may be taken in stages.
+        return X.read_tile(first, count, 0, self.n_columns, tile)
 
     cdef void subtract_stages(
         self, real* scores, Py_ssize_t lowest, Py_ssize_t n, Py_ssize_t start, Py_ssize_t stop,
         real* tile,
     ) noexcept nogil:
         cdef Py_ssize_t c, width = stop - start
-        cdef Fetch nothing = Fetch(<const char*>tile, 0)
+        cdef Fetch no_fetch = Fetch(<const char*>tile, 0)
         tile += start * ROWS
         for c in range(lowest, lowest + n, 2):
-            subtract_pair(self, scores, c, lowest + n - c, tile, start, width, nothing, False)
+            subtract_pair(self, scores, c, lowest + n - c, tile, start, width, no_fetch, False)
 
 
 cdef inline void subtract_pair(
     DiagonalGaussian density, real* scores, Py_ssize_t c, Py_ssize_t n_left, const real* tile,
-    Py_ssize_t column, Py_ssize_t width, Fetch fetch, bint gaps,
+    Py_ssize_t column, Py_ssize_t width, Fetch fetch, bint has_missing,
 ) noexcept nogil:
-    """With three operations to a sum, two components are enough to hide the latency."""
+    """Subtract a panel's terms from components c and c + 1, or from c alone if `n_left` is 1.
+
+    With three operations to a sum, two components are enough to hide the latency.
+    """
     cdef Py_ssize_t d = density.n_columns
     cdef const real* means = density.means.data + c * d + column
     cdef const real* scales = density.scales.data + c * d + column
     cdef const real* log_norms = density.log_norms.data + c * d + column
     scores += c * ROWS
     if n_left > 1:
-        subtract_scaled_squares(scores, tile, width, means, scales, log_norms, d, fetch, 2, gaps)
+        subtract_scaled_squares(
+            scores, tile, width, means, scales, log_norms, d, fetch, 2, has_missing
+        )
     else:
-        subtract_scaled_squares(scores, tile, width, means, scales, log_norms, d, fetch, 1, gaps)
+        subtract_scaled_squares(
+            scores, tile, width, means, scales, log_norms, d, fetch, 1, has_missing
+        )
 
 
 cdef class FullGaussian(StagedDensity):
-    """offset - ‖factor · (x - mean)‖², with a lower-triangular factor for each component."""
+    """Scores a row by offset - ‖factor · (x - mean)‖², with a factor for each component.
+
+    `means` has shape (k, d), and `factors` has shape (k, d, d) and is lower-triangular.
+    """
 
     cdef Buffer means, factors
     cdef Py_ssize_t centred_at
@@ -197,7 +229,8 @@ cdef class FullGaussian(StagedDensity):
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* tile
     ) noexcept nogil:
-        cdef Py_ssize_t c, k = self.n_components, d = self.n_columns, n = k if d <= PANEL else 1
+        cdef Py_ssize_t c, k = self.n_components, d = self.n_columns
+        cdef Py_ssize_t n = k if d <= PANEL else 1  # components between two checks for Ctrl-C
         X.read_tile(first, count, 0, d, tile)
         for c in strided(0, k, n):
             if d > PANEL and X.stops_before(ROWS * d * d // 2):
@@ -209,7 +242,7 @@ cdef class FullGaussian(StagedDensity):
     ) noexcept nogil:
         cdef Py_ssize_t d = self.n_columns
         cdef double work = <double>ROWS * self.n_components * d * d / 2
-        if work > 8 * WORK_UNHEEDED or X.stops_before(work):  # stages do not look for Ctrl-C
+        if work > 8 * SIGNAL_INTERVAL or X.stops_before(work):  # stages do not check for Ctrl-C
             return False
         return X.read_tile(first, count, 0, d, tile)
 
@@ -223,9 +256,11 @@ cdef class FullGaussian(StagedDensity):
         cdef const real* mean
         cdef Vec score[UNROLL]
         for c in range(lowest, lowest + n):
-            factor, mean = self.factors.data + c * d * d, self.means.data + c * d
+            factor = self.factors.data + c * d * d
+            mean = self.means.data + c * d
             centre_tile(centred, tile, start, mean)
             load_sums(score, scores + c * ROWS, 1)
+            # The columns that fill no group come first, where the factor's rows are shortest.
             for j in range(start, spare):
                 subtract_whitened_squares(score, tile, mean, centred, factor, d, j, 1)
             for j in strided(max(start, spare), stop, GROUP):
@@ -234,7 +269,11 @@ cdef class FullGaussian(StagedDensity):
 
 
 cdef class TiedGaussian(StagedDensity):
-    """offset - ‖factor · (x - mean)‖², with one factor. So a row is whitened only once."""
+    """Scores a row by offset - ‖factor · (x - mean)‖², with one factor for all components.
+
+    That norm is the distance between factor · (x - origin) and factor · (mean - origin). So a row
+    is whitened only once. The origin lies among the means, so that the difference cancels little.
+    """
 
     cdef Buffer origin, factor, whitened_means
     cdef Py_ssize_t centred_at
@@ -258,6 +297,7 @@ cdef class TiedGaussian(StagedDensity):
     cdef bint read_stages(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* tile
     ) noexcept nogil:
+        """Read a tile and whiten it in place. Returns False only after an interruption."""
         cdef Py_ssize_t j, d = self.n_columns, spare = d % GROUP
         cdef real* centred = tile + self.centred_at
         cdef Vec z[GROUP * UNROLL]
@@ -284,6 +324,6 @@ cdef class TiedGaussian(StagedDensity):
 
 
 cdef middle_of(points):
-    """A point among the given ones that a stray does not move: the median of a few of them."""
-    few = np.sort(points[:: 1 + len(points) // 16], axis=0)
-    return few[len(few) // 2].astype(dtype)
+    """Return the column medians of up to 16 evenly spaced points. An outlier hardly moves them."""
+    sample = np.sort(points[:: 1 + len(points) // 16], axis=0)
+    return sample[len(sample) // 2].astype(dtype)

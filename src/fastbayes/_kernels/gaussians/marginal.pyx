@@ -1,10 +1,15 @@
-# Gaussians with full covariances, on rows with gaps. Components go in lanes, because each row
-# has its own gaps.
+# Gaussians with full covariances, on rows with missing values (Ghahramani and Jordan, 1994).
 #
-# With precision Λ, the gaps M, and z = x - mean set to 0 on M: the gaps have the conditional
-# covariance Λ_MM⁻¹ and the conditional mean ẑ_M = -Λ_MM⁻¹ (Λ z)_M. The density of the rest is
-# that of the completed row, divided by the conditional density at its peak. So a row costs a
-# factorisation of the size of its gaps, not of its values.
+# Take the precision matrix Λ, a row's missing columns M, and z = x - mean, set to 0 on M. Given the
+# observed values, the missing ones have
+#
+#     covariance Λ_MM⁻¹   and   mean ẑ_M = -Λ_MM⁻¹ (Λ z)_M.
+#
+# The density of the observed values is that of the row completed with ẑ_M, divided by the
+# conditional density at its peak. So a row needs a factorisation only of the size of M.
+#
+# Components go in lanes, because each row has its own M. A "cell" is one entry of a vector or a
+# matrix, for a group of LANES components.
 #
 # Needs counting/by_label, rows/faults, rows/lookup, rows/matrix, rows/memory, scoring/density.
 
@@ -17,20 +22,24 @@ import numpy as np
 
 
 cdef Buffer in_lanes(values):
-    """By group of LANES components, then cell, then lane. The last component fills spare lanes."""
+    """Return a copy of `values`, whose shape is (k, ...), laid out as (groups, cells, LANES).
+
+    The last component fills the spare lanes.
+    """
     k = len(values)
-    padded = np.reshape(values, (k, -1))[np.minimum(np.arange(round_up(k, LANES)), k - 1)]
+    components = np.minimum(np.arange(round_up(k, LANES)), k - 1)
+    padded = np.reshape(values, (k, -1))[components]
     grouped = padded.reshape(-1, LANES, padded.shape[1]).mT
     return new_table(grouped, grouped.shape)
 
 
 cdef precisions_from(roots):
-    """U Uᵀ, a few lines at a time so that Ctrl-C is prompt."""
+    """Return U Uᵀ for each root U, computed a few rows at a time so that Ctrl-C is prompt."""
     precisions, d = np.empty(roots.shape), roots.shape[1]
-    height = 1 + WORK_UNHEEDED // 4 // roots.size
+    height = 1 + SIGNAL_INTERVAL // 4 // roots.size
     for top in range(0, d, height):
-        lines = slice(top, top + height)
-        np.einsum("cim,cjm->cij", roots[:, lines], roots, out=precisions[:, lines])
+        rows = slice(top, top + height)
+        np.einsum("cim,cjm->cij", roots[:, rows], roots, out=precisions[:, rows])
         PyErr_CheckSignals()
     return precisions
 
@@ -44,85 +53,96 @@ cdef inline void set_cell(real* table, Py_ssize_t index, Vec value) noexcept nog
 
 
 cdef struct Completion:
+    # One row, and its completion under one group of components. All pointers are into scratch.
     Py_ssize_t n_missing
-    Py_ssize_t* gaps
-    real* x
+    Py_ssize_t* missing  # the columns M, in ascending order
+    real* x  # the row as it was read
     real* z  # the completed row, less the mean
     real* factor  # Λ_MM = L D Lᵀ: L below the diagonal, 1 / D on it, and D Lᵀ above
-    real* vector  # one value for each gap
+    real* vector  # a cell for each missing value: the input and the output of `solve`
 
 
-cdef struct Layout:
-    Py_ssize_t gaps, x, z, factor, vector  # a completion's places in the scratch
+cdef struct CompletionLayout:
+    Py_ssize_t missing, x, z, factor, vector  # offsets in the scratch
 
 
-cdef Layout lay_out_completion(TileKernel owner) noexcept:
-    cdef Py_ssize_t d = owner.n_columns, line = d * LANES
-    return Layout(
-        owner.reserve(line), owner.reserve(line), owner.reserve(line), owner.reserve(d * line),
-        owner.reserve(line),
+cdef CompletionLayout lay_out_completion(TileKernel owner) noexcept:
+    """Reserve the parts of a Completion in the owner's scratch, and return their offsets."""
+    cdef Py_ssize_t d = owner.n_columns, size = d * LANES
+    return CompletionLayout(
+        owner.reserve(size), owner.reserve(size), owner.reserve(size), owner.reserve(d * size),
+        owner.reserve(size),
     )
 
 
 cdef inline Completion start_completion(
-    Matrix X, Py_ssize_t row, real* scratch, Layout at
+    Matrix X, Py_ssize_t i, real* scratch, CompletionLayout layout
 ) noexcept nogil:
+    """Read a row and list its missing columns. `MarginalGaussian.complete` does the rest."""
     cdef Py_ssize_t j, d = X.n_columns
-    cdef Completion it = Completion(
-        0, <Py_ssize_t*>(scratch + at.gaps), scratch + at.x, scratch + at.z, scratch + at.factor,
-        scratch + at.vector,
+    cdef Completion row = Completion(
+        0, <Py_ssize_t*>(scratch + layout.missing), scratch + layout.x, scratch + layout.z,
+        scratch + layout.factor, scratch + layout.vector,
     )
-    X.read_span(row, 0, d, it.x)
+    X.read_span(i, 0, d, row.x)
     for j in range(d):
-        it.gaps[it.n_missing] = j
-        it.n_missing += it.x[j] != it.x[j]
-    return it
+        row.missing[row.n_missing] = j
+        row.n_missing += row.x[j] != row.x[j]
+    return row
 
 
-cdef inline double work_of(Completion it, double d) noexcept nogil:
-    """For one group of components. Sums that wait on one another count several times."""
-    return LANES * (d * d + 2.0 * it.n_missing * it.n_missing * it.n_missing)
+cdef inline double work_of(Completion row, double d) noexcept nogil:
+    """Estimate the multiply-adds of completing a row for one group, to pace checks for Ctrl-C.
+
+    Sums that wait on one another count several times.
+    """
+    return LANES * (d * d + 2.0 * row.n_missing * row.n_missing * row.n_missing)
 
 
-cdef inline void factorise(Completion it, const real* precision, Py_ssize_t d) noexcept nogil:
-    cdef Py_ssize_t a, b, i, m = it.n_missing
-    cdef Vec whole, rest
+cdef inline void factorise(Completion row, const real* precision, Py_ssize_t d) noexcept nogil:
+    """Write the L D Lᵀ factorisation of Λ_MM into `row.factor`.
+
+    A pivot is kept at no less than EPSILON times its diagonal entry, so that it stays positive.
+    """
+    cdef Py_ssize_t a, b, i, m = row.n_missing
+    cdef Vec entry, rest
     for a in range(m):
         for b in range(a + 1):
-            whole = rest = cell(precision, it.gaps[a] * d + it.gaps[b])
+            entry = rest = cell(precision, row.missing[a] * d + row.missing[b])
             for i in range(b):
-                rest = mul_sub(cell(it.factor, b * m + i), cell(it.factor, i * m + a), rest)
+                rest = mul_sub(cell(row.factor, b * m + i), cell(row.factor, i * m + a), rest)
             if b < a:
-                set_cell(it.factor, b * m + a, rest)
-                set_cell(it.factor, a * m + b, rest * cell(it.factor, b * m + b))
+                set_cell(row.factor, b * m + a, rest)
+                set_cell(row.factor, a * m + b, rest * cell(row.factor, b * m + b))
             else:
-                set_cell(it.factor, a * m + a, splat(1) / maximum(rest, whole * splat(EPSILON)))
+                set_cell(row.factor, a * m + a, splat(1) / maximum(rest, entry * splat(EPSILON)))
 
 
-cdef inline void solve(Completion it, Py_ssize_t first) noexcept nogil:
-    """vector = Λ_MM⁻¹ vector, from entry `first` on. The entries before it count as 0."""
-    cdef Py_ssize_t a, b, m = it.n_missing
+cdef inline void solve(Completion row, Py_ssize_t first) noexcept nogil:
+    """Multiply `row.vector` by Λ_MM⁻¹, from entry `first` on. Earlier entries count as 0."""
+    cdef Py_ssize_t a, b, m = row.n_missing
     cdef Vec rest
     for a in range(first, m):
-        rest = cell(it.vector, a)
+        rest = cell(row.vector, a)
         for b in range(first, a):
-            rest = mul_sub(cell(it.factor, a * m + b), cell(it.vector, b), rest)
-        set_cell(it.vector, a, rest)
+            rest = mul_sub(cell(row.factor, a * m + b), cell(row.vector, b), rest)
+        set_cell(row.vector, a, rest)
     for a in range(m - 1, first - 1, -1):
-        rest = cell(it.vector, a) * cell(it.factor, a * m + a)
+        rest = cell(row.vector, a) * cell(row.factor, a * m + a)
         for b in range(a + 1, m):
-            rest = mul_sub(cell(it.factor, b * m + a), cell(it.vector, b), rest)
-        set_cell(it.vector, a, rest)
+            rest = mul_sub(cell(row.factor, b * m + a), cell(row.vector, b), rest)
+        set_cell(row.vector, a, rest)
 
 
-cdef inline void conditional_covariances(Completion it, Py_ssize_t a) noexcept nogil:
-    """Put those of gap `a` with itself and each later gap into `vector`."""
-    clear(it.vector, it.n_missing * LANES)
-    set_cell(it.vector, a, splat(1))
-    solve(it, a)
+cdef inline void conditional_covariances(Completion row, Py_ssize_t a) noexcept nogil:
+    """Put into `row.vector` the covariances of missing value `a` with itself and each later one."""
+    clear(row.vector, row.n_missing * LANES)
+    set_cell(row.vector, a, splat(1))
+    solve(row, a)
 
 
 cdef inline Vec lane_dot(const real* a, const real* b, Py_ssize_t size) noexcept nogil:
+    """Return the dot product of two vectors of `size` cells, separately in each lane."""
     cdef Vec even = splat(0), odd = cell(a, size - 1) * cell(b, size - 1) if size & 1 else splat(0)
     cdef Py_ssize_t j
     for j in range(0, size - 1, 2):
@@ -133,14 +153,15 @@ cdef inline Vec lane_dot(const real* a, const real* b, Py_ssize_t size) noexcept
 
 @cython.final
 cdef class MarginalGaussian(Density):
-    """The log-density of the values that a row has.
+    """Scores a row by the marginal log-density of its observed values.
 
-    A root U is upper-triangular, with Λ = U Uᵀ. There is one for each component, or one for all.
+    `means` has shape (k, d). `roots` has shape (k, d, d), or (1, d, d) for a tied covariance. A
+    root U is upper-triangular, with Λ = U Uᵀ.
     """
 
     cdef Buffer means, whiteners, precisions
-    cdef Py_ssize_t root_stride  # 0 if there is one for all
-    cdef Layout layout
+    cdef Py_ssize_t root_stride  # 0 if the covariance is tied
+    cdef CompletionLayout layout
 
     def __init__(self, means, roots):
         k, d = means.shape
@@ -149,101 +170,115 @@ cdef class MarginalGaussian(Density):
             raise ValueError(f"Expected roots of shape {(k, d, d)}, got {roots.shape}.")
         offset = (np.log(np.einsum("cii->ci", roots)) - np.log(2 * np.pi) / 2).sum(axis=1)
         self.describe((k, d), offset, row_scores_size(k))
-        self.layout, self.tolerated = lay_out_completion(self), MISSING
-        self.means, self.whiteners = in_lanes(means), in_lanes(roots.mT)
+        self.layout = lay_out_completion(self)
+        self.tolerated = MISSING
+        self.means = in_lanes(means)
+        self.whiteners = in_lanes(roots.mT)
         self.precisions = in_lanes(precisions_from(roots))
 
-    cdef inline void complete(self, Completion it, Py_ssize_t c) noexcept nogil:
-        """Fill in `z` and `factor`, for the components from c on."""
+    cdef inline void complete(self, Completion row, Py_ssize_t c) noexcept nogil:
+        """Fill in `row.z` and `row.factor`, for the group of components from c on."""
         cdef Py_ssize_t a, j, d = self.n_columns
         cdef const real* precision = self.precisions.data + c * self.root_stride
         for j in range(d):
-            set_cell(it.z, j, splat(it.x[j]) - cell(self.means.data + c * d, j))
-        for a in range(it.n_missing):
-            set_cell(it.z, it.gaps[a], splat(0))
-        for a in range(it.n_missing):
-            set_cell(it.vector, a, lane_dot(precision + it.gaps[a] * d * LANES, it.z, d))
-        factorise(it, precision, d)
-        solve(it, 0)
-        for a in range(it.n_missing):
-            set_cell(it.z, it.gaps[a], splat(0) - cell(it.vector, a))
+            set_cell(row.z, j, splat(row.x[j]) - cell(self.means.data + c * d, j))
+        for a in range(row.n_missing):
+            set_cell(row.z, row.missing[a], splat(0))
+        for a in range(row.n_missing):
+            set_cell(row.vector, a, lane_dot(precision + row.missing[a] * d * LANES, row.z, d))
+        factorise(row, precision, d)
+        solve(row, 0)
+        for a in range(row.n_missing):
+            set_cell(row.z, row.missing[a], splat(0) - cell(row.vector, a))
 
     cdef void add_log_density(
-        self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* sums
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* row_scores
     ) noexcept nogil:
         cdef Py_ssize_t i, c, j, k = self.n_components, d = self.n_columns
-        cdef Completion it
-        cdef Vec twice, white
+        cdef Completion row
+        cdef Vec twice_score, whitened
         cdef const real* whitener
         for i in range(count):
-            it = start_completion(X, first + i, sums, self.layout)
+            row = start_completion(X, first + i, row_scores, self.layout)
             for c in strided(0, k, LANES):
-                if X.stops_before(work_of(it, d)):
+                if X.stops_before(work_of(row, d)):
                     return
-                self.complete(it, c)
+                self.complete(row, c)
                 whitener = self.whiteners.data + c * self.root_stride
-                twice = splat(it.n_missing * log(2 * M_PI))
-                for j in range(it.n_missing):
-                    twice = twice + logarithm(cell(it.factor, j * it.n_missing + j))
+                # Twice the score is |M| log 2π - log det Λ_MM - ‖Uᵀ z‖².
+                twice_score = splat(row.n_missing * log(2 * M_PI))
+                for j in range(row.n_missing):
+                    twice_score = twice_score + logarithm(cell(row.factor, j * row.n_missing + j))
                 for j in range(d):
-                    white = lane_dot(whitener + j * LANES * d, it.z, j + 1)
-                    twice = mul_sub(white, white, twice)
-                store(sums + i * round_up(k, LANES) + c, twice * splat(0.5))
-        add_row_scores(scores, sums, k, count)
+                    whitened = lane_dot(whitener + j * LANES * d, row.z, j + 1)
+                    twice_score = mul_sub(whitened, whitened, twice_score)
+                store(row_scores + i * round_up(k, LANES) + c, twice_score * splat(0.5))
+        add_row_scores(scores, row_scores, k, count)
 
     def impute(self, values, cnp.ndarray posteriors not None):
-        """The mean and the variance of each gap under the mixture, row by row."""
+        """Return the mean and the variance of each missing value under the mixture.
+
+        `posteriors` has shape (n_rows, k). Both results have shape (n_rows, d), and are 0 where a
+        value is observed. A variance adds those between and within the components.
+        """
         cdef Matrix X = new_matrix(values, self.n_columns, False)
-        cdef Py_ssize_t row, c, a, lane, k = self.n_components, d = self.n_columns
+        cdef Py_ssize_t i, c, a, lane, k = self.n_components, d = self.n_columns
         cdef const real* shares = <const real*>items_of(posteriors, REAL_TYPE, X.n_rows * k)
         cdef cnp.ndarray moments = np.zeros((3, X.n_rows, d))
         cdef Py_ssize_t size = X.n_rows * d
         cdef double* first = <double*>cnp.PyArray_DATA(moments)
-        cdef Cells cells = Cells(first, first + size, first + 2 * size)
+        cdef MomentTables cells = MomentTables(first, first + size, first + 2 * size)
         cdef Buffer work = new_buffer(self.scratch_size)
-        cdef Completion it
+        cdef Completion row
         cdef Py_ssize_t j
         cdef double share, mean
         with nogil:
-            for row in range(X.n_rows):
-                it = start_completion(X, row, work.data, self.layout)
+            for i in range(X.n_rows):
+                row = start_completion(X, i, work.data, self.layout)
                 for c in strided(0, k, LANES):
-                    if X.stops_before(work_of(it, d)):
+                    if X.stops_before(work_of(row, d)):
                         break
-                    self.complete(it, c)
-                    for a in range(it.n_missing):
-                        conditional_covariances(it, a)
-                        j = it.gaps[a]
+                    self.complete(row, c)
+                    for a in range(row.n_missing):
+                        conditional_covariances(row, a)
+                        j = row.missing[a]
                         for lane in range(min(<Py_ssize_t>LANES, k - c)):
-                            share = shares[row * k + c + lane]
+                            share = shares[i * k + c + lane]
                             mean = self.means.data[c * d + j * LANES + lane]
-                            mean += it.z[j * LANES + lane]
-                            absorb_one(cells, row * d + j, mean, share)
-                            cells.squares[row * d + j] += share * it.vector[a * LANES + lane]
+                            mean += row.z[j * LANES + lane]
+                            absorb_one(cells, i * d + j, mean, share)
+                            cells.squares[i * d + j] += share * row.vector[a * LANES + lane]
         X.check(MISSING)
         return moments[1], moments[2]
 
 
 cdef class CompletedScatter(Accumulator):
-    """Scatter's full sums, as they are expected under a MarginalGaussian. Where that has one
-    root for all, the products are pooled."""
+    """Accumulates the expected Σ w z and Σ w z zᵀ of rows with missing values.
+
+    Here z = x - centre. Missing values are replaced by their conditional means under `gaussian`,
+    and their conditional covariance is added to the products. If the covariance is tied, the
+    products of all components are pooled.
+    """
 
     cdef MarginalGaussian gaussian
     cdef Buffer shifts
-    cdef Layout layout
+    cdef CompletionLayout layout
     cdef cnp.ndarray sums, squares
 
     def __init__(self, MarginalGaussian gaussian not None, shifts):
-        """`shifts` are the means less the centres about which the sums are taken."""
+        """Start from zero. `shifts` are the means less the centres of the sums."""
         k, d = self.n_components, self.n_columns = gaussian.n_components, gaussian.n_columns
         self.reserve(row_scores_size(k))
-        self.layout, self.tolerated = lay_out_completion(self), MISSING
-        self.gaussian, self.shifts = gaussian, in_lanes(np.broadcast_to(shifts, (k, d)))
+        self.layout = lay_out_completion(self)
+        self.tolerated = MISSING
+        self.gaussian = gaussian
+        self.shifts = in_lanes(np.broadcast_to(shifts, (k, d)))
         groups = round_up(k, LANES) // LANES
         self.sums = np.zeros((groups, d, LANES))
         self.squares = np.zeros((groups if gaussian.root_stride else 1, d * d, LANES))
 
     def totals(self):
+        """Return the sums, of shape (k, d), and the products' lower triangles, (k or 1, d, d)."""
         k, d = self.n_components, self.n_columns
         squares = self.squares.mT if self.gaussian.root_stride else self.squares.sum(axis=2)
         return self.sums.mT.reshape(-1, d)[:k], squares.reshape(-1, d, d)[:k]
@@ -253,34 +288,35 @@ cdef class CompletedScatter(Accumulator):
         const real* totals, real* shares,
     ) noexcept nogil:
         cdef Py_ssize_t i, c, k = self.n_components
-        cdef Completion it
+        cdef Completion row
         cdef Vec share
         for i in range(count):
             if i % ROWS == 0:
                 by_row(weights + i * k, k, shares)
-            it = start_completion(X, first + i, shares, self.layout)
+            row = start_completion(X, first + i, shares, self.layout)
             for c in strided(0, k, LANES):
                 share = load(shares + i % ROWS * round_up(k, LANES) + c)
-                if X.stops_before(work_of(it, self.n_columns)):
+                if X.stops_before(work_of(row, self.n_columns)):
                     return
                 if any_lane(less(splat(0), share)):
-                    self.gaussian.complete(it, c)
-                    self.add_row(it, c, share)
+                    self.gaussian.complete(row, c)
+                    self.add_row(row, c, share)
 
-    cdef inline void add_row(self, Completion it, Py_ssize_t c, Vec share) noexcept nogil:
-        cdef Py_ssize_t i, j, at, d = self.n_columns
+    cdef inline void add_row(self, Completion row, Py_ssize_t c, Vec share) noexcept nogil:
+        """Add a completed row to the group from c on, whose responsibilities are `share`."""
+        cdef Py_ssize_t i, j, entry, d = self.n_columns
         cdef real* sums = <real*>cnp.PyArray_DATA(self.sums) + c * d
         cdef real* squares = <real*>cnp.PyArray_DATA(self.squares) + c * self.gaussian.root_stride
         cdef Vec weighted
         for i in range(d):
-            set_cell(it.z, i, cell(it.z, i) + cell(self.shifts.data + c * d, i))
-            weighted = share * cell(it.z, i)
+            set_cell(row.z, i, cell(row.z, i) + cell(self.shifts.data + c * d, i))
+            weighted = share * cell(row.z, i)
             set_cell(sums, i, cell(sums, i) + weighted)
             for j in range(i + 1):
-                at = i * d + j
-                set_cell(squares, at, mul_add(weighted, cell(it.z, j), cell(squares, at)))
-        for j in range(it.n_missing):
-            conditional_covariances(it, j)
-            for i in range(j, it.n_missing):
-                at = it.gaps[i] * d + it.gaps[j]
-                set_cell(squares, at, mul_add(share, cell(it.vector, i), cell(squares, at)))
+                entry = i * d + j
+                set_cell(squares, entry, mul_add(weighted, cell(row.z, j), cell(squares, entry)))
+        for j in range(row.n_missing):
+            conditional_covariances(row, j)
+            for i in range(j, row.n_missing):
+                entry = row.missing[i] * d + row.missing[j]
+                set_cell(squares, entry, mul_add(share, cell(row.vector, i), cell(squares, entry)))

@@ -1,8 +1,12 @@
-# The M-step's sums for Gaussians: Σ w (x - centre) and Σ w (x - centre)(x - centre)ᵀ.
-# A chunk is summed in `real`, and chunks are summed in float64.
+# The sufficient statistics of Gaussians on dense rows, under responsibilities w.
 #
-# With rows in lanes no lane is wasted on narrow data, but every row is summed. With columns in
-# lanes the rows of weight 0 are skipped. Each component takes the cheaper way through each chunk.
+# With z = x - centre, they are Σ w z, and either Σ w z² or Σ w z zᵀ. A chunk of rows is summed in
+# `real`, and the chunks are summed in float64. There are two strategies:
+#
+# - Rows in lanes (gaussians/tile_sums.pyx) wastes no lane on narrow data, but sums every row.
+# - Columns in lanes skips the rows of weight 0, which among separate components are most.
+#
+# Each component takes whichever should be cheaper, chunk by chunk.
 #
 # Needs gaussians/tile_sums, rows/faults, rows/matrix, rows/memory, scoring/density.
 
@@ -13,16 +17,22 @@ from libc.stdint cimport uint64_t
 import numpy as np
 
 cdef enum:
-    WIDEST_TILES = 24  # for products. A wider chunk of tiles would leave the first-level cache.
-    BATCH = 64  # rows in one rank update
-    BLOCK_HEIGHT = 2 * GROUP  # the register block of a rank update: this many values ...
-    BLOCK_VECTORS = 3  # ... times this many vectors
+    # The most columns whose products are summed with rows in lanes. A wider chunk of tiles would
+    # leave the first-level cache.
+    WIDEST_TILES = 24
+    # The rows in one update of the products. It is a heuristic: more rows add to the float64
+    # totals less often, but need more cache.
+    BATCH = 64
+    # Such an update keeps a block of BLOCK_HEIGHT × BLOCK_VECTORS vectors of sums, which is three
+    # quarters of the registers.
+    BLOCK_HEIGHT = 2 * GROUP
+    BLOCK_VECTORS = 3
 
 at_compile_time(GROUP <= RUN)  # add_square_terms has room for so many sums
 
 
 cdef inline real share_weighted(const real* weights, Py_ssize_t k, Py_ssize_t count) noexcept nogil:
-    """The share of a chunk's rows that have positive weight in one component."""
+    """Return the share of a chunk's rows that have positive weight in one component."""
     cdef Vec found = splat(0)
     cdef Py_ssize_t first, i
     for first in strided(0, count, ROWS):
@@ -36,7 +46,10 @@ cdef inline real share_weighted(const real* weights, Py_ssize_t k, Py_ssize_t co
 cdef inline Py_ssize_t list_weighted_rows(
     const real* weights, Py_ssize_t k, Py_ssize_t count, int* rows, real* row_weights
 ) noexcept nogil:
-    """One component's rows of positive weight. Among separate components, those are few."""
+    """List the chunk's rows of positive weight in one component, and return their number.
+
+    Their indices are written into `rows`, and their weights into `row_weights`.
+    """
     cdef Py_ssize_t first, found = 0
     cdef uint64_t active
     cdef int i, u
@@ -46,7 +59,8 @@ cdef inline Py_ssize_t list_weighted_rows(
             active |= lane_bits(less(splat(0), load(weights + first * k + u * LANES))) << u * LANES
         while active:
             i = lowest_bit(active)
-            rows[found], row_weights[found] = first + i, weights[first * k + i]
+            rows[found] = first + i
+            row_weights[found] = weights[first * k + i]
             found += 1
             active &= active - 1
     return found
@@ -54,8 +68,9 @@ cdef inline Py_ssize_t list_weighted_rows(
 
 cdef inline void add_column_squares(
     const real* strip, Py_ssize_t stride, const int* rows, const real* weights, Py_ssize_t count,
-    const real* centre, Totals totals, Py_ssize_t column, int vectors, bint gaps,
+    const real* centre, Totals totals, Py_ssize_t column, int vectors, bint has_missing,
 ) noexcept nogil:
+    """Add Σ w z and Σ w z² over a strip's listed rows, for some vectors from `column` on."""
     cdef Vec sums[N_SUMS]
     cdef Vec z, weight
     cdef Py_ssize_t i
@@ -66,11 +81,11 @@ cdef inline void add_column_squares(
         for u in range(vectors):
             z = load(strip + rows[i] * stride + u * LANES) - load(centre + u * LANES)
             weight = splat(weights[i])
-            add_square_terms(sums + u, &z, &weight, gaps)
+            add_square_terms(sums + u, &z, &weight, has_missing)
     for u in range(vectors):
         add_to(totals.sums + column + u * LANES, sums[u])
         add_to(totals.squares + column + u * LANES, sums[RUN + u])
-        if gaps:
+        if has_missing:
             add_to(totals.observed + column + u * LANES, sums[2 * RUN + u])
 
 
@@ -78,7 +93,10 @@ cdef inline void scale_rows(
     real* z, const real* strip, Py_ssize_t stride, const int* rows, const real* roots,
     Py_ssize_t count, const real* centre, double* sums, Py_ssize_t column, int vectors,
 ) noexcept nogil:
-    """z = root · (x - centre) and sums += Σ root · z, in some vectors from `column` on."""
+    """Write z = √w (x - centre) for the listed rows, and add Σ √w z to `sums`.
+
+    It covers `vectors` vectors from `column` on. `roots` holds each row's √w.
+    """
     cdef Vec total[UNROLL]
     cdef Vec origin[UNROLL]
     cdef Vec root, scaled
@@ -88,7 +106,8 @@ cdef inline void scale_rows(
     for u in range(vectors):
         total[u], origin[u] = splat(0), load(centre + column + u * LANES)
     for i in range(count):
-        root, row = splat(roots[i]), strip + rows[i] * stride + column
+        root = splat(roots[i])
+        row = strip + rows[i] * stride + column
         for u in range(vectors):
             scaled = (load(row + u * LANES) - origin[u]) * root
             total[u] = mul_add(scaled, root, total[u])
@@ -101,7 +120,7 @@ cdef inline void add_outer_block(
     const real* left, const real* right, Py_ssize_t stride, Py_ssize_t count,
     double* squares, int vectors,
 ) noexcept nogil:
-    """squares[i, j] += Σ_rows left_i · right_j, over one register block."""
+    """Add Σ_rows left_i · right_j to squares[i, j], over one block of registers."""
     cdef Vec sums[BLOCK_HEIGHT][BLOCK_VECTORS]
     cdef Vec x[BLOCK_VECTORS]
     cdef Py_ssize_t row
@@ -123,7 +142,7 @@ cdef inline void add_outer_block(
 cdef void add_outer_products(
     const real* z, Py_ssize_t d, Py_ssize_t stride, Py_ssize_t count, double* squares
 ) noexcept nogil:
-    """squares += zᵀz, in the blocks that touch the lower triangle."""
+    """Add zᵀz to `squares`, in the blocks that touch the lower triangle. z has `count` rows."""
     cdef Py_ssize_t i, j, vectors
     cdef double* block
     for i in strided(0, d, BLOCK_HEIGHT):
@@ -143,14 +162,17 @@ cdef void add_outer_products(
 
 @cython.final
 cdef class Scatter(Accumulator):
-    """Weighted sums about a centre for each component: all products, or only the squares.
+    """Accumulates weighted sums about a centre for each component. `centres` has shape (k, d).
 
-    The squares may skip gaps. They then come with each cell's weight. Products that are pooled
-    go into one matrix for all components.
+    With `full` it sums all products of two columns, and otherwise only the squares. With `pooled`,
+    all components add to one matrix. `skips_missing` applies only to squares: NaN is then left out,
+    and each component has a weight for each column.
     """
 
     cdef bint full, pooled
-    cdef Py_ssize_t stride, height, z_at, tiles_at, weighted_at, shares_at
+    cdef Py_ssize_t stride  # d, padded to whole vectors
+    cdef Py_ssize_t height  # the rows of one component's squares: d padded to whole blocks, or 1
+    cdef Py_ssize_t z_at, tiles_at, weighted_at, shares_at  # in the scratch, after the strip
     cdef Py_ssize_t panel  # the columns in a chunk of tiles
     cdef real break_even  # with more than this share of the rows, rows go in lanes
     cdef Buffer centres
@@ -158,16 +180,19 @@ cdef class Scatter(Accumulator):
 
     def __init__(self, centres, bint full, bint skips_missing=False, bint pooled=False):
         k, d = self.n_components, self.n_columns = centres.shape
-        self.full, self.tolerated = full, MISSING if skips_missing and not full else 0
-        self.stride, self.pooled = round_up(d, LANES), pooled
+        self.full = full
+        self.pooled = pooled
+        self.tolerated = MISSING if skips_missing and not full else 0
+        self.stride = round_up(d, LANES)
         self.height = round_up(d, BLOCK_HEIGHT) if full else 1
         self.reserve(CHUNK * self.stride)
         self.z_at = self.reserve((BATCH + 1) * self.stride * full)
         self.panel = d if full else min(d, <Py_ssize_t>(CACHE_LINE // sizeof(real)))
         has_tiles = self.panel <= WIDEST_TILES
         self.tiles_at = self.reserve(CHUNK * self.panel * has_tiles)
-        self.weighted_at, self.shares_at = self.reserve(SPACING * RUN), self.reserve(k)
-        # Both costs are in vector operations for a row.
+        self.weighted_at = self.reserve(SPACING * RUN)
+        self.shares_at = self.reserve(k)
+        # Rough costs of the two strategies, in vector operations for each row that they sum.
         tile_cost = ((4.5 + 4.0 / k) * d + full * d * (d + 1) * 0.6) / LANES
         row_cost = 8 + self.stride // LANES * (6 + full * self.height * 0.75)
         self.break_even = tile_cost / row_cost if has_tiles else 1
@@ -179,12 +204,18 @@ cdef class Scatter(Accumulator):
         self.squares = np.zeros((1 if pooled else k, self.height, self.stride))
 
     def totals(self):
-        """Of full products, only the lower triangle means anything."""
+        """Return (sums, squares), and the observed weights too if missing values are skipped.
+
+        All have shape (k, d), except that full products have shape (k or 1, d, d). Only the lower
+        triangle of those is valid.
+        """
         d = self.n_columns
-        both = self.sums[:, :d], self.squares[:, :d, :d] if self.full else self.squares[:, 0, :d]
-        return (*both, self.observed[:, :d]) if self.tolerated else both
+        sums = self.sums[:, :d]
+        squares = self.squares[:, :d, :d] if self.full else self.squares[:, 0, :d]
+        return (sums, squares, self.observed[:, :d]) if self.tolerated else (sums, squares)
 
     cdef inline Totals totals_of(self, Py_ssize_t c, Py_ssize_t column) noexcept nogil:
+        """Return pointers to component c's statistics, from `column` on."""
         cdef Py_ssize_t square = (0 if self.pooled else c) * self.height * self.stride
         return Totals(
             <double*>cnp.PyArray_DATA(self.sums) + c * self.stride + column,
@@ -206,7 +237,8 @@ cdef class Scatter(Accumulator):
                 if X.stops_before(count * d * self.height // 2):
                     return
                 if not has_strip:
-                    is_complete, has_strip = X.read_strip(first, count, scratch), True
+                    is_complete = X.read_strip(first, count, scratch)
+                    has_strip = True
                 self.add_rows(c, scratch, count, weights + c * ROWS, totals[c], is_complete)
         for column in strided(0, d if needs_tiles else 0, self.panel):
             self.add_panel(X, first, count, column, weights, totals, scratch)
@@ -215,7 +247,7 @@ cdef class Scatter(Accumulator):
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, Py_ssize_t column, const real* weights,
         const real* totals, real* scratch,
     ) noexcept nogil:
-        """For the components that weigh many of the rows."""
+        """Add a panel of columns with rows in lanes, for the components above `break_even`."""
         cdef Py_ssize_t c, i, width = min(self.panel, self.n_columns - column)
         cdef real* tiles = scratch + self.tiles_at
         cdef bint is_complete = True
@@ -242,7 +274,7 @@ cdef class Scatter(Accumulator):
     cdef inline void observe(
         self, Py_ssize_t c, Py_ssize_t column, Py_ssize_t width, real weight
     ) noexcept nogil:
-        """Columns in which a chunk has no gap."""
+        """Add a chunk's weight to the observed weights of columns that miss no value in it."""
         cdef Py_ssize_t j
         cdef double* observed = self.totals_of(c, 0).observed
         if self.tolerated:
@@ -253,6 +285,7 @@ cdef class Scatter(Accumulator):
         self, Py_ssize_t c, real* strip, Py_ssize_t count, const real* shares, real total,
         bint is_complete,
     ) noexcept nogil:
+        """Add a strip's rows of positive weight to component c, with columns in lanes."""
         cdef int rows[CHUNK]
         cdef real weights[CHUNK + LANES]
         cdef Py_ssize_t i, found = list_weighted_rows(
@@ -271,20 +304,28 @@ cdef class Scatter(Accumulator):
 
     cdef inline void add_row_squares(
         self, Py_ssize_t c, const real* strip, const int* rows, const real* weights,
-        Py_ssize_t count, bint gaps,
+        Py_ssize_t count, bint has_missing,
     ) noexcept nogil:
+        """Add the sums and the squares of a strip's listed rows to component c."""
         cdef Py_ssize_t j, stride = self.stride, grouped = stride // (GROUP * LANES) * GROUP * LANES
         cdef const real* centre = self.centres.data + c * stride
         cdef Totals totals = self.totals_of(c, 0)
         for j in strided(0, grouped, GROUP * LANES):
-            add_column_squares(strip, stride, rows, weights, count, centre, totals, j, GROUP, gaps)
+            add_column_squares(
+                strip, stride, rows, weights, count, centre, totals, j, GROUP, has_missing
+            )
         for j in strided(grouped, stride, LANES):
-            add_column_squares(strip, stride, rows, weights, count, centre, totals, j, 1, gaps)
+            add_column_squares(
+                strip, stride, rows, weights, count, centre, totals, j, 1, has_missing
+            )
 
     cdef void add_row_products(
         self, Py_ssize_t c, real* strip, const int* rows, real* weights, Py_ssize_t count
     ) noexcept nogil:
-        # With z = √w (x - centre), the products are zᵀz.
+        """Add the sums and the products of up to BATCH listed rows to component c.
+
+        With z = √w (x - centre), the products are zᵀz. `weights` is overwritten with √w.
+        """
         cdef Py_ssize_t i, j, stride = self.stride, unrolled = stride // ROWS * ROWS
         cdef real* z = strip + self.z_at
         cdef const real* centre = self.centres.data + c * stride

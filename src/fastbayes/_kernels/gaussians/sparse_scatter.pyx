@@ -1,6 +1,10 @@
-# Scatter's sums for independent columns of sparse rows, in time that follows the stored entries.
+# The statistics of diagonal Gaussians on sparse rows, in time that follows the stored entries.
 #
-# Components go in lanes, in lines that are packed: the spare lanes add 0 to the next line.
+# Only stored entries are summed. The zeros of a column are added at the end, as one value of 0
+# whose weight is that of all the rows which did not store the column.
+#
+# Components go in lanes. A table's rows have k values and no padding, so a vector may run into the
+# next table row. Its spare lanes have a weight of 0, and add nothing there.
 #
 # Needs rows/faults, rows/lookup, rows/matrix, rows/memory, scoring/density.
 
@@ -10,42 +14,54 @@ cimport numpy as cnp
 import numpy as np
 
 cdef enum:
-    SUMS, SQUARES, STORED, PARTS  # a column's lines lie together. The last holds weights.
+    # The table rows of one column, which lie together. Each sums over its stored entries.
+    SUMS  # Σ w z
+    SQUARES  # Σ w z²
+    STORED  # Σ w
+    PARTS  # the number of these
 
 
 @cython.final
 cdef class SparseScatter(Accumulator):
-    cdef Buffer centres, weight, lines, missing
+    """Accumulates Σ w z and Σ w z², with z = x - centre. `centres` has shape (k, d)."""
+
+    cdef Buffer centres  # shape (d, k)
+    cdef Buffer weight  # shape (k,): that of all rows
+    cdef Buffer table  # shape (d, PARTS, k)
+    cdef Buffer missing  # shape (d, k): the weight of NaN entries
     cdef bint has_missing
 
     def __init__(self, centres):
         k, d = self.n_components, self.n_columns = centres.shape
         self.takes_sparse, self.tolerated = True, MISSING
-        self.centres, self.weight = new_table(centres.T, (d, k)), new_zeros(round_up(k, LANES))
-        self.lines, self.missing = new_zeros(PARTS * d * k), new_zeros(d * k)
+        self.centres = new_table(centres.T, (d, k))
+        self.weight = new_zeros(round_up(k, LANES))
+        self.table = new_zeros(PARTS * d * k)
+        self.missing = new_zeros(d * k)
         self.reserve(row_scores_size(k))
 
     def totals(self):
-        """Σ w z, Σ w z² and Σ w over the values that are there, with z = x - centre.
+        """Return (Σ w z, Σ w z², Σ w) over the values that are not missing, each of shape (k, d).
 
-        The zeros join as one heavy row. All weights were summed in the same order, so a column
-        that every row stores is left with exactly none.
+        All weights were summed in the same order. So in a column that every row stores, the weight
+        of the zeros is exactly 0.
         """
         cdef Py_ssize_t j, c, k = self.n_components, d = self.n_columns
         cdef cnp.ndarray tables = np.empty((3, k, d))
         cdef real* out = <real*>cnp.PyArray_DATA(tables)
         cdef const real* cell
-        cdef real weight, zeros, centre
+        cdef real weight, zero_weight, centre
         cdef Py_ssize_t start
         with nogil:
             for start in strided(0, d, CHUNK):
                 for c in range(k):
                     weight = self.weight.data[c]
                     for j in range(start, min(start + CHUNK, d)):
-                        cell = self.lines.data + j * PARTS * k + c
-                        zeros, centre = weight - cell[STORED * k], self.centres.data[j * k + c]
-                        out[c * d + j] = cell[SUMS * k] - zeros * centre
-                        out[(k + c) * d + j] = cell[SQUARES * k] + zeros * centre * centre
+                        cell = self.table.data + j * PARTS * k + c
+                        zero_weight = weight - cell[STORED * k]
+                        centre = self.centres.data[j * k + c]
+                        out[c * d + j] = cell[SUMS * k] - zero_weight * centre
+                        out[(k + c) * d + j] = cell[SQUARES * k] + zero_weight * centre * centre
                         out[(2 * k + c) * d + j] = weight
                         if self.has_missing:
                             out[(2 * k + c) * d + j] -= self.missing.data[j * k + c]
@@ -70,18 +86,20 @@ cdef class SparseScatter(Accumulator):
     cdef inline void add_entries(
         self, Matrix X, Py_ssize_t size, Py_ssize_t c, Vec share
     ) noexcept nogil:
+        """Add the `size` entries that X read last to LANES components from c on."""
         cdef Py_ssize_t i, k = self.n_components
         cdef real* cell
         cdef real x
         cdef Vec z
         for i in range(size):
-            cell = self.lines.data + X.columns[i] * PARTS * k + c
+            cell = self.table.data + X.columns[i] * PARTS * k + c
             prefetch(cell + SUMS * k)
             prefetch(cell + SQUARES * k)
             prefetch(cell + STORED * k)
             prefetch(self.centres.data + X.columns[i] * k + c)
         for i in range(size):
-            x, cell = X.entries.data[i], self.lines.data + X.columns[i] * PARTS * k + c
+            x = X.entries.data[i]
+            cell = self.table.data + X.columns[i] * PARTS * k + c
             if x != x:
                 self.has_missing = True
                 add_to(self.missing.data + X.columns[i] * k + c, share)

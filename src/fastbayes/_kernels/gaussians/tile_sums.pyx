@@ -1,37 +1,50 @@
-# One component's sums over a chunk of tiles, with z = x - centre: Σ w z, and Σ w z² or Σ w z zᵀ.
+# One component's Gaussian sums over a chunk of tiles, with rows in lanes.
 #
-# A run of a few columns shares each load of the weights. Only its w z is stored, and z is found
-# anew for each product, so that the chunk stays in the first-level cache.
+# With z = x - centre, they are Σ w z, and either Σ w z² or the lower triangle of Σ w z zᵀ.
+# gaussians/scatter.pyx uses them for components that have weight in many of a chunk's rows.
+#
+# Columns are taken in runs of a few, which share each load of the weights. Only a run's w z is
+# stored, and z is computed again for each product, so that the chunk stays in the first-level
+# cache.
 #
 # Needs scoring/density.
 
 cdef enum:
-    RUN = 4  # the most columns in one
+    # The most columns in a run. More would need more registers for their sums.
+    RUN = 4
+    # The vectors of sums that a loop keeps: enough for the products of two runs.
     N_SUMS = RUN * RUN
-    SPACING = CHUNK + LANES  # of a run's stored columns, which would else compete for cache sets
+    # The distance between a run's stored columns. At CHUNK they would compete for cache sets.
+    SPACING = CHUNK + LANES
 
 at_compile_time(N_SUMS % LANES == 0)  # sums are finished a vector at a time
 at_compile_time(RUN % GROUP == 0)  # earlier columns are whole runs, and perhaps one group
 
 
 cdef struct Totals:
-    # One component's, from some column on.
+    # Pointers into one component's float64 statistics, from some column on.
     double* sums
     double* squares
-    double* observed  # the weight of the values that are there, in chunks with gaps
+    double* observed  # each column's weight of values that are not missing
 
 
 cdef struct WeightedTiles:
-    const real* tiles
-    const real* weights
+    # A chunk of rows, as one component sees it.
+    const real* tiles  # one after another, each of `width` columns
+    const real* weights  # its responsibilities, whose tiles are n_components · ROWS apart
     const real* centre
-    real* weighted  # scratch for a run
-    Py_ssize_t width, size, n_components
+    real* weighted  # scratch for the w z of a run
+    Py_ssize_t width
+    Py_ssize_t size  # the number of rows, rounded up to whole tiles
+    Py_ssize_t n_components
 
 
-cdef inline void add_square_terms(Vec* sums, Vec* z, Vec* weight, bint gaps) noexcept nogil:
-    """To Σ w z, Σ w z² and Σ w, which are RUN apart. The weight becomes w z."""
-    if gaps:
+cdef inline void add_square_terms(Vec* sums, Vec* z, Vec* weight, bint has_missing) noexcept nogil:
+    """Add w z to sums[0] and w z² to sums[RUN], and replace the weight by w z.
+
+    With `has_missing`, a NaN in z becomes 0, and the weight of the rest is added to sums[2 · RUN].
+    """
+    if has_missing:
         sums[2 * RUN] = sums[2 * RUN] + select(is_nan(z[0]), splat(0), weight[0])
         z[0] = select(is_nan(z[0]), splat(0), z[0])
     weight[0] = z[0] * weight[0]
@@ -40,12 +53,14 @@ cdef inline void add_square_terms(Vec* sums, Vec* z, Vec* weight, bint gaps) noe
 
 
 cdef inline void start_sums(Vec* sums) noexcept nogil:
+    """Set N_SUMS vectors to 0."""
     cdef int i
     for i in range(N_SUMS):
         sums[i] = splat(0)
 
 
 cdef inline void finish_sums(real* results, Vec* sums, int count) noexcept nogil:
+    """Add up the lanes of each of the first `count` vectors, into `results`."""
     cdef int i
     for i in range((count + LANES - 1) // LANES):
         store(results + i * LANES, sum_each(sums + i * LANES))
@@ -53,10 +68,13 @@ cdef inline void finish_sums(real* results, Vec* sums, int count) noexcept nogil
 
 cdef inline void add_run(
     WeightedTiles chunk, Py_ssize_t column, Totals totals, Py_ssize_t stride, int n, bint full,
-    bint gaps,
+    bint has_missing,
 ) noexcept nogil:
-    """Of n columns, and if `full` their products with one another. Lines of those are `stride`
-    apart."""
+    """Add the sums and squares of `n` columns to `totals`, and if `full` their mutual products.
+
+    `stride` is the row length of the matrix of products, or 0 where there are only squares. If
+    `full`, it also stores w z for `add_earlier_products`, except in the first run.
+    """
     cdef Vec sums[N_SUMS]
     cdef Vec centre[RUN]
     cdef Vec z[RUN]
@@ -75,30 +93,33 @@ cdef inline void add_run(
             weight = load_once(chunk.weights + first * chunk.n_components + lane)
             for i in range(n):
                 z[i], weighted = load(x + i * ROWS) - centre[i], weight
-                add_square_terms(&sums[i], &z[i], &weighted, gaps)
+                add_square_terms(&sums[i], &z[i], &weighted, has_missing)
                 for j in range(i if full else 0):
                     sums[pair_at(i, j)] = mul_add(weighted, z[j], sums[pair_at(i, j)])
                 if full and column:
                     store(chunk.weighted + i * SPACING + first + lane, weighted)
-    finish_sums(results, sums, pair_at(n, 0) if full else 2 * RUN + n * gaps)
+    finish_sums(results, sums, pair_at(n, 0) if full else 2 * RUN + n * has_missing)
     for i in range(n):
         totals.sums[column + i] += results[i]
         totals.squares[(column + i) * (stride + 1)] += results[RUN + i]
         for j in range(i if full else 0):
             totals.squares[(column + i) * stride + column + j] += results[pair_at(i, j)]
-        if gaps:
+        if has_missing:
             totals.observed[column + i] += results[2 * RUN + i]
 
 
 cdef inline int pair_at(int i, int j) noexcept nogil:
-    """The products of a run follow its sums and squares."""
+    """Return the index in `sums` of the product of a run's columns i and j, where j < i.
+
+    The products follow the run's sums and squares.
+    """
     return 2 * RUN + i * (i - 1) // 2 + j
 
 
 cdef inline void add_earlier_products(
     WeightedTiles chunk, Py_ssize_t earlier, double* squares, Py_ssize_t stride, int n, int m
 ) noexcept nogil:
-    """Those of the stored run's n columns with m earlier ones."""
+    """Add the products of the stored run's `n` columns with `m` columns from `earlier` on."""
     cdef Vec sums[N_SUMS]
     cdef Vec centre[RUN]
     cdef Vec weighted[RUN]
@@ -128,6 +149,7 @@ cdef inline void add_earlier_products(
 cdef inline void add_run_products(
     WeightedTiles chunk, Py_ssize_t column, Totals totals, Py_ssize_t stride, int n
 ) noexcept nogil:
+    """Add the sums of `n` columns, and their rows of the lower triangle of products."""
     cdef Py_ssize_t earlier, in_runs = column - column % RUN
     cdef double* squares = totals.squares + column * stride
     add_run(chunk, column, totals, stride, n, True, False)
@@ -138,7 +160,10 @@ cdef inline void add_run_products(
 
 
 cdef void add_tile_products(WeightedTiles chunk, Totals totals, Py_ssize_t stride) noexcept nogil:
-    """The lower triangle. Its sums need more registers, so its runs are groups."""
+    """Add a chunk's Σ w z and the lower triangle of its Σ w z zᵀ to `totals`.
+
+    Products need more registers than squares do, so their runs have only GROUP columns.
+    """
     cdef Py_ssize_t column, grouped = chunk.width // GROUP * GROUP
     for column in strided(0, grouped, GROUP):
         add_run_products(chunk, column, totals, stride, GROUP)
@@ -150,11 +175,14 @@ cdef void add_tile_products(WeightedTiles chunk, Totals totals, Py_ssize_t strid
         add_run_products(chunk, grouped, totals, stride, 1)
 
 
-cdef inline void add_tile_squares(WeightedTiles chunk, Totals totals, bint gaps) noexcept nogil:
+cdef inline void add_tile_squares(
+    WeightedTiles chunk, Totals totals, bint has_missing
+) noexcept nogil:
+    """Add a chunk's Σ w z and Σ w z² to `totals`."""
     cdef Py_ssize_t column, in_runs = chunk.width // RUN * RUN
     for column in strided(0, in_runs, RUN):
-        add_run(chunk, column, totals, 0, RUN, False, gaps)
+        add_run(chunk, column, totals, 0, RUN, False, has_missing)
     if chunk.width - in_runs >= 2:
-        add_run(chunk, in_runs, totals, 0, 2, False, gaps)
+        add_run(chunk, in_runs, totals, 0, 2, False, has_missing)
     if chunk.width % 2:
-        add_run(chunk, chunk.width - 1, totals, 0, 1, False, gaps)
+        add_run(chunk, chunk.width - 1, totals, 0, 1, False, has_missing)

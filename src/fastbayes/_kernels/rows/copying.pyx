@@ -1,5 +1,11 @@
-# Copy a rectangle of any stored type and strides into lines of reals. Each copy returns a probe of
-# what it read: a lane is NaN if a value was not finite, and has a minus sign if one had.
+# Copy a rectangle of any stored type and strides into contiguous lines of reals.
+#
+# A line is a row or a column of the source, whichever the caller wants to be contiguous. If its
+# items are not adjacent in the source, squares of LANES × LANES values are transposed in registers.
+#
+# Each copy returns a probe, which is a vector that summarises what was read. Some lane is NaN if a
+# value was not finite, and some lane has its sign bit set if a value had. So values are validated
+# without a pass of their own.
 #
 # Needs rows/memory.
 
@@ -16,18 +22,24 @@ ctypedef fused stored:
 
 
 cdef struct Rectangle:
-    # Strides and `ahead` count items. `ahead` leads to the rectangle that will be read next.
-    Py_ssize_t n_lines, n_items, line_stride, item_stride, ahead
+    # The shape of the source. Strides and `ahead` are in items, not bytes.
+    Py_ssize_t n_lines, n_items
+    Py_ssize_t line_stride, item_stride
+    Py_ssize_t ahead  # the offset of the rectangle that will be read next, for prefetching
 
 
 cdef inline Vec probed(Vec probe, Vec values) noexcept nogil:
-    # 0 · x is NaN if x is not finite, and else has x's sign. The bits of many keep both facts.
+    """Return the probe, updated with `values`.
+
+    0 · x is NaN if x is not finite, and otherwise has the sign of x. A bitwise OR keeps both facts.
+    """
     return either_bits(probe, values * splat(0))
 
 
 cdef inline Vec copy_lines(
     const stored* source, Rectangle shape, real* target, Py_ssize_t stride
 ) noexcept nogil:
+    """Copy lines whose items are adjacent in the source, and return the probe."""
     cdef Vec values, probe = splat(0)
     cdef Py_ssize_t _, item, whole = shape.n_items // LANES * LANES
     for _ in range(shape.n_lines):
@@ -47,7 +59,7 @@ cdef inline Vec copy_lines(
 
 
 cdef inline Vec copy_column(const real* source, real* tile) noexcept nogil:
-    """ROWS adjacent values."""
+    """Copy ROWS adjacent values into a tile of one column, and return the probe."""
     cdef Vec probe = splat(0)
     cdef Py_ssize_t i
     for i in strided(0, ROWS, LANES):
@@ -58,10 +70,13 @@ cdef inline Vec copy_column(const real* source, real* tile) noexcept nogil:
 
 
 cdef inline Vec transpose_square(
-    const stored* source, Rectangle shape, int n_lines, int most, real* target, Py_ssize_t stride,
-    Vec probe,
+    const stored* source, Rectangle shape, int n_lines, int max_lines, real* target,
+    Py_ssize_t stride, Vec probe,
 ) noexcept nogil:
-    # `most` is a constant bound on n_lines, which lets the compiler drop unused shuffles.
+    """Copy LANES items of up to LANES adjacent lines, and return the updated probe.
+
+    `max_lines` is a constant bound on `n_lines`, which lets the compiler drop unused shuffles.
+    """
     cdef Vec square[LANES]
     cdef int i
     for i in range(LANES):
@@ -69,7 +84,7 @@ cdef inline Vec transpose_square(
         square[i] = load(source) if n_lines == LANES else load_first(source, n_lines)
         source += shape.item_stride
     transpose(square)
-    for i in range(most):
+    for i in range(max_lines):
         if i < n_lines:
             probe = probed(probe, square[i])
             store(target + i * stride, square[i])
@@ -79,7 +94,7 @@ cdef inline Vec transpose_square(
 cdef inline Vec transpose_lines(
     const stored* source, Rectangle shape, real* target, Py_ssize_t stride, Vec probe
 ) noexcept nogil:
-    # LANES items of every line, where neighbouring lines are adjacent in memory.
+    """Copy LANES items of every line, where `line_stride` is 1. Returns the updated probe."""
     cdef Py_ssize_t line, whole = shape.n_lines // LANES * LANES
     cdef int rest = shape.n_lines % LANES
     for line in strided(0, whole, LANES):
@@ -96,23 +111,29 @@ cdef inline Vec transpose_lines(
 
 
 cdef inline Vec deal_tile(const stored* source, int width, real* tile) noexcept nogil:
-    """From ROWS narrow, adjacent rows. With a constant width, compilers find the shuffles."""
-    cdef real dealt[4 * ROWS]  # being local, it cannot overlap the source
+    """Transpose ROWS adjacent rows of up to 4 columns into a tile, and return the probe.
+
+    `width` must be a constant, so that the compiler can turn the loops into shuffles.
+    """
+    cdef real columns[4 * ROWS]  # being local, it cannot overlap the source
     cdef Vec probe = splat(0)
     cdef int i, j
     for i in range(ROWS):
         for j in range(width):
-            dealt[j * ROWS + i] = load_one(source + i * width + j)
+            columns[j * ROWS + i] = load_one(source + i * width + j)
     for i in range(width * UNROLL):
-        probe = probed(probe, load(&dealt[i * LANES]))
-        store(tile + i * LANES, load(&dealt[i * LANES]))
+        probe = probed(probe, load(&columns[i * LANES]))
+        store(tile + i * LANES, load(&columns[i * LANES]))
     return probe
 
 
 cdef Vec copy_rectangle(
     const stored* source, Rectangle shape, real* target, Py_ssize_t stride
 ) noexcept nogil:
-    """Fill lines `stride` apart, padded with zeros to whole vectors."""
+    """Copy a rectangle into lines that are `stride` apart, and return the probe.
+
+    Each line is padded with zeros to whole vectors.
+    """
     if shape.item_stride == 1:
         return copy_lines(source, shape, target, stride)
 
@@ -131,6 +152,7 @@ cdef Vec copy_rectangle(
         )
         done += LANES
 
+    # Whatever could not be transposed is copied one value at a time.
     cdef real value
     for line in range(shape.n_lines if done < shape.n_items else 0):
         store(target + line * stride + round_up(shape.n_items, LANES) - LANES, splat(0))
@@ -144,7 +166,10 @@ cdef Vec copy_rectangle(
 cdef Vec gather_rows(
     const stored* source, const Py_ssize_t* starts, Py_ssize_t d, Py_ssize_t stride, real* tile
 ) noexcept nogil:
-    """A tile from ROWS rows that start anywhere."""
+    """Fill a tile with the `d` columns of ROWS scattered rows, and return the probe.
+
+    Row i begins at `source + starts[i]`, and its columns are `stride` apart.
+    """
     cdef Vec square[LANES]
     cdef Vec probe = splat(0)
     cdef Py_ssize_t first, j, done = 0
@@ -173,6 +198,7 @@ cdef Vec gather_rows(
 cdef void scale_tile(
     real* tile, Py_ssize_t width, const double* factors, Py_ssize_t count
 ) noexcept nogil:
+    """Multiply each of the tile's `count` rows by its factor."""
     cdef real lanes[ROWS]
     cdef Py_ssize_t i, j
     for i in range(ROWS):

@@ -1,5 +1,10 @@
-# The two halves of a family, as the scorer sees them. Both work on `scores`: ROWS values for
-# each component in turn.
+# The interfaces through which the scorer sees a family of distributions.
+#
+# A `Density` adds log-densities to the scores of one tile of rows. An `Accumulator` adds rows to
+# sufficient statistics, under their responsibilities (row weight × posterior). Scores and
+# responsibilities share a layout: component c of a tile's row i is at `c * ROWS + i`.
+#
+# The file also has two densities that belong to no family, `GivenScores` and `KnownLabels`.
 #
 # Needs rows/faults, rows/matrix, rows/memory.
 
@@ -8,37 +13,49 @@ cimport cython
 import numpy as np
 
 cdef enum:
-    CHUNK = 256  # the most rows whose responsibilities are held at a time
+    # The most rows whose responsibilities are held at a time. It is a heuristic: a longer chunk
+    # spreads an accumulator's fixed costs over more rows, but needs more cache.
+    CHUNK = 256
 
 at_compile_time(CHUNK // 4 % ROWS == 0)  # a chunk is whole tiles
 
 
 cdef inline Py_ssize_t chunk_height(Py_ssize_t k) noexcept:
-    """Fewer where the components are so many that a chunk would leave a core's own cache."""
+    """Return the number of rows in a chunk, for `k` components.
+
+    It is lower where the components are so many that a chunk would leave a core's own cache.
+    """
     return CHUNK if k <= 192 else CHUNK // 2 if k <= 384 else CHUNK // 4
 
 
 cdef class TileKernel:
-    """Some components over some columns. Each call gets scratch, of which it reserves parts."""
+    """Base class of kernels that cover some components and some columns.
+
+    The caller allocates `scratch_size` reals and passes them to each call. A subclass reserves
+    parts of that scratch in its constructor, and keeps their offsets in fields that end in `_at`.
+    """
 
     cdef readonly Py_ssize_t n_components, n_columns
     cdef Py_ssize_t scratch_size
-    cdef bint takes_sparse
-    cdef int tolerated  # the faults in X that are no error
+    cdef bint takes_sparse  # whether X may be a CSR matrix
+    cdef int tolerated  # the Fault bits that X may have without an error
 
     cdef Py_ssize_t reserve(self, Py_ssize_t size) noexcept:
-        """Returns the place of the new part. The first is at 0."""
+        """Reserve `size` reals of scratch, and return their offset. The first part is at 0."""
         self.scratch_size += round_up(size, LANES)
         return self.scratch_size - round_up(size, LANES)
 
 
 cdef class Density(TileKernel):
-    """Immutable parameters."""
+    """Computes the log-density of each row under each component.
 
-    cdef object offset  # the part of each log-density that no row changes
+    Its parameters never change, so threads may share it.
+    """
+
+    cdef object offset  # shape (n_components,): the constant term of each log-density
 
     cdef int describe(self, tuple shape, offset, Py_ssize_t scratch_size) except -1:
-        """Reserves the first part of the scratch."""
+        """Set (n_components, n_columns) and the offset, and reserve the first part of scratch."""
         self.n_components, self.n_columns = shape
         if self.n_components < 1 or self.n_columns < 1:
             raise ValueError("A density needs at least one component and one column.")
@@ -49,22 +66,28 @@ cdef class Density(TileKernel):
     cdef void add_log_density(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, real* scores, real* scratch
     ) noexcept nogil:
-        """Add the log-densities, less `offset`, of at most ROWS rows."""
+        """Add to `scores` the log-densities, less `offset`, of up to ROWS rows from `first` on."""
 
 
 cdef class Accumulator(TileKernel):
-    """Statistics that one call adds to. It is not shared between threads."""
+    """Collects the sufficient statistics of an E-step. Threads must not share it.
+
+    Python reads the result from `totals()`, which each subclass defines.
+    """
 
     cdef void accumulate(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights,
         const real* totals, real* scratch,
     ) noexcept nogil:
-        """Add at most CHUNK rows. `weights` has the layout of `scores`, tile after tile, and
-        `totals` has each component's sum of them."""
+        """Add up to CHUNK rows, from row `first` on, to the statistics.
+
+        `weights` holds their responsibilities, tile after tile, each tile in the layout of scores.
+        `totals[c]` is the sum of those of component c.
+        """
 
 
 cdef class GivenScores(Density):
-    """Log-densities that were computed elsewhere: X has a column for each component."""
+    """Passes on log-densities that were computed elsewhere. X has a column for each component."""
 
     def __init__(self, Py_ssize_t n_components):
         self.describe((n_components, n_components), 0, n_components * ROWS)
@@ -81,7 +104,7 @@ cdef class GivenScores(Density):
 
 @cython.final
 cdef class KnownLabels(Density):
-    """Rules out every component but the one that X, a column of labels, names. -1 is none."""
+    """Rules out every component but a row's label. X is one column of labels, with -1 for none."""
 
     def __init__(self, Py_ssize_t n_components):
         self.describe((n_components, 1), 0, ROWS)

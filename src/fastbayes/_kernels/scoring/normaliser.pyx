@@ -1,15 +1,23 @@
-# From a tile's joint log-probabilities to labels and posteriors, for every family alike.
+# Turn a tile's joint log-probabilities into labels, posteriors and log-densities.
+#
+# All families share this step. With s_c the score of component c, and peak = max_c s_c:
+#
+#     log-density = peak + log Σ_c exp(s_c - peak)
+#     posterior_c = exp(s_c - peak) / Σ_c exp(s_c - peak)
+#
+# Subtracting the peak keeps `exp` from overflowing. `peak` is always UNROLL vectors, with a lane
+# for each row of the tile. A row whose peak is not finite is called impossible.
 #
 # Needs rows/tiles.
 
-cdef struct Contenders:
-    # The components that may have weight in a tile, in rising order.
+cdef struct Candidates:
+    # The components that may have a posterior above 0 in some row of a tile, in ascending order.
     int* components
     Py_ssize_t count
 
 
 cdef inline void add_offset(real* scores, real offset, Vec* peak) noexcept nogil:
-    """Add one component's constant, and raise each row's highest score. NaN becomes -inf."""
+    """Add a constant to one component's scores, and update `peak`. NaN scores become -inf."""
     cdef Vec score
     cdef int u
     for u in range(UNROLL):
@@ -21,6 +29,7 @@ cdef inline void add_offset(real* scores, real offset, Vec* peak) noexcept nogil
 cdef inline void add_offsets(
     real* scores, const real* offsets, Py_ssize_t k, Vec* peak
 ) noexcept nogil:
+    """Add each component's constant to its scores, and write each row's highest into `peak`."""
     cdef Vec highest[UNROLL]  # being local, it can stay in registers
     cdef Py_ssize_t c
     fill_sums(highest, splat(-INFINITE), 1)
@@ -30,10 +39,11 @@ cdef inline void add_offsets(
 
 
 cdef inline uint64_t rows_without_peak(const Vec* peak, Py_ssize_t count) noexcept nogil:
-    """A bit for each row that no component can explain."""
+    """Return a mask with a bit set for each impossible row among the first `count`."""
     cdef uint64_t rows = 0
     cdef int u
     for u in range(UNROLL):
+        # 0 · x is NaN exactly when x is not finite.
         rows |= lane_bits(is_nan(peak[u] * splat(0))) << (u * LANES)
     return rows & (~<uint64_t>0 >> (64 - count))
 
@@ -41,6 +51,7 @@ cdef inline uint64_t rows_without_peak(const Vec* peak, Py_ssize_t count) noexce
 cdef void fall_back_on_prior(
     real* scores, const real* log_prior, Py_ssize_t k, Vec* peak
 ) noexcept nogil:
+    """Replace the scores of impossible rows by the log prior, and recompute `peak`."""
     cdef Vec score
     cdef Mask impossible
     cdef Py_ssize_t c
@@ -57,7 +68,7 @@ cdef void fall_back_on_prior(
 cdef void fall_back_on_labels(
     real* scores, const real* labels, uint64_t rows, Py_ssize_t k, Vec* peak
 ) noexcept nogil:
-    """Of the marked rows, those that have a label get that component alone."""
+    """Give all the probability to the label, in each row of the mask `rows` that has one."""
     cdef real peaks[ROWS]
     cdef Py_ssize_t i, c
     store_sums(peaks, peak, 1)
@@ -72,7 +83,7 @@ cdef void fall_back_on_labels(
 cdef inline void find_labels(
     const real* scores, Py_ssize_t k, const Vec* peak, real* labels
 ) noexcept nogil:
-    """The first component that reaches each row's peak."""
+    """Write the index of the first component that reaches each row's peak."""
     cdef Vec label[UNROLL]
     cdef Py_ssize_t c
     cdef int u
@@ -88,7 +99,10 @@ cdef inline void find_labels(
 cdef inline void exponentiate(
     real* scores, Py_ssize_t k, const Vec* peak, Vec* total, bint keep_logs
 ) noexcept nogil:
-    """total = Σ_c exp(score_c - peak). Scores become those terms, or their logarithms."""
+    """Compute total = Σ_c exp(score_c - peak).
+
+    The scores are overwritten with the terms of that sum, or with their logarithms if `keep_logs`.
+    """
     cdef Vec shifted, term
     cdef Py_ssize_t c
     cdef int u
@@ -102,20 +116,22 @@ cdef inline void exponentiate(
 
 
 cdef inline void to_probabilities(real* scores, Py_ssize_t k, const Vec* peak) noexcept nogil:
-    cdef Vec share[UNROLL]
+    """Replace the scores by posterior probabilities."""
+    cdef Vec scale[UNROLL]
     cdef Py_ssize_t c
     cdef int u
-    exponentiate(scores, k, peak, share, False)
+    exponentiate(scores, k, peak, scale, False)  # this leaves the total, which is then inverted
     for u in range(UNROLL):
-        share[u] = splat(1) / share[u]
+        scale[u] = splat(1) / scale[u]
     for c in range(k):
         for u in range(UNROLL):
-            store(scores + c * ROWS + u * LANES, load(scores + c * ROWS + u * LANES) * share[u])
+            store(scores + c * ROWS + u * LANES, load(scores + c * ROWS + u * LANES) * scale[u])
 
 
 cdef inline void to_log_probabilities(
     real* scores, Py_ssize_t k, const Vec* peak, real* log_density
 ) noexcept nogil:
+    """Replace the scores by log-posteriors, and write each row's log-density."""
     cdef Vec total[UNROLL]
     cdef Py_ssize_t c
     cdef int u
@@ -131,7 +147,10 @@ cdef inline void to_log_probabilities(
 cdef inline bint exponentiate_above(
     real* scores, const Vec* peak, Vec negligible, Vec* total
 ) noexcept nogil:
-    """One component's terms, or 0 for negligible ones. False if there is no other."""
+    """Replace one component's scores by exp(score - peak), and add those to `total`.
+
+    A term becomes 0 unless score - peak is above `negligible`. Returns False if all became 0.
+    """
     cdef Vec shifted[UNROLL]
     cdef Vec term, highest = splat(-INFINITE)
     cdef int u
@@ -149,32 +168,33 @@ cdef inline bint exponentiate_above(
 
 
 cdef inline double to_responsibilities(
-    real* scores, Contenders contenders, const Vec* peak, const real* weights, real negligible,
+    real* scores, Candidates candidates, const Vec* peak, const real* weights, real negligible,
     real* totals,
 ) noexcept nogil:
-    """The contenders' scores become weight · posterior, and add to their `totals`. Returns
-    Σ weight · log-density.
+    """Replace the candidates' scores by weight · posterior, and return Σ weight · log-density.
 
-    A score that is `negligible` beside its peak gives 0, so that accumulators can skip the row.
+    Each component's responsibilities are also added to its item of `totals`. A score that is
+    `negligible` beside its peak gives exactly 0, so that accumulators can skip the row. The list of
+    candidates is overwritten.
     """
-    cdef Vec share[UNROLL]
+    cdef Vec scale[UNROLL]  # first Σ_c exp(score_c - peak), and then the weight over that sum
     cdef Vec weighted[UNROLL]
     cdef Vec weight, log_likelihood = splat(0)
-    cdef Py_ssize_t i, c, n_left = 0
+    cdef Py_ssize_t i, c, n_kept = 0
     cdef int u
-    fill_sums(share, splat(0), 1)
-    for i in range(contenders.count):
-        c = contenders.components[i]
-        contenders.components[n_left] = c
-        n_left += exponentiate_above(scores + c * ROWS, peak, splat(negligible), share)
+    fill_sums(scale, splat(0), 1)
+    for i in range(candidates.count):
+        c = candidates.components[i]
+        candidates.components[n_kept] = c
+        n_kept += exponentiate_above(scores + c * ROWS, peak, splat(negligible), scale)
     for u in range(UNROLL):
         weight = load(weights + u * LANES)
-        log_likelihood = mul_add(weight, peak[u] + logarithm(share[u]), log_likelihood)
-        share[u] = weight / share[u]
-    for i in range(n_left):
-        c = contenders.components[i]
+        log_likelihood = mul_add(weight, peak[u] + logarithm(scale[u]), log_likelihood)
+        scale[u] = weight / scale[u]
+    for i in range(n_kept):
+        c = candidates.components[i]
         for u in range(UNROLL):
-            weighted[u] = load(scores + c * ROWS + u * LANES) * share[u]
+            weighted[u] = load(scores + c * ROWS + u * LANES) * scale[u]
         store_sums(scores + c * ROWS, weighted, 1)
         totals[c] += sum_tile(weighted)
     return sum_lanes(log_likelihood)
