@@ -1,69 +1,110 @@
-"""Conformal calibration: a row's score is ranked among those of rows that were left out."""
+"""Turn scores into p-values and a threshold, by conformal calibration.
+
+A new row's score is ranked among n calibration scores, each of a row that the model had not
+learned:
+
+    p = (1 + the number of calibration scores that are no higher) / (n + 1).
+
+If the new row is exchangeable with those rows, the chance that p <= rate is at most the rate
+(Vovk, Gammerman and Shafer, 2005).
+"""
 
 from math import ceil, floor
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from .._feedback import warn
 from .._record import Record
-from .._types import Array
+from .._tables.schema import Schema
+from .._types import Array, Shaped
 
-HELD_OUT_ALARMS = 500  # rows beyond so many false alarms would improve little
-SLACK = 1e-3  # is taken off those scores, so that rounding cannot break a tie with them
+# A margin is the score less the threshold.
+Output = Literal["score", "margin", "p_value"]
+
+# Calibration uses enough rows for at most this many false alarms. The achieved rate then has a
+# relative error of about 1 / √500, or 4%, and more rows would improve it little.
+MAX_CALIBRATION_ALARMS = 500
+# This is taken off the calibration scores, so that rounding cannot break a tie with them.
+TIE_MARGIN = 1e-3
+# The share of rows that are held out. It is a heuristic, which trades the model's rows for a more
+# exact threshold.
 _HELD_OUT_SHARE = 0.2
 
 
-def rows_to_hold_out(rate: float) -> int:
-    """The fewest for which the least p-value, 1 / (n + 1), is within the rate."""
+def min_calibration_size(rate: float) -> int:
+    """Return the smallest n for which the least p-value, 1 / (n + 1), is within the rate."""
     return ceil(1 / rate - 1e-9) - 1
 
 
-def threshold(scores: Array, rate: float) -> float:
-    """A score under this has a p-value within the rate; or failing that, the least there is."""
-    n_alarms = floor(rate * (len(scores) + 1) + 1e-9)
-    return float(scores[min(max(n_alarms, 1), len(scores)) - 1])
+def threshold(calibration_scores: Array, rate: float) -> float:
+    """Return the score under which the p-value is within the rate, from sorted scores.
+
+    If the scores are too few for the rate, this is the lowest of them.
+    """
+    n_scores = len(calibration_scores)
+    n_alarms = floor(rate * (n_scores + 1) + 1e-9)
+    rank = min(max(n_alarms, 1), n_scores)
+    return float(calibration_scores[rank - 1])
 
 
-def held_out_count(n: int, rate: float) -> int:
-    wanted = min(int(n * _HELD_OUT_SHARE), int(HELD_OUT_ALARMS / rate))
+def held_out_count(n_rows: int, rate: float) -> int:
+    """Return how many rows to hold out for calibration, which is at most half of them."""
+    wanted = min(int(n_rows * _HELD_OUT_SHARE), int(MAX_CALIBRATION_ALARMS / rate))
     # With a whole number of alarms among n + 1 ranks, the rate is met and not just bounded.
-    alarms = max(round((wanted + 1) * rate), 1)
-    return min(max(rows_to_hold_out(rate / alarms), 1), n // 2)
+    n_alarms = max(round((wanted + 1) * rate), 1)
+    count = max(min_calibration_size(rate / n_alarms), 1)
+    return min(count, n_rows // 2)
 
 
 def warn_of_few_scores(n_scores: int, rate: float, n_rows: int, rows_per_score: int) -> None:
-    if n_scores < (needed := rows_to_hold_out(rate)):
+    """Warn if the calibration scores are too few to reach the rate."""
+    needed = min_calibration_size(rate)
+    if n_scores < needed:
         warn(
             f"A false-alarm rate of {rate} needs at least {rows_per_score * needed} rows that are "
             f"not trimmed. With {n_rows}, the rate is {1 / (n_scores + 1):.3g}."
         )
 
 
-def ranked(scores: Array, others: Array, rate: float, output: str) -> Array:
+def calibrate(scores: Array, calibration_scores: Array, rate: float, output: Output) -> Array:
+    """Convert scores to the requested output, given the sorted calibration scores."""
     if output == "p_value":
-        return (1 + np.searchsorted(others, scores, "right")) / (len(others) + 1)
-    return scores - threshold(others, rate) if output == "margin" else scores
+        n_no_higher = np.searchsorted(calibration_scores, scores, "right")
+        return (1 + n_no_higher) / (len(calibration_scores) + 1)
+    if output == "margin":
+        return scores - threshold(calibration_scores, rate)
+    return scores
 
 
-class Judge(Record):
-    """A subclass has a `schema`, a `rate`, and the sorted `scores` that set the threshold."""
+class CalibratedModel(Record):
+    """A fitted model that scores rows, together with the scores that set its threshold."""
 
-    def cost(self, cells: Any) -> float:
+    if TYPE_CHECKING:  # Each subclass has these, as saved fields or as computed attributes.
+
+        @property
+        def schema(self) -> Schema: ...
+        @property
+        def rate(self) -> float: ...
+        @property
+        def calibration_scores(self) -> Array: ...
+
+    def cost(self, rows: Shaped) -> float:
+        """Estimate the work of scoring one row, by which the rows are shared among threads."""
         raise NotImplementedError
 
-    def score(self, cells: Array) -> Array:
+    def score(self, rows: Array) -> Array:
+        """Return each row's score, which is lower for a more unusual row."""
         raise NotImplementedError
 
-    def judge(self, cells: Array, output: str, n_threads: int | None) -> Array:
-        """Each row's "score", its "p_value", or its "margin" over the threshold."""
-        own: Any = self
-        return ranked(self.score(cells), own.scores, own.rate, output)
+    def evaluate(self, rows: Array, output: Output, n_threads: int | None) -> Array:
+        """Return each row's score, its margin over the threshold, or its p-value."""
+        return calibrate(self.score(rows), self.calibration_scores, self.rate, output)
 
-    def suspects(self, row: Array) -> tuple[Array, Array]:
-        """The columns that are worth trying one by one, and values to expect in any others."""
+    def columns_to_explain(self, row: Array) -> tuple[Array, Array]:
+        """Return the columns that an explanation should try, and values to expect in the others."""
         return np.flatnonzero(~np.isnan(row)), row
 
     def expected(self, rows: Array, columns: Array) -> Array:
-        """For each row, the mean or the likeliest level of one column, in which it has a gap."""
+        """Predict the missing value `rows[i, columns[i]]` of each row, as a mean or a level."""
         raise NotImplementedError

@@ -1,67 +1,91 @@
-"""Cells as points, between which distances make sense."""
+"""Map rows to points between which Euclidean distances make sense.
 
-from typing import Any
+Numeric columns are standardised by a median and a scale that wild values do not move. Each common
+level gets an indicator coordinate, as in one-hot encoding, and so does each constant column.
+"""
 
 import numpy as np
 
 from .._record import AMOUNT, FINITE, POSITIVE, Record, derived, saved
 from .._types import Array
-from ._ranges import Usual, float32_blur
+from ._ranges import ColumnRanges, float32_tolerance
 
-MOST_MARKED_LEVELS, LEAST_MARKED_SHARE = 16, 0.01  # Other levels have no coordinate, and are alike.
-_MARK = 1.5  # the height of a level's coordinate, and of a changed constant's
-_LINEAR_RANGE = 30  # in scales. Beyond it, values grow as their logarithms.
+# These two heuristics limit the width of the points. Levels without an indicator are all alike.
+# A column has indicators for at most this many of its commonest levels.
+MAX_INDICATORS = 16
+# A level needs this share of the column's values to get an indicator.
+MIN_INDICATOR_SHARE = 0.01
+
+# The value of an indicator that is on. It is a heuristic, which weighs levels against numbers.
+_INDICATOR_HEIGHT = 1.5
+# Beyond this many scales, a coordinate grows as its logarithm, so that its square stays moderate.
+_LINEAR_RANGE = 30
 
 
 class Embedding(Record):
-    """A coordinate for each column of numbers that varies, and then for each value that is marked:
-    a common level, or a constant."""
+    """A map from rows to points: first the standardised columns, and then the indicators.
 
-    numbers: Array = saved("scaled_columns", "n", "i", within=AMOUNT)
+    Indicator i is on where the column `indicator_columns[i]` holds `indicator_values[i]`.
+    """
+
+    scaled_columns: Array = saved("scaled_columns", "n", "i", within=AMOUNT)
     centres: Array = saved("centres", "n", within=FINITE)
     scales: Array = saved("scales", "n", within=POSITIVE)
-    marked: Array = saved("marked_columns", "m", "i", within=AMOUNT)
-    marks: Array = saved("marked_values", "m", within=FINITE)
+    indicator_columns: Array = saved("marked_columns", "m", "i", within=AMOUNT)
+    indicator_values: Array = saved("marked_values", "m", within=FINITE)
 
     @staticmethod
-    def of(cells: Array, usual: Usual, n_levels: Array, is_used: Array) -> "Embedding":
-        (numbers,) = ((usual.scale > 0) & (n_levels == 0) & is_used).nonzero()
-        (constants,) = ((usual.scale == 0) & (n_levels == 0) & is_used).nonzero()
-        marked, marks = [constants], [usual.median[constants]]
-        for column in np.flatnonzero(n_levels * is_used):
-            levels, counts = np.unique_counts(cells[~np.isnan(cells[:, column]), column])
-            order = np.argsort(-counts, kind="stable")[:MOST_MARKED_LEVELS]
-            marks.append(levels[order[counts[order] >= LEAST_MARKED_SHARE * counts.sum()]])
-            marked.append(np.full(len(marks[-1]), column))
-        scaling = usual.median[numbers], usual.scale[numbers]
-        return Embedding(numbers, *scaling, np.concatenate(marked), np.concatenate(marks))
+    def of(rows: Array, ranges: ColumnRanges, n_levels: Array, is_used: Array) -> "Embedding":
+        """Fit an embedding of the columns that `is_used` marks."""
+        is_numeric = (n_levels == 0) & is_used
+        (varying,) = (is_numeric & (ranges.scale > 0)).nonzero()
+        (constants,) = (is_numeric & (ranges.scale == 0)).nonzero()
+        indicator_columns = [constants]
+        indicator_values = [ranges.median[constants]]
+        for column in np.flatnonzero((n_levels > 0) & is_used):
+            levels, counts = np.unique_counts(rows[~np.isnan(rows[:, column]), column])
+            commonest = np.argsort(-counts, kind="stable")[:MAX_INDICATORS]
+            chosen = commonest[counts[commonest] >= MIN_INDICATOR_SHARE * counts.sum()]
+            indicator_columns.append(np.full(len(chosen), column))
+            indicator_values.append(levels[chosen])
+        return Embedding(
+            scaled_columns=varying,
+            centres=ranges.median[varying],
+            scales=ranges.scale[varying],
+            indicator_columns=np.concatenate(indicator_columns),
+            indicator_values=np.concatenate(indicator_values),
+        )
 
     @staticmethod
-    def of_all(cells: Array, n_levels: Array) -> "Embedding":
-        usual = Usual.of(np.sort(cells.T))
-        return Embedding.of(cells, usual, n_levels, np.ones(len(n_levels), bool))
+    def of_all_columns(rows: Array, n_levels: Array) -> "Embedding":
+        """Fit an embedding of every column."""
+        ranges = ColumnRanges.of(np.sort(rows.T))
+        return Embedding.of(rows, ranges, n_levels, is_used=np.ones(len(n_levels), bool))
 
     @derived
     def columns(self) -> Array:
-        """That of each coordinate."""
-        return np.append(self.numbers, self.marked)
+        """The column that each coordinate comes from."""
+        return np.append(self.scaled_columns, self.indicator_columns)
 
     @derived
-    def _blur(self) -> Array:
-        return float32_blur(self.marks)
+    def _tolerances(self) -> Array:
+        return float32_tolerance(self.indicator_values)
 
     @np.errstate(over="ignore")
-    def __call__(self, cells: Array) -> Array:
-        """A gap stays NaN."""
+    def transform(self, rows: Array) -> Array:
+        """Return the rows' points, which have at least one coordinate. NaN stays NaN."""
         if not len(self.columns):
-            return np.zeros((len(cells), 1))
-        numbers = cells if len(self.numbers) == cells.shape[1] else cells[:, self.numbers]
-        points: Any = np.subtract(numbers, self.centres, order="C")
+            return np.zeros((len(rows), 1))
+        scales_all = len(self.scaled_columns) == rows.shape[1]
+        numbers = rows if scales_all else rows[:, self.scaled_columns]
+        points: Array = np.subtract(numbers, self.centres, order="C")
         points /= self.scales
-        if (is_far := np.abs(points) > _LINEAR_RANGE).any():
+        is_far = np.abs(points) > _LINEAR_RANGE
+        if is_far.any():
             far = points[is_far].clip(-1e300, 1e300)
             points[is_far] = np.sign(far) * (_LINEAR_RANGE + np.log(np.abs(far) / _LINEAR_RANGE))
-        if not len(self.marked):
+        if not len(self.indicator_columns):
             return points
-        differs = np.heaviside(np.abs(cells[:, self.marked] - self.marks) - self._blur, 0)
-        return np.ascontiguousarray(np.hstack([points, _MARK * (1 - differs)]))
+        differences = np.abs(rows[:, self.indicator_columns] - self.indicator_values)
+        differs = np.heaviside(differences - self._tolerances, 0)  # a comparison would lose NaN
+        return np.ascontiguousarray(np.hstack([points, _INDICATOR_HEIGHT * (1 - differs)]))

@@ -1,4 +1,7 @@
-"""Keep only the levels that recur. One that occurred once, such as a name, counts as never seen."""
+"""Drop the levels that occur only once, such as a person's name, so that they count as unseen.
+
+A stream keeps a checksum of each dropped level, by which it knows the level if it comes again.
+"""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -9,47 +12,60 @@ import numpy as np
 from .._data.columns import Level
 from .._tables.schema import Schema
 from .._types import Array
-from ._cells import is_categorical, keys_of, relaid
+from ._matrix import column_keys, is_categorical, recode
 
-NO_FINGERPRINTS = np.zeros(0, np.uint32)
+NO_CHECKSUMS = np.zeros(0, np.uint32)
 
 
-def _fingerprint(key: Hashable, level: Level) -> int:
+def _checksum(key: Hashable, level: Level) -> int:
     return crc32(ascii((key, level)).encode())
 
 
-def with_recurring_levels(
-    cells: Array, schema: Schema, known: Schema | None = None, met: Array = NO_FINGERPRINTS
+def keep_recurring_levels(
+    rows: Array, schema: Schema, known: Schema | None = None, seen_once: Array = NO_CHECKSUMS
 ) -> tuple[Array, Schema, Array]:
-    """The rows under a schema that has just the levels which they show to recur; and the
-    fingerprints of those that occur once, by which a stream may know them again.
+    """Reduce the schema to the levels that recur in the rows.
 
-    A level that occurs once stays if it is `known`, or if its fingerprint has been `met`.
+    A level that occurs once stays if the `known` schema has it, or if its checksum is in
+    `seen_once`. Returns the recoded rows, the reduced schema, and the checksums of the levels that
+    were dropped for occurring once. The schema is `known` itself if the two are equal.
     """
-    kinds, levels = dict(schema.kind_of), dict(zip(schema.keys, schema.levels, strict=True))
-    keys, lone, earlier = keys_of(schema), [], set(met.tolist())
-    for at in np.flatnonzero(is_categorical(schema)).tolist():
-        key, codes = keys[at], cells[:, at]
-        own, old = levels[key], None if known is None else known.levels_of.get(key)
-        counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=len(own))
-        stays = counts[: len(own)] > 1
-        for code in np.flatnonzero(counts[: len(own)] == 1).tolist():
-            fingerprint = _fingerprint(key, own[code])
-            stays[code] = (old is not None and own[code] in old.codes) or fingerprint in earlier
-            lone += [] if stays[code] else [fingerprint]
-        if own and not stays.all():
-            levels[key] = tuple(own[code] for code in np.flatnonzero(stays).tolist())
-            kinds[key] = kinds[key] if levels[key] else None
+    kind_of = dict(schema.kind_of)
+    levels_of = dict(zip(schema.keys, schema.levels, strict=True))
+    keys = column_keys(schema)
+    earlier_checksums = set(seen_once.tolist())
+    dropped_checksums = []
+    for column in np.flatnonzero(is_categorical(schema)).tolist():
+        key = keys[column]
+        levels = levels_of[key]
+        known_levels = None if known is None else known.levels_of.get(key)
+        codes = rows[:, column]
+        codes = codes[~np.isnan(codes)].astype(np.intp)
+        counts = np.bincount(codes, minlength=len(levels))[: len(levels)]
+        stays = counts > 1
+        for code in np.flatnonzero(counts == 1).tolist():
+            checksum = _checksum(key, levels[code])
+            is_known = known_levels is not None and levels[code] in known_levels.codes
+            if is_known or checksum in earlier_checksums:
+                stays[code] = True
+            else:
+                dropped_checksums.append(checksum)
+        if levels and not stays.all():
+            levels_of[key] = tuple(levels[code] for code in np.flatnonzero(stays).tolist())
+            if not levels_of[key]:
+                kind_of[key] = None
 
-    parts = tuple(kinds), tuple(kinds.values()), tuple(levels.values())
-    if known is not None and parts == (known.keys, known.kinds, known.levels):
+    new_kinds = tuple(kind_of.values())
+    new_levels = tuple(levels_of.values())
+    layout = (tuple(kind_of), new_kinds, new_levels)
+    if known is not None and layout == (known.keys, known.kinds, known.levels):
         reduced = known
-    elif parts[2] == schema.levels:
+    elif new_levels == schema.levels:
         reduced = schema
     else:
-        reduced = replace(schema, kinds=parts[1], levels=parts[2])
+        reduced = replace(schema, kinds=new_kinds, levels=new_levels)
     if not reduced.groups:
         raise ValueError(
             "X has only missing values and levels that occur once, so nothing is normal yet."
         )
-    return relaid(cells, schema, reduced), reduced, np.array(lone, np.uint32)
+    return recode(rows, schema, reduced), reduced, np.array(dropped_checksums, np.uint32)

@@ -1,143 +1,218 @@
-"""A detector whose score is a mixture's log-density, and whose threshold is from held-out rows."""
+"""A detector whose score is a mixture's log-density, and whose threshold is from held-out rows.
+
+Log-densities on different sets of columns cannot be compared. So a row with missing values is
+ranked among the scores that the held-out rows get when the same columns are hidden.
+"""
 
 from math import ceil, inf
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from .._data.arrays import Columns
 from .._estimator.base import checked_clone
-from .._parallel import Block, for_each, thread_count
+from .._parallel import Block, Source, for_each, thread_count
 from .._record import derived, saved
 from .._tables.encoding import Parts
 from .._tables.schema import Schema
-from .._types import Array
-from ..mixture import Mixture
+from .._types import Array, Shaped
+from ..mixture import GaussianMixture, Mixture
 from ..mixture._gaussians.fit import fit_gaussians
 from ..mixture._tables.fit import fit_table
-from ._calibration import SLACK, Judge, held_out_count, ranked, rows_to_hold_out, warn_of_few_scores
-from ._cells import is_categorical, keys_of, level_counts, rows_by_missing_pattern, to_parts
-from ._default.fit import room_for
-from ._density import Ensemble, with_unseen_as_evidence
+from ._calibration import (
+    TIE_MARGIN,
+    CalibratedModel,
+    Output,
+    calibrate,
+    held_out_count,
+    min_calibration_size,
+    warn_of_few_scores,
+)
+from ._default.fit import reservoir_size
+from ._density import MixtureDensity, with_unseen_as_evidence
 from ._embedding import Embedding
-from ._faults import stand_apart, suspect_rows
-from ._filling import filled
+from ._faults import rows_to_trim, suspect_rows
 from ._history import History
-from ._levels import with_recurring_levels
+from ._imputation import impute
+from ._levels import keep_recurring_levels
+from ._matrix import column_keys, is_categorical, level_counts, rows_by_missing_pattern, to_parts
 
-_MOST_REMEMBERED_SCORES = 2**21
-_TRAINING_VALUES, _LEAST_TRAINING_ROWS = 2**20, 20_000  # where the rows are not in memory
+# The cache holds about this many scores, or 16 MiB, for all patterns of missing values together.
+_MAX_CACHED_SCORES = 2**21
+# Where the rows are not in memory, the mixture is fitted to a sample of this many values, or 8 MiB.
+_MAX_TRAINING_VALUES = 2**20
+# That sample may have this many rows however wide they are. It is a heuristic.
+_MIN_TRAINING_ROWS = 20_000
 
 
-class MixtureJudge(Judge):
-    ensemble: Ensemble = saved()
+class MixtureDetectorSettings(Protocol):
+    """The arguments of `AnomalyDetector` that the fit of a mixture reads."""
+
+    false_alarm_rate: float
+    trim: float
+    shuffle: bool
+    n_threads: int | None
+
+
+class MixtureDetector(CalibratedModel):
+    """A fitted mixture, with the held-out rows that calibrate it."""
+
+    density: MixtureDensity = saved()
     rate: float = saved("false_alarm_rate", within=(0, 1))
-    scores: Array = saved("held_out_scores", "s", within=(-inf, inf))  # on all columns, sorted
-    reference: Array = saved("reference", "rd")  # held-out rows, gaps filled, for fewer columns
+    # The sorted scores of the held-out rows, on all columns.
+    calibration_scores: Array = saved("held_out_scores", "s", within=(-inf, inf))
+    # Some of the held-out rows, imputed, which calibrate any subset of the columns.
+    reference: Array = saved("reference", "rd")
 
     def is_sound(self) -> bool:
-        has_rows = self.rate < 1 and len(self.scores) > 0 and len(self.reference) > 0
-        return has_rows and not np.isnan(self.ensemble.log_density(self.reference)).any()
+        has_rows = self.rate < 1 and len(self.calibration_scores) > 0 and len(self.reference) > 0
+        return has_rows and not np.isnan(self.density.log_density(self.reference)).any()
 
     @property
     def schema(self) -> Schema:
-        return self.ensemble.schema
+        return self.density.schema
 
-    def cost(self, cells: Any) -> float:
-        return self.ensemble.cost(cells)
+    def cost(self, rows: Shaped) -> float:
+        return self.density.cost(rows)
 
-    def score(self, cells: Array) -> Array:
-        return self.ensemble.log_density(cells)
+    def score(self, rows: Array) -> Array:
+        return self.density.log_density(rows)
 
     def expected(self, rows: Array, columns: Array) -> Array:
-        return self.ensemble.expected(rows, columns, self.reference)
+        return self.density.expected(rows, columns, self.reference)
 
     @derived
-    def _remembered(self) -> dict[bytes, Array]:
+    def _scores_by_pattern(self) -> dict[bytes, Array]:
         return {}
 
-    def scores_without(self, gaps: Array) -> Array:
-        """Those of the held-out rows, sorted, when the marked columns are hidden."""
-        if not gaps.any():
-            return self.scores
-        scores = self._remembered.get(gaps.tobytes())
+    def _calibration_scores_without(self, is_missing: Array) -> Array:
+        """Return the sorted scores that the held-out rows get with the marked columns hidden."""
+        if not is_missing.any():
+            return self.calibration_scores
+        pattern = is_missing.tobytes()
+        scores = self._scores_by_pattern.get(pattern)
         if scores is None:
-            scores = np.sort(self.ensemble.log_density(np.where(gaps, np.nan, self.reference)))
-            if len(self._remembered) * len(scores) < _MOST_REMEMBERED_SCORES:
-                self._remembered[gaps.tobytes()] = scores
+            scores = np.sort(self.density.log_density(np.where(is_missing, np.nan, self.reference)))
+            if len(self._scores_by_pattern) * len(scores) < _MAX_CACHED_SCORES:
+                self._scores_by_pattern[pattern] = scores
         return scores
 
-    def judge(self, cells: Array, output: str, n_threads: int | None) -> Array:
-        scores = self.score(cells)
+    def evaluate(self, rows: Array, output: Output, n_threads: int | None) -> Array:
+        """Return the output for each row, calibrated for its pattern of missing values."""
+        results = self.score(rows)
         if output == "score":
-            return scores
+            return results
 
-        def judge_alike(alike: tuple[Array | slice, Array]) -> None:
-            rows, gaps = alike
-            if gaps.all():  # there is nothing to judge, only rounding
-                scores[rows] = 1 if output == "p_value" else 0
+        def calibrate_pattern(pattern: tuple[Array | slice, Array]) -> None:
+            indices, is_missing = pattern
+            if is_missing.all():  # such scores differ only by rounding
+                results[indices] = 1 if output == "p_value" else 0
             else:
-                scores[rows] = ranked(scores[rows], self.scores_without(gaps), self.rate, output)
+                calibration_scores = self._calibration_scores_without(is_missing)
+                results[indices] = calibrate(
+                    results[indices], calibration_scores, self.rate, output
+                )
 
-        for_each(judge_alike, list(rows_by_missing_pattern(cells)), thread_count(n_threads))
-        return scores
+        for_each(calibrate_pattern, list(rows_by_missing_pattern(rows)), thread_count(n_threads))
+        return results
 
 
-def fit_mixture(
-    settings: Any, history: History, numbers: range, random: np.random.RandomState
-) -> MixtureJudge:
-    """On the numbered rows. `settings` has the detector's arguments."""
-    rate, threads, n = float(settings.false_alarm_rate), settings.n_threads, len(numbers)
-    source = history.source
-    n_held_out = held_out_count(n, rate)
-    n_training = n - n_held_out
-    if not source.if_whole(lambda it: isinstance(it.X, Parts)):
-        n_training = min(
-            n_training, max(_TRAINING_VALUES // source.n_columns, _LEAST_TRAINING_ROWS)
-        )
-    if settings.shuffle:
-        rows = np.random.default_rng(random.randint(2**31)).choice(
-            n, n_training + n_held_out, False
-        )
-        rows = np.append(np.sort(rows[:n_training]), np.sort(rows[n_training:]))
-    else:
-        rows = np.linspace(0, n - n_held_out - 1, n_training).round().astype(np.intp)
-        rows = np.append(rows, np.arange(n - n_held_out, n))
-    cells, schema, _ = with_recurring_levels(history.cells(numbers.start + rows), history.schema)
+def fit_mixture_detector(
+    estimator: GaussianMixture | Mixture,
+    settings: MixtureDetectorSettings,
+    history: History,
+    window: range,
+    random: np.random.RandomState,
+) -> MixtureDetector:
+    """Fit a clone of the estimator to most rows of the window, and calibrate it on the others."""
+    rate = float(settings.false_alarm_rate)
+    n_threads = settings.n_threads
+    training, held_out = _split_rows(history.source, len(window), rate, settings.shuffle, random)
+    rows = history.take(window.start + np.append(training, held_out))
+    rows, schema, _ = keep_recurring_levels(rows, history.schema)
+    training_rows, held_out_rows = np.split(rows, [len(training)])
+
     n_levels = level_counts(schema)
-    training, held_out = np.split(cells, [n_training])
     if settings.trim:
-        points = Embedding.of_all(training, n_levels)(training)
-        training = training[~suspect_rows(points, settings.trim, threads)]
-    ensemble = _fitted_density(settings, training, schema, random)
-    # All of the first rows are used, and not just the complete ones, which may differ.
-    if np.isnan(held_out).any():
-        donors = held_out[:: ceil(len(held_out) / room_for(source.n_columns))]
-        held_out = filled(held_out, donors, Embedding.of_all(donors, n_levels), threads)
-    scores = ensemble.log_density(held_out) - SLACK
-    kept = np.argsort(scores, kind="stable")[stand_apart(scores, settings.trim, rate).sum() :]
-    warn_of_few_scores(len(kept), rate, n, 2)
-    step = ceil(len(kept) / max(2000, 10 * rows_to_hold_out(rate)))
-    return MixtureJudge(ensemble, rate, scores[kept], held_out[np.sort(kept)[::step]])
+        points = Embedding.of_all_columns(training_rows, n_levels).transform(training_rows)
+        training_rows = training_rows[~suspect_rows(points, settings.trim, n_threads)]
+    density = _fit_density(estimator, training_rows, schema, random, n_threads)
+
+    # Incomplete rows are imputed and not dropped, because the complete ones may differ from them.
+    if np.isnan(held_out_rows).any():
+        step = ceil(len(held_out_rows) / reservoir_size(history.source.n_columns))
+        donors = held_out_rows[::step]
+        embedding = Embedding.of_all_columns(donors, n_levels)
+        held_out_rows = impute(held_out_rows, donors, embedding, n_threads)
+    scores = density.log_density(held_out_rows) - TIE_MARGIN
+    n_trimmed = rows_to_trim(scores, settings.trim, rate).sum()
+    kept = np.argsort(scores, kind="stable")[n_trimmed:]
+    warn_of_few_scores(len(kept), rate, len(window), rows_per_score=2)
+
+    max_reference_rows = max(2000, 10 * min_calibration_size(rate))
+    step = ceil(len(kept) / max_reference_rows)
+    reference = held_out_rows[np.sort(kept)[::step]]
+    return MixtureDetector(density, rate, scores[kept], reference)
 
 
-def _fitted_density(
-    detector: Any, cells: Array, schema: Schema, random: np.random.RandomState
-) -> Ensemble:
-    settings = checked_clone(detector.estimator, detector.estimator.n_threads or detector.n_threads)
-    if settings.random_state is None:
-        settings.random_state = random
-    d = cells.shape[1]
-    no_constants = np.full(d, np.nan)
-    if isinstance(settings, Mixture):
-        source = Block(to_parts(cells, schema), n_threads=settings.n_threads)
-        table = with_unseen_as_evidence(fit_table(settings, source, schema).model)
-        return Ensemble(schema, (), np.arange(0), (table,), no_constants, 0.0)
-    if (words := is_categorical(schema)).any():
+def _split_rows(
+    source: Source, n_rows: int, rate: float, shuffle: bool, random: np.random.RandomState
+) -> tuple[Array, Array]:
+    """Return the sorted positions of the training rows, and those of the held-out rows."""
+    n_held_out = held_out_count(n_rows, rate)
+    n_training = n_rows - n_held_out
+    is_in_memory = source.if_whole(lambda block: isinstance(block.X, Parts))
+    if not is_in_memory:
+        sample_size = max(_MAX_TRAINING_VALUES // source.n_columns, _MIN_TRAINING_ROWS)
+        n_training = min(n_training, sample_size)
+    if shuffle:
+        generator = np.random.default_rng(random.randint(2**31))
+        chosen = generator.choice(n_rows, n_training + n_held_out, replace=False)
+        return np.sort(chosen[:n_training]), np.sort(chosen[n_training:])
+    first_held_out = n_rows - n_held_out
+    training = np.linspace(0, first_held_out - 1, n_training).round().astype(np.intp)
+    return training, np.arange(first_held_out, n_rows)
+
+
+def _fit_density(
+    estimator: GaussianMixture | Mixture,
+    rows: Array,
+    schema: Schema,
+    random: np.random.RandomState,
+    n_threads: int | None,
+) -> MixtureDensity:
+    """Fit a clone of the estimator. Its own seed and thread count come before the detector's."""
+    clone = checked_clone(estimator, estimator.n_threads or n_threads)
+    if clone.random_state is None:
+        clone.random_state = random
+    n_columns = rows.shape[1]
+    no_constants = np.full(n_columns, np.nan)
+    if isinstance(clone, Mixture):
+        source = Block(to_parts(rows, schema), n_threads=clone.n_threads)
+        table = with_unseen_as_evidence(fit_table(clone, source, schema).model)
+        return MixtureDensity(
+            schema,
+            gaussians=(),
+            gaussian_columns=np.arange(0),
+            tables=(table,),
+            constants=no_constants,
+            log_change=0.0,
+        )
+
+    has_levels = is_categorical(schema)
+    if has_levels.any():
+        key = column_keys(schema)[has_levels.argmax()]
         raise ValueError(
-            f"Column {keys_of(schema)[words.argmax()]!r} is categorical, but GaussianMixture "
+            f"Column {key!r} is categorical, but GaussianMixture "
             "takes only numbers. Use Mixture, or the default."
         )
-    source = Block(cells, n_threads=settings.n_threads)
-    model = fit_gaussians(settings, source, Columns(d)).model
-    return Ensemble(schema, (model,), np.arange(d), (), no_constants, 0.0)
+    source = Block(rows, n_threads=clone.n_threads)
+    model = fit_gaussians(clone, source, Columns(n_columns)).model
+    return MixtureDensity(
+        schema,
+        gaussians=(model,),
+        gaussian_columns=np.arange(n_columns),
+        tables=(),
+        constants=no_constants,
+        log_change=0.0,
+    )

@@ -185,7 +185,7 @@ def anomalies(detector: AnomalyDetector, X: Any, *, ax: Axes | None = None) -> A
     if is_timed:
         ticks, zone = ax.xaxis.get_major_locator(), getattr(index, "tz", None)
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks, zone))  # type: ignore[no-untyped-call]
-    rate = detector._fitted().judge.rate
+    rate = detector._fitted().model.rate
     ax.axhline(0, color="black", ls="--", label=f"{100 * rate:g}% false alarms")
     if margins.min() < -50:  # one wild row must not flatten the rest
         ax.set_yscale("symlog", linthresh=1)

@@ -1,7 +1,9 @@
-"""Each host's or shop's own usual values, against which its rows are judged.
+"""Give each group of rows, such as those of one host or shop, its own usual values.
 
-A few levels get a coordinate each, and neighbours then keep them apart. Among hundreds, a row would
-have too few neighbours of its own level. So its numbers are measured from that level's baseline.
+A few levels get a coordinate each, and the neighbours then keep them apart. Among hundreds of
+levels, a row would have too few neighbours of its own. So one column is chosen whose levels explain
+most variance, and each row's numbers are standardised by its level's centre and scale. Both are
+shrunk toward those of all levels, as in a random-effects model.
 """
 
 from typing import NamedTuple
@@ -10,188 +12,256 @@ import numpy as np
 
 from ..._record import AMOUNT, FINITE, POSITIVE, Record, saved
 from ..._types import Array
-from .._embedding import LEAST_MARKED_SHARE, MOST_MARKED_LEVELS
+from .._embedding import MAX_INDICATORS, MIN_INDICATOR_SHARE
 
-# The share of a column's variance that the levels must account for. Whole numbers may be
-# measurements: taking them for codes at the lower share cost 0.008 of mean AUC on 78 public tables.
-_LEAST_EXPLAINED, _LEAST_EXPLAINED_BY_NUMBERS = 0.3, 0.9
-_MOST_CANDIDATES, _SCREENED_ROWS, _FEWEST_ROWS_PER_LEVEL = 4, 4096, 2.5
-_PRIOR_ROWS = 4  # The usual level's spread counts as so many of a level's own rows.
-_CLIPPED_DEVIATIONS, _DEVIATIONS_PER_MAD = 4, 1.48
-_LARGEST = 1e100  # Values are held under it, so that their squares can be summed.
+# The share of a numeric column's variance that the levels must explain. It is a heuristic.
+_MIN_EXPLAINED = 0.3
+# The same, for levels that are held as whole numbers. Those may be measurements: taking them for
+# codes at the lower share cost 0.008 of mean AUC on 78 public tables.
+_MIN_EXPLAINED_BY_NUMBERS = 0.9
+# These two heuristics bound the time of the search for the column of groups.
+_MAX_CANDIDATES = 4
+_SCREENED_ROWS = 4096  # a long history is thinned to between this many rows and twice as many
+# With fewer rows for each level on average, a column gives no baselines. It is a heuristic.
+_MIN_ROWS_PER_LEVEL = 2.5
+# The typical level's variance counts as this many of a level's own rows. It is a heuristic.
+_PRIOR_ROWS = 4
+# Values are clipped at this many deviations from their level's median. It is a heuristic, which
+# keeps faults from moving a baseline far.
+_CLIP_DEVIATIONS = 4
+# A normal distribution's standard deviation is 1 / Φ⁻¹(3/4) times its median absolute deviation.
+_DEVIATIONS_PER_MAD = 1.48
+# Values are held under this, so that their squares can be summed.
+_MAX_VALUE = 1e100
 
 
 class Baselines(Record):
-    """By level and column. The last line is for a level that is new or missing."""
+    """The centre and scale of some numeric columns, for each level of the column of groups.
 
-    column: int = saved("baseline_column", within=AMOUNT)
+    `centres` and `scales` have the shape (n_levels + 1, n_columns). Their last row is for a level
+    that is new or missing.
+    """
+
+    group_column: int = saved("baseline_column", within=AMOUNT)
     levels: Array = saved("baseline_levels", "g", within=FINITE)  # sorted codes, or whole numbers
     columns: Array = saved("columns_with_baselines", "b", "i", within=AMOUNT)
-    floors: Array = saved("logarithm_floors", "b", within=AMOUNT)  # 0 for no logarithm
+    # A column with a positive floor is modelled by its logarithm.
+    log_floors: Array = saved("logarithm_floors", "b", within=AMOUNT)
     centres: Array = saved("baseline_centres", "hb", within=FINITE)
     scales: Array = saved("baseline_scales", "hb", within=POSITIVE)
 
     def is_sound(self) -> bool:
         return len(self.centres) == len(self.levels) + 1
 
-    def _places(self, cells: Array) -> Array:
-        own = cells[:, self.column]
-        places = np.searchsorted(self.levels, own)
-        return np.where(np.append(self.levels, np.nan)[places] == own, places, len(self.levels))
+    def _groups(self, rows: Array) -> Array:
+        """Return each row's index into `centres` and `scales`."""
+        row_levels = rows[:, self.group_column]
+        groups = np.searchsorted(self.levels, row_levels)
+        is_known = np.append(self.levels, np.nan)[groups] == row_levels
+        return np.where(is_known, groups, len(self.levels))
 
-    def __call__(self, cells: Array) -> Array:
-        """The rows, with their numbers in deviations from their own level's."""
-        places, values = self._places(cells), _on_scale(cells[:, self.columns], self.floors)
-        adjusted = cells.copy()
-        adjusted[:, self.columns] = (values - self.centres[places]) / self.scales[places]
+    def adjust(self, rows: Array) -> Array:
+        """Return the rows with their numbers standardised by their own level's baseline."""
+        groups = self._groups(rows)
+        values = _clip_and_log(rows[:, self.columns], self.log_floors)
+        adjusted = rows.copy()
+        adjusted[:, self.columns] = (values - self.centres[groups]) / self.scales[groups]
         return adjusted
 
     @np.errstate(over="ignore")
-    def restored(self, adjusted: Array) -> Array:
-        places, cells = self._places(adjusted), adjusted.copy()
-        values = adjusted[:, self.columns] * self.scales[places] + self.centres[places]
-        cells[:, self.columns] = np.where(self.floors > 0, np.exp(values).clip(0, _LARGEST), values)
-        return cells
+    def restore(self, adjusted: Array) -> Array:
+        """Undo `adjust`."""
+        groups = self._groups(adjusted)
+        values = adjusted[:, self.columns] * self.scales[groups] + self.centres[groups]
+        exponentials = np.exp(values).clip(0, _MAX_VALUE)
+        rows = adjusted.copy()
+        rows[:, self.columns] = np.where(self.log_floors > 0, exponentials, values)
+        return rows
 
     def likeliest_level(self, row: Array) -> float:
-        values = _on_scale(row[self.columns], self.floors)
-        costs = np.square((values - self.centres) / self.scales) / 2 + np.log(self.scales)
-        return float(self.levels[np.nansum(costs[:-1], axis=1).argmin()])
+        """Return the level under whose baseline the row has the highest Gaussian likelihood."""
+        values = _clip_and_log(row[self.columns], self.log_floors)
+        losses = np.square((values - self.centres) / self.scales) / 2 + np.log(self.scales)
+        return float(self.levels[np.nansum(losses[:-1], axis=1).argmin()])
 
 
-def _on_scale(values: Array, floors: Array) -> Array:
-    values = values.clip(-_LARGEST, _LARGEST)
-    if floors.any():
-        values[..., floors > 0] = np.log(np.maximum(values[..., floors > 0], floors[floors > 0]))
+def _clip_and_log(values: Array, log_floors: Array) -> Array:
+    """Return the values within a safe range, and as logarithms in the columns that have a floor."""
+    values = values.clip(-_MAX_VALUE, _MAX_VALUE)
+    if log_floors.any():
+        is_logged = log_floors > 0
+        values[..., is_logged] = np.log(np.maximum(values[..., is_logged], log_floors[is_logged]))
     return values
 
 
-def baselines_for(cells: Array, n_levels: Array) -> tuple[Baselines | None, Array]:
-    """Those of the column whose levels explain most, if any does; and the rows, each measured from
-    the baseline that the other rows give."""
-    screened = cells[:: 1 + len(cells) // (2 * _SCREENED_ROWS)]
-    candidates = _candidates(screened, n_levels)
-    (numbers,) = (n_levels == 0).nonzero()
-    if not (candidates and len(numbers)):
-        return None, cells
-    ordered = np.sort(screened[:, numbers], axis=0)
-    ranks = ((~np.isnan(ordered)).sum(axis=0) * np.c_[[0.01, 0.5, 0.99]]).astype(np.intp)
-    low, median, high = np.take_along_axis(ordered, ranks, axis=0).clip(-_LARGEST, _LARGEST)
-    floors = np.where((low > 0) & (high - median > 3 * (median - low)), low * 1e-6, 0)
-    tamed = _on_scale(screened[:, numbers].clip(low, high), floors)
-    shares = [
-        _explained(screened[:, at], tamed, is_number=not n_levels[at]) * (numbers != at)
-        for at in candidates
-    ]
-    best = int(np.argmax(np.sum(shares, axis=1)))
-    if not (is_explained := shares[best] > 0).any():
-        return None, cells
-    return _fitted(cells, candidates[best], numbers[is_explained], floors[is_explained])
+def fit_baselines(rows: Array, n_levels: Array) -> tuple[Baselines | None, Array]:
+    """Fit baselines for the column whose levels explain most variance, if any explains enough.
+
+    Returns the baselines or None, and the adjusted rows. Each row is measured from the baseline
+    that the other rows give.
+    """
+    screened = rows[:: 1 + len(rows) // (2 * _SCREENED_ROWS)]
+    candidates = _candidate_columns(screened, n_levels)
+    (numeric,) = (n_levels == 0).nonzero()
+    if not (candidates and len(numeric)):
+        return None, rows
+
+    # Clip each column to its 1st and 99th percentiles. If it is positive and skewed, take
+    # logarithms.
+    ordered = np.sort(screened[:, numeric], axis=0)
+    n_present = (~np.isnan(ordered)).sum(axis=0)
+    ranks = (n_present * np.array([[0.01], [0.5], [0.99]])).astype(np.intp)
+    low, median, high = np.take_along_axis(ordered, ranks, axis=0).clip(-_MAX_VALUE, _MAX_VALUE)
+    is_skewed = (low > 0) & (high - median > 3 * (median - low))
+    log_floors = np.where(is_skewed, low * 1e-6, 0)
+    values = _clip_and_log(screened[:, numeric].clip(low, high), log_floors)
+
+    explained = []
+    for column in candidates:
+        shares = _explained_variance(screened[:, column], values, is_numeric=not n_levels[column])
+        shares[numeric == column] = 0  # a column does not count as explaining itself
+        explained.append(shares)
+    best = int(np.argmax(np.sum(explained, axis=1)))
+    is_explained = explained[best] > 0
+    if not is_explained.any():
+        return None, rows
+    return _fit_groups(rows, candidates[best], numeric[is_explained], log_floors[is_explained])
 
 
-def _candidates(cells: Array, n_levels: Array) -> list[int]:
-    """Columns with more levels than get coordinates; and whole numbers that may be such codes."""
-    found = []
-    are_whole = (cells[:64] == np.rint(cells[:64])).all(axis=0)
-    for at in sorted(np.flatnonzero((n_levels > 0) | are_whole), key=lambda at: not n_levels[at]):
-        counts = np.unique_counts(cells[~np.isnan(cells[:, at]), at]).counts
-        if len(counts) < 2 or counts.mean() < _FEWEST_ROWS_PER_LEVEL:
+def _candidate_columns(rows: Array, n_levels: Array) -> list[int]:
+    """Return the columns that may name groups, with the categorical ones first.
+
+    They have levels that get no coordinate in the embedding, or whole numbers that look like codes.
+    """
+    is_whole = (rows[:64] == np.rint(rows[:64])).all(axis=0)
+    discrete = np.flatnonzero((n_levels > 0) | is_whole)
+    candidates = []
+    for column in sorted(discrete, key=lambda column: not n_levels[column]):
+        counts = np.unique_counts(rows[~np.isnan(rows[:, column]), column]).counts
+        if len(counts) < 2 or counts.mean() < _MIN_ROWS_PER_LEVEL:
             continue
-        are_many, tenth = len(counts) > MOST_MARKED_LEVELS, 1 + len(counts) // 10
-        if n_levels[at]:
-            is_candidate = are_many or counts.min() < LEAST_MARKED_SHARE * counts.sum()
-        else:  # unlike a measurement's, the least and greatest codes are not rare
-            ends = counts[:tenth].mean(), counts[-tenth:].mean()
-            is_candidate = are_many and min(ends) > counts.mean() / 3
-        found += [int(at)] * bool(is_candidate)
-        if len(found) == _MOST_CANDIDATES:
+        has_many_levels = len(counts) > MAX_INDICATORS
+        if n_levels[column]:
+            is_candidate = has_many_levels or counts.min() < MIN_INDICATOR_SHARE * counts.sum()
+        else:  # unlike a measurement's values, the least and greatest codes are not rare
+            tenth = 1 + len(counts) // 10
+            count_at_rarer_end = min(counts[:tenth].mean(), counts[-tenth:].mean())
+            is_candidate = has_many_levels and count_at_rarer_end > counts.mean() / 3
+        if is_candidate:
+            candidates.append(int(column))
+        if len(candidates) == _MAX_CANDIDATES:
             break
-    return found
+    return candidates
 
 
-class _Moments(NamedTuple):
-    """By level and column, or by row and column."""
+class _GroupMoments(NamedTuple):
+    """The sufficient statistics of each group. Each array has the shape (n_groups, n_columns)."""
 
     counts: Array
     means: Array
-    squares: Array  # about the means
+    squares: Array  # the sums of squared deviations from the means
 
     @staticmethod
-    def of(places: Array, values: Array) -> "_Moments":
-        def sums(terms: Array) -> Array:
-            return np.array([np.bincount(places, np.nan_to_num(it)) for it in terms.T]).T
+    def of(groups: Array, values: Array) -> "_GroupMoments":
+        """Sum up the values by each row's group, skipping missing values."""
 
-        counts = sums(~np.isnan(values))
-        means = sums(values) / np.maximum(counts, 1)
-        return _Moments(counts, means, sums(np.square(values - means[places])))
+        def sum_by_group(terms: Array) -> Array:
+            return np.array([np.bincount(groups, np.nan_to_num(column)) for column in terms.T]).T
 
-    def without(self, places: Array, values: Array) -> "_Moments":
-        """For each row, those of the other rows of its level."""
-        counts, offsets = self.counts[places] - 1, np.nan_to_num(values - self.means[places])
-        steps = offsets / np.maximum(counts, 1)
-        squares = np.maximum(self.squares[places] - offsets * (offsets + steps), 0)
-        return _Moments(np.maximum(counts, 0), self.means[places] - steps, squares)
+        counts = sum_by_group(~np.isnan(values))
+        means = sum_by_group(values) / np.maximum(counts, 1)
+        return _GroupMoments(counts, means, sum_by_group(np.square(values - means[groups])))
+
+    def with_empty_group(self) -> "_GroupMoments":
+        """Append a group without rows, which stands for a new level."""
+        zeros = np.zeros(self.counts.shape[1])
+        return _GroupMoments(*(np.vstack([statistic, zeros]) for statistic in self))
+
+    def leave_one_out(self, groups: Array, values: Array) -> "_GroupMoments":
+        """Return, for each row, the statistics of the other rows of its group."""
+        counts = self.counts[groups] - 1
+        offsets = np.nan_to_num(values - self.means[groups])
+        shifts = offsets / np.maximum(counts, 1)
+        squares = np.maximum(self.squares[groups] - offsets * (offsets + shifts), 0)
+        return _GroupMoments(np.maximum(counts, 0), self.means[groups] - shifts, squares)
 
     def predictive(self, mean: Array, between: Array, within: Array) -> tuple[Array, Array]:
-        """The centre and scale of a level's next value, given how levels and rows vary overall."""
-        degrees = np.maximum(self.counts - 1, 0) + _PRIOR_ROWS
-        variances = (self.squares + _PRIOR_ROWS * within) / degrees
-        own_share = self.counts * between / (self.counts * between + variances)
-        centres = mean + own_share * (self.means - mean)
-        return centres, np.sqrt(variances + (1 - own_share) * between)
+        """Return the centre and the scale of each group's next value.
+
+        The groups' centres have the given `mean` and the variance `between`. Rows typically have
+        the variance `within` about their group's centre.
+        """
+        degrees_of_freedom = np.maximum(self.counts - 1, 0) + _PRIOR_ROWS
+        variances = (self.squares + _PRIOR_ROWS * within) / degrees_of_freedom
+        reliability = self.counts * between / (self.counts * between + variances)
+        centres = mean + reliability * (self.means - mean)
+        return centres, np.sqrt(variances + (1 - reliability) * between)
 
 
 @np.errstate(all="ignore")
-def _explained(codes: Array, values: Array, is_number: bool) -> Array:
-    """The share of each column's variance that lies between levels, or 0 if that is little."""
-    has_level = ~np.isnan(codes)
-    counts, means, squares = _Moments.of(
-        np.unique_inverse(codes[has_level]).inverse_indices, values[has_level]
-    )
-    n_values, within = counts.sum(axis=0), squares.sum(axis=0)
+def _explained_variance(levels: Array, values: Array, is_numeric: bool) -> Array:
+    """Return the adjusted R² of each column of values on the levels, or 0 where it is too low."""
+    has_level = ~np.isnan(levels)
+    groups = np.unique_inverse(levels[has_level]).inverse_indices
+    counts, means, squares = _GroupMoments.of(groups, values[has_level])
+    n_values = counts.sum(axis=0)
+    n_groups = (counts > 0).sum(axis=0)
     offsets = means - (counts * means).sum(axis=0) / n_values
+    within = squares.sum(axis=0)
     total = within + (counts * offsets**2).sum(axis=0)
-    shares = 1 - (within / (n_values - (counts > 0).sum(axis=0))) / (total / (n_values - 1))
-    is_enough = shares > (_LEAST_EXPLAINED_BY_NUMBERS if is_number else _LEAST_EXPLAINED)
-    if is_number:  # a measurement's neighbouring values have like means, and codes do not
+    shares = 1 - (within / (n_values - n_groups)) / (total / (n_values - 1))
+    is_enough = shares > (_MIN_EXPLAINED_BY_NUMBERS if is_numeric else _MIN_EXPLAINED)
+    if is_numeric:  # a measurement's neighbouring values have like means, and codes do not
         roughness = np.square(np.diff(means, axis=0)).mean(axis=0)
         is_enough &= roughness > np.square(offsets).mean(axis=0)
     return np.where(is_enough, shares, 0)
 
 
-def _medians(places: Array, values: Array) -> Array:
-    """By level and column. NaN where a level has no value."""
-    sizes, medians = np.bincount(places), []
-    for own in values.T:
-        n_present = np.bincount(places, ~np.isnan(own)).astype(np.intp)
-        medians.append(own[np.lexsort((own, places))][np.cumsum(sizes) - sizes + n_present // 2])
+def _group_medians(groups: Array, values: Array) -> Array:
+    """Return the medians in the shape (n_groups, n_columns), with NaN where there is no value."""
+    sizes = np.bincount(groups)
+    starts = np.cumsum(sizes) - sizes
+    medians = []
+    for column in values.T:
+        n_present = np.bincount(groups, ~np.isnan(column)).astype(np.intp)
+        ordered = column[np.lexsort((column, groups))]  # by group, then by value with NaN last
+        medians.append(ordered[starts + n_present // 2])
     return np.transpose(medians)
 
 
-def _fitted(
-    cells: Array, column: int, columns: Array, floors: Array
+def _fit_groups(
+    rows: Array, group_column: int, columns: Array, log_floors: Array
 ) -> tuple[Baselines | None, Array]:
-    (rows,) = (~np.isnan(cells[:, column])).nonzero()
-    levels, places = np.unique_inverse(cells[rows, column])
-    values = _on_scale(cells[np.ix_(rows, columns)], floors)
-    medians = _medians(places, values)
-    spreads = _DEVIATIONS_PER_MAD * _medians(places, np.abs(values - medians[places]))
-    # A column that is mostly constant within a level only describes it.
+    """Fit the baselines of the chosen columns. The result is as for `fit_baselines`."""
+    (grouped,) = (~np.isnan(rows[:, group_column])).nonzero()
+    levels, groups = np.unique_inverse(rows[grouped, group_column])
+    values = _clip_and_log(rows[np.ix_(grouped, columns)], log_floors)
+    medians = _group_medians(groups, values)
+    spreads = _DEVIATIONS_PER_MAD * _group_medians(groups, np.abs(values - medians[groups]))
+
+    # A column that is constant within most levels only describes them, and gets no baseline.
     varies = (spreads > 1e-100).sum(axis=0) > len(levels) / 2
     if not varies.any():
-        return None, cells
-    columns, floors, values = columns[varies], floors[varies], values[:, varies]
-    medians, spreads = medians[:, varies], spreads[:, varies]
+        return None, rows
+    columns = columns[varies]
+    log_floors = log_floors[varies]
+    values = values[:, varies]
+    medians = medians[:, varies]
+    spreads = spreads[:, varies]
 
     # Faults in the history are pulled in, so that they move no baseline far.
-    usual_spread = np.nanmedian(spreads, axis=0)
-    reach = _CLIPPED_DEVIATIONS * np.maximum(spreads, usual_spread)[places]
-    clipped = values.clip(medians[places] - reach, medians[places] + reach)
-    moments = _Moments.of(places, clipped)
-    overall = np.nanmean(medians, axis=0), np.nanvar(medians, axis=0), usual_spread**2
-    with_new_level = _Moments(*(np.vstack([it, np.zeros(len(columns))]) for it in moments))
-    baselines = Baselines(column, levels, columns, floors, *with_new_level.predictive(*overall))
-    centres, scales = moments.without(places, clipped).predictive(*overall)
-    adjusted = baselines(cells)
-    adjusted[np.ix_(rows, columns)] = (values - centres) / scales
+    typical_spread = np.nanmedian(spreads, axis=0)
+    limits = _CLIP_DEVIATIONS * np.maximum(spreads, typical_spread)[groups]
+    clipped = values.clip(medians[groups] - limits, medians[groups] + limits)
+    moments = _GroupMoments.of(groups, clipped)
+    mean = np.nanmean(medians, axis=0)
+    between = np.nanvar(medians, axis=0)
+    within = typical_spread**2
+    centres, scales = moments.with_empty_group().predictive(mean, between, within)
+    baselines = Baselines(group_column, levels, columns, log_floors, centres, scales)
+
+    of_other_rows = moments.leave_one_out(groups, clipped)
+    row_centres, row_scales = of_other_rows.predictive(mean, between, within)
+    adjusted = baselines.adjust(rows)
+    adjusted[np.ix_(grouped, columns)] = (values - row_centres) / row_scales
     return baselines, adjusted

@@ -1,4 +1,12 @@
-"""Fit the default detector."""
+"""Fit the default detector to a history.
+
+1. Sample the rows. Some fill the reservoir, and any others only serve calibration.
+2. Fit the preprocessor and the views to the rows that are not evident faults.
+3. Score every row as if it were new: by leave-one-out, or in a time series by blocked
+   cross-validation.
+4. With `trim`, mark the rows whose scores stand apart, and repeat steps 2 and 3 without them.
+5. Combine the views' scores. The results are the calibration scores.
+"""
 
 from dataclasses import replace
 from math import ceil
@@ -8,22 +16,27 @@ import numpy as np
 
 from ..._tables.schema import Schema
 from ..._types import Array
-from .._calibration import HELD_OUT_ALARMS, SLACK, held_out_count, warn_of_few_scores
-from .._cells import is_categorical, level_counts
-from .._faults import SUSPECT_SHARE, repeated_faults, stand_apart, suspect_rows
+from .._calibration import MAX_CALIBRATION_ALARMS, TIE_MARGIN, held_out_count, warn_of_few_scores
+from .._faults import SUSPECT_SHARE, repeated_faults, rows_to_trim, suspect_rows
 from .._history import History
-from .._levels import with_recurring_levels
-from .._space import CORE
-from .model import CROSSING_COST, Kept, Neighbours
-from .order import blocks_in_time, series_times, without_counters
-from .rarity import MOST_VIEW_SCORES, Rarity
-from .scaling import Scaled
-from .views import N_VIEWS, Views
+from .._levels import keep_recurring_levels
+from .._matrix import is_categorical, level_counts
+from .._neighbours import CORE
+from .combination import MAX_VIEW_SCORES, ViewCombiner
+from .model import CROSSING_PENALTY, NeighbourDetector, Reservoir
+from .order import drop_counters, series_times, time_folds
+from .preprocessing import fit_preprocessor
+from .views import N_VIEWS, ViewScorer
 
-_MOST_ROWS, _MOST_VALUES, _FEWEST_ROWS = 5000, 2**22, 512
+# These heuristics trade the model's detail against its size and the time of a search.
+_MAX_RESERVOIR_ROWS = 5000
+_MAX_RESERVOIR_VALUES = 2**22  # 32 MiB, which limits the rows where there are over 838 columns
+_MIN_RESERVOIR_ROWS = 512  # however wide the rows are
 
 
-class Settings(NamedTuple):
+class DetectorSettings(NamedTuple):
+    """The arguments of `AnomalyDetector` that the default model reads."""
+
     rate: float
     trim: float
     window: int | None
@@ -31,134 +44,191 @@ class Settings(NamedTuple):
     n_threads: int | None
 
 
-class Sample(NamedTuple):
-    """Some rows of a history, in the order of time."""
+class HistorySample(NamedTuple):
+    """Some rows of a history, in time order."""
 
-    cells: Array
+    rows: Array
     schema: Schema
-    numbers: Array  # their places in the history
-    may_stay: Array  # Marks those that there is room for. The others only set the threshold.
-    has_clock: bool = False
+    positions: Array  # of the rows in the history
+    may_keep: Array  # marks the rows that the reservoir has room for; the others only calibrate
+    has_timestamps: bool = False
 
 
-def room_for(n_columns: int) -> int:
-    return min(max(_MOST_VALUES // n_columns, _FEWEST_ROWS), _MOST_ROWS)
+def reservoir_size(n_columns: int) -> int:
+    """Return how many rows of this width the reservoir may hold."""
+    return min(max(_MAX_RESERVOIR_VALUES // n_columns, _MIN_RESERVOIR_ROWS), _MAX_RESERVOIR_ROWS)
 
 
-def fit_neighbours(
-    settings: Settings, history: History, numbers: range, random: np.random.RandomState
-) -> Neighbours:
-    """On the numbered rows."""
-    n, room = len(numbers), room_for(history.source.n_columns)
+def priorities_for(positions: Array) -> Array:
+    """Return the reservoir priority of the rows at these positions.
+
+    The fractional parts of multiples of the golden ratio are spread evenly and follow no period.
+    """
+    return positions * (5**0.5 - 1) / 2 % 1
+
+
+def fit_neighbour_detector(
+    settings: DetectorSettings, history: History, window: range, random: np.random.RandomState
+) -> NeighbourDetector:
+    """Fit the default model to the rows of the history whose positions are in the window."""
+    n_rows = len(window)
+    capacity = reservoir_size(history.source.n_columns)
+    positions, may_keep = _sample_positions(settings, n_rows, capacity, random)
+    positions += window.start
+    rows, schema = drop_counters(history.take(positions), history.schema)
+    rows, schema, _ = keep_recurring_levels(rows, schema)
+    has_timestamps = history.order is not None
+    sample = HistorySample(rows, schema, positions, may_keep, has_timestamps)
+    model = fit_sample(settings, sample, window)
+
+    rows_per_score = 1 if settings.shuffle else 2
+    warn_of_few_scores(len(model.past_scores), settings.rate, n_rows, rows_per_score)
+    # The kept rows stand for those with the lowest priorities in the whole window.
+    priorities = random.rand(len(model.reservoir.priorities)) * may_keep.sum() / n_rows
+    return replace(model, reservoir=replace(model.reservoir, priorities=priorities))
+
+
+def _sample_positions(
+    settings: DetectorSettings, n_rows: int, capacity: int, random: np.random.RandomState
+) -> tuple[Array, Array]:
+    """Return the sorted positions of the rows to read, and a mask of those that may be kept."""
     if settings.shuffle:
-        count = min(n, max(ceil(HELD_OUT_ALARMS / settings.rate), room))
-        chosen = np.random.default_rng(random.randint(2**31)).choice(n, count, False)
-        order = np.argsort(chosen)
-        chosen, may_stay = chosen[order], order < room
-    else:
-        n_earlier = n - held_out_count(n, settings.rate)
-        earlier = np.linspace(0, n_earlier - 1, min(room, n_earlier)).round().astype(np.intp)
-        chosen = np.append(earlier, np.arange(n_earlier, n))
-        may_stay = chosen < n_earlier
-    chosen += numbers.start
-    cells, schema = without_counters(history.cells(chosen), history.schema)
-    has_clock = history.order is not None
-    cells, schema, _ = with_recurring_levels(cells, schema)
-    model = fit_sample(settings, Sample(cells, schema, chosen, may_stay, has_clock), numbers)
-    warn_of_few_scores(len(model.history), settings.rate, n, 1 if settings.shuffle else 2)
-    lots = random.rand(len(model.kept.lots)) * may_stay.sum() / n
-    return replace(model, kept=replace(model.kept, lots=lots))
+        count = min(n_rows, max(ceil(MAX_CALIBRATION_ALARMS / settings.rate), capacity))
+        generator = np.random.default_rng(random.randint(2**31))
+        drawn = generator.choice(n_rows, count, replace=False)
+        order = np.argsort(drawn)
+        return drawn[order], order < capacity  # the first rows that were drawn may be kept
+    n_earlier = n_rows - held_out_count(n_rows, settings.rate)
+    earlier = np.linspace(0, n_earlier - 1, min(capacity, n_earlier)).round().astype(np.intp)
+    positions = np.append(earlier, np.arange(n_earlier, n_rows))
+    return positions, positions < n_earlier
 
 
-def fit_sample(settings: Settings, sample: Sample, numbers: range) -> Neighbours:
-    """From a sample of the numbered rows."""
-    is_fault = repeated_faults(sample.cells[:, ~is_categorical(sample.schema)], settings.rate)
-    learned = _Learned.of(settings, sample, is_fault)
-    view_scores, crossings = _held_out_scores(settings, sample, learned)
-    counts = np.ones(len(is_fault), bool) if settings.shuffle else ~sample.may_stay
+def fit_sample(
+    settings: DetectorSettings, sample: HistorySample, window: range
+) -> NeighbourDetector:
+    """Fit and calibrate the default model on a sample of the window's rows."""
+    is_fault = repeated_faults(sample.rows[:, ~is_categorical(sample.schema)], settings.rate)
+    fitted = _fit_views(settings, sample, is_fault)
+    view_scores, crossings = _held_out_scores(settings, sample, fitted)
+    calibrates = np.ones(len(is_fault), bool) if settings.shuffle else ~sample.may_keep
     if settings.trim:
-        by_core = view_scores[:, CORE] - CROSSING_COST * crossings
-        if (is_apart := stand_apart(by_core, settings.trim, settings.rate)).any():
-            learned = _Learned.of(settings, sample, is_fault | is_apart)
-            view_scores, crossings = _held_out_scores(settings, sample, learned)
-            counts = counts & ~is_apart if (counts & ~is_apart).any() else counts
+        core_scores = view_scores[:, CORE] - CROSSING_PENALTY * crossings
+        is_trimmed = rows_to_trim(core_scores, settings.trim, settings.rate)
+        if is_trimmed.any():
+            fitted = _fit_views(settings, sample, is_fault | is_trimmed)
+            view_scores, crossings = _held_out_scores(settings, sample, fitted)
+            if (calibrates & ~is_trimmed).any():
+                calibrates = calibrates & ~is_trimmed
 
     # Known faults would fill the tail of every view, and make milder ones look common.
-    is_sound = counts & ~learned.is_fault & (crossings == 0)
-    sound_scores = view_scores[is_sound if is_sound.any() else counts]
-    step = ceil(len(sound_scores) / MOST_VIEW_SCORES)
-    some_view_scores = sound_scores[::step].astype(np.float32)
-    scores = Rarity.of(some_view_scores).combined(view_scores.T)
-    history = (scores - CROSSING_COST * crossings - SLACK)[counts]
-    is_kept, views = learned.is_kept, learned.views
-    kept = Kept(
-        rows=learned.cells[is_kept],
-        numbers=sample.numbers[is_kept],
-        lots=lots_for(sample.numbers[is_kept]) * sample.may_stay.sum() / len(numbers),
-        n_seen=numbers.stop,
-        n_seen_at_scaling=numbers.stop,
-        is_core=views.is_core,
-        scores=scores[is_kept].astype(np.float32),
+    is_clean = calibrates & ~fitted.is_fault & (crossings == 0)
+    clean_scores = view_scores[is_clean if is_clean.any() else calibrates]
+    step = ceil(len(clean_scores) / MAX_VIEW_SCORES)
+    saved_view_scores = clean_scores[::step].astype(np.float32)
+    scores = ViewCombiner.of(saved_view_scores).combine(view_scores.T)
+    calibration_scores = (scores - CROSSING_PENALTY * crossings - TIE_MARGIN)[calibrates]
+
+    positions = sample.positions[fitted.is_kept]
+    reservoir = Reservoir(
+        rows=fitted.rows[fitted.is_kept],
+        positions=positions,
+        priorities=priorities_for(positions) * sample.may_keep.sum() / len(window),
+        n_seen=window.stop,
+        n_seen_at_refit=window.stop,
+        is_core=fitted.scorer.is_core,
+        scores=scores[fitted.is_kept].astype(np.float32),
     )
-    return Neighbours(sample.schema, views.scaling, settings.rate, history, kept, some_view_scores)
+    return NeighbourDetector(
+        schema=sample.schema,
+        preprocessor=fitted.scorer.preprocessor,
+        rate=settings.rate,
+        past_scores=calibration_scores,
+        reservoir=reservoir,
+        view_scores=saved_view_scores,
+    )
 
 
-def lots_for(numbers: Array) -> Array:
-    """Multiples of the golden ratio, which are spread evenly from 0 to 1 and follow no period."""
-    return numbers * (5**0.5 - 1) / 2 % 1
+class _FittedViews(NamedTuple):
+    """A scorer that was fitted to a sample. Each array has an entry for every row of the sample."""
 
-
-class _Learned(NamedTuple):
-    """The views from some rows of a sample, and all its rows with their gaps filled."""
-
-    views: Views
-    cells: Array
-    adjusted: Array  # and each as if left out
-    crossings: Array
-    is_kept: Array
+    scorer: ViewScorer
+    rows: Array  # with their missing values imputed
+    adjusted: Array  # the same rows, each measured from the baseline that the other rows give
+    crossings: Array  # of fences, were the row new
+    is_kept: Array  # marks the scorer's training rows
     is_fault: Array
 
-    @staticmethod
-    def of(
-        settings: Settings, sample: Sample, is_fault: Array, is_core: Array | None = None
-    ) -> "_Learned":
-        """It finds the core, unless that is marked among all the rows."""
-        n_levels, n_threads = level_counts(sample.schema), settings.n_threads
-        scaled = Scaled.of(sample.cells, n_levels, settings.rate, is_fault)
-        scaling, is_kept = scaled.scaling, sample.may_stay & ~scaled.is_fault
-        is_kept = is_kept if is_kept.any() else sample.may_stay
-        donors = scaled.adjusted[is_kept]
-        cells, adjusted = scaling.filled(sample.cells, scaled.adjusted, donors, n_threads)
-        kept = scaling.adjusted(cells[is_kept])
-        if is_core is None or not (is_core := is_core[is_kept]).any():
-            share = max(SUSPECT_SHARE, settings.trim)
-            is_core = ~suspect_rows(scaling.embedding(kept), share, n_threads)
-        views = Views(scaling.with_gaussian(kept[is_core], n_threads), kept, is_core)
-        return _Learned(views, cells, adjusted, scaled.crossings, is_kept, scaled.is_fault)
 
+def _fit_views(
+    settings: DetectorSettings, sample: HistorySample, is_fault: Array, is_core: Array | None = None
+) -> _FittedViews:
+    """Fit the preprocessor and the views to the sample, without its faults.
 
-def _held_out_scores(settings: Settings, sample: Sample, learned: _Learned) -> tuple[Array, Array]:
-    """Each row's scores by view and its crossings of fences, as they would be were it new.
-
-    In a series, the rows near it in time are near copies. So they are left out with it.
+    `is_core` marks the core among all the sample's rows. If it is not given, the core is found.
     """
-    views, is_kept, n_threads = learned.views, learned.is_kept, settings.n_threads
-    (groups,) = is_categorical(sample.schema).nonzero()
-    if views.scaling.baselines is not None:
-        groups = np.append(views.scaling.baselines.column, groups)
-    times = series_times(sample.cells, groups, sample.has_clock) if settings.shuffle else None
-    blocks = [] if times is None else [it for it in blocks_in_time(times) if it[0].any()]
-    if not (blocks and all((is_kept & is_far).any() for _, is_far in blocks)):
-        own = np.where(is_kept, np.cumsum(is_kept) - 1, -1)
-        return views.held_out_scores(learned.adjusted, own, n_threads), learned.crossings
+    n_threads = settings.n_threads
+    fit = fit_preprocessor(sample.rows, level_counts(sample.schema), settings.rate, is_fault)
+    preprocessor = fit.preprocessor
+    is_kept = sample.may_keep & ~fit.is_fault
+    if not is_kept.any():
+        is_kept = sample.may_keep
+    donors = fit.adjusted[is_kept]
+    rows, adjusted = preprocessor.impute(sample.rows, fit.adjusted, donors, n_threads)
+    training_rows = preprocessor.adjust(rows[is_kept])
 
-    scores, crossings = np.empty((len(is_kept), N_VIEWS)), np.empty(len(is_kept), np.intp)
+    if is_core is not None:
+        is_core = is_core[is_kept]
+    if is_core is None or not is_core.any():
+        points = preprocessor.embedding.transform(training_rows)
+        is_core = ~suspect_rows(points, max(SUSPECT_SHARE, settings.trim), n_threads)
+    preprocessor = preprocessor.with_gaussian(training_rows[is_core], n_threads)
+    scorer = ViewScorer(preprocessor, training_rows, is_core)
+    return _FittedViews(scorer, rows, adjusted, fit.crossings, is_kept, fit.is_fault)
+
+
+def _held_out_scores(
+    settings: DetectorSettings, sample: HistorySample, fitted: _FittedViews
+) -> tuple[Array, Array]:
+    """Score each row of the sample as if it were new.
+
+    Returns the scores, in the shape (n_rows, n_views), and each row's number of crossed fences.
+    """
+    is_kept = fitted.is_kept
+    folds = _folds_if_series(settings, sample, fitted)
+    if not folds:
+        left_out = np.where(is_kept, np.cumsum(is_kept) - 1, -1)
+        scores = fitted.scorer.held_out_scores(fitted.adjusted, left_out, settings.n_threads)
+        return scores, fitted.crossings
+
+    # In a series, the rows near a row in time are near copies of it. So they are left out with it.
+    scores = np.empty((len(is_kept), N_VIEWS))
+    crossings = np.empty(len(is_kept), np.intp)
     is_core = is_kept.copy()
-    is_core[is_kept] = views.is_core
-    for is_in_block, is_far in blocks:
-        others = sample._replace(cells=learned.cells[is_far], may_stay=is_kept[is_far])
-        views = _Learned.of(settings, others, learned.is_fault[is_far], is_core[is_far]).views
-        rows = views.scaling.adjusted(learned.cells[is_in_block])
-        scores[is_in_block] = views.held_out_scores(rows, None, n_threads)
-        crossings[is_in_block] = views.scaling.fences.crossings(rows)
+    is_core[is_kept] = fitted.scorer.is_core
+    for is_test, is_training in folds:
+        training = sample._replace(rows=fitted.rows[is_training], may_keep=is_kept[is_training])
+        is_fault = fitted.is_fault[is_training]
+        scorer = _fit_views(settings, training, is_fault, is_core[is_training]).scorer
+        test_rows = scorer.preprocessor.adjust(fitted.rows[is_test])
+        scores[is_test] = scorer.held_out_scores(test_rows, None, settings.n_threads)
+        crossings[is_test] = scorer.preprocessor.fences.crossings(test_rows)
     return scores, crossings
+
+
+def _folds_if_series(
+    settings: DetectorSettings, sample: HistorySample, fitted: _FittedViews
+) -> list[tuple[Array, Array]]:
+    """Return each fold's masks of test and training rows, or no folds if leave-one-out must do."""
+    if not settings.shuffle:
+        return []
+    (group_columns,) = is_categorical(sample.schema).nonzero()
+    baselines = fitted.scorer.preprocessor.baselines
+    if baselines is not None:
+        group_columns = np.append(baselines.group_column, group_columns)
+    times = series_times(sample.rows, group_columns, sample.has_timestamps)
+    if times is None:
+        return []
+    folds = [(is_test, is_training) for is_test, is_training in time_folds(times) if is_test.any()]
+    can_fit_all = all((fitted.is_kept & is_training).any() for _, is_training in folds)
+    return folds if can_fit_all else []

@@ -1,7 +1,9 @@
-"""The columns' normal scores, and one Gaussian over them: a Gaussian copula.
+"""Model the numeric columns by their normal scores and one Gaussian: a Gaussian copula.
 
-On that scale a fall to 0 in a skewed column is as far out as it is rare, and a broken relation
-between two columns shows among any number of others.
+A value's normal score is the standard normal deviate that has the same rank. It is interpolated
+between some quantiles of the column, called knots. On that scale a fall to 0 in a skewed column is
+as far out as it is rare, and a broken relation between two columns shows among any number of
+others.
 """
 
 from dataclasses import replace
@@ -18,18 +20,22 @@ from ..._parallel import Block
 from ..._record import AMOUNT, FINITE, Record, derived, saved
 from ..._types import Array
 
-_RIDGE = 0.01  # added to the variances. 0.002 and 0.1 ranked faults no better.
-_MOST_RELATED_COLUMNS = 512  # Past these, or half as many as the rows, the Gaussian is diagonal.
-_FEWEST_VALUES_TO_SPARE_THE_ENDS = 20
+# This is added to the variances. 0.002 and 0.1 ranked faults no better.
+_RIDGE = 0.01
+# With more columns than this, or than half the rows, the covariance is diagonal. It is a heuristic,
+# which bounds the cost of a full matrix.
+_MAX_FULL_COLUMNS = 512
+# From this many values on, a column can spare its two extremes from the knots. It is a heuristic.
+_MIN_VALUES_TO_SKIP_EXTREMES = 20
 
 
-class NormalScores(Record):
-    """For each column of numbers that varies, some of its quantiles and their normal deviates."""
+class GaussianCopula(Record):
+    """The knots of each numeric column that varies, and a Gaussian over the normal scores."""
 
     columns: Array = saved("normal_columns", "c", "i", within=AMOUNT)
     knots: Array = saved("knots", "cq", within=FINITE)
     knot_scores: Array = saved("knot_scores", "cq", within=(-10, 10))
-    tail_widths: Array = saved("tail_widths", "c2", within=FINITE)  # as the kernel takes them
+    tail_widths: Array = saved("tail_widths", "c2", within=FINITE)  # see `_tail_widths`
     gaussian: Gaussians | None = saved("copula", own="kd", default=None)
 
     def is_sound(self) -> bool:
@@ -40,38 +46,53 @@ class NormalScores(Record):
         return has_knots and has_widths and self.gaussian.means.shape == (1, len(self.columns))
 
     @staticmethod
-    def of(ordered: Array, columns: Array) -> "NormalScores":
-        """From each column's sorted values, with NaN last. It has as yet no Gaussian."""
-        counts = (~np.isnan(ordered)).sum(axis=1)
-        lowest, highest = ordered[:, 0], ordered[np.arange(len(columns)), counts - 1]
+    def of(sorted_columns: Array, columns: Array) -> "GaussianCopula":
+        """Fit the knots. The Gaussian is added later, by `with_gaussian`.
+
+        `sorted_columns[i]` holds the sorted values of the column `columns[i]`, with NaN last.
+        """
+        counts = (~np.isnan(sorted_columns)).sum(axis=1)
+        lowest = sorted_columns[:, 0]
+        highest = sorted_columns[np.arange(len(columns)), counts - 1]
         varies = highest > lowest
-        ordered, counts = ordered[varies], counts[varies, None]
+        sorted_columns = sorted_columns[varies]
+        counts = counts[varies, None]
 
-        # The extreme values are no knots, so that they are judged as new extremes would be.
-        spared = counts >= _FEWEST_VALUES_TO_SPARE_THE_ENDS
-        deviates = ndtri((1 + spared) / (counts + 1)) * np.linspace(1, -1, float64.n_knots)
-        ranks = np.rint(ndtr(deviates) * (counts + 1)).astype(np.intp) - 1
-        knots = np.take_along_axis(ordered, ranks, axis=1)
+        # The knots are evenly spaced in normal deviates. The extreme values are no knots, so that
+        # they are scored as new extremes would be.
+        first_rank = np.where(counts >= _MIN_VALUES_TO_SKIP_EXTREMES, 2, 1)
+        deviates = ndtri(first_rank / (counts + 1)) * np.linspace(1, -1, float64.n_knots)
+        indices = np.rint(ndtr(deviates) * (counts + 1)).astype(np.intp) - 1
+        knots = np.take_along_axis(sorted_columns, indices, axis=1)
+
+        # Tied values share the mean of their ranks.
         mid_ranks = np.empty_like(knots)
-        for values, own, out in zip(ordered, knots, mid_ranks, strict=True):
-            out[:] = (values.searchsorted(own) + values.searchsorted(own, "right") + 1) / 2
-        widths = _tail_widths(knots, (highest / 2 - lowest / 2)[varies])
-        return NormalScores(columns[varies], knots, ndtri(mid_ranks / (counts + 1)), widths)
+        for index, (values, column_knots) in enumerate(zip(sorted_columns, knots, strict=True)):
+            n_below = values.searchsorted(column_knots)
+            n_up_to = values.searchsorted(column_knots, "right")
+            mid_ranks[index] = (n_below + n_up_to + 1) / 2
+        knot_scores = ndtri(mid_ranks / (counts + 1))
+        half_ranges = (highest / 2 - lowest / 2)[varies]
+        return GaussianCopula(columns[varies], knots, knot_scores, _tail_widths(knots, half_ranges))
 
-    def __call__(self, cells: Array) -> Array:
-        is_whole = len(self.columns) == cells.shape[1]
-        rows = np.ascontiguousarray(cells if is_whole else cells[:, self.columns])
-        return float64.normal_scores(rows, self.knots, self.knot_scores, self.tail_widths)
+    def normal_scores(self, rows: Array) -> Array:
+        """Return the rows' normal scores in the copula's columns. NaN stays NaN."""
+        covers_all = len(self.columns) == rows.shape[1]
+        values = np.ascontiguousarray(rows if covers_all else rows[:, self.columns])
+        return float64.normal_scores(values, self.knots, self.knot_scores, self.tail_widths)
 
-    def with_gaussian(self, cells: Array, n_threads: int | None) -> Self:
-        """Fitted to some rows without gaps."""
-        n_rows, d = len(cells), len(self.columns)
-        if not d:
+    def with_gaussian(self, rows: Array, n_threads: int | None) -> Self:
+        """Return a copy whose Gaussian is fitted to these imputed rows."""
+        n_rows = len(rows)
+        n_columns = len(self.columns)
+        if not n_columns:
             return self
-        kind = "full" if d <= min(_MOST_RELATED_COLUMNS, n_rows / 2) else "diag"
-        blank = Model(Gaussians(kind, np.zeros((1, d)), floor=_RIDGE), np.ones(1))
-        rows = Block(np.nan_to_num(self(cells)), None, np.zeros(n_rows, np.int32), n_threads)
-        return replace(self, gaussian=maximise(expect(rows, blank, labels_alone=True)).family)
+        kind = "full" if n_columns <= min(_MAX_FULL_COLUMNS, n_rows / 2) else "diag"
+        blank = Model(Gaussians(kind, np.zeros((1, n_columns)), floor=_RIDGE), np.ones(1))
+        # With every row labelled as the only component, one step of EM is the whole fit.
+        labels = np.zeros(n_rows, np.int32)
+        block = Block(np.nan_to_num(self.normal_scores(rows)), None, labels, n_threads)
+        return replace(self, gaussian=maximise(expect(block, blank, labels_alone=True)).family)
 
     @derived
     def _model(self) -> Model[Gaussians]:
@@ -80,57 +101,76 @@ class NormalScores(Record):
 
     @derived
     def _peak(self) -> float:
+        """The log-density at the mean."""
         return float(self._model.evaluate(self._model.family.means, "log_density", 1)[0])
 
-    def scores(self, cells: Array, is_fitted: Array | bool = False, n_fitted: int = 1) -> Array:
-        """A line for the columns together, and one for the columns each alone. Lower is rarer.
+    def scores(self, rows: Array, was_fitted: Array | bool = False, n_fitted: int = 1) -> Array:
+        """Return the scores of the relations view and the columns view, in the shape (2, n_rows).
 
-        The marked rows are among the `n_fitted` of the Gaussian, and are judged as if left out.
+        The first comes from the Mahalanobis distance of the normal scores, and the second from
+        their distance to 0. The rows that `was_fitted` marks are among the Gaussian's `n_fitted`
+        training rows, and are scored as if they had been left out.
         """
         if self.gaussian is None:
-            return np.zeros((2, len(cells)))
-        deviates, n_values = self(cells), np.full(len(cells), len(self.columns))
-        alone, peaks = np.einsum("ij,ij->i", deviates, deviates), np.full(len(cells), self._peak)
-        if (has_missing := np.isnan(alone)).any():
-            is_missing = np.isnan(deviates[has_missing])
-            alone[has_missing] = np.nansum(np.square(deviates[has_missing]), axis=1)
-            n_values[has_missing] = np.maximum((~is_missing).sum(axis=1), 1)
-            centres = np.where(is_missing, np.nan, self.gaussian.means)
-            peaks[has_missing] = self._model.evaluate(centres, "log_density", 1)
-        # A log-density falls from its peak by half the squared Mahalanobis distance.
-        together = np.maximum(2 * (peaks - self._model.evaluate(deviates, "log_density", 1)), 0)
-        if self.gaussian.kind.has_products:  # by Sherman and Morrison's formula
-            together /= np.maximum(1 - is_fitted * together / n_fitted, 0.02)
-        # Wilson and Hilferty's cube root makes χ² about normal, whatever the number of values.
-        variances = 2 / (9 * n_values)
-        return (1 - variances - np.cbrt(np.array([together, alone]) / n_values)) / variances**0.5
+            return np.zeros((2, len(rows)))
+        deviates = self.normal_scores(rows)
+        squared_norms = np.einsum("ij,ij->i", deviates, deviates)
+        n_values = np.full(len(rows), len(self.columns))
+        peaks = np.full(len(rows), self._peak)
+        is_incomplete = np.isnan(squared_norms)
+        if is_incomplete.any():
+            is_missing = np.isnan(deviates[is_incomplete])
+            squared_norms[is_incomplete] = np.nansum(np.square(deviates[is_incomplete]), axis=1)
+            n_values[is_incomplete] = np.maximum((~is_missing).sum(axis=1), 1)
+            marginal_means = np.where(is_missing, np.nan, self.gaussian.means)
+            peaks[is_incomplete] = self._model.evaluate(marginal_means, "log_density", 1)
 
-    def surprises(self, row: Array) -> Array:
-        """For each of its columns, the squared deviations from what the row's others predict."""
+        # A log-density falls from its peak by half the squared Mahalanobis distance.
+        log_densities = self._model.evaluate(deviates, "log_density", 1)
+        mahalanobis = np.maximum(2 * (peaks - log_densities), 0)
+        if self.gaussian.kind.has_products:
+            # Leave a row out of the covariance by the formula of Sherman and Morrison (1950).
+            leverages = was_fitted * mahalanobis / n_fitted
+            mahalanobis /= np.maximum(1 - leverages, 0.02)
+
+        # The cube root of χ² / n is about normal, with a variance of 2 / 9n and a mean of 1 less
+        # that (Wilson and Hilferty, 1931). The score is minus its standardised value.
+        variances = 2 / (9 * n_values)
+        cube_roots = np.cbrt(np.array([mahalanobis, squared_norms]) / n_values)
+        return (1 - variances - cube_roots) / variances**0.5
+
+    def deviations(self, row: Array) -> Array:
+        """Return each column's squared, standardised residual, given the row's other columns."""
         if self.gaussian is None:
             return np.zeros(0)
-        offsets = np.nan_to_num(self(row[None])[0] - self.gaussian.means[0])
+        offsets = np.nan_to_num(self.normal_scores(row[None])[0] - self.gaussian.means[0])
         precisions = self.gaussian.precisions[0]
         if not self.gaussian.kind.has_products:
             return offsets**2 * precisions
         return np.einsum("ij,j", precisions, offsets) ** 2 / precisions.diagonal()
 
     def expected(self, rows: Array, columns: Array) -> Array:
-        """For each row, the median of one column in which it has a gap, or else NaN."""
+        """Predict the median of each `rows[i, columns[i]]`, or NaN outside the copula."""
         values = np.full(len(rows), np.nan)
         if self.gaussian is not None and len(rows):
-            means, _ = self.gaussian.conditionals(np.zeros(1), self(rows))
+            means, _ = self.gaussian.conditionals(np.zeros(1), self.normal_scores(rows))
             for row in np.flatnonzero(np.isin(columns, self.columns)).tolist():
-                at = np.searchsorted(self.columns, columns[row])
-                values[row] = np.interp(means[row, at], self.knot_scores[at], self.knots[at])
+                index = np.searchsorted(self.columns, columns[row])
+                mean = means[row, index]
+                values[row] = np.interp(mean, self.knot_scores[index], self.knots[index])
         return values
 
 
 @np.errstate(all="ignore")
 def _tail_widths(knots: Array, half_ranges: Array) -> Array:
-    """From the median to each outer knot. A positive column whose values span multiples of its
-    least has the lower one in logarithms, where 0 is infinitely far."""
-    lowest, median, highest = knots[:, 0], knots[:, knots.shape[1] // 2], knots[:, -1]
+    """Return the distances from the median to the outer knots, in the shape (n_columns, 2).
+
+    The kernel extrapolates in these units. If a column is positive and its median is over twice its
+    lowest knot, the lower width is in logarithms, where 0 is infinitely far. A minus sign says so.
+    """
+    lowest = knots[:, 0]
+    median = knots[:, knots.shape[1] // 2]
+    highest = knots[:, -1]
     widths = np.column_stack([median - lowest, highest - median]).clip(max=1e308)
     widths = np.where(widths > 0, widths, np.maximum(half_ranges, 1e-308)[:, None])
     is_logarithmic = (lowest > 0) & (median / 2 > lowest)

@@ -1,4 +1,8 @@
-"""What the order of a history's rows shows: counters, and readings that resemble the last."""
+"""Read what the order of the rows shows: which columns are counters, and whether it is a series.
+
+A counter only numbers the rows or the time, so later rows would all be beyond its range. A time
+series has readings that resemble the last one, so it must be cross-validated in blocks.
+"""
 
 from collections.abc import Hashable, Iterator
 
@@ -6,98 +10,140 @@ import numpy as np
 
 from ..._tables.schema import Schema
 from ..._types import Array
-from .._cells import is_categorical, keys_of, relaid
 from .._history import is_time_name
+from .._matrix import column_keys, is_categorical, recode
 
-_FEWEST_STEPS, _ONE_WAY = 20, 0.95  # A sorted column takes this share of its steps one way.
-_STRAIGHT = 0.99  # A counter's correlation with the row numbers. Sorted normal values have 0.98.
-# The last steps between 1,000 sorted normal values are some 20 times as long as those before.
-_MANY_STEPS, _THINNING = 1000, 5
-_MOST_PAIRS, _MOST_GROUPINGS = 1024, 4
-_LONG_LAG, _LAGS_IN_A_HISTORY = 64, 300
+# A counter must move this many times. It is a heuristic, against columns that are sorted by chance.
+_MIN_MOVES = 20
+# "Nearly all" of a column's moves is this share. It is a heuristic, which allows for a few resets.
+_NEARLY_ALL = 0.95
+# A counter has over this correlation with the row numbers. Sorted normal values have 0.98.
+_MIN_CORRELATION = 0.99
+# From this many moves on, a counter is told from sorted measurements by the moves at its ends.
+_MANY_MOVES = 1000
+# Those may be this many times as long as the moves before. Among 1,000 sorted normal values, the
+# last moves are some 20 times as long.
+_MAX_THINNING = 5
+
+# These two heuristics bound the time of the test for a series.
+_N_PAIRS = 1024  # a long history is thinned to between this many comparisons and twice as many
+_MAX_GROUP_COLUMNS = 4  # the columns that are tried for telling several series apart
+# These two heuristics set the lag of the later reading, which grows with the length of the series.
+_ROWS_PER_LAG = 300
+_MAX_LAG = 64
 # By how much it must be likelier that the next reading is the nearer, than that a later one is.
-# That is 0.12 for an autocorrelation of about 0.3. Chance gives 1 / √pairs.
-_LEAST_LEAD, _STANDARD_ERRORS = 0.12, 4.5
-_N_BLOCKS = 8
+# That is 0.12 for an autocorrelation of about 0.3.
+_MIN_ADVANTAGE = 0.12
+# The advantage must also be this many standard errors. Chance gives one of 1 / √pairs.
+_MIN_STANDARD_ERRORS = 4.5
+# The folds of a series. It is a heuristic: each costs a fit, and more leave more rows to fit to.
+_N_FOLDS = 8
 
 
-def _are_sorted(cells: Array) -> Array:
-    """Marks the columns that nearly always rise, or nearly always fall."""
-    n_rises, n_falls = (cells[1:] > cells[:-1]).sum(axis=0), (cells[1:] < cells[:-1]).sum(axis=0)
-    return np.maximum(n_rises, n_falls) >= _ONE_WAY * (n_rises + n_falls)
+def _are_sorted(rows: Array) -> Array:
+    """Mark the columns that nearly always rise, or nearly always fall."""
+    n_rises = (rows[1:] > rows[:-1]).sum(axis=0)
+    n_falls = (rows[1:] < rows[:-1]).sum(axis=0)
+    return np.maximum(n_rises, n_falls) >= _NEARLY_ALL * (n_rises + n_falls)
 
 
 def _is_counter(key: Hashable, values: Array) -> bool:
-    """Whether the values are sorted, and advance as a counter's do or have the name of one."""
+    """Return whether a column is sorted, and either advances steadily or has a counter's name."""
     values = values[~np.isnan(values)] / 4  # so that no difference overflows
     if not _are_sorted(values):
         return False
     steps = np.abs(np.diff(values))
     moves = steps[steps > 0]
-    if len(moves) >= _FEWEST_STEPS and is_time_name(key):
+    if len(moves) >= _MIN_MOVES and is_time_name(key):
         return True
-    if len(moves) < max(_FEWEST_STEPS, len(steps) / 5):  # as in a table that is sorted by age
+    if len(moves) < max(_MIN_MOVES, len(steps) / 5):  # as in a table that is sorted by age
         return False
-    if np.mean(np.abs(moves / np.median(moves) - 1) < 1e-6) > _ONE_WAY:
-        return len(np.unique(values)) > 3 * _FEWEST_STEPS  # and not the hour of the day
+    is_usual_move = np.abs(moves / np.median(moves) - 1) < 1e-6
+    if np.mean(is_usual_move) > _NEARLY_ALL:
+        return len(np.unique(values)) > 3 * _MIN_MOVES  # the hour of the day has too few values
+
     moves /= moves.max()
-    if len(moves) < _MANY_STEPS:
-        return bool(np.corrcoef(np.cumsum(moves), np.arange(len(moves)))[0, 1] > _STRAIGHT)
+    if len(moves) < _MANY_MOVES:
+        correlation = np.corrcoef(np.cumsum(moves), np.arange(len(moves)))[0, 1]
+        return bool(correlation > _MIN_CORRELATION)
     # Sorted measurements thin out toward an end.
-    ends = moves, moves[::-1]
-    return all(it[:5].mean() < _THINNING * it[: len(it) // 4].mean() for it in ends)
+    return all(
+        from_end[:5].mean() < _MAX_THINNING * from_end[: len(moves) // 4].mean()
+        for from_end in (moves, moves[::-1])
+    )
 
 
-def without_counters(cells: Array, schema: Schema) -> tuple[Array, Schema]:
-    """Ignore the columns that only count rows or time, unless there is nothing else. Later rows
-    would all be beyond their range."""
-    (numbers,) = (~is_categorical(schema) & _are_sorted(cells[:256])).nonzero()
-    keys = keys_of(schema)
-    counters = [keys[at] for at in numbers if _is_counter(keys[at], cells[:, at])]
-    if len(counters) in (0, cells.shape[1]):
-        return cells, schema
+def drop_counters(rows: Array, schema: Schema) -> tuple[Array, Schema]:
+    """Return the rows and the schema without their counters, unless there is no other column."""
+    starts_sorted = _are_sorted(rows[:256])  # a cheap screen
+    (candidates,) = (~is_categorical(schema) & starts_sorted).nonzero()
+    keys = column_keys(schema)
+    counters = [keys[column] for column in candidates if _is_counter(keys[column], rows[:, column])]
+    if len(counters) in (0, rows.shape[1]):
+        return rows, schema
     reduced = schema.ignoring(counters)
-    return relaid(cells, schema, reduced), reduced
+    return recode(rows, schema, reduced), reduced
 
 
-def series_times(cells: Array, groups: Array, has_clock: bool) -> Array | None:
-    """If the rows are a series, each one's time from 0 to 1; and otherwise None.
+def series_times(rows: Array, group_columns: Array, has_timestamps: bool) -> Array | None:
+    """Return each row's time from 0 to 1 if the rows are a time series, and otherwise None.
 
-    `groups` are the columns that may tell several series apart, as a host's name does.
+    `group_columns` may tell several series apart, as the name of a host does.
     """
-    n_rows = len(cells)
-    times, groupings = np.arange(n_rows) / n_rows, [np.zeros(n_rows)]
-    codes = np.nan_to_num(cells[:, groups[:_MOST_GROUPINGS]], nan=-1).T
-    groupings += list(codes)
-    for own in codes:
-        _, firsts, places, sizes = np.unique_all(own)
-        if not has_clock and 1 < len(sizes) == 1 + np.count_nonzero(np.diff(own)):
-            # The table is sorted by this column, so time starts anew in each of its groups.
-            times, groupings = (np.arange(n_rows) - firsts[places]) / sizes[places], [own]
-    return times if any(_resembles_the_last(cells, it, has_clock) for it in groupings) else None
+    n_rows = len(rows)
+    times = np.arange(n_rows) / n_rows
+    candidates = np.nan_to_num(rows[:, group_columns[:_MAX_GROUP_COLUMNS]], nan=-1).T
+    groupings = [np.zeros(n_rows), *candidates]  # the first has all the rows in one group
+    if not has_timestamps:
+        for groups in candidates:
+            _, firsts, codes, sizes = np.unique_all(groups)
+            n_stretches = 1 + np.count_nonzero(np.diff(groups))
+            if len(sizes) > 1 and n_stretches == len(sizes):
+                # The table is sorted by this column, so time starts anew in each of its groups.
+                times = (np.arange(n_rows) - firsts[codes]) / sizes[codes]
+                groupings = [groups]
+    is_series = any(_is_autocorrelated(rows, groups, has_timestamps) for groups in groupings)
+    return times if is_series else None
 
 
-def _resembles_the_last(cells: Array, groups: Array, has_clock: bool) -> bool:
-    """Whether, in some column, a group's next reading is nearer than a later one: a sign test.
+def _is_autocorrelated(rows: Array, groups: Array, has_timestamps: bool) -> bool:
+    """Test whether, in some column, a group's next reading is usually nearer than a later one.
 
-    Without a clock the later one is close by, or rows that are sorted by class would pass.
+    This is a sign test. Without timestamps the later reading is close by, or rows that are sorted
+    by class would pass. A sorted column does not count.
     """
     order = np.argsort(groups, kind="stable")
-    length = len(cells) // (1 + int(np.count_nonzero(np.diff(groups[order]))))
-    lags = [min(max(length // _LAGS_IN_A_HISTORY, 8), _LONG_LAG)] + [length // 4] * has_clock
-    for lag in (lag for lag in lags if 1 < lag < len(cells)):
+    n_groups = 1 + int(np.count_nonzero(np.diff(groups[order])))
+    series_length = len(rows) // n_groups
+    lags = [min(max(series_length // _ROWS_PER_LAG, 8), _MAX_LAG)]
+    if has_timestamps:
+        lags.append(series_length // 4)
+
+    for lag in lags:
+        if not 1 < lag < len(rows):
+            continue
         (starts,) = (groups[order[lag:]] == groups[order[:-lag]]).nonzero()
-        starts = starts[:: 1 + len(starts) // (2 * _MOST_PAIRS)]
-        first, second, later = (cells[order[starts + step]] / 2 for step in (0, 1, lag))
-        leads = np.nan_to_num(np.sign(np.abs(later - first) - np.abs(second - first))).sum(axis=0)
-        is_ahead = leads > max(_LEAST_LEAD * len(starts), _STANDARD_ERRORS * len(starts) ** 0.5)
-        if is_ahead.any() and not _are_sorted(cells[np.ix_(order, is_ahead)]).all():
+        starts = starts[:: 1 + len(starts) // (2 * _N_PAIRS)]
+        # The values are halved, so that no difference overflows.
+        current = rows[order[starts]] / 2
+        following = rows[order[starts + 1]] / 2
+        later = rows[order[starts + lag]] / 2
+        signs = np.sign(np.abs(later - current) - np.abs(following - current))
+        advantages = np.nan_to_num(signs).sum(axis=0)
+        needed = max(_MIN_ADVANTAGE * len(starts), _MIN_STANDARD_ERRORS * len(starts) ** 0.5)
+        passes = advantages > needed
+        if passes.any() and not _are_sorted(rows[np.ix_(order, passes)]).all():
             return True
     return False
 
 
-def blocks_in_time(times: Array) -> Iterator[tuple[Array, Array]]:
-    """Marks for each block of a series, and for the rows that are at least half a block from it."""
-    for block in range(_N_BLOCKS):
-        offsets = times * _N_BLOCKS - block
-        yield (offsets >= 0) & (offsets < 1), (offsets < -0.5) | (offsets >= 1.5)
+def time_folds(times: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield masks of the test rows and the training rows, for blocked cross-validation.
+
+    The test rows are one block of time. The training rows are at least half a block from it.
+    """
+    for fold in range(_N_FOLDS):
+        offsets = times * _N_FOLDS - fold
+        is_test = (offsets >= 0) & (offsets < 1)
+        is_training = (offsets < -0.5) | (offsets >= 1.5)
+        yield is_test, is_training

@@ -1,139 +1,211 @@
-"""Move the default detector along a stream."""
+"""Update the default detector along a stream.
+
+Each batch is scored before it is learned, so its scores are held-out scores and can calibrate the
+model. Its rows then enter the reservoir by priority, and rows that have left the window are
+dropped.
+The preprocessor is fitted again when the schema changes, or when enough rows are new.
+"""
 
 from dataclasses import replace
+from itertools import pairwise
 from math import ceil
 
 import numpy as np
 
 from ..._tables.schema import IGNORED, Schema
 from ..._types import Array
-from .._calibration import HELD_OUT_ALARMS, SLACK
-from .._cells import level_counts, relaid
-from .._faults import SUSPECT_SHARE, limit_of_the_normal
+from .._calibration import MAX_CALIBRATION_ALARMS, TIE_MARGIN
+from .._faults import SUSPECT_SHARE, trimming_limit
 from .._history import History
-from .._levels import NO_FINGERPRINTS, with_recurring_levels
-from .._space import CORE
-from .bursts import without_past_bursts
-from .fit import Sample, Settings, fit_sample, lots_for, room_for
-from .model import CROSSING_COST, Kept, Neighbours
-from .order import without_counters
-from .rarity import MOST_VIEW_SCORES
-from .scaling import Scaled, Scaling
+from .._levels import NO_CHECKSUMS, keep_recurring_levels
+from .._matrix import level_counts, recode
+from .._neighbours import CORE
+from .bursts import recalibrate_after_burst
+from .combination import MAX_VIEW_SCORES
+from .fit import DetectorSettings, HistorySample, fit_sample, priorities_for, reservoir_size
+from .model import CROSSING_PENALTY, NeighbourDetector, Reservoir
+from .order import drop_counters
+from .preprocessing import Preprocessor, fit_preprocessor
 
-_RESCALING_SHARE = 1 / 16  # of the kept rows, that are new
-_FEWEST_ALARMS = 50  # among the scores that a stream remembers. They come in runs.
-_NO_SCORES = np.full(1, -np.inf)  # Under this history nothing is flagged.
+# The preprocessor is fitted again when this share of the window is new. It is a heuristic, which
+# trades the time for a batch against how closely drift is followed.
+_REFIT_SHARE = 1 / 16
+# A stream remembers enough scores for this many false alarms, even if its window is shorter,
+# because alarms come in runs.
+_MIN_CALIBRATION_ALARMS = 50
+# The calibration scores of a stream that has none yet. Under them, nothing is flagged.
+_NO_SCORES = np.full(1, -np.inf)
 
 
-def restarted(settings: Settings, cells: Array, schema: Schema, n_seen: int) -> Neighbours:
-    """From an even sample of so many rows."""
-    cells, schema, lone = with_recurring_levels(*without_counters(cells, schema))
-    numbers = np.linspace(0, n_seen - 1, len(cells)).round().astype(np.int64)
-    sample = Sample(cells, schema, numbers, np.ones(len(cells), bool))
+def start_stream(
+    settings: DetectorSettings, rows: Array, schema: Schema, n_seen: int
+) -> NeighbourDetector:
+    """Fit a model to rows that are an evenly spaced sample of the `n_seen` rows so far."""
+    rows, schema = drop_counters(rows, schema)
+    rows, schema, seen_once = keep_recurring_levels(rows, schema)
+    positions = np.linspace(0, n_seen - 1, len(rows)).round().astype(np.int64)
+    sample = HistorySample(rows, schema, positions, may_keep=np.ones(len(rows), bool))
     model = fit_sample(settings._replace(shuffle=True), sample, range(n_seen))
-    return replace(model, lone_levels=lone)
+    return replace(model, levels_seen_once=seen_once)
 
 
-def first_batch(settings: Settings, history: History) -> Neighbours:
-    """Its first half starts the model, and the rest comes as a stream."""
-    n = history.source.n_rows
-    start = max(n - 2 * (settings.window or n), 0)
-    ends = np.unique(np.linspace((start + n + 1) // 2, n, 9).astype(np.intp)).tolist()
-    count = min(room_for(history.source.n_columns), ends[0] - start)
-    cells = history.cells(np.linspace(start, ends[0] - 1, count).round().astype(np.intp))
-    model = replace(restarted(settings, cells, history.schema, ends[0] - start), history=_NO_SCORES)
-    for rows in map(range, ends, ends[1:]):
-        model = later_batch(settings, model, history, rows)
+def learn_first_batch(settings: DetectorSettings, history: History) -> NeighbourDetector:
+    """Start a model on the first half of a batch, and stream the rest through it in eight parts.
+
+    Only the last two windows of the batch are used.
+    """
+    n_rows = history.source.n_rows
+    start = max(n_rows - 2 * (settings.window or n_rows), 0)
+    middle = (start + n_rows + 1) // 2
+    count = min(reservoir_size(history.source.n_columns), middle - start)
+    rows = history.take(np.linspace(start, middle - 1, count).round().astype(np.intp))
+    model = start_stream(settings, rows, history.schema, n_seen=middle - start)
+    model = replace(model, past_scores=_NO_SCORES)
+
+    edges = np.unique(np.linspace(middle, n_rows, 9).astype(np.intp)).tolist()
+    for first, end in pairwise(edges):
+        model = learn_batch(settings, model, history, range(first, end))
     return model
 
 
-def later_batch(settings: Settings, model: Neighbours, history: History, rows: range) -> Neighbours:
-    """The rows are scored first, and then learned."""
-    old, window, rate = model.kept, settings.window, settings.rate
-    n_seen = old.n_seen + len(rows)
-    span = min(window or n_seen, n_seen)
-    n_scores = min(max(window or n_seen, ceil(_FEWEST_ALARMS / rate)), ceil(HELD_OUT_ALARMS / rate))
-    highest_lot = room_for(history.source.n_columns) / span
-    numbers = np.arange(max(old.n_seen, n_seen - max(span, n_scores)), n_seen)
-    stays = (lots_for(numbers) <= highest_lot) & (numbers >= n_seen - span)
-    is_read = stays | (numbers >= n_seen - n_scores)
-    numbers, stays = numbers[is_read], stays[is_read]
-    cells = history.cells(rows.start + numbers - old.n_seen)
-
-    as_known = relaid(cells, history.schema, model.schema)
-    scores = model.views.space.in_blocks(
-        lambda run: model.scores_by_view(run).T, as_known, settings.n_threads
-    )
-    spare_trims = min(model.spare_trims + settings.trim * len(cells), settings.trim * span + 1)
-    is_trimmed = _trimmed(settings, model, scores, int(spare_trims))
-    counts = ~np.isnan(as_known).all(axis=1) & ~is_trimmed
-    stays &= ~np.isnan(cells).all(axis=1) & ~is_trimmed
+def learn_batch(
+    settings: DetectorSettings, model: NeighbourDetector, history: History, batch: range
+) -> NeighbourDetector:
+    """Score the history's rows at the positions in `batch`, and return a model that has them."""
+    old = model.reservoir
     assert model.view_scores is not None and old.is_core is not None
-    view_scores = np.vstack([model.view_scores, scores[counts, 1:]], dtype=np.float32)
-    view_scores = view_scores[-MOST_VIEW_SCORES:]
-    # A row that is far from the core stays out of it, until such rows have become common.
-    n_suspects = int(max(SUSPECT_SHARE, settings.trim) * len(view_scores))
-    least_of_core = np.sort(view_scores[:, CORE])[n_suspects]
-    joins_core = scores[:, 1 + CORE].astype(np.float32) >= least_of_core
+    n_seen = old.n_seen + len(batch)
+    window = min(settings.window or n_seen, n_seen)
+    window_start = n_seen - window
+    n_scores = _calibration_size(settings, n_seen)
+    max_priority = reservoir_size(history.source.n_columns) / window
 
-    is_left = (old.lots <= highest_lot) & (old.numbers >= n_seen - span)
-    is_left = is_left if is_left.any() or stays.any() else np.ones(len(is_left), bool)
-    is_core = np.append(old.is_core[is_left], joins_core[stays])
-    is_core |= is_core.mean() < 0.5
-    schema = _with_levels_of(history.schema, model.schema)
-    left = relaid(old.rows[is_left], model.schema, schema)
-    kept_rows = np.vstack([left, relaid(cells[stays], history.schema, schema)])
-    met = NO_FINGERPRINTS if model.lone_levels is None else model.lone_levels
-    kept_rows, schema, lone = with_recurring_levels(kept_rows, schema, model.schema, met)
+    # Read only the rows that may enter the reservoir, or whose scores will be remembered.
+    positions = np.arange(max(old.n_seen, n_seen - max(window, n_scores)), n_seen)
+    enters = (priorities_for(positions) <= max_priority) & (positions >= window_start)
+    is_read = enters | (positions >= n_seen - n_scores)
+    positions = positions[is_read]
+    enters = enters[is_read]
+    rows = history.take(batch.start + positions - old.n_seen)
 
-    scaling: Scaling | None = model.scaling
-    scaled_at = old.n_seen_at_scaling
-    if schema is not model.schema or n_seen - scaled_at >= _RESCALING_SHARE * span:
-        (kept_rows, schema), scaling, scaled_at = without_counters(kept_rows, schema), None, n_seen
-    kept_rows, scaling = _filled_and_scaled(settings, kept_rows, schema, is_core, scaling)
-    numbers = np.append(old.numbers[is_left], numbers[stays])
-    lots = np.append(old.lots[is_left], lots_for(numbers[len(left) :]))
-    model = Neighbours(
-        schema,
-        scaling,
-        rate,
-        _remembered(model.history, scores[counts, 0] - SLACK)[-n_scores:],
-        Kept(kept_rows, numbers, lots, n_seen, scaled_at, is_core),
-        view_scores,
-        spare_trims - np.count_nonzero(is_trimmed),
-        np.append(met, lone)[-min(span, room_for(1)) :],
+    # Score them with the model as it is, and trim those that stand apart.
+    recoded = recode(rows, history.schema, model.schema)
+    all_scores = model.scorer.index.map_blocks(
+        lambda block: model.scores_by_view(block).T, recoded, settings.n_threads
     )
-    return without_past_bursts(settings, model, span)
+    scores = all_scores[:, 0]
+    by_view = all_scores[:, 1:]
+    trim_budget = min(model.trim_budget + settings.trim * len(rows), settings.trim * window + 1)
+    is_trimmed = _rows_to_trim(settings, model.view_scores, scores, by_view, int(trim_budget))
+    calibrates = ~np.isnan(recoded).all(axis=1) & ~is_trimmed
+    enters &= ~np.isnan(rows).all(axis=1) & ~is_trimmed
+    past_scores = _append_scores(model.past_scores, scores[calibrates] - TIE_MARGIN)[-n_scores:]
+    view_scores = np.vstack([model.view_scores, by_view[calibrates]], dtype=np.float32)
+    view_scores = view_scores[-MAX_VIEW_SCORES:]
+
+    # Choose the old rows that stay, and the core. The reservoir is never left empty.
+    stays = (old.priorities <= max_priority) & (old.positions >= window_start)
+    if not (stays.any() or enters.any()):
+        stays = np.ones(len(stays), bool)
+    joins_core = _joins_core(settings, view_scores, by_view)
+    is_core = np.append(old.is_core[stays], joins_core[enters])
+    if is_core.mean() < 0.5:  # suspects that have become the majority are the new normal
+        is_core[:] = True
+
+    # Join the old and the new rows under one schema.
+    schema = _ignore_as_model_does(history.schema, model.schema)
+    old_rows = recode(old.rows[stays], model.schema, schema)
+    new_rows = recode(rows[enters], history.schema, schema)
+    seen_once = NO_CHECKSUMS if model.levels_seen_once is None else model.levels_seen_once
+    kept_rows, schema, newly_seen_once = keep_recurring_levels(
+        np.vstack([old_rows, new_rows]), schema, model.schema, seen_once
+    )
+    max_checksums = min(window, reservoir_size(n_columns=1))
+
+    if schema is not model.schema or n_seen - old.n_seen_at_refit >= _REFIT_SHARE * window:
+        kept_rows, schema = drop_counters(kept_rows, schema)
+        kept_rows, preprocessor = _refit_and_impute(settings, kept_rows, schema, is_core)
+        n_seen_at_refit = n_seen
+    else:
+        preprocessor = model.preprocessor
+        adjusted = preprocessor.adjust(kept_rows)
+        kept_rows, _ = preprocessor.impute(kept_rows, adjusted, adjusted, settings.n_threads)
+        n_seen_at_refit = old.n_seen_at_refit
+
+    reservoir = Reservoir(
+        rows=kept_rows,
+        positions=np.append(old.positions[stays], positions[enters]),
+        priorities=np.append(old.priorities[stays], priorities_for(positions[enters])),
+        n_seen=n_seen,
+        n_seen_at_refit=n_seen_at_refit,
+        is_core=is_core,
+    )
+    updated = NeighbourDetector(
+        schema=schema,
+        preprocessor=preprocessor,
+        rate=settings.rate,
+        past_scores=past_scores,
+        reservoir=reservoir,
+        view_scores=view_scores,
+        trim_budget=trim_budget - np.count_nonzero(is_trimmed),
+        levels_seen_once=np.append(seen_once, newly_seen_once)[-max_checksums:],
+    )
+    return recalibrate_after_burst(settings, updated, window)
 
 
-def _with_levels_of(batch: Schema, model: Schema) -> Schema:
-    """The batch's schema, with what the model has come to know since that was read."""
-    ignored = [key for key, kind in model.kind_of.items() if kind == IGNORED != batch.kind_of[key]]
-    return batch.ignoring(ignored)
+def _calibration_size(settings: DetectorSettings, n_seen: int) -> int:
+    """Return how many scores to remember: the window's, within limits that the rate sets."""
+    fewest = ceil(_MIN_CALIBRATION_ALARMS / settings.rate)
+    most = ceil(MAX_CALIBRATION_ALARMS / settings.rate)
+    return min(max(settings.window or n_seen, fewest), most)
 
 
-def _trimmed(settings: Settings, model: Neighbours, scores: Array, most: int) -> Array:
-    """Marks up to so many rows that stand apart, from the scores that `scores_by_view` gives."""
-    marks = np.zeros(len(scores), bool)
-    if most and settings.trim and model.view_scores is not None:
-        by_core = scores[:, 1 + CORE] - CROSSING_COST * (scores[:, 0] <= -CROSSING_COST)
-        limit = limit_of_the_normal(model.view_scores[:, CORE], settings.trim, settings.rate)
-        worst = np.argsort(by_core, kind="stable")[:most]
-        marks[worst] = by_core[worst] < limit
-    return marks
+def _rows_to_trim(
+    settings: DetectorSettings, past_by_view: Array, scores: Array, by_view: Array, max_trimmed: int
+) -> Array:
+    """Mark up to `max_trimmed` new rows that stand apart from the past rows in the core's view."""
+    is_trimmed = np.zeros(len(scores), bool)
+    if max_trimmed and settings.trim:
+        crosses_fence = scores <= -CROSSING_PENALTY
+        core_scores = by_view[:, CORE] - CROSSING_PENALTY * crosses_fence
+        limit = trimming_limit(past_by_view[:, CORE], settings.trim, settings.rate)
+        worst = np.argsort(core_scores, kind="stable")[:max_trimmed]
+        is_trimmed[worst] = core_scores[worst] < limit
+    return is_trimmed
 
 
-def _remembered(history: Array, new: Array) -> Array:
-    if len(new) and np.array_equal(history, _NO_SCORES):
-        return new
-    return np.append(history, new)
+def _joins_core(settings: DetectorSettings, recent_by_view: Array, by_view: Array) -> Array:
+    """Mark the new rows that are near enough to the core to join it.
+
+    A row that is far from the core stays out of it, until such rows have become common.
+    """
+    n_suspects = int(max(SUSPECT_SHARE, settings.trim) * len(recent_by_view))
+    lowest_in_core = np.sort(recent_by_view[:, CORE])[n_suspects]
+    return by_view[:, CORE].astype(np.float32) >= lowest_in_core
 
 
-def _filled_and_scaled(
-    settings: Settings, rows: Array, schema: Schema, is_core: Array, scaling: Scaling | None
-) -> tuple[Array, Scaling]:
-    """The kept rows without gaps, and their scaling, which is learned anew unless it is given."""
-    own = scaling or Scaled.of(rows, level_counts(schema), settings.rate).scaling
-    adjusted = own.adjusted(rows)
-    rows, adjusted = own.filled(rows, adjusted, adjusted, settings.n_threads)
-    return rows, scaling or own.with_gaussian(adjusted[is_core], settings.n_threads)
+def _append_scores(past_scores: Array, new_scores: Array) -> Array:
+    """Append the new calibration scores. The first ones replace the placeholder `_NO_SCORES`."""
+    if len(new_scores) and np.array_equal(past_scores, _NO_SCORES):
+        return new_scores
+    return np.append(past_scores, new_scores)
+
+
+def _ignore_as_model_does(batch: Schema, model: Schema) -> Schema:
+    """Return the batch's schema, without the columns that the model has since come to ignore."""
+    newly_ignored = [
+        key
+        for key, kind in model.kind_of.items()
+        if kind == IGNORED and batch.kind_of[key] != IGNORED
+    ]
+    return batch.ignoring(newly_ignored)
+
+
+def _refit_and_impute(
+    settings: DetectorSettings, rows: Array, schema: Schema, is_core: Array
+) -> tuple[Array, Preprocessor]:
+    """Fit a new preprocessor to the reservoir's rows. Return the imputed rows and that."""
+    preprocessor = fit_preprocessor(rows, level_counts(schema), settings.rate).preprocessor
+    adjusted = preprocessor.adjust(rows)
+    rows, adjusted = preprocessor.impute(rows, adjusted, adjusted, settings.n_threads)
+    return rows, preprocessor.with_gaussian(adjusted[is_core], settings.n_threads)
