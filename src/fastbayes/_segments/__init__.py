@@ -1,1 +1,1 @@
-"""Segments for people: what sets each apart, and a plane to draw them on."""
+"""Profiles of segments: what sets each cluster or mixture component apart from all the rows."""

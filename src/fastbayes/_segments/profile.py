@@ -1,4 +1,8 @@
-"""What most sets each segment apart."""
+"""Find the columns that most set each segment apart.
+
+A column's effect is the difference between its mean in the segment and its overall mean, in
+standard deviations of the whole column. A level is treated as a column of 0s and 1s.
+"""
 
 from collections.abc import Hashable, Iterator
 from functools import partial
@@ -12,28 +16,33 @@ from .._data.columns import NUMBERS
 from .._data.weights import check_some_weight
 from .._display import Display, title
 from .._estimator.arguments import Count, check_arguments
+from .._estimator.base import Estimator, State
 from .._estimator.scoring import summed
 from .._families.moments import ratio
 from .._tables.schema import Schema
-from .tally import Tally, tally
+from .._types import Data
+from .statistics import SegmentStatistics, segment_statistics
 
 
 class Trait(NamedTuple):
+    """One way in which a segment differs. A segment with none has one without a column."""
+
     segment: int
-    share: float  # the segment's, of all rows
+    share: float  # the segment's share of all rows
     column: Hashable = None
-    level: Hashable = None  # None for a column of numbers
-    value: Any = np.nan  # the mean, or the level's share of the values
-    overall: Any = np.nan
+    level: Hashable = None  # None for a numeric column
+    value: Any = np.nan  # the segment's mean, which may be a time, or the level's share
+    overall: Any = np.nan  # the same over all rows
     effect: float = np.nan  # value - overall, in the whole column's standard deviations
 
     @property
-    def texts(self) -> tuple[str, ...]:
-        """Its name, its value and the overall one."""
+    def texts(self) -> tuple[str, str, str]:
+        """The trait's name, its value and the overall value, formatted for display."""
         if np.isnan(self.effect):
             return "", "", ""
         if self.level is None:
-            return title(self.column), *_told_apart(self.value, self.overall)
+            value, overall = _format_distinctly(self.value, self.overall)
+            return title(self.column), value, overall
         return f"{title(self.column)} = {self.level}", percent(self.value), percent(self.overall)
 
 
@@ -46,78 +55,121 @@ class Profile(Display):
     _traits: list[Trait]
 
     def to_frame(self) -> Any:
-        """A pandas frame of segment, share, column, level, value, overall and effect.
+        """Convert the profile to a pandas frame, with a row for each trait of each segment.
 
-        The value is a mean, or a level's share. The effect is its distance from the overall value,
-        in standard deviations of the whole column.
+        Returns
+        -------
+        frame : pandas.DataFrame
+            Its columns are segment, share, column, level, value, overall and effect. The value is a
+            mean, or a level's share. The effect is its distance from the overall value, in standard
+            deviations of the whole column.
         """
         return import_module("pandas").DataFrame(self._traits, columns=Trait._fields)
 
 
 def profile(
-    model: Any, layout: Columns | Schema, segments: list[int], X: Any, weights: Any, top: Count
+    model: Estimator[State],
+    layout: Columns | Schema,
+    segments: list[int],
+    X: Data,
+    weights: Data | None,
+    top: Count,
 ) -> Profile:
+    """Profile the rows of X, with the `top` strongest traits of each segment.
+
+    `segments` lists the labels that the model predicts, in order, with -1 last if there is noise.
+    """
     check_arguments(profile, locals())
-    found = summed(partial(tally, layout, len(segments)), model, X, None, weights)
-    check_some_weight(found.weight.sum())
-    traits, lines = [], [["segment", "share", "set apart by", "here", "overall"]]
-    for at, segment in enumerate(segments):
-        blank = Trait(segment, float(found.weight[at] / found.weight.sum()))
-        own = [*_of_numbers(found, at, blank, top), *_of_levels(found, at, blank)]
-        own = sorted(own, key=lambda it: -abs(it.effect))[:top] or [blank]
-        for rank, trait in enumerate(_as_given(it, layout) for it in own):
-            heading = ("", "") if rank else (segment_name(segment), percent(trait.share))
-            traits.append(trait)
-            lines.append([*heading, *trait.texts])
-    made = Profile.of("Segments", lines, n_labels=3)
-    made._traits = traits
-    return made
+    statistics = summed(partial(segment_statistics, layout, len(segments)), model, X, None, weights)
+    total_weight = statistics.weights.sum()
+    check_some_weight(total_weight)
+
+    traits = []
+    table = [["segment", "share", "set apart by", "here", "overall"]]
+    for index, segment in enumerate(segments):
+        blank = Trait(segment, share=float(statistics.weights[index] / total_weight))
+        candidates = [
+            *_numeric_traits(statistics, index, blank, top),
+            *_level_traits(statistics, index, blank),
+        ]
+        strongest = sorted(candidates, key=lambda trait: -abs(trait.effect))[:top] or [blank]
+        heading = [segment_name(segment), percent(blank.share)]
+        for trait in strongest:
+            shown = _in_original_units(trait, layout)
+            traits.append(shown)
+            table.append([*heading, *shown.texts])
+            heading = ["", ""]  # only a segment's first row names it
+    result = Profile.of("Segments", table, n_labels=3)
+    result._traits = traits
+    return result
 
 
-def _of_numbers(found: Tally, at: int, blank: Trait, top: int) -> Iterator[Trait]:
-    own, overall = found.moments, found.moments.pooled()
-    effects = ratio(own.mean[at] - overall.mean, np.sqrt(overall.variance)) * (own.weight[at] > 0)
-    for j in np.argsort(-np.abs(effects), kind="stable")[:top]:
-        if effects[j]:
-            figures = map(float, (own.mean[at, j], overall.mean[j], effects[j]))
-            yield Trait(*blank[:2], found.keys[j], None, *figures)
+def _numeric_traits(
+    statistics: SegmentStatistics, index: int, blank: Trait, top: int
+) -> Iterator[Trait]:
+    """Yield the `top` numeric columns whose means differ most in the segment at this index."""
+    means = statistics.moments.mean[index]
+    has_values = statistics.moments.weight[index] > 0
+    overall = statistics.moments.pooled()
+    effects = ratio(means - overall.mean, np.sqrt(overall.variance)) * has_values
+    for column in np.argsort(-np.abs(effects), kind="stable")[:top]:
+        if effects[column]:
+            yield blank._replace(
+                column=statistics.numeric_keys[column],
+                value=float(means[column]),
+                overall=float(overall.mean[column]),
+                effect=float(effects[column]),
+            )
 
 
-def _of_levels(found: Tally, at: int, blank: Trait) -> Iterator[Trait]:
-    """Of each column, the level that the segment has most in excess."""
-    for key, levels in found.levels.items():
-        names = sorted(levels, key=repr)  # ties do not follow the order of the rows
-        counts = np.reshape([levels[name] for name in names], (-1, len(found.weight)))
-        own, overall = (ratio(it, it.sum()) for it in (counts[:, at], counts.sum(axis=1)))
-        effects = ratio(own - overall, np.sqrt(overall * (1 - overall).clip(0)))
+def _level_traits(statistics: SegmentStatistics, index: int, blank: Trait) -> Iterator[Trait]:
+    """Yield, for each categorical column, the level that the segment has most in excess."""
+    n_segments = len(statistics.weights)
+    for key, by_level in statistics.level_weights.items():
+        levels = sorted(by_level, key=repr)  # so that ties do not follow the order of the rows
+        counts = np.reshape([by_level[level] for level in levels], (-1, n_segments))
+        in_segment = counts[:, index]
+        in_total = counts.sum(axis=1)
+        shares = ratio(in_segment, in_segment.sum())
+        overall = ratio(in_total, in_total.sum())
+        effects = ratio(shares - overall, np.sqrt(overall * (1 - overall).clip(0)))
         if effects.max(initial=0) > 0:
-            j = effects.argmax()
-            figures = map(float, (own[j], overall[j], effects[j]))
-            yield Trait(*blank[:2], key, names[j], *figures)
+            best = effects.argmax()
+            yield blank._replace(
+                column=key,
+                level=levels[best],
+                value=float(shares[best]),
+                overall=float(overall[best]),
+                effect=float(effects[best]),
+            )
 
 
-def _as_given(trait: Trait, layout: Columns | Schema) -> Trait:
-    """Times are tallied in seconds."""
+def _in_original_units(trait: Trait, layout: Columns | Schema) -> Trait:
+    """Convert the means of a column of times, which are summed in seconds, back to times."""
     bins = layout.bins_of.get(trait.column) if isinstance(layout, Schema) else None
     if bins is None or bins.scale == NUMBERS:
         return trait
-    value, overall = (bins.as_given(round(it)) for it in (trait.value, trait.overall))
-    return trait._replace(value=value, overall=overall)
+    return trait._replace(
+        value=bins.as_given(round(trait.value)), overall=bins.as_given(round(trait.overall))
+    )
 
 
 def segment_name(segment: int) -> str:
+    """Return the segment's number as text, or "noise" for -1."""
     return "noise" if segment < 0 else str(segment)
 
 
 def percent(share: float) -> str:
+    """Format a share as a whole percentage, or with one significant digit if it is under 1%."""
     return f"{share:.0%}" if share >= 0.01 or not share else f"{100 * share:.1g}%"
 
 
-def _told_apart(*values: Any) -> tuple[str, ...]:
-    """With three digits, or as many more as the difference needs."""
-    if not isinstance(values[0], float):
-        return tuple(map(str, values))
-    size = max(map(abs, values))
-    digits = max(3, int(np.log10(size / abs(values[0] - values[1]))) + 2)
-    digits = max(digits, int(np.log10(size)) + 1) if size < 1e9 else digits
-    return tuple(f"{value:.{digits}g}" for value in values)
+def _format_distinctly(first: object, second: object) -> tuple[str, str]:
+    """Format two unequal values with three digits, or with as many as their difference needs."""
+    if not (isinstance(first, float) and isinstance(second, float)):
+        return str(first), str(second)
+    magnitude = max(abs(first), abs(second))
+    digits = max(3, int(np.log10(magnitude / abs(first - second))) + 2)
+    if magnitude < 1e9:  # show the whole part in full, with no exponent
+        digits = max(digits, int(np.log10(magnitude)) + 1)
+    return f"{first:.{digits}g}", f"{second:.{digits}g}"

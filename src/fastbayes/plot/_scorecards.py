@@ -1,80 +1,181 @@
-"""One term of a scorecard, on matplotlib's axes. Bins are drawn equally wide."""
+"""Draw the terms of a `WeightedNB`'s scorecard, one to a panel. All bins are drawn equally wide."""
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import Any
+from math import ceil
 
 import numpy as np
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 
 from .._display import AS_TEXT, COLOURS, drawable, title
+from .._estimator.arguments import Count, check_arguments
 from .._scorecards.scorecard import Scorecard, Term
 from .._scorecards.summary import MISSING, bin_labels
 from .._tables.bins import Bins
 from .._types import Array
+from ..naive_bayes import WeightedNB
+from ._common import check_type
 
-_MOST_BARS, _MOST_TICKS, _LONGEST_LABEL = 10, 4, 14
+# These limits keep a small panel legible.
+_MAX_PANELS_ACROSS = 3
+_MAX_BARS = 10  # for the commonest levels of a column
+_MAX_TICKS = 4  # on an axis of bins
+_MAX_LABEL_LENGTH = 14  # in characters
+# The point for missing values is drawn at this multiple of the number of bins, clear of the curve.
+_MISSING_POSITION = 1.25
 
 
-def draw_term(card: Scorecard, term: Term, names: Sequence[str], ax: Any) -> None:
-    """`names` are those of the classes that have scores, which are the last."""
-    scores = term.scores[(slice(-1),) * len(term.axes)][..., -len(names) :]
+def effects(
+    model: WeightedNB, *, top: Count = 6, ax: Axes | Sequence[Axes] | Array | None = None
+) -> Array:
+    """Draw the strongest terms: a curve for numbers, bars for levels, and a heat map for a pair.
+
+    Parameters
+    ----------
+    model : WeightedNB
+        A fitted classifier.
+    top : int, default=6
+        The number of terms to draw, if `ax` is not given.
+    ax : matplotlib.axes.Axes, or a list or an array of them, default=None
+        The axes to draw on, each of which gets one term. By default, those of a new figure.
+
+    Returns
+    -------
+    axes : ndarray of matplotlib.axes.Axes
+        The axes of each term that was drawn, strongest first.
+
+    Examples
+    --------
+    The class depends only on the second column.
+
+    >>> import numpy as np
+    >>> from fastbayes import WeightedNB, plot
+    >>> X = np.random.RandomState(0).normal(size=(500, 3))
+    >>> model = WeightedNB().fit(X, X[:, 1] > 0)
+    >>> [ax.get_title() for ax in plot.effects(model, top=1)]
+    ['column 1']
+    """
+    check_type(model, WeightedNB)
+    check_arguments(effects, locals())
+    state = model._fitted()
+    card = state.model.family
+    class_names = [drawable(label) for label in state.classes.tolist()]
+    given = None if ax is None else np.ravel(np.asarray(ax))
+    terms = card.strongest_terms[: top if given is None else len(given)]
+    if not terms:
+        raise ValueError("The model has no term to draw: no column told its classes apart.")
+    panels = _new_panels(len(terms), class_names) if given is None else given[: len(terms)]
+    # With two classes, the scores are the log-odds of the second.
+    scored_classes = class_names[1:] if len(class_names) == 2 else class_names
+    for term, panel in zip(terms, panels, strict=True):
+        _draw_term(card, term, scored_classes, panel)
+    return panels
+
+
+def _new_panels(n_panels: int, class_names: list[str]) -> Array:
+    """Return the axes of a new figure, whose title or legend names the classes."""
+    n_across = min(n_panels, _MAX_PANELS_ACROSS)
+    n_down = ceil(n_panels / _MAX_PANELS_ACROSS)
+    figure = pyplot.figure(figsize=(3.4 * n_across, 2.7 * n_down + 0.5), layout="constrained")
+    panels = [figure.add_subplot(n_down, n_across, index + 1) for index in range(n_panels)]
+    if len(class_names) == 2:
+        figure.suptitle(f"log-odds of {class_names[1]} rather than {class_names[0]}", **AS_TEXT)
+    elif len(class_names) <= len(COLOURS):
+        handles = [Patch(color=colour) for colour in COLOURS[: len(class_names)]]
+        legend = figure.legend(
+            handles, class_names, loc="outside upper center", ncols=7, frameon=False
+        )
+        pyplot.setp(legend.get_texts(), **AS_TEXT)
+    return np.array(panels)
+
+
+def _draw_term(card: Scorecard, term: Term, class_names: Sequence[str], ax: Axes) -> None:
+    """Draw one term's scores for the named classes, which are the last of the model's classes."""
+    without_last_bins = (slice(-1),) * len(term.axes)
+    scores = term.scores[without_last_bins][..., -len(class_names) :]
     ax.set_title(drawable(title(term.name)), fontsize="medium", **AS_TEXT)
     ax.tick_params(labelsize="small")
     if len(term.axes) == 2:
-        _heat_map(card, term, scores, names, ax)
+        _draw_heat_map(card, term, scores, class_names, ax)
     elif isinstance(card.known(term.axes[0]), Bins):
-        _curves(card, term.axes[0], scores, names, ax)
+        _draw_curves(card, term.axes[0], scores, class_names, ax)
     else:
-        _bars(card, term.axes[0], scores, names, ax)
+        _draw_bars(card, term.axes[0], scores, class_names, ax)
 
 
-def _curves(card: Scorecard, at: int, scores: Array, names: Sequence[str], ax: Any) -> None:
-    n = len(card.placing.axes[at].value_shares)
-    for own, name, colour in zip(scores.T, names, cycle(COLOURS)):
-        ax.stairs(own[:n], np.arange(n + 1) - 0.5, baseline=None, color=colour, lw=1.5, label=name)
-        ax.plot([1.25 * n] * len(own[n:]), own[n:], "o", color=colour)
-    places, labels = _ticks(card, at)
-    ax.set_xticks([it if it < n else 1.25 * n for it in places], labels, **AS_TEXT)
-    ax.tick_params("x", labelrotation=45 * (sum(map(len, labels)) > 10))
+def _draw_curves(
+    card: Scorecard, axis: int, scores: Array, class_names: Sequence[str], ax: Axes
+) -> None:
+    """Draw a numeric column as steps for each class, with a point for its missing values."""
+    n_bins = len(card.placing.axes[axis].value_shares)
+    edges = np.arange(n_bins + 1) - 0.5
+    missing_x = _MISSING_POSITION * n_bins
+    for class_scores, name, colour in zip(scores.T, class_names, cycle(COLOURS)):
+        ax.stairs(class_scores[:n_bins], edges, baseline=None, color=colour, lw=1.5, label=name)
+        missing_scores = class_scores[n_bins:]  # one score, or none
+        ax.plot(np.full(len(missing_scores), missing_x), missing_scores, "o", color=colour)
+    ticks, labels = _ticks(card, axis)
+    ax.set_xticks([tick if tick < n_bins else missing_x for tick in ticks], labels, **AS_TEXT)
+    ax.tick_params("x", labelrotation=45 if sum(map(len, labels)) > 10 else 0)
     ax.axhline(0, color="black", lw=0.5)
 
 
-def _bars(card: Scorecard, at: int, scores: Array, names: Sequence[str], ax: Any) -> None:
-    shown = np.sort(np.argsort(-card.placing.axes[at].shares[:-1], kind="stable")[:_MOST_BARS])
-    labels, height = bin_labels(card, at), 0.8 / len(names)
-    for rank, (own, name, colour) in enumerate(zip(scores.T, names, cycle(COLOURS))):
-        places = np.arange(len(shown)) + (rank + 0.5) * height - 0.4
-        ax.barh(places, own[shown], height, color=colour, label=name)
-    ax.set_yticks(range(len(shown)), [_short(labels[it]) for it in shown], **AS_TEXT)
+def _draw_bars(
+    card: Scorecard, axis: int, scores: Array, class_names: Sequence[str], ax: Axes
+) -> None:
+    """Draw a categorical column's commonest levels, with a bar for each class."""
+    shares = card.placing.axes[axis].shares[:-1]
+    shown = np.sort(np.argsort(-shares, kind="stable")[:_MAX_BARS])
+    height = 0.8 / len(class_names)
+    for index, (name, colour) in enumerate(zip(class_names, cycle(COLOURS))):
+        y = np.arange(len(shown)) + (index + 0.5) * height - 0.4
+        ax.barh(y, scores[shown, index], height, color=colour, label=name)
+    labels = bin_labels(card, axis)
+    ax.set_yticks(range(len(shown)), [_shorten(labels[level]) for level in shown], **AS_TEXT)
     ax.yaxis.set_inverted(True)
     ax.axvline(0, color="black", lw=0.5)
 
 
-def _heat_map(card: Scorecard, term: Term, scores: Array, names: Sequence[str], ax: Any) -> None:
-    """Of the class that it affects most."""
-    most = int(np.abs(scores).sum(axis=(0, 1)).argmax())
-    limit = np.abs(scores[..., most]).max()
-    style = {"cmap": "RdBu", "vmin": -limit, "vmax": limit, "aspect": "auto", "origin": "lower"}
-    bar = ax.figure.colorbar(ax.imshow(scores[..., most].T, **style), ax=ax)
-    bar.set_label(names[most] if len(names) > 1 else "", **AS_TEXT)
-    for axis, at in zip((ax.xaxis, ax.yaxis), term.axes, strict=True):
-        axis.set_ticks(*_ticks(card, at), **AS_TEXT)
-        axis.set_label_text(drawable(title(card.placing.keys[at])), **AS_TEXT)
+def _draw_heat_map(
+    card: Scorecard, term: Term, scores: Array, class_names: Sequence[str], ax: Axes
+) -> None:
+    """Draw a pair of columns as a heat map, for the class that the pair affects most."""
+    strongest = int(np.abs(scores).sum(axis=(0, 1)).argmax())
+    table = scores[..., strongest]
+    limit = np.abs(table).max()
+    image = ax.imshow(table.T, cmap="RdBu", vmin=-limit, vmax=limit, aspect="auto", origin="lower")
+    colour_bar = ax.figure.colorbar(image, ax=ax)
+    colour_bar.set_label(class_names[strongest] if len(class_names) > 1 else "", **AS_TEXT)
+    for side, axis in zip((ax.xaxis, ax.yaxis), term.axes, strict=True):
+        ticks, labels = _ticks(card, axis)
+        side.set_ticks(ticks, labels, **AS_TEXT)
+        side.set_label_text(drawable(title(card.placing.keys[axis])), **AS_TEXT)
     ax.tick_params("x", labelrotation=30)
 
 
-def _ticks(card: Scorecard, at: int) -> tuple[list[int], list[str]]:
-    axis, known = card.placing.axes[at], card.known(at)
-    n = len(axis.value_shares)
+def _ticks(card: Scorecard, axis: int) -> tuple[list[int], list[str]]:
+    """Return the bins that get a tick, and their labels: every level, or a few bins' low ends."""
+    known = card.known(axis)
     if not isinstance(known, Bins):
-        labels = bin_labels(card, at)
-        return list(range(len(labels))), list(map(_short, labels))
-    places = np.unique(np.linspace(0, n - 1, _MOST_TICKS).round().astype(int)).tolist()
-    values = (known.as_given(it) for it in known.lows[np.searchsorted(axis.places[:-2], places)])
-    labels = [f"{it:.4g}" if isinstance(it, float) else str(it).partition(" ")[0] for it in values]
-    return places + [n] * axis.has_missing, labels + [MISSING] * axis.has_missing
+        labels = [_shorten(label) for label in bin_labels(card, axis)]
+        return list(range(len(labels))), labels
+
+    binning = card.placing.axes[axis]
+    n_bins = len(binning.value_shares)
+    ticks = np.unique(np.linspace(0, n_bins - 1, _MAX_TICKS).round().astype(int)).tolist()
+    labels = []
+    for low in known.lows[np.searchsorted(binning.places[:-2], ticks)]:
+        value = known.as_given(low)
+        # Of a date and a time, only the date is shown.
+        labels.append(f"{value:.4g}" if isinstance(value, float) else str(value).partition(" ")[0])
+    if binning.has_missing:
+        ticks.append(n_bins)
+        labels.append(MISSING)
+    return ticks, labels
 
 
-def _short(label: str) -> str:
+def _shorten(label: str) -> str:
     label = drawable(label)
-    return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
+    return label if len(label) <= _MAX_LABEL_LENGTH else f"{label[: _MAX_LABEL_LENGTH - 1]}…"
