@@ -1,3 +1,5 @@
+"""Each picture shows the right numbers, and can be rendered whatever the labels hold."""
+
 import io
 from xml.etree import ElementTree
 
@@ -43,9 +45,8 @@ def test_a_curve_is_the_marginal_density():
 
 def test_bic_rings_the_choice():
     model = fastbayes.GaussianMixture("auto", max_components=4, random_state=0).fit(X)
-    assert plot.bic(model).lines[-1].get_xydata().ravel() == pytest.approx(
-        [3, model.bic(X)], abs=0.01
-    )
+    ring = plot.bic(model).lines[-1]
+    assert ring.get_xydata().ravel() == pytest.approx([3, model.bic(X)], abs=0.01)
 
 
 def test_clusters_pale_with_doubt():
@@ -60,12 +61,13 @@ def test_clusters_pale_with_doubt():
 @pytest.mark.parametrize("make", [fastbayes.KMeans, fastbayes.GaussianMixture, fastbayes.Mixture])
 def test_wide_clusters_are_drawn_on_fishers_plane(make):
     rows = np.c_[np.random.default_rng(1).normal(size=(600, 4)), blobs(600, 4, spread=2)[0]]
-    labels = (model := make(3, random_state=0)).fit_predict(rows)
+    model = make(3, random_state=0)
+    labels = model.fit_predict(rows)
     ax = plot.clusters(model, rows)
     expected = LinearDiscriminantAnalysis().fit_transform(rows, labels)
     correlations = np.corrcoef(ax.collections[0].get_offsets().T, expected.T).diagonal(2)
     assert (abs(correlations) > 0.98).all()
-    names = [f"{at}: {share:.0%}" for at, share in enumerate(np.bincount(labels) / 600)]
+    names = [f"{label}: {share:.0%}" for label, share in enumerate(np.bincount(labels) / 600)]
     assert [text.get_text() for text in ax.get_legend().get_texts()] == names
 
 
@@ -74,7 +76,7 @@ def test_a_tables_clusters_and_profile():
     model = fastbayes.Mixture(2, numbers="binned", n_init=1, random_state=0).fit(table)
     assert np.isfinite(plot.clusters(model, table).collections[0].get_offsets()).all()
     ax = plot.clusters(model, table, columns=[NAMES[0], "x3"])
-    assert [it.get_text() for it in ax.get_xticklabels()] == ["side 0", "side 1", "side 2"]
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["side 0", "side 1", "side 2"]
     np.testing.assert_array_equal(ax.collections[0].get_offsets()[:, 1], table.x3)
     profile = model.profile(table, top=5)
     bars = plot.segments(profile).patches
@@ -118,7 +120,8 @@ def test_effects_are_the_scorecards_terms(k):
     table, y = crossed(2000, k=k)
     table.columns = [f"${name}_$" for name in table]
     model = fastbayes.WeightedNB().fit(table, np.array(NAMES)[y])
-    card, panels = model.summary().to_frame(), plot.effects(model, top=9)
+    card = model.summary().to_frame()
+    panels = plot.effects(model, top=9)
     drawn = {ax.get_title(): ax for ax in panels}
     assert drawn["$x3_$ × $x4_$"].images[0].get_array().shape == (k, k)
     steps = drawn["$x0_$"].patches[0].get_data().values
@@ -136,11 +139,12 @@ def test_anomalies_over_time_and_their_causes(zone):
     assert list(pd.Index(flagged)) == list(timed.index[detector.predict(timed) == -1])
     causes = detector.explain(X.iloc[0] + [0, 30, 0])
     ax = plot.explanation(causes)
-    assert [bar.get_width() for bar in ax.patches] == [it.surprise for it in causes]
+    assert [bar.get_width() for bar in ax.patches] == [cause.surprise for cause in causes]
     assert ax.get_yticklabels()[0].get_text().startswith("$_$ = ")
 
 
 def test_control_characters_leave_an_svg_well_formed():
     model = fastbayes.TextNB().fit(["aa bb", "cc dd"], ["a\x1bb", "c\x00d"])
-    plot.explanation(model.explain("aa")).figure.savefig(file := io.BytesIO(), format="svg")
+    file = io.BytesIO()
+    plot.explanation(model.explain("aa")).figure.savefig(file, format="svg")
     assert ElementTree.fromstring(file.getvalue()).tag.endswith("svg")

@@ -1,3 +1,5 @@
+"""The false-alarm rate, the protocol of outlier detectors, explanations and warnings."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from fastbayes import AnomalyDetector, GaussianMixture, Mixture
 
 
 def machines(n=2000, seed=0):
+    """Return a table in which the size sets the load, and the heat is about half the load."""
     random = np.random.default_rng(seed)
     large = random.random(n) < 0.5
     load = random.normal(np.where(large, 80, 40), 5)
@@ -34,7 +37,7 @@ def test_new_normal_rows_are_flagged_at_the_rate(estimator, hidden):
     assert (p <= 0.5).mean() == pytest.approx(0.5, abs=0.04)
 
 
-def test_the_rate_holds_when_the_training_rows_have_gaps_too():
+def test_the_rate_holds_when_the_training_rows_have_missing_values_too():
     X, _ = blobs(14_000)
     X[np.random.default_rng(0).random(X.shape) < 0.15] = np.nan
     flags = AnomalyDetector(0.05, random_state=0).fit(X[:10_000]).predict(X[10_000:])
@@ -58,9 +61,9 @@ def test_too_few_rows_are_counted():
 def test_without_shuffling_the_last_rows_set_the_threshold():
     X, _ = blobs(995)
     detector = AnomalyDetector(0.05, shuffle=False).fit(X)
-    assert detector.offset_ == pytest.approx(
-        np.sort(detector.score_samples(X[-199:]))[9], abs=0.002
-    )
+    # A fifth of the rows are held out, and 5% of their 200 ranks makes 10 alarms.
+    held_out_scores = np.sort(detector.score_samples(X[-199:]))
+    assert detector.offset_ == pytest.approx(held_out_scores[9], abs=0.002)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -70,7 +73,8 @@ def test_repeated_faults_are_flagged(seed):
 
 
 def test_units_change_nothing():
-    X, units = blobs(600)[0], np.array([1e-9, 1, 1e9, 3, 0.1])
+    X, _ = blobs(600)
+    units = np.array([1e-9, 1, 1e9, 3, 0.1])
     plain, scaled = (AnomalyDetector(random_state=0).fit(x).p_values(x) for x in (X, X * units))
     np.testing.assert_allclose(scaled, plain, atol=0.011)
 
@@ -85,7 +89,7 @@ def test_constant_columns_and_more_columns_than_rows(d):
     assert (detector.score_samples(X + np.eye(d)[0]) < detector.score_samples(X)).all()
 
 
-def test_an_unseen_level_is_evidence_and_a_gap_is_not():
+def test_an_unseen_level_is_evidence_and_a_missing_value_is_not():
     detector = AnomalyDetector(random_state=0).fit(machines())
     rows = [
         {"size": size, "load": 40, "heat": 20, "noise": 0}
@@ -106,10 +110,8 @@ def test_explain_names_the_column_and_what_was_expected():
 def test_a_broken_tight_correlation_is_flagged():
     random = np.random.default_rng(0)
     X = random.normal(size=(2000, 1)) + random.normal(0, 0.01, (2000, 2))
-    assert AnomalyDetector(random_state=0).fit(X).predict([[0.5, 0.5], [0.4, -0.4]]).tolist() == [
-        1,
-        -1,
-    ]
+    detector = AnomalyDetector(random_state=0).fit(X)
+    assert detector.predict([[0.5, 0.5], [0.4, -0.4]]).tolist() == [1, -1]
 
 
 def test_a_row_with_only_strange_keys_is_not_passed_in_silence():

@@ -1,4 +1,4 @@
-"""Wild values, novelties, ties, gaps, faults in the history, and drift."""
+"""Wild values, novelties, ties, missing values, faults in the history, and drift."""
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +18,7 @@ def normal(n, d, seed=0):
 
 
 def flagged(detector, X):
+    """Return the share of the rows that the detector flags."""
     return (detector.predict(X) == -1).mean()
 
 
@@ -37,7 +38,8 @@ def test_what_no_normal_row_did_is_flagged_at_any_width(d):
         amount=random.lognormal(3, 1.5, 6000),
         user=random.integers(4000, size=6000).astype(str).astype(object) + "u",
     )
-    detector, new = AnomalyDetector(0.02).fit(X[:3000]), X[3000:]
+    detector = AnomalyDetector(0.02).fit(X[:3000])
+    new = X[3000:]
     assert flagged(detector, new) == pytest.approx(0.02, abs=0.012)
     for column, value in ("site", "d"), ("version", 4), ("amount", -50), (0, 12):
         odd = new[:200].copy()
@@ -72,28 +74,29 @@ def test_the_rate_holds_on_rows_with_rarely_filled_columns(share):
     assert flagged(detector, [[0, 0, 9, np.nan, np.nan]]) == 1
 
 
-def test_the_rate_holds_over_scattered_gaps():
+def test_the_rate_holds_over_scattered_missing_values():
     X, _ = blobs(5000, 30)
     X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
     assert flagged(AnomalyDetector(0.02).fit(X[:2000]), X[2000:]) == pytest.approx(0.02, abs=0.012)
 
 
 def test_training_rows_are_flagged_at_the_rate():
-    assert (AnomalyDetector(0.05).fit_predict(normal(2000, 5)) == -1).mean() == pytest.approx(
-        0.05, abs=0.002
-    )
+    labels = AnomalyDetector(0.05).fit_predict(normal(2000, 5))
+    assert (labels == -1).mean() == pytest.approx(0.05, abs=0.002)
 
 
 def test_explain_names_the_faulty_sensor():
     X = normal(3200, 3) @ normal(3, 12, seed=1) + 0.1 * normal(3200, 12, seed=2)
-    detector, faults = AnomalyDetector().fit(X[:3000]), np.arange(200) % 12
+    detector = AnomalyDetector().fit(X[:3000])
+    faults = np.arange(200) % 12
     rows = X[3000:] + 3 * np.eye(12)[faults] * X.std(axis=0)
-    assert np.mean([detector.explain(it)[0].column for it in rows] == faults) >= 0.98
+    assert np.mean([detector.explain(row)[0].column for row in rows] == faults) >= 0.98
 
 
 def test_explain_on_a_wide_row_needs_little_memory():
     X = normal(201, 3000)
-    detector, X[200, 7] = AnomalyDetector(0.05).fit(X[:200]), 15
+    detector = AnomalyDetector(0.05).fit(X[:200])
+    X[200, 7] = 15
     assert peak_bytes(lambda: detector.explain(X[200])) < 10 * X.nbytes
     assert detector.explain(X[200])[0].column == 7
 
@@ -104,12 +107,11 @@ def test_the_size_is_bounded():
 
 @pytest.mark.parametrize("estimator", [None, GaussianMixture(4, random_state=0)], ids=repr)
 def test_trimming_keeps_faults_out_of_the_model_and_the_threshold(estimator):
-    X, faults = normal(6000, 6), 6 + normal(160, 6, seed=1) / 2
+    X = normal(6000, 6)
+    faults = 6 + normal(160, 6, seed=1) / 2
     history = np.r_[X[:3000], faults[:60]]
-    assert (
-        flagged(AnomalyDetector(estimator=estimator, random_state=0).fit(history), faults[60:])
-        < 0.6
-    )
+    untrimmed = AnomalyDetector(estimator=estimator, random_state=0).fit(history)
+    assert flagged(untrimmed, faults[60:]) < 0.6
     detector = AnomalyDetector(trim=0.04, estimator=estimator, random_state=0).fit(history)
     assert flagged(detector, faults[60:]) == 1
     assert flagged(detector, X[3000:]) < 0.05
@@ -117,14 +119,16 @@ def test_trimming_keeps_faults_out_of_the_model_and_the_threshold(estimator):
 
 @pytest.mark.parametrize("d", [1, 2, 5])
 def test_trimming_finds_faults_that_are_far_out_in_one_column(d):
-    X, faults = normal(4000, d), normal(220, d, seed=1)
+    X = normal(4000, d)
+    faults = normal(220, d, seed=1)
     faults[:, 0] -= 10
     history = np.random.default_rng(0).permutation(np.r_[X, faults[:120]])
     assert flagged(AnomalyDetector(trim=0.04).fit(history), faults[120:]) == 1
 
 
 def test_trimming_finds_a_small_group_that_is_not_far_out():
-    X, faults = normal(4000, 20), normal(160, 20, seed=1) / 10 + np.r_[[3.4] * 4, [0] * 16]
+    X = normal(4000, 20)
+    faults = normal(160, 20, seed=1) / 10 + np.r_[[3.4] * 4, [0] * 16]
     scores = AnomalyDetector(trim=0.04).fit(np.r_[X[:2000], faults[:60]]).score_samples
     assert roc_auc_score(np.arange(2100) >= 2000, -scores(np.r_[X[2000:], faults[60:]])) > 0.9
 
@@ -137,14 +141,15 @@ def test_trimming_a_clean_history_at_most_doubles_the_rate(estimator, shape):
     assert flagged(detector, X[8000:]) < 0.02
 
 
-def test_faults_in_the_history_do_not_vouch_for_the_next():
-    X, faults = normal(4000, 6), 5 + normal(200, 6, seed=1) / 4
+def test_faults_in_the_history_do_not_hide_the_next():
+    X = normal(4000, 6)
+    faults = 5 + normal(200, 6, seed=1) / 4
     scores = AnomalyDetector().fit(np.r_[X[:2000], faults[:100]]).score_samples
     assert roc_auc_score(np.arange(2100) >= 2000, -scores(np.r_[X[2000:], faults[100:]])) > 0.95
 
 
 @pytest.mark.parametrize("count", [2, 15, 28])
-def test_copies_of_a_rare_slip_are_all_found(count):
+def test_copies_of_a_rare_sentinel_are_all_found(count):
     X = normal(3000, 5) * 10 + 40
     X[:count, 2] = 999
     assert (AnomalyDetector().fit_predict(X)[:count] == -1).all()
@@ -152,7 +157,8 @@ def test_copies_of_a_rare_slip_are_all_found(count):
 
 def test_a_fall_to_zero_in_a_skewed_column():
     X = np.exp(normal(6000, 10) + 10)
-    detector, X[5000:, 3] = AnomalyDetector().fit(X[:5000]), 0
+    detector = AnomalyDetector().fit(X[:5000])
+    X[5000:, 3] = 0
     assert flagged(detector, X[5000:]) == 1
     assert detector.explain(X[-1])[0].column == 3
 
@@ -160,7 +166,8 @@ def test_a_fall_to_zero_in_a_skewed_column():
 def test_a_broken_relation_among_many_columns():
     X = normal(4200, 50)
     X[:, 1] = X[:, 0] + 0.1 * X[:, 1]
-    detector, X[4000:, :2] = AnomalyDetector().fit(X[:4000]), (1.5, -1.5)
+    detector = AnomalyDetector().fit(X[:4000])
+    X[4000:, :2] = (1.5, -1.5)
     assert flagged(detector, X[4000:]) == 1
     for first, *_ in map(detector.explain, X[-5:]):
         assert first.column in (0, 1)
@@ -179,7 +186,8 @@ def test_a_level_that_occurred_once_is_not_saved(estimator):
 def test_a_stream_follows_slow_drift(window, batch):
     n = 12 * window if window < 1000 else 3 * window
     X = normal(n, 3) + np.arange(n)[:, None] / window * [2, -1, 0]
-    detector, flags = AnomalyDetector(0.02, window=window).partial_fit(X[:window]), []
+    detector = AnomalyDetector(0.02, window=window).partial_fit(X[:window])
+    flags = []
     for rows in np.split(X[window:], range(batch, n - window, batch)):
         flags += list(detector.predict(rows) == -1)
         detector.partial_fit(rows)
@@ -197,9 +205,12 @@ def test_without_a_window_all_rows_are_described_in_bounded_memory():
 
 def test_a_stream_may_start_with_one_row_and_bring_new_levels_and_keys():
     detector = AnomalyDetector(0.05, window=200)
-    for at, (x, y) in enumerate(normal(400, 2).tolist()):
-        row = {"x": x + 9 * (at > 250 and at % 2), "mode": "b" if at <= 250 or at % 2 == 0 else "a"}
-        detector.partial_fit([row | ({"y": y} if at > 99 else {})])
+    for step, (x, y) in enumerate(normal(400, 2).tolist()):
+        is_new_mode = step > 250 and step % 2 == 1
+        row = {"x": x + 9, "mode": "a"} if is_new_mode else {"x": x, "mode": "b"}
+        if step > 99:
+            row["y"] = y
+        detector.partial_fit([row])
     rows = [{"x": x, "mode": mode, "y": 0} for x, mode in [(0, "b"), (9, "a"), (9, "b"), (0, "c")]]
     assert detector.predict(rows).tolist() == [1, 1, -1, -1]
 
@@ -227,11 +238,13 @@ def test_a_series_recovers_from_a_burst_too(fault):
 
 
 def test_a_stream_forgets_the_levels_that_have_left_its_window():
-    detector, sizes = AnomalyDetector(0.1, window=300), []
+    detector = AnomalyDetector(0.1, window=300)
+    sizes = []
     for batch in range(20):
-        users = [f"user{batch + 10}-{at % 30}" for at in range(300)]
+        users = [f"user{batch + 10}-{row % 30}" for row in range(300)]
         detector.partial_fit(pd.DataFrame(normal(300, 2, batch)).assign(user=users))
-        sizes.append(len(saved := pickle.dumps(detector)))
+        saved = pickle.dumps(detector)
+        sizes.append(len(saved))
     assert b"user27-" not in saved
     assert b"user29-" in saved
     assert sizes[-1] < 1.1 * sizes[5]
@@ -248,9 +261,10 @@ def test_a_trimming_stream_does_not_learn_faults_but_follows_a_lasting_change():
 
 
 def test_threads_predict_while_it_learns():
-    X, detector = normal(3000, 3), AnomalyDetector(window=400).fit(normal(500, 3, seed=1))
+    X = normal(3000, 3)
+    detector = AnomalyDetector(window=400).fit(normal(500, 3, seed=1))
     with ThreadPoolExecutor(3) as pool:
         learning = pool.map(detector.partial_fit, np.split(X, 60))
         answers = pool.map(detector.predict, [[[0, 0, 0], [9, 9, 9]]] * 100)
-        assert {tuple(it) for it in answers} == {(1, -1)}
+        assert {tuple(labels) for labels in answers} == {(1, -1)}
         assert len(list(learning)) == 60
