@@ -1,11 +1,14 @@
-"""Cut a column of numbers, moments or durations into bins of about equal weight."""
+"""Cut a column of numbers, moments or durations into bins of about equal weight.
+
+Each part of the data gives a `Sketch`: its distinct values and their weights, thinned if they are
+many. Sketches add up, and the total is cut at weighted quantiles into `Bins`.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from math import ceil, log10, sqrt
-from typing import Any
 
 import numpy as np
 
@@ -13,76 +16,109 @@ from .._data.columns import EPOCH, NUMBERS, SCALES, Column, as_level
 from .._record import FINITE, Record, derived, saved
 from .._types import Array
 
-_FEWEST_BINS, _MOST_BINS = 32, 128
-_EDGE = 0.499  # of the way between two bins. At a half, units would decide a value in the middle.
+# A classifier has about 2√n bins for n observations, but at least this many. Both limits are
+# heuristics: more bins follow a curve more closely, but each has fewer rows.
+_MIN_BINS = 32
+# However many observations there are, it has about this many bins at most.
+_MAX_BINS = 128
+# An edge lies this far along the empty stretch between two bins. At exactly a half, rounding, and
+# so the column's units, would decide the bin of a value in the middle.
+_EDGE_POSITION = 0.499
+# Thresholds on shares are moved by this, so that rounding does not decide an exact tie.
+_TIE_MARGIN = 1e-9
+# From this size on, Python prints floats with an exponent, which is shorter than an integer.
+_LARGEST_SHOWN_AS_INTEGER = 1e16
+_SECONDS_PER_DAY = 86400
 
 
 class Bins(Record):
-    """Each has the least and the greatest value that it held in fitting. Times are in seconds."""
+    """The bins of one column, each with the least and the greatest value that it held in fitting.
+
+    Times are in seconds. `values` and `codes` let the bins stand in for a column's `Levels`.
+    """
 
     key: Hashable = saved("column")
     scale: str = saved("scale")
     lows: Array = saved("lows", "b", within=FINITE)
     highs: Array = saved("highs", "b", within=FINITE)
 
-    def is_sound(self) -> Any:
+    def is_sound(self) -> bool:
         ends = np.column_stack([self.lows, self.highs]).ravel()
-        return self.scale in SCALES and len(ends) and (ends[:-1] <= ends[1:]).all()
+        return self.scale in SCALES and len(ends) > 0 and bool((ends[:-1] <= ends[1:]).all())
 
     @derived
     def edges(self) -> Array:
-        """A value on one is in the lower bin."""
-        below, above = self.highs[:-1], self.lows[1:]
-        return ((1 - _EDGE) * below + _EDGE * above).clip(below, np.nextafter(above, below))
+        """Return the n_bins - 1 edges between the bins. A value on an edge is in the lower bin."""
+        below = self.highs[:-1]
+        above = self.lows[1:]
+        edges = (1 - _EDGE_POSITION) * below + _EDGE_POSITION * above
+        return edges.clip(below, np.nextafter(above, below))
 
     @derived
     def edge_list(self) -> list[float]:
+        """Return the edges as a list, in which one value can be looked up without NumPy."""
         return self.edges.tolist()
 
     @property
     def values(self) -> range:
-        """As levels, the bins are their own codes."""
+        """Return the bins as levels, which are their own codes."""
         return range(len(self.lows))
 
     codes = values
 
     @derived
     def middles(self) -> Array:
-        """The outer bins stand at their inner ends, so that outliers move none."""
-        return np.r_[self.highs[0], (self.lows / 2 + self.highs / 2)[1:-1], self.lows[1:][-1:]]
+        """Return a typical value for each bin.
+
+        The two outer bins stand at their inner ends, so that outliers do not move them.
+        """
+        midpoints = self.lows / 2 + self.highs / 2
+        last = self.lows[1:][-1:]  # empty if there is only one bin
+        return np.r_[self.highs[0], midpoints[1:-1], last]
 
     def equals(self, other: "Bins") -> bool:
+        """Return whether both would put every value in the same bin."""
         return self.scale == other.scale and np.array_equal(self.edges, other.edges)
 
     def text(self, first: int, last: int, value: float | None = None) -> str:
-        """The range of some bins, widened to any value that has fallen into them."""
-        low, high = float(self.lows[first]), float(self.highs[last])
-        low, high = (low, high) if value is None else (min(low, value), max(high, value))
+        """Return the range of the bins `first` to `last` as text, widened to include `value`."""
+        low = float(self.lows[first])
+        high = float(self.highs[last])
+        if value is not None:
+            low = min(low, value)
+            high = max(high, value)
         if low == high:
             return str(self.as_given(low))
         if self.scale != NUMBERS:
             return f"{self.as_given(low)} to {self.as_given(high)}"
-        digits = 3 + max(ceil(log10(max(-low, high)) - log10(min(high - low, 1e308))), 0)
+        # Three significant digits are shown, and more if the range is narrow beside its ends.
+        magnitude = max(-low, high)
+        width = min(high - low, 1e308)  # the difference may overflow
+        digits = 3 + max(ceil(log10(magnitude) - log10(width)), 0)
         return f"{_rounded(low, digits, ROUND_FLOOR)} to {_rounded(high, digits, ROUND_CEILING)}"
 
-    def as_given(self, value: float) -> Any:
+    def as_given(self, value: float) -> Hashable:
+        """Return a value as the user would write it: a number, a duration, a date or a moment."""
         if self.scale == NUMBERS:
-            return as_level(value) if abs(value) < 1e16 else value
+            return as_level(value) if abs(value) < _LARGEST_SHOWN_AS_INTEGER else value
         try:
-            time: Any = timedelta(seconds=value)
-            time = time if self.scale == "durations" else EPOCH + time
+            duration = timedelta(seconds=value)
+            if self.scale == "durations":
+                return duration
+            moment = EPOCH + duration
         except OverflowError:
             return value
         if self.scale == "zoned moments":
-            return time.replace(tzinfo=UTC)
-        return time.date() if isinstance(time, datetime) and not value % 86400 else time
+            return moment.replace(tzinfo=UTC)
+        return moment if value % _SECONDS_PER_DAY else moment.date()
 
 
-def _rounded(value: float, digits: int, rounding: str) -> Any:
-    if value.is_integer() and abs(value) < 1e16:
+def _rounded(value: float, digits: int, rounding: str) -> float:
+    """Round a value to significant digits for display. A whole number keeps all its digits."""
+    if value.is_integer() and abs(value) < _LARGEST_SHOWN_AS_INTEGER:
         return int(value)
     short = float(Context(digits, rounding).create_decimal(str(as_level(value))))
-    return int(short) if short.is_integer() and abs(short) < 1e16 else short
+    return int(short) if short.is_integer() and abs(short) < _LARGEST_SHOWN_AS_INTEGER else short
 
 
 @dataclass(slots=True)
@@ -93,92 +129,130 @@ class Sketch:
     scale: str
     values: Array
     weights: Array
-    room: int  # for values. Beyond it they are thinned.
-    n_rows: int
+    capacity: int  # the values are thinned when there are more than this
+    n_rows: int  # that have a value and a positive weight
 
     @staticmethod
-    def of(column: Column, weights: Array | None, room: int) -> "Sketch | None":
+    def of(column: Column, weights: Array | None, capacity: int) -> "Sketch | None":
+        """Return a column's sketch, or None if no row of positive weight has a value."""
         values = column.quantities()
         if weights is None:
             values = np.sort(values)
-            values = values[: np.searchsorted(values, np.nan)]
+            values = values[: np.searchsorted(values, np.nan)]  # NaN is sorted last
         else:
-            (kept,) = ((weights > 0) & ~np.isnan(values)).nonzero()
-            kept = kept[np.argsort(values[kept])]
-            values, weights = values[kept], weights[kept]
+            (rows,) = ((weights > 0) & ~np.isnan(values)).nonzero()
+            rows = rows[np.argsort(values[rows])]
+            values = values[rows]
+            weights = weights[rows]
         if not len(values):
             return None
         if np.isinf(values[[0, -1]]).any():
-            raise infinity_in(column.name)
-        return Sketch(
-            column.name, column.scale or NUMBERS, *_folded(values, weights, room), room, len(values)
-        )
+            raise infinity_error(column.name)
+        distinct, totals = _compress(values, weights, capacity)
+        return Sketch(column.name, column.scale or NUMBERS, distinct, totals, capacity, len(values))
 
     def __add__(self, other: "Sketch") -> "Sketch":
         if self.scale != other.scale:
             raise ValueError(f"Column {self.key!r} holds both {self.scale} and {other.scale}.")
-        values, weights = np.r_[self.values, other.values], np.r_[self.weights, other.weights]
+        values = np.r_[self.values, other.values]
+        weights = np.r_[self.weights, other.weights]
         order = np.argsort(values, kind="stable")
-        folded = _folded(values[order], weights[order], self.room)
-        return Sketch(self.key, self.scale, *folded, self.room, self.n_rows + other.n_rows)
+        distinct, totals = _compress(values[order], weights[order], self.capacity)
+        n_rows = self.n_rows + other.n_rows
+        return Sketch(self.key, self.scale, distinct, totals, self.capacity, n_rows)
 
     def bins(self, weight_unit: float) -> Bins:
-        """For a classifier, which smooths them. `weight_unit` is the weight of one observation."""
-        total, n = float(self.weights.sum()), len(self.values)
-        n_bins = n_fine_bins(total / weight_unit)
-        return self._cut(np.arange(n - 1) if n <= n_bins else _cuts(self.weights / total, n_bins))
+        """Return fine bins for a classifier, which smooths them.
+
+        `weight_unit` is the weight of one observation.
+        """
+        total_weight = float(self.weights.sum())
+        n_bins = n_fine_bins(total_weight / weight_unit)
+        if len(self.values) <= n_bins:
+            return self._cut_after(np.arange(len(self.values) - 1))
+        return self._cut_after(_tapered_cuts(self.weights / total_weight, n_bins))
 
     def even_bins(self, n_bins: int) -> Bins:
-        """At most so many, of about equal weight."""
+        """Return at most `n_bins` bins of about equal weight."""
         if len(self.values) <= n_bins:
-            return self._cut(np.arange(len(self.values) - 1))
-        return self._cut(_even_cuts(self.weights / self.weights.sum(), n_bins))
+            return self._cut_after(np.arange(len(self.values) - 1))
+        return self._cut_after(_even_cuts(self.weights / self.weights.sum(), n_bins))
 
-    def _cut(self, lasts: Array) -> Bins:
-        n = len(self.values)
-        lows, highs = self.values[np.append(0, lasts + 1)], self.values[np.append(lasts, n - 1)]
+    def _cut_after(self, cuts: Array) -> Bins:
+        """Return the bins that result from a cut after each of these indices into `values`."""
+        lows = self.values[np.append(0, cuts + 1)]
+        highs = self.values[np.append(cuts, len(self.values) - 1)]
         return Bins(self.key, self.scale, lows, highs)
 
 
 def n_fine_bins(n_observations: float) -> int:
-    return int(min(max(2 * sqrt(n_observations) + 1e-6, _FEWEST_BINS), _MOST_BINS))
+    """Return the number of bins for a classifier, which is 2√n within limits."""
+    n_bins = 2 * sqrt(n_observations) + 1e-6  # so that rounding cannot take a whole bin off
+    return int(min(max(n_bins, _MIN_BINS), _MAX_BINS))
 
 
-def infinity_in(key: Hashable) -> ValueError:
+def infinity_error(key: Hashable) -> ValueError:
+    """Return the error for a binned column that contains infinity."""
     return ValueError(f"Column {key!r} contains infinity, but a binned one takes finite numbers.")
 
 
-def _folded(values: Array, weights: Array | None, room: int) -> tuple[Array, Array]:
-    """Equal values become one. Then each that is thinned out gives its weight to the next."""
-    lasts = np.append(np.flatnonzero(values[1:] != values[:-1]), len(values) - 1)
-    reached = lasts + 1.0 if weights is None else np.cumsum(weights)[lasts]
-    if len(lasts) > room:
-        steps = np.searchsorted(reached, np.linspace(0, reached[-1], room // 2)[:-1])
-        heavy = steps[1:][steps[1:] == steps[:-1]]  # which keep their neighbours
-        is_kept = np.zeros(len(lasts) + 1, bool)
-        is_kept[np.r_[steps, heavy - 1, heavy + 1, -2]] = True
-        lasts, reached = lasts[is_kept[:-1]], reached[is_kept[:-1]]
-    return values[lasts], np.diff(reached, prepend=0)
+def _compress(values: Array, weights: Array | None, capacity: int) -> tuple[Array, Array]:
+    """Return the distinct ones among sorted values, and the total weight of each.
+
+    If there are more than `capacity`, those at evenly spaced quantiles are kept. Each value that
+    is dropped gives its weight to the next that is kept.
+    """
+    run_ends = np.append(np.flatnonzero(values[1:] != values[:-1]), len(values) - 1)
+    cumulative = run_ends + 1.0 if weights is None else np.cumsum(weights)[run_ends]
+    if len(run_ends) > capacity:
+        targets = np.linspace(0, cumulative[-1], capacity // 2)[:-1]
+        quantiles = np.searchsorted(cumulative, targets)
+        # A value that spans several quantiles keeps its neighbours, and so its own exact weight.
+        heavy = quantiles[1:][quantiles[1:] == quantiles[:-1]]
+        # One spare slot takes the neighbours that are out of range, so -2 is the greatest value.
+        is_kept = np.zeros(len(run_ends) + 1, bool)
+        is_kept[np.r_[quantiles, heavy - 1, heavy + 1, -2]] = True
+        run_ends = run_ends[is_kept[:-1]]
+        cumulative = cumulative[is_kept[:-1]]
+    return values[run_ends], np.diff(cumulative, prepend=0)
+
+
+def _cap_shares(shares: Array, n_bins: int, n_iterations: int) -> Array:
+    """Cap each value's share at one bin's part of the capped total, by fixed-point iteration.
+
+    A heavy value then counts as one bin, and the others are cut as finely as they would be
+    without it.
+    """
+    capped = shares
+    for _ in range(n_iterations):
+        capped = np.minimum(shares, capped.sum() / n_bins)
+    return capped
 
 
 def _even_cuts(shares: Array, n_bins: int) -> Array:
-    """The last value of each bin but the last. A value with over a bin's share counts as one bin,
-    so that the others are cut as finely as they would be without it."""
-    capped = shares
-    for _ in range(20):
-        capped = np.minimum(shares, capped.sum() / n_bins)
+    """Return the indices of the values after which to cut, for bins of equal weight.
+
+    `shares` are the values' shares of the weight. A value goes to the bin that has its middle.
+    """
+    capped = _cap_shares(shares, n_bins, n_iterations=20)
     middles = (np.cumsum(capped) - capped / 2) / capped.sum()
-    return np.flatnonzero(np.diff(np.floor(middles * n_bins - 1e-9).clip(0)))
+    bin_of_value = np.floor(middles * n_bins - _TIE_MARGIN).clip(0)
+    return np.flatnonzero(np.diff(bin_of_value))
 
 
-def _cuts(shares: Array, n_bins: int) -> Array:
-    """The last value of each bin but the last. A heavy value has a bin of its own, and counts as
-    one bin's weight. Bins narrow toward the ends, where a steady trend has its largest effects."""
-    (heavy,) = (shares > (1 + 1e-9) / n_bins).nonzero()
-    capped = shares
-    for _ in range(5 if len(heavy) else 0):
-        capped = np.minimum(shares, capped.sum() / n_bins)
-    even, reached = np.arange(1, n_bins) / n_bins, np.cumsum(capped)
-    targets = (even + np.sin(np.pi / 2 * even) ** 2) / 2 * (1 - 1e-9)
-    lasts = np.unique(np.r_[np.searchsorted(reached, targets * reached[-1]), heavy - 1, heavy])
-    return lasts[(lasts >= 0) & (lasts < len(shares) - 1)]
+def _tapered_cuts(shares: Array, n_bins: int) -> Array:
+    """Return the indices of the values after which to cut, for bins that narrow toward the ends.
+
+    The ends are where a steady trend has its largest effects. A value with more than one bin's
+    share of the weight has a bin of its own.
+    """
+    (heavy,) = (shares > (1 + _TIE_MARGIN) / n_bins).nonzero()
+    capped = _cap_shares(shares, n_bins, n_iterations=5) if len(heavy) else shares
+    cumulative = np.cumsum(capped)
+    # The quantiles are halfway between even ones and ones that crowd at both ends.
+    even = np.arange(1, n_bins) / n_bins
+    crowded = np.sin(np.pi / 2 * even) ** 2
+    quantiles = (even + crowded) / 2 * (1 - _TIE_MARGIN)
+    quantile_cuts = np.searchsorted(cumulative, quantiles * cumulative[-1])
+    cuts = np.unique(np.r_[quantile_cuts, heavy - 1, heavy])
+    return cuts[(cuts >= 0) & (cuts < len(shares) - 1)]

@@ -1,9 +1,15 @@
-"""Turn a table into a matrix for each group of its schema."""
+"""Match a table's columns with a schema, and encode them as a matrix for each of its groups.
+
+Most tables are encoded at once, a column at a time. Three cases have paths of their own: one dict
+of plain values, many dicts that lack most keys, and numbers that are too many for memory. The last
+two are encoded a block at a time, as they are read.
+"""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from math import isnan
+from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -19,23 +25,26 @@ from .._parallel import for_each, thread_count
 from .._types import FLOAT64, Array, DType, Rows
 from .kinds import ColumnKind, Use
 from .kinds.gaussian import GaussianColumns
-from .levels import loosely
+from .levels import loose_spelling
 from .schema import IGNORED, Schema
 
-T = TypeVar("T")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
+# Shorter columns than this do not repay the cost of handing them to threads. It is a heuristic.
 _ROWS_WORTH_THREADS = 20_000
 
 
 @dataclass(slots=True)
 class Parts:
-    """A matrix for each group."""
+    """The encoded rows of a table, as one matrix for each group of its schema."""
 
     matrices: tuple[Array, ...]
-    shape: tuple[int, ...]
+    shape: tuple[int, ...]  # the number of rows, and that of the columns in all the groups
 
     @property
     def dtype(self) -> DType:
+        """Return the dtype that tables are computed in. Each matrix also has its own."""
         return FLOAT64
 
     @property
@@ -44,107 +53,145 @@ class Parts:
 
     @staticmethod
     def joined(parts: list["Parts"]) -> "Parts":
-        matrices = zip(*(part.matrices for part in parts), strict=True)
+        """Return the rows of several encoded tables, one table after another."""
+        matrices_by_group = zip(*(part.matrices for part in parts), strict=True)
         n_rows = sum(part.shape[0] for part in parts)
-        return Parts(tuple(map(np.concatenate, matrices)), (n_rows, parts[0].shape[1]))
+        return Parts(tuple(map(np.concatenate, matrices_by_group)), (n_rows, parts[0].shape[1]))
 
     def clip(self, low: Array, high: Array) -> "Parts":
-        matrices = (it.clip(low, high) if it.dtype.kind == "f" else it for it in self.matrices)
-        return Parts(tuple(matrices), self.shape)
+        """Return the rows with their floats clipped, and their codes as they are."""
+        matrices = tuple(
+            matrix.clip(low, high) if matrix.dtype.kind == "f" else matrix
+            for matrix in self.matrices
+        )
+        return Parts(matrices, self.shape)
 
     def __getitem__(self, rows: slice | Array) -> "Parts":
         n_rows = len(range(self.shape[0])[rows] if isinstance(rows, slice) else rows)
         return Parts(tuple(matrix[rows] for matrix in self.matrices), (n_rows, self.shape[1]))
 
 
-def each_column(
-    function: Callable[[Any], T], items: Sequence[Any], table: Table, n_threads: int | None
-) -> list[T]:
+def map_columns(
+    function: Callable[[Item], Result], items: Sequence[Item], table: Table, n_threads: int | None
+) -> list[Result]:
+    """Call a function on items that stand for a table's columns, in threads if it is long."""
     if table.n_rows < _ROWS_WORTH_THREADS or not items:
         return list(map(function, items))
     return for_each(function, items, thread_count(n_threads))
 
 
-def open_rows(X: Any, schema: Schema) -> Table:
-    """Rows for a fitted model. A series is one row if its labels are the model's columns."""
+def open_rows(X: object, schema: Schema) -> Table:
+    """Open X for a fitted model. A series is one row if its labels are the model's columns."""
     labels = None if isinstance(X, Table | dict | list) else labels_of_row(X)
     if labels and not schema.kind_of.keys().isdisjoint(labels):
         is_row = len(labels) == schema.count or any(isinstance(label, str) for label in labels)
-        X = as_batch(X) if is_row else X
+        if is_row:
+            X = as_batch(X)
     return open_table(X)
 
 
 def read_table(
-    X: Any,
+    X: object,
     schema: Schema,
     model: str,
     n_threads: int | None,
     use: Use = "predicting",
     complete_columns: Callable[[], Collection[Hashable]] = tuple,
 ) -> Rows:
-    """X, as a fitted model sees it. `complete_columns` gives those that every training row had."""
+    """Return X encoded for a fitted model, whose name in error messages is `model`.
+
+    `complete_columns` gives the columns that every training row had. It is called only for dicts
+    that have unknown keys.
+    """
     row = X[0] if type(X) is list and len(X) == 1 else X
-    if type(row) is dict and (parts := _plain_row(row, schema)):
-        return parts
+    if type(row) is dict and (encoded := _encode_plain_row(row, schema)):
+        return encoded
     table = matched(open_rows(X, schema), schema, model)
-    if table.from_dicts and table.keys and schema.kind_of.keys().isdisjoint(table.keys):
-        message = (
-            f"X has none of the model's columns, only {table.keys!r:.200}. All count as missing."
-        )
-        warn(message)
-    elif table.from_dicts and (unknown := [key for key in table.keys if key not in schema.kind_of]):
-        absent = [key for key in complete_columns() if key not in table.places]
-        if absent:
-            raise ValueError(
-                f"X lacks {absent!r:.200}, which every training row had, but has the unknown "
-                f"{unknown!r:.200}. If a key was renamed, give it its old name. If the value is "
-                "missing, pass None for it."
-            )
+    if table.from_dicts:
+        _check_dict_keys(table, schema, complete_columns)
     return encode_table(table, schema, n_threads, use)
 
 
-def _plain_row(row: dict[Any, Any], schema: Schema) -> Parts | None:
-    """One request to a server, if nothing in it needs a closer look."""
+def _check_dict_keys(
+    table: Table, schema: Schema, complete_columns: Callable[[], Collection[Hashable]]
+) -> None:
+    """Warn if dicts have no known key, and raise an error if a key seems to have been renamed."""
+    unknown = [key for key in table.keys if key not in schema.kind_of]
+    if not unknown:
+        return
+    if len(unknown) == len(table.keys):
+        warn(f"X has none of the model's columns, only {table.keys!r:.200}. All count as missing.")
+        return
+    absent = [key for key in complete_columns() if key not in table.places]
+    if absent:
+        raise ValueError(
+            f"X lacks {absent!r:.200}, which every training row had, but has the unknown "
+            f"{unknown!r:.200}. If a key was renamed, give it its old name. If the value is "
+            "missing, pass None for it."
+        )
+
+
+def _encode_plain_row(row: dict[Hashable, object], schema: Schema) -> Parts | None:
+    """Encode one dict, such as a request to a server, without building a table.
+
+    Returns None if any key or value needs the checks of the general path.
+    """
     keys = schema.kind_of.keys()
     if schema.form in UNNAMED or not (row.keys() <= keys or row.keys() >= keys):
         return None
     matrices: list[Array] = []
     for group in schema.groups:
         cells = []
-        for at, value in enumerate(map(row.get, group.keys)):
-            if (cell := group.plain_cell(at, value)) is None and not is_missing(value):
-                return None
-            cells.append(group.gaps[at] if cell is None else cell)
+        for index, value in enumerate(map(row.get, group.keys)):
+            cell = group.plain_cell(index, value)
+            if cell is None:
+                if not is_missing(value):
+                    return None
+                cell = group.missing_cells[index]
+            cells.append(cell)
         matrices.append(np.array([cells], group.dtype))
-    return Parts(tuple(matrices), (1, sum(it.size for it in matrices)))
+    return Parts(tuple(matrices), (1, sum(matrix.size for matrix in matrices)))
 
 
 def describe_row(table: Table, row: Parts, schema: Schema) -> dict[Hashable, str]:
-    """The name and value of each column that has one, in one row as it was given and encoded."""
-    table, texts = matched(table, schema, ""), {}
+    """Return a text such as "age = 42" for each column in which one row has a usable value.
+
+    `table` is the row as it was given, and `row` is the same row encoded.
+    """
+    table = matched(table, schema, "")
+    texts = {}
     for group, (cells,) in zip(schema.groups, row.matrices, strict=True):
-        for at, (key, cell) in enumerate(zip(group.keys, cells.tolist(), strict=True)):
-            if cell < group.gaps[at] - 1 if group.has_levels else cell == cell:
-                texts[key] = f"{title(key)} {group.describe(at, cell, table[key])}"
+        for index, (key, cell) in enumerate(zip(group.keys, cells.tolist(), strict=True)):
+            if group.has_levels:
+                unseen_code = group.missing_cells[index] - 1
+                is_usable = cell < unseen_code
+            else:
+                is_usable = not isnan(cell)
+            if is_usable:
+                texts[key] = f"{title(key)} {group.describe(index, cell, table[key])}"
     return texts
 
 
 def matched(table: Table, schema: Schema, model: str) -> Table:
-    """The table with the schema's keys: by name if both have names, and else by position."""
+    """Return the table under the schema's keys: by name if both have names, or else by position.
+
+    A schema without names still matches by name if the table's names are its column numbers.
+    """
     if table.keys == schema.keys:
         return table
     present = set(table.keys)
-    missing = [key for key in schema.keys if key not in present and schema.kind_of[key] != IGNORED]
-    numbered_alike = not missing or (table.from_dicts and present <= set(schema.keys))
-    if table.has_names and (schema.form not in UNNAMED or numbered_alike):
-        extra = {loosely(key): key for key in table.keys if key not in schema.kind_of}
-        for key in missing:
-            if loosely(key) in extra:
+    absent = [key for key in schema.keys if key not in present and schema.kind_of[key] != IGNORED]
+    is_numbered_alike = not absent or (table.from_dicts and present <= set(schema.keys))
+    if table.has_names and (schema.form not in UNNAMED or is_numbered_alike):
+        unknown = {loose_spelling(key): key for key in table.keys if key not in schema.kind_of}
+        for key in absent:
+            spelling = loose_spelling(key)
+            if spelling in unknown:
                 raise ValueError(
-                    f"X lacks column {key!r}, but has {extra[loosely(key)]!r}. Rename it."
+                    f"X lacks column {key!r}, but has {unknown[spelling]!r}. Rename it."
                 )
-        if missing and not table.from_dicts:
-            raise ValueError(f"X lacks the column(s) {missing}, which the model was fitted on.")
+        if absent and not table.from_dicts:
+            raise ValueError(f"X lacks the column(s) {absent}, which the model was fitted on.")
         return table
     if table.from_dicts:
         raise ValueError("The model was fitted without column names, so pass rows, not dicts.")
@@ -157,57 +204,75 @@ def matched(table: Table, schema: Schema, model: str) -> Table:
 
 
 def encode_table(table: Table, schema: Schema, n_threads: int | None, use: Use) -> Rows:
+    """Encode a table that has the schema's keys, as `Parts` or as rows whose blocks are `Parts`."""
     if table.outsized is not None:
         return ConvertedRows(table.outsized, partial(_encode_block, table.keys, schema, use))
     width = sum(len(group.keys) for group in schema.groups)
     table = table.thinned(width)
     if table.is_thin:
-        return ConvertedRows(
-            _given_cells(table, schema, use), partial(_with_missing, schema.groups)
-        )
-    matrices, jobs = [], []
+        cells = _encode_thin_table(table, schema, use)
+        return ConvertedRows(cells, partial(_expand_thin_block, schema.groups))
+
+    matrices = []
+    jobs = []
     for group in schema.groups:
         if table.array is not None and type(group) is GaussianColumns and group.keys == table.keys:
-            matrices.append(table.array)
+            matrices.append(table.array)  # the kernels read it where it is
             continue
         matrix: Array = np.empty((table.n_rows, len(group.keys)), group.dtype, order="F")
         matrices.append(matrix)
-        jobs += [(group, at, matrix[:, at]) for at in range(len(group.keys))]
+        jobs += [(group, index, matrix[:, index]) for index in range(len(group.keys))]
 
-    def fill(job: tuple[ColumnKind, int, Array]) -> str | None:
-        group, at, out = job
-        return group.encode(at, table[group.keys[at]], out, use)
+    def encode_column(job: tuple[ColumnKind, int, Array]) -> str | None:
+        group, index, out = job
+        return group.encode(index, table[group.keys[index]], out, use)
 
-    for doubt in filter(None, each_column(fill, jobs, table, n_threads)):
-        warn(doubt)
+    for warning in map_columns(encode_column, jobs, table, n_threads):
+        if warning:
+            warn(warning)
     return Parts(tuple(matrices), (table.n_rows, width))
 
 
 def _encode_block(keys: Sequence[Hashable], schema: Schema, use: Use, block: Array) -> Rows:
+    """Encode one block of a table that is too large for memory."""
     return encode_table(open_table(block).renamed(keys), schema, 1, use)
 
 
-def _given_cells(table: Table, schema: Schema, use: Use) -> SparseRows:
-    """Those of a thin table, with the groups side by side. What is not stored is a gap."""
-    members = [(group, at) for group in schema.groups for at in range(len(group.keys))]
-    found = [(np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp))]
-    for place, (group, at) in enumerate(members):
-        column = table[group.keys[at]] if group.keys[at] in table.places else None
+def _encode_thin_table(table: Table, schema: Schema, use: Use) -> SparseRows:
+    """Encode a thin table as one sparse matrix, with the groups side by side.
+
+    A cell that is not stored is a missing value, and not a zero.
+    """
+    members = [(group, index) for group in schema.groups for index in range(len(group.keys))]
+    # The lists start with empty arrays, so that they can be joined even if no column has a value.
+    cells: list[Array] = [np.zeros(0)]
+    rows: list[Array] = [np.zeros(0, np.intp)]
+    positions: list[Array] = [np.zeros(0, np.intp)]
+    for position, (group, index) in enumerate(members):
+        key = group.keys[index]
+        column = table[key] if key in table.places else None
         if column and column.rows is not None:
-            cells: Array = np.empty(len(column.rows), group.dtype)
-            if doubt := group.encode(at, column, cells, use):
-                warn(doubt)
-            found.append((cells, column.rows, np.full(len(cells), place)))
-    cells, rows, places = map(np.concatenate, zip(*found, strict=True))
-    return read_sparse(coo_array((cells, (rows, places)), (table.n_rows, len(members))))
+            out: Array = np.empty(len(column.rows), group.dtype)
+            if warning := group.encode(index, column, out, use):
+                warn(warning)
+            cells.append(out)
+            rows.append(column.rows)
+            positions.append(np.full(len(out), position))
+    coordinates = np.concatenate(rows), np.concatenate(positions)
+    matrix = coo_array((np.concatenate(cells), coordinates), (table.n_rows, len(members)))
+    return read_sparse(matrix)
 
 
-def _with_missing(groups: Sequence[ColumnKind], block: SparseRows) -> Parts:
-    given, matrices, start = block.to_scipy().tocoo(), [], 0
+def _expand_thin_block(groups: Sequence[ColumnKind], block: SparseRows) -> Parts:
+    """Turn some rows of `_encode_thin_table` into a dense matrix for each group."""
+    stored = block.to_scipy().tocoo()
+    matrices = []
+    start = 0
     for group in groups:
-        matrix: Array = np.tile(group.gaps.astype(group.dtype), (block.shape[0], 1))
-        own = (given.col >= start) & (given.col < start + len(group.keys))
-        matrix[given.row[own], given.col[own] - start] = given.data[own]
+        stop = start + len(group.keys)
+        matrix: Array = np.tile(group.missing_cells.astype(group.dtype), (block.shape[0], 1))
+        in_group = (stored.col >= start) & (stored.col < stop)
+        matrix[stored.row[in_group], stored.col[in_group] - start] = stored.data[in_group]
         matrices.append(matrix)
-        start += len(group.keys)
+        start = stop
     return Parts(tuple(matrices), block.shape)

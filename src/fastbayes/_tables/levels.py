@@ -1,4 +1,8 @@
-"""The values of a categorical column."""
+"""Hold the levels of a categorical column, and match unseen levels with known ones.
+
+An unseen level is often a known one in another spelling. One that differs only in case or padding
+can be read as the known level. One that differs in type, such as "1" for 1, is an error.
+"""
 
 from collections.abc import Hashable, Iterable
 
@@ -9,43 +13,53 @@ from .._record import Record, derived
 from .._types import Array
 
 
-def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
-    """Numbers before strings, so that the order of the rows leaves no trace in a model."""
+def sort_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
+    """Sort levels, with numbers before strings, so that the rows' order leaves no trace."""
     return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
 
 
-def folded(text: str) -> str:
-    """The same for spellings that differ in letter case, Unicode form or outer padding."""
+def folded_spelling(text: str) -> str:
+    """Return a spelling that ignores letter case, Unicode form and outer padding."""
     return in_normal_form("NFKC", text).strip("\ufeff \t\r\n").casefold()
 
 
-def loosely(value: Hashable) -> str:
-    """The same also for those that differ in type, or in the zeros around a whole number."""
-    text = folded(str(value))
+def loose_spelling(value: Hashable) -> str:
+    """Return a folded spelling that also ignores the type, and the zeros around a whole number."""
+    text = folded_spelling(str(value))
     digits = text.removesuffix(".0")
-    return digits.lstrip("0") or "0" if digits.isdecimal() else text
+    if digits.isdecimal():
+        return digits.lstrip("0") or "0"
+    return text
 
 
 class Levels(Record):
+    """The sorted levels of the column `key`. A level's code is its position in `values`."""
+
     key: Hashable
     values: tuple[Level, ...]
 
     @staticmethod
     def of(key: Hashable, levels: Iterable[Level]) -> "Levels":
-        """Those of one batch, of which none may come under two types."""
-        values = in_order(levels)
-        if values and isinstance(values[0], str) != isinstance(values[-1], str):
+        """Sort the levels of one batch, and check that none is both a number and a string."""
+        values = sort_levels(levels)
+        has_both_types = values and isinstance(values[0], str) != isinstance(values[-1], str)
+        if has_both_types:
             numbers = tuple(level for level in values if not isinstance(level, str))
-            Levels(key, numbers).united(values)
+            Levels(key, numbers).union(values)  # raises if a string spells one of the numbers
         return Levels(key, values)
 
     def read(self, column: Column) -> tuple[Array, list[Level]]:
-        """The column's codes and levels, with times spelled as these levels spell them."""
-        (codes, levels), values = column.levels(), column.factors[1]
-        for at, level in enumerate(levels):
-            if level not in self.codes and level is not None and isinstance(values[at], TIMES):
-                former = former_level(values[at])
-                levels[at] = former if former in self.codes else level
+        """Return `column.levels()`, with times spelled as they are among these levels.
+
+        Models from earlier versions spell times in another way.
+        """
+        codes, levels = column.levels()
+        _, distinct = column.factors
+        for code, level in enumerate(levels):
+            if level not in self.codes and level is not None and isinstance(distinct[code], TIMES):
+                former = former_level(distinct[code])
+                if former in self.codes:
+                    levels[code] = former
         return codes, levels
 
     @derived
@@ -53,36 +67,45 @@ class Levels(Record):
         return {level: code for code, level in enumerate(self.values)}
 
     @derived
-    def _spellings(self) -> dict[str, Level]:
-        return {loosely(level): level for level in self.values}
+    def _level_by_loose_spelling(self) -> dict[str, Level]:
+        return {loose_spelling(level): level for level in self.values}
 
     @derived
-    def _folded_codes(self) -> dict[str, int | None]:
-        """None where several levels share a folded spelling."""
+    def _code_by_folded_spelling(self) -> dict[str, int | None]:
+        """Map each string's folded spelling to its code, or to None if several levels share it."""
         codes: dict[str, int | None] = {}
         for code, level in enumerate(self.values):
             if isinstance(level, str):
-                codes[folded(level)] = None if folded(level) in codes else code
+                spelling = folded_spelling(level)
+                codes[spelling] = None if spelling in codes else code
         return codes
 
-    def code_of_respelled(self, stranger: Level) -> int | None:
-        """That of the one level which an unseen string spells in another case or padding."""
-        return self._folded_codes.get(folded(stranger)) if isinstance(stranger, str) else None
+    def code_of_respelled(self, unseen: Level) -> int | None:
+        """Return the code of the one level that a string spells in another case or padding."""
+        if not isinstance(unseen, str):
+            return None
+        return self._code_by_folded_spelling.get(folded_spelling(unseen))
 
-    def twin_of(self, stranger: Level) -> Level:
-        """The known level that an unseen one is probably a slip for, or None."""
-        twin = self._spellings.get(loosely(stranger))
-        if twin is not None and isinstance(twin, str) != isinstance(stranger, str):
+    def find_lookalike(self, unseen: Level) -> Level:
+        """Return the known level that an unseen one is probably a slip for, or None.
+
+        If one of the two is a string and the other is not, an error is raised.
+        """
+        known = self._level_by_loose_spelling.get(loose_spelling(unseen))
+        if known is not None and isinstance(known, str) != isinstance(unseen, str):
             raise ValueError(
-                f"Column {self.key!r} holds {stranger!r}, but was fitted on {twin!r}, or has that "
+                f"Column {self.key!r} holds {unseen!r}, but was fitted on {known!r}, or has that "
                 "in other rows. Give the column one type: the type that it had in fitting."
             )
-        return twin
+        return known
 
-    def united(self, others: tuple[Level, ...]) -> tuple[Level, ...]:
-        for level in others if self.values else ():
-            is_text = isinstance(level, str)
-            has_other_type = isinstance(self.values[0 if is_text else -1], str) != is_text
-            if has_other_type and level not in self.codes:
-                self.twin_of(level)
-        return in_order(self.codes | dict.fromkeys(others))
+    def union(self, others: tuple[Level, ...]) -> tuple[Level, ...]:
+        """Return these levels and others, sorted. None may be a known level in another type."""
+        if self.values:
+            has_numbers = not isinstance(self.values[0], str)
+            has_strings = isinstance(self.values[-1], str)
+            for level in others:
+                has_other_type = has_numbers if isinstance(level, str) else has_strings
+                if has_other_type and level not in self.codes:
+                    self.find_lookalike(level)  # raises if the types differ
+        return sort_levels(self.codes | dict.fromkeys(others))

@@ -1,4 +1,9 @@
-"""Find a table's schema: the kinds of its columns, and their levels."""
+"""Find a table's schema: the kinds of its columns, and their levels or bins.
+
+A column's kind comes from earlier batches, or from `column_kinds`, or else from its values. Each
+part of the table is surveyed, column by column. The surveys add up, and the total decides which
+columns are identifiers, and where the bins are cut.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,31 +22,43 @@ from .._parallel import Block
 from .._types import Array, Rows
 from ..family import Family
 from .bins import Sketch
-from .encoding import each_column, encode_table, matched
+from .encoding import encode_table, map_columns, matched
 from .kinds import KindName, NumberKindName
 from .levels import Levels
 from .row_numbers import Numbering
 from .schema import IGNORED, Kind, Schema
-from .strings import content_of
+from .strings import classify_strings
 
-# The distinct values that a sketch keeps: for one column, and for all together.
-_LEAST_ROOM, _MOST_ROOM, _ROOM_FOR_ALL = 2**10, 2**16, 2**22
+# The sketches of all the columns share a capacity of this many distinct values. This and the next
+# two are heuristics, which trade memory against the accuracy of the bins' edges.
+_TOTAL_SKETCH_CAPACITY = 2**22
+# However wide the table is, one column's sketch has at least this capacity.
+_MIN_SKETCH_CAPACITY = 2**10
+# However narrow the table is, one column's sketch has at most this capacity.
+_MAX_SKETCH_CAPACITY = 2**16
+# One part, which may be small, can make a column look like identifiers. It counts only if the whole
+# table has fewer than this many rows for each level. It is a heuristic.
+_MAX_ROWS_PER_IDENTIFIER = 20
 
 
-def _is_kind(kind: Any) -> bool:
+def _is_kind(kind: object) -> bool:
+    """Return whether a value is the name of a kind, a `Family` or its class, or None."""
     if isinstance(kind, type):
         return issubclass(kind, Family)
     return isinstance(kind, Family | None) or (isinstance(kind, str) and kind in get_args(KindName))
 
 
+def _is_valid_column_kinds(value: object) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(_is_kind, value.values()))
+    return isinstance(value, str) and _is_kind(value)
+
+
 _RULE = Rule(
     f"one of {get_args(KindName)}, or a dict from column to one of those or a Family",
-    lambda value: (
-        all(map(_is_kind, value.values()))
-        if isinstance(value, Mapping)
-        else isinstance(value, str) and _is_kind(value)
-    ),
+    _is_valid_column_kinds,
 )
+# The type of the estimators' argument `column_kinds`.
 ColumnKinds = Annotated[KindName | Mapping[Any, KindName | Family | type[Family] | None], _RULE]
 
 
@@ -57,6 +74,8 @@ class ColumnSurvey(NamedTuple):
 
 @dataclass
 class Survey:
+    """What one part of a table, or several consecutive parts, show of all the columns."""
+
     schema: Schema
     sketches: dict[Hashable, Sketch]  # of the binned columns that have no bins yet
     identifiers: set[Hashable]  # the columns whose strings are nearly all distinct
@@ -64,144 +83,179 @@ class Survey:
     n_rows: int  # of positive weight
 
     def __add__(self, other: "Survey") -> "Survey":
-        mine = self.sketches
-        both = {key: mine[key] + it if key in mine else it for key, it in other.sketches.items()}
-        numberings = self.numberings if self.n_rows else other.numberings
+        """Return the survey of these rows and the following ones together."""
+        sketches = dict(self.sketches)
+        for key, sketch in other.sketches.items():
+            sketches[key] = sketches[key] + sketch if key in sketches else sketch
         if self.n_rows and other.n_rows:
             numberings = {
-                key: it.followed_by(other.numberings[key])
-                for key, it in numberings.items()
+                key: numbering.followed_by(other.numberings[key])
+                for key, numbering in self.numberings.items()
                 if key in other.numberings
             }
-        identifiers, n_rows = self.identifiers | other.identifiers, self.n_rows + other.n_rows
-        return Survey(self.schema + other.schema, mine | both, identifiers, numberings, n_rows)
+        else:
+            numberings = self.numberings if self.n_rows else other.numberings
+        return Survey(
+            schema=self.schema + other.schema,
+            sketches=sketches,
+            identifiers=self.identifiers | other.identifiers,
+            numberings=numberings,
+            n_rows=self.n_rows + other.n_rows,
+        )
 
 
 @dataclass(frozen=True)
 class TableReader(Reader):
-    model: str
-    column_kinds: str | Mapping[Any, Any] | None
+    """The reader of tables for fitting. Its survey is a `Survey`, and its layout a `Schema`."""
+
+    model: str  # the estimator's name, for error messages
+    column_kinds: str | Mapping[Any, Kind | type[Family] | None] | None
     n_threads: int | None
     known: Schema | None = None  # from earlier batches
-    more_to_come: bool = False
-    numbers: NumberKindName | Literal["auto"] = "gaussian"  # "auto" is surveyed as "binned"
+    more_to_come: bool = False  # whether later batches may follow, whose dicts may have new keys
+    # The kind of numeric columns that are given no other. "auto" is surveyed as "binned".
+    numbers: NumberKindName | Literal["auto"] = "gaussian"
     ignores_identifiers: bool = False  # and row numbers, unless their kind is named
     weight_unit: float = 1  # the weight of one observation, which sets the number of bins
 
-    def open(self, X: Any) -> Table:
+    def open(self, X: object) -> Table:
         table = open_table(X)
         table = table.thinned(len(table.keys))
         if self.known is None:
             return table
         table = matched(table, self.known, self.model)
-        new = [key for key in table.keys if key not in self.known.kind_of]
-        if new and not table.from_dicts:
-            raise ValueError(f"X has columns that earlier batches did not: {new}. Drop them.")
+        new_keys = [key for key in table.keys if key not in self.known.kind_of]
+        if new_keys and not table.from_dicts:
+            raise ValueError(f"X has columns that earlier batches did not: {new_keys}. Drop them.")
         return table
 
-    def survey(self, opened: Table, weights: Array | None) -> Any:
+    def survey(self, opened: Table, weights: Array | None) -> object:
+        """Survey a table. One that is too large for memory is surveyed a block at a time."""
         if opened.outsized is None:
             return self.survey_of_part(opened, weights)
 
-        def survey(block: Block) -> Any:
+        def survey_block(block: Block) -> object:
             part = open_table(block.X).renamed(opened.keys)
             part.form = opened.form
             return self.survey_of_part(part, block.weights)
 
         rows = Block(opened.outsized, weights, None, self.n_threads)
-        return rows.map_reduce(survey, cost=rows.n_columns)
+        return rows.map_reduce(survey_block, cost=rows.n_columns)
 
     def survey_of_part(self, table: Table, weights: Array | None) -> Any:
-        """Of rows that are in memory."""
-        fixed, binned = self._fixed_kinds(table), {} if self.known is None else self.known.bins_of
-        room = min(max(_ROOM_FOR_ALL // max(len(table.keys), 1), _LEAST_ROOM), _MOST_ROOM)
+        """Return the `Survey` of rows that are in memory. A subclass may return its own type."""
+        fixed_kinds = self._fixed_kinds(table)
+        known_bins = {} if self.known is None else self.known.bins_of
+        fair_share = _TOTAL_SKETCH_CAPACITY // max(len(table.keys), 1)
+        capacity = min(max(fair_share, _MIN_SKETCH_CAPACITY), _MAX_SKETCH_CAPACITY)
 
-        def describe(key: Hashable) -> ColumnSurvey:
-            kind = fixed.get(key)
-            if kind not in (None, "categorical", "binned") or key in binned:
-                return ColumnSurvey(kind)
+        def survey_column(key: Hashable) -> ColumnSurvey:
+            kind = fixed_kinds.get(key)
+            if kind not in (None, "categorical", "binned") or key in known_bins:
+                return ColumnSurvey(kind)  # the values have nothing more to show
             column = table[key]
-            own = weights if weights is None or column.rows is None else weights[column.rows]
-            return self._describe(column, kind, own, room)
+            if weights is None or column.rows is None:
+                return self._describe(column, kind, weights, capacity)
+            return self._describe(column, kind, weights[column.rows], capacity)
 
-        found = dict(
-            zip(table.keys, each_column(describe, table.keys, table, self.n_threads), strict=True)
-        )
-        kinds = tuple(it.kind for it in found.values())
+        columns = map_columns(survey_column, table.keys, table, self.n_threads)
+        kinds = tuple(column.kind for column in columns)
+        levels = tuple(column.levels for column in columns)
+        pairs = list(zip(table.keys, columns, strict=True))
         return Survey(
-            Schema(table.keys, table.form, kinds, tuple(it.levels for it in found.values())),
-            {key: it.sketch for key, it in found.items() if it.sketch},
-            {key for key, it in found.items() if it.are_identifiers},
-            {key: it.numbering for key, it in found.items() if it.numbering},
-            table.n_rows if weights is None else int(np.count_nonzero(weights)),
+            schema=Schema(table.keys, table.form, kinds, levels),
+            sketches={key: column.sketch for key, column in pairs if column.sketch},
+            identifiers={key for key, column in pairs if column.are_identifiers},
+            numberings={key: column.numbering for key, column in pairs if column.numbering},
+            n_rows=table.n_rows if weights is None else int(np.count_nonzero(weights)),
         )
 
     def _describe(
         self, column: Column, kind: Kind | None, weights: Array | None, room: int
     ) -> ColumnSurvey:
-        """A column whose kind is "categorical", "binned" or still to be found."""
-        is_binned = kind == "binned" or (kind is None and self.numbers != "gaussian")
-        has_numbers = kind == "binned" or (
-            kind is None
-            and (_has_scale(column) if is_binned else column.natural_kind() == "gaussian")
-        )
-        if not has_numbers:
-            known = None if self.known is None else self.known.levels_of.get(column.name)
-            counts = _level_counts(*known.read(column) if known else column.levels(), weights)
-            is_settled = kind is not None or column.is_declared_categorical
-            content = "levels" if is_settled else content_of(column.name, counts)
-            if content != "numbers":
-                levels = Levels.of(column.name, counts).values
-                kind = kind or ("categorical" if counts else None)
-                return ColumnSurvey(kind, levels, are_identifiers=content == "identifiers")
+        """Survey a column whose kind is "categorical", "binned", or None if it is to be found.
+
+        `room` is the capacity of its sketch, if it is binned.
+        """
+        if kind is None:
+            is_binned = self.numbers != "gaussian"
+            has_numbers = _is_binnable(column) if is_binned else column.natural_kind() == "gaussian"
+        else:
+            is_binned = has_numbers = kind == "binned"
+        if not has_numbers and (survey := self._survey_levels(column, kind, weights)):
+            return survey
 
         numbering = None
         if self.ignores_identifiers and kind is None and column.scale == NUMBERS:
             values = column.quantities()
             numbering = Numbering.of(values if weights is None else values[weights > 0])
         if not is_binned:
-            return ColumnSurvey(
-                "gaussian" if _has_a_number(column, weights) else None, numbering=numbering
-            )
+            kind = "gaussian" if _has_a_number(column, weights) else None
+            return ColumnSurvey(kind, numbering=numbering)
         sketch = Sketch.of(column, weights, room)
         return ColumnSurvey("binned" if sketch else None, sketch=sketch, numbering=numbering)
 
+    def _survey_levels(
+        self, column: Column, kind: Kind | None, weights: Array | None
+    ) -> ColumnSurvey | None:
+        """Survey a column as a categorical one, or return None if its strings spell numbers."""
+        known = None if self.known is None else self.known.levels_of.get(column.name)
+        codes, levels = known.read(column) if known else column.levels()
+        counts = _level_counts(codes, levels, weights)
+        is_settled = kind is not None or column.is_declared_categorical
+        content = "levels" if is_settled else classify_strings(column.name, counts)
+        if content == "numbers":
+            return None
+        if kind is None and counts:
+            kind = "categorical"
+        sorted_levels = Levels.of(column.name, counts).values
+        return ColumnSurvey(kind, sorted_levels, are_identifiers=content == "identifiers")
+
     def layout_from(self, survey: Survey) -> Schema:
-        if not survey.schema.keys and not self.more_to_come:
+        """Deal with identifiers, cut the bins, and add the schema of earlier batches."""
+        schema = survey.schema
+        if not schema.keys and not self.more_to_come:
             raise ValueError("Found a table with 0 feature(s): every dict in X is empty.")
-        schema, unnamed = survey.schema, _identifiers_in(survey)
+        identifier_keys = _find_identifiers(survey)
         if self.ignores_identifiers:
-            schema = schema.ignoring(unnamed)
+            schema = schema.ignoring(identifier_keys)
         else:
-            for key in unnamed:
+            for key in identifier_keys:
                 warn(
                     f"Column {key!r} holds strings that are nearly all distinct, like names or "
                     "identifiers, and the model keeps every one. Drop it, or name its kind."
                 )
-        sketched = (key for key in schema.keys if key in survey.sketches)
-        binned = [survey.sketches[key] for key in sketched if schema.kind_of[key] == "binned"]
-        if binned:
-            schema = replace(schema, bins=tuple(sketch.bins(self.weight_unit) for sketch in binned))
+        bins = tuple(
+            survey.sketches[key].bins(self.weight_unit)
+            for key in schema.keys
+            if key in survey.sketches and schema.kind_of[key] == "binned"
+        )
+        if bins:
+            schema = replace(schema, bins=bins)
         return schema if self.known is None else self.known + schema
 
     def encode(self, opened: Table, layout: Schema) -> Rows:
         return encode_table(opened, layout, self.n_threads, "learning")
 
     def named_columns(self, keys: Sequence[Hashable]) -> set[Hashable]:
-        """Those that `column_kinds` gives a kind, one by one."""
+        """Return the keys of the columns to which a dict in `column_kinds` gives a kind."""
         named = self.column_kinds if isinstance(self.column_kinds, Mapping) else {}
-        return {_key_among(keys, name) for name, kind in named.items() if kind is not None}
+        return {_resolve_key(keys, name) for name, kind in named.items() if kind is not None}
 
     def _fixed_kinds(self, table: Table) -> dict[Hashable, Kind | None]:
+        """Return the kinds that `column_kinds` and earlier batches fix, which must agree."""
         known = {} if self.known is None else self.known.kind_of
         present = known | dict.fromkeys(table.keys)
-        keys, named = list(present), self.column_kinds or {}
+        keys = list(present)
+        requested = self.column_kinds or {}
+        if isinstance(requested, str):
+            requested = dict.fromkeys(keys, requested)
         fixed: dict[Hashable, Kind | None] = {}
-        for name, kind in (dict.fromkeys(keys, named) if isinstance(named, str) else named).items():
-            key = name if name in present else _key_among(keys, name)
+        for name, given in requested.items():
+            key = name if name in present else _resolve_key(keys, name)
             if key not in present and not (self.more_to_come and table.from_dicts):
                 raise ValueError(f"column_kinds names {key!r}, which is not among {keys!r:.300}.")
-            kind = kind() if isinstance(kind, type) else kind
+            kind = given() if isinstance(given, type) else given  # it may be a family's class
             if fixed.setdefault(key, kind) != kind:
                 raise ValueError(f"column_kinds gives two kinds for column {key!r}.")
             if known.get(key) is not None and kind not in (None, known[key]):
@@ -209,45 +263,54 @@ class TableReader(Reader):
         return fixed | {key: kind for key, kind in known.items() if kind is not None}
 
 
-def _key_among(keys: Sequence[Hashable], name: Any) -> Hashable:
-    """The column that a name or a position stands for."""
+def _resolve_key(keys: Sequence[Hashable], name: object) -> Hashable:
+    """Return the key that a name or a position stands for. A key wins over a position."""
     key = as_key(name)
-    is_position = isinstance(key, Integral) and 0 <= int(key) < len(keys) and key not in keys
-    return keys[int(key)] if is_position else key  # type: ignore[call-overload]
+    if isinstance(key, Integral) and 0 <= int(key) < len(keys) and key not in keys:
+        return keys[int(key)]
+    return key
 
 
-def _identifiers_in(survey: Survey) -> list[Hashable]:
-    """The columns of distinct strings, and those of row numbers unless there is nothing else."""
+def _find_identifiers(survey: Survey) -> list[Hashable]:
+    """Return the keys of the columns of distinct strings or of row numbers, in the table's order.
+
+    Row numbers are not listed if no other column would be left to model.
+    """
     schema = survey.schema
     found = {
         key
-        for key in survey.identifiers  # in some part, which may be small
-        if len(schema.levels_of[key].values) > survey.n_rows / 20
+        for key in survey.identifiers
+        if len(schema.levels_of[key].values) > survey.n_rows / _MAX_ROWS_PER_IDENTIFIER
     }
-    numbered = {key for key, it in survey.numberings.items() if it.numbers_the_rows(key)}
+    row_numbers = {
+        key for key, numbering in survey.numberings.items() if numbering.numbers_the_rows(key)
+    }
     modelled = {key for key, kind in schema.kind_of.items() if kind not in (None, IGNORED)}
-    found |= numbered if modelled - found - numbered else set()
+    if modelled - found - row_numbers:
+        found |= row_numbers
     return [key for key in schema.keys if key in found]
 
 
-def _has_scale(column: Column) -> bool:
+def _is_binnable(column: Column) -> bool:
+    """Return whether a column holds numbers or times, and is not declared categorical."""
     if column.is_declared_categorical:
         return False
     return column.scale not in (NUMBERS, None) or column.natural_kind() == "gaussian"
 
 
 def _has_a_number(column: Column, weights: Array | None) -> bool:
+    """Return whether any row of positive weight has a value."""
     numbers = column.numbers()
-    if weights is None:
+    if weights is None:  # the first value usually settles it, which saves a pass
         return not (np.isnan(numbers[0]) and np.isnan(numbers).all())
     return bool(weights[~np.isnan(numbers)].any())
 
 
 def _level_counts(codes: Array, levels: list[Level], weights: Array | None) -> dict[Level, int]:
-    """How many rows of positive weight have each level."""
-    n_rows = code_frequencies(codes if weights is None else codes[weights > 0], len(levels))
+    """Count the rows of positive weight that have each level. Several codes may share a level."""
+    rows_by_code = code_frequencies(codes if weights is None else codes[weights > 0], len(levels))
     counts: dict[Level, int] = {}
-    for level, count in zip(levels, n_rows.tolist(), strict=True):
+    for level, count in zip(levels, rows_by_code.tolist(), strict=True):
         if count and level is not None:
             counts[level] = counts.get(level, 0) + count
     return counts

@@ -1,8 +1,8 @@
-"""What a model knows of a table: each column's kind and levels."""
+"""Describe what a model knows of a table: each column's kind, and its levels or bins."""
 
 from collections.abc import Collection, Hashable
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -14,32 +14,41 @@ from .bins import Bins
 from .kinds import KINDS, ColumnKind, CustomColumn
 from .levels import Levels
 
+# The name of a built-in kind of column, or a user's family.
 Kind = str | Family
+# The kind of a column that is not modelled.
 IGNORED = "ignore"
 
 
 class Schema(Record):
-    """A kind is None until the column has had a value."""
+    """The columns of a table. Schemas add up, so that batches may bring new columns and levels.
+
+    `keys`, `kinds` and `levels` have an item for each column, and `bins` for each binned column. A
+    column's kind is None until it has had a value, and only a categorical one has levels.
+    """
 
     keys: tuple[Hashable, ...] = saved("columns", "w")
-    form: str = saved("form")  # as for a Table
+    form: str = saved("form")  # see `Table`
     kinds: tuple[Kind | None, ...] = saved("kinds", "w")
     levels: tuple[tuple[Level, ...], ...] = saved("levels", "w")
     bins: tuple[Bins, ...] = saved("bins", own="b", default=())
 
     def is_sound(self) -> bool:
-        is_known = (it in (None, IGNORED, *KINDS) or isinstance(it, Family) for it in self.kinds)
-        binned = {key for key, kind in self.kind_of.items() if kind == "binned"}
-        return all(is_known) and binned == self.bins_of.keys()
+        names = None, IGNORED, *KINDS
+        are_known = all(kind in names or isinstance(kind, Family) for kind in self.kinds)
+        binned_keys = {key for key, kind in self.kind_of.items() if kind == "binned"}
+        return are_known and binned_keys == self.bins_of.keys()
 
     @property
     def count(self) -> int:
+        """Return the number of columns, including those that are not modelled."""
         return len(self.keys)
 
     @derived
     def names(self) -> Array | None:
-        is_text = all(isinstance(key, str) for key in self.keys)
-        return np.array(self.keys, dtype=object) if is_text else None
+        """Return the keys as an array of feature names, or None unless all are strings."""
+        are_strings = all(isinstance(key, str) for key in self.keys)
+        return np.array(self.keys, dtype=object) if are_strings else None
 
     @derived
     def kind_of(self) -> dict[Hashable, Kind | None]:
@@ -51,37 +60,49 @@ class Schema(Record):
 
     @derived
     def levels_of(self) -> dict[Hashable, Levels]:
-        return {key: Levels(key, it) for key, it in zip(self.keys, self.levels, strict=True)}
+        return {
+            key: Levels(key, levels) for key, levels in zip(self.keys, self.levels, strict=True)
+        }
 
     @derived
-    def coding(self) -> dict[Hashable, Any]:
-        """Each column's levels or bins."""
+    def coding(self) -> dict[Hashable, Levels | Bins]:
+        """Return each column's bins if it has any, and otherwise its levels."""
         return self.levels_of | self.bins_of
 
     @derived
     def n_codes(self) -> list[int]:
-        return [len(it.values) for it in self.coding.values()]
+        """Return each column's number of levels or bins, which is 0 for other kinds."""
+        return [len(column.values) for column in self.coding.values()]
 
     @derived
     def groups(self) -> tuple[ColumnKind, ...]:
-        """Columns that are evaluated together: all those of one built-in kind, or a custom one."""
-        pairs = list(zip(self.coding.values(), self.kinds, strict=True))
-        built_in = (
-            group(tuple(column for column, kind in pairs if kind == name))
-            for name, group in KINDS.items()
-        )
-        custom = (CustomColumn((it,), family=own) for it, own in pairs if isinstance(own, Family))
-        return (*(group for group in built_in if group.columns), *custom)
+        """Return the groups of columns that are evaluated together, without any statistics.
+
+        Each built-in kind that has columns is one group, in the order of `KINDS`. After those, each
+        column with a user's family is a group of its own.
+        """
+        columns = cast("Collection[Levels]", self.coding.values())  # bins stand in for levels
+        pairs = list(zip(columns, self.kinds, strict=True))
+        groups = []
+        for name, group_type in KINDS.items():
+            members = tuple(column for column, kind in pairs if kind == name)
+            if members:
+                groups.append(group_type(members))
+        for column, kind in pairs:
+            if isinstance(kind, Family):
+                groups.append(CustomColumn((column,), family=kind))
+        return tuple(groups)
 
     def ignoring(self, keys: Collection[Hashable]) -> "Schema":
-        """With these columns, which have no bins yet, not modelled."""
+        """Return a schema in which these columns are not modelled. They must have no bins yet."""
         if not keys:
             return self
         kinds = tuple(IGNORED if key in keys else kind for key, kind in self.kind_of.items())
-        levels = tuple(() if key in keys else it.values for key, it in self.levels_of.items())
+        levels = tuple(() if key in keys else known.values for key, known in self.levels_of.items())
         return replace(self, kinds=kinds, levels=levels)
 
     def covers(self, other: "Schema") -> bool:
+        """Return whether this schema has all of another's columns, kinds and levels."""
         return all(
             key in self.kind_of
             and kind in (None, self.kind_of[key])
@@ -90,7 +111,7 @@ class Schema(Record):
         )
 
     def __add__(self, other: "Schema") -> "Schema":
-        """The schema of both tables' rows together. It is this one if that already does."""
+        """Return the schema of both tables' rows, which is this one if it covers the other."""
         for key in self.bins_of.keys() & other.bins_of.keys():
             if not self.bins_of[key].equals(other.bins_of[key]):
                 raise ValueError(
@@ -99,9 +120,10 @@ class Schema(Record):
                 )
         if self.covers(other):
             return self
-        kinds, levels = dict(self.kind_of), dict(zip(self.keys, self.levels, strict=True))
-        for key, kind, more in zip(other.keys, other.kinds, other.levels, strict=True):
-            levels[key] = self.levels_of[key].united(more) if key in levels else more
+        kinds = dict(self.kind_of)
+        levels = dict(zip(self.keys, self.levels, strict=True))
+        for key, kind, new_levels in zip(other.keys, other.kinds, other.levels, strict=True):
+            levels[key] = self.levels_of[key].union(new_levels) if key in levels else new_levels
             if kinds.get(key) is None:
                 kinds[key] = kind
             elif kind not in (None, kinds[key]):

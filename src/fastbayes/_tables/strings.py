@@ -6,54 +6,68 @@ from typing import Literal
 
 from .._data.columns import Level
 
-# It takes so many values to judge, and "nearly all" is over this share of them.
-_LEAST_VALUES, _NEARLY_ALL = 20, 0.9
-_MOST_CODES = 32  # So few distinct numbers make good levels, whatever they stand for.
+# Fewer values than this are too few to tell, and count as levels. It is a heuristic.
+_MIN_VALUES = 20
+# "Nearly all" of the values means more than this share of them. It is a heuristic.
+_NEARLY_ALL = 0.9
+# Up to this many distinct numbers make good levels, whatever they stand for.
+_MAX_NUMERIC_LEVELS = 32
 _REMEDY = "convert it to numbers or to a categorical dtype, or name its kind in column_kinds."
 
 
-def content_of(
+def classify_strings(
     key: Hashable, counts: dict[Level, int]
 ) -> Literal["levels", "numbers", "identifiers"]:
-    """From the number of rows of each distinct value. What is ambiguous raises `ValueError`."""
+    """Return what a column holds, given the number of rows that have each distinct value.
+
+    Identifiers are strings that are nearly all distinct. An ambiguous column raises `ValueError`.
+    """
     n_values = sum(counts.values())
-    if n_values < _LEAST_VALUES or not any(isinstance(level, str) for level in counts):
+    if n_values < _MIN_VALUES or not any(isinstance(level, str) for level in counts):
         return "levels"
-    has_many_levels = len(counts) > min(_MOST_CODES, n_values / 2)
-    if has_many_levels and _spell_numbers(key, counts, n_values):
+    has_many_levels = len(counts) > min(_MAX_NUMERIC_LEVELS, n_values / 2)
+    if has_many_levels and _are_spelled_numbers(key, counts, n_values):
         return "numbers"
     return "identifiers" if len(counts) > _NEARLY_ALL * n_values else "levels"
 
 
-def _spell_numbers(key: Hashable, counts: dict[Level, int], n_values: int) -> bool:
-    numbers, strays, n_words = [], [], 0
+def _are_spelled_numbers(key: Hashable, counts: dict[Level, int], n_values: int) -> bool:
+    """Return whether the strings spell measurements.
+
+    It raises an error if nearly all do but some do not, and also if all are whole numbers, which
+    may as well be codes.
+    """
+    number_texts = []
+    exceptions = []
+    n_words = 0  # the rows whose strings are no numbers
     for level, count in counts.items():
         text = str(level).strip()
-        number = _parsed(text.replace(",", "") or "nan")
+        number = _parse_float(text.replace(",", "") or "nan")  # a blank is a missing value
         if number is None:
             n_words += count
             if n_words >= (1 - _NEARLY_ALL) * n_values:
                 return False
         if number is None or "," in text:  # a comma may mark thousands, or the decimals
-            strays.append(level)
+            exceptions.append(level)
         elif not isnan(number):
-            numbers.append(text)
-    if any(text.isdecimal() and text[0] == "0" != text for text in numbers):
+            number_texts.append(text)
+    if any(text.isdecimal() and text[0] == "0" and text != "0" for text in number_texts):
         return False  # only codes have leading zeros
-    if strays:
+    if exceptions:
         raise ValueError(
-            f"Column {key!r} holds numbers as strings, and also {strays[0]!r:.60}, which is not a "
-            f"plain number. Correct that or make it None; or {_REMEDY}"
+            f"Column {key!r} holds numbers as strings, and also {exceptions[0]!r:.60}, which is "
+            f"not a plain number. Correct that or make it None; or {_REMEDY}"
         )
-    if numbers and all(text.isdecimal() for text in numbers):
+    if number_texts and all(text.isdecimal() for text in number_texts):
         raise ValueError(
-            f"Column {key!r} holds whole numbers as strings, such as {numbers[0]!r:.60}, which may "
-            f"be amounts or codes. To say which, {_REMEDY}"
+            f"Column {key!r} holds whole numbers as strings, such as {number_texts[0]!r:.60}, "
+            f"which may be amounts or codes. To say which, {_REMEDY}"
         )
-    return bool(numbers)
+    return bool(number_texts)
 
 
-def _parsed(text: str) -> float | None:
+def _parse_float(text: str) -> float | None:
+    """Return the number that a string spells, or None."""
     try:
         return None if "_" in text else float(text)  # Python would read "12_3" as 123
     except ValueError:

@@ -1,4 +1,4 @@
-"""The kinds of column, by name."""
+"""Define a distribution for each kind of column, and list the built-in ones by name."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from .binned import BinnedColumns
 from .categorical import CategoricalColumns
 from .custom import CustomColumn
 from .gaussian import GaussianColumns, LogNormalColumns
-from .kind import ColumnKind, Smoothing, Use
+from .kind import ColumnKind, GroupStatistics, Smoothing, Use
 from .poisson import PoissonColumns
 
 # Saved statistics are in this order, so a new kind goes last.

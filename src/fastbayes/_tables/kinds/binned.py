@@ -1,58 +1,71 @@
-"""Numbers, moments or durations, as the levels of their bins."""
+"""Model numbers, moments or durations as categorical columns whose levels are bins."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ..._data.columns import NUMBERS, Column
 from ..._kernels.binning import bin_numbers
 from ..._types import Array
-from ..bins import Bins, infinity_in
+from ..bins import Bins, infinity_error
 from .categorical import CategoricalColumns
-from .kind import Use, is_plain_number
+from .kind import Use, as_plain_number
 
 
 class BinnedColumns(CategoricalColumns):
+    """A group of binned columns. A cell is the number of a bin, and no value is ever unseen."""
+
     columns: tuple[Bins, ...]  # type: ignore[assignment]
 
     name: ClassVar[str] = "binned"
 
-    def encode(self, at: int, column: Column, out: Array, use: Use) -> None:
-        bins = self.columns[at]
-        if column.scale != bins.scale and any(it is not None for it in column.levels()[1]):
-            raise ValueError(
-                f"Column {bins.key!r} was fitted on {bins.scale}, but does not hold those now. "
-                "Give it the type that it had in fitting."
-            )
-        if not bin_numbers(column.quantities(), bins.edges, len(bins.lows) + 1, out):
-            raise infinity_in(bins.key)
+    def encode(self, index: int, column: Column, out: Array, use: Use) -> None:
+        bins = self.columns[index]
+        if column.scale != bins.scale:
+            _, levels = column.levels()
+            if any(level is not None for level in levels):
+                raise ValueError(
+                    f"Column {bins.key!r} was fitted on {bins.scale}, but does not hold those now. "
+                    "Give it the type that it had in fitting."
+                )
+        missing_code = len(bins.lows) + 1
+        is_finite = bin_numbers(column.quantities(), bins.edges, missing_code, out)
+        if not is_finite:
+            raise infinity_error(bins.key)
 
-    def plain_cell(self, at: int, value: Any) -> int | None:
-        bins = self.columns[at]
-        is_plain = bins.scale == NUMBERS and is_plain_number(value)
-        return bisect_left(bins.edge_list, float(value)) if is_plain else None
+    def plain_cell(self, index: int, value: object) -> int | None:
+        bins = self.columns[index]
+        number = as_plain_number(value) if bins.scale == NUMBERS else None
+        return None if number is None else bisect_left(bins.edge_list, number)
 
-    def decode(self, at: int, cell: float) -> Any:
-        return self.columns[at].as_given(float(self.columns[at].middles[int(cell)]))
+    def decode(self, index: int, cell: float) -> object:
+        """Return the middle of the bin, as the user would write it."""
+        bins = self.columns[index]
+        return bins.as_given(float(bins.middles[int(cell)]))
 
-    def describe(self, at: int, cell: float, column: Column) -> str:
-        text = self.columns[at].text(int(cell), int(cell), float(column.quantities()[0]))
+    def describe(self, index: int, cell: float, column: Column) -> str:
+        """Return the range of the bin, widened to include the row's value."""
+        code = int(cell)
+        value = float(column.quantities()[0])
+        text = self.columns[index].text(code, code, value)
         return text if " to " in text else f"= {text}"
 
     def draw(self, components: Array, random: np.random.RandomState) -> Array:
-        """One end of a bin or the other, as those are values that the column really had."""
+        """Draw a bin and then one of its ends, as those are values that the column really had."""
         rows = np.empty((len(components), len(self.columns)), object)
-        for at, bins in enumerate(self.columns):
-            codes = self.draw_codes(at, components, random)
-            values = np.where(random.rand(len(codes)) < 0.5, bins.lows[codes], bins.highs[codes])
-            rows[:, at] = values if bins.scale == NUMBERS else list(map(bins.as_given, values))
+        for index, bins in enumerate(self.columns):
+            codes = self.draw_codes(index, components, random)
+            takes_low_end = random.rand(len(codes)) < 0.5
+            values = np.where(takes_low_end, bins.lows[codes], bins.highs[codes])
+            rows[:, index] = values if bins.scale == NUMBERS else list(map(bins.as_given, values))
         return rows
 
-    def parameters(self, at: int) -> dict[str, Array]:
-        return {"edges": self.columns[at].edges, "probabilities": self.probabilities(at)}
+    def parameters(self, index: int) -> dict[str, Array]:
+        return {"edges": self.columns[index].edges, "probabilities": self.probabilities(index)}
 
-    def figures(self, at: int) -> Iterator[tuple[str, Array]]:
-        lines = enumerate(self.probabilities(at).T)
-        return ((f"P({self.columns[at].text(code, code)})", shares) for code, shares in lines)
+    def summary_rows(self, index: int) -> Iterator[tuple[str, Array]]:
+        bins = self.columns[index]
+        for code, probabilities in enumerate(self.probabilities(index).T):
+            yield f"P({bins.text(code, code)})", probabilities

@@ -1,8 +1,13 @@
-"""The adapter from a user's `Family`. Its statistics are the moments of the family's terms."""
+"""Adapt a user's `Family` to a kind of column.
+
+The family maps each value to a row of sufficient statistics, which are called its *terms* here.
+The group accumulates the moments of the terms, and the family estimates its parameters from their
+means. The family computes the log-densities in Python, and the kernels take those as given.
+"""
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,11 +18,15 @@ from ..._parallel import Block
 from ..._record import derived
 from ..._types import Array, Rows
 from ...family import Family
-from .kind import NumberKind
+from .kind import GroupStatistics, NumberKind
 
 
 class CustomColumn(NumberKind):
-    """It has one column, and no terms until that has had a value."""
+    """A group of one column, which a user's family models.
+
+    The number of terms is unknown until the column has had a value. Until then the statistics have
+    the shape (n_components, 0).
+    """
 
     family: Family = PENDING
 
@@ -29,29 +38,34 @@ class CustomColumn(NumberKind):
     def identity(self) -> Hashable:
         return self.keys
 
-    def _terms(self, x: Any) -> Array:
-        present = ~np.isnan(x[:, 0])
-        if not present.any():
-            return np.empty((len(x), 0))
-        found = np.asarray(self.family.statistics(x[present, 0]), np.float64)
-        found = found[:, None] if found.ndim == 1 else found
-        if found.ndim != 2 or len(found) != present.sum() or not np.isfinite(found).all():
+    def _terms(self, X: Rows) -> Array:
+        """Return the family's terms, of shape (n_rows, n_terms), with NaN for missing values."""
+        column = np.asarray(X)[:, 0]
+        is_present = ~np.isnan(column)
+        if not is_present.any():
+            return np.empty((len(column), 0))
+        found = np.asarray(self.family.statistics(column[is_present]), np.float64)
+        if found.ndim == 1:
+            found = found[:, None]
+        if found.ndim != 2 or len(found) != is_present.sum() or not np.isfinite(found).all():
             raise ValueError(
                 f"{self.name}.statistics must give a row of finite numbers for each value of "
                 f"column {self.keys[0]!r}."
             )
-        terms = np.full((len(x), found.shape[1]), np.nan)
-        terms[present] = found
+        terms = np.full((len(column), found.shape[1]), np.nan)
+        terms[is_present] = found
         return terms
 
-    def tally(self, block: Block, k: int, layout: Any) -> Moments:
+    def tally(self, block: Block, k: int, layout: object) -> Moments:
         terms = replace(block, X=self._terms(block.X))
         return super().tally(terms, k, layout) if terms.n_columns else Moments.empty(k, 0)
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: Array) -> Accumulators:
-        origins = origins if origins.size else np.zeros((1, 1))  # the kernel needs a column
+        if not origins.size:
+            origins = np.zeros((1, 1))  # the kernel needs a column
         terms = self._terms(X)
-        terms = terms if terms.size else np.full((len(terms), origins.shape[1]), np.nan)
+        if not terms.size:  # every value of this block is missing
+            terms = np.full((len(terms), origins.shape[1]), np.nan)
         return super().accumulators(kernels, terms, k, origins)
 
     def collect(self, weight: Array, totals: Totals, origins: Array) -> Collected:
@@ -59,42 +73,51 @@ class CustomColumn(NumberKind):
             return Collected(Moments.empty(len(weight), 0), origins)
         return super().collect(weight, totals, origins)
 
-    def relaid(self, old: Self | None, statistics: Any, k: int) -> Moments:
-        return Moments.empty(k, 0) if old is None else statistics
+    def relaid(self, old: Self | None, statistics: GroupStatistics | None, k: int) -> Moments:
+        if old is None:
+            return Moments.empty(k, 0)
+        assert isinstance(statistics, Moments)
+        return statistics
 
     def merge(self, first: Moments, second: Moments) -> Moments:
         if first.weight.size and second.weight.size:
             return first + second
         return first if first.weight.size else second
 
-    def matches(self, statistics: Any) -> bool:
+    def matches(self, statistics: GroupStatistics) -> bool:
         return isinstance(statistics, Moments)
 
     @derived
     def estimates(self) -> list[Mapping[str, float]]:
-        """By component."""
-        seen = self.overall.weight.any()
-        return [self.family.estimate(means.copy()) for means in self.means] if seen else []
+        """Return each component's parameters, or an empty list if the column has had no value."""
+        if not self.overall.weight.any():
+            return []
+        return [self.family.estimate(means.copy()) for means in self.means]
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return [kernels.GivenScores(len(self.statistics.weight))]
 
-    def inputs(self, X: Any) -> Array:
-        scores = np.zeros((len(X), len(self.statistics.weight)), order="F")
-        present = ~np.isnan(X[:, 0])
-        values = X[present, 0]
-        for component, parameters in enumerate(self.estimates if len(values) else ()):
+    def inputs(self, X: Rows) -> Array:
+        """Return the log-densities, of shape (n_rows, n_components), with 0 for missing values."""
+        column = np.asarray(X)[:, 0]
+        scores = np.zeros((len(column), len(self.statistics.weight)), order="F")
+        is_present = ~np.isnan(column)
+        values = column[is_present]
+        if not len(values):
+            return scores
+        for component, parameters in enumerate(self.estimates):
             found = np.asarray(self.family.log_density(values, **parameters), np.float64)
             if found.shape != values.shape or not (found < np.inf).all():
                 raise ValueError(
                     f"{self.name}.log_density must give a number or -inf for each value of "
                     f"column {self.keys[0]!r}, but did not with the parameters {parameters}."
                 )
-            scores[present, component] = found
+            scores[is_present, component] = found
         return scores
 
     def log_terms(self, values: Array, columns: Array, components: Array) -> Array:
-        scores = self.inputs(values)[np.arange(len(values))[:, None], components]
+        rows = np.arange(len(values))[:, None]
+        scores = self.inputs(values)[rows, components]
         return np.where(np.isnan(values), np.nan, scores)
 
     @property
@@ -104,13 +127,13 @@ class CustomColumn(NumberKind):
     def draw(self, components: Array, random: np.random.RandomState) -> Array:
         values = np.full(len(components), np.nan)
         for component, parameters in enumerate(self.estimates):
-            marks = components == component
-            values[marks] = self.family.sample(int(marks.sum()), random, **parameters)
+            is_member = components == component
+            values[is_member] = self.family.sample(int(is_member.sum()), random, **parameters)
         return values[:, None]
 
-    def parameters(self, at: int) -> dict[str, Array]:
+    def parameters(self, index: int) -> dict[str, Array]:
         names = self.estimates[0] if self.estimates else ()
-        return {name: np.array([each[name] for each in self.estimates]) for name in names}
+        return {name: np.array([estimate[name] for estimate in self.estimates]) for name in names}
 
-    def figures(self, at: int) -> Iterator[tuple[str, Array]]:
-        return iter(self.parameters(at).items())
+    def summary_rows(self, index: int) -> Iterator[tuple[str, Array]]:
+        return iter(self.parameters(index).items())

@@ -1,4 +1,4 @@
-"""Counts of events."""
+"""Model columns of counts by Poisson distributions."""
 
 from typing import ClassVar
 
@@ -11,17 +11,30 @@ from ..._record import derived
 from ..._types import Array
 from .kind import NumberKind
 
+# Rates are raised to this before their logarithm is taken, so that it stays finite.
+_MIN_RATE = 1e-300
+
 
 class PoissonColumns(NumberKind):
-    name: ClassVar[str] = "poisson"
-    demand: ClassVar[str] = "counts: whole numbers from 0"
+    """A group of count columns, with a Poisson rate for each component and column.
 
-    def refuses(self, values: Array) -> Array:
+    The log-density of a count x is x log(rate) - rate - log(x!).
+    """
+
+    name: ClassVar[str] = "poisson"
+    requirement: ClassVar[str] = "counts: whole numbers from 0"
+
+    def is_invalid(self, values: Array) -> Array:
         return np.isinf(values) | (values < 0) | (np.floor(values) < values)
 
     @derived
     def rates(self) -> Array:
-        """Where a class has had only zeros, it is given half a count, so that 1 is possible."""
+        """Return the rates, of shape (n_components, n_columns).
+
+        A rate of 0 would make a count of 1 impossible. Under EM the rates have a floor. In a
+        classifier, a class that has had only zeros is given half a count, or else the overall rate
+        if that is less.
+        """
         if self.resolution is not None:
             return np.maximum(self.means, self.smoothing.var_smoothing * self.overall.mean)
         half_a_count = ratio(np.array(0.5), self.statistics.weight)
@@ -29,7 +42,7 @@ class PoissonColumns(NumberKind):
 
     @derived
     def log_rates(self) -> Array:
-        return np.log(np.where(self.used, np.maximum(self.rates, 1e-300), 1))
+        return np.log(np.where(self.used, np.maximum(self.rates, _MIN_RATE), 1))
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         rates = self.rates * self.used
@@ -49,5 +62,5 @@ class PoissonColumns(NumberKind):
     def draw(self, components: Array, random: np.random.RandomState) -> Array:
         return random.poisson(self.rates[components])
 
-    def parameters(self, at: int) -> dict[str, Array]:
-        return {"rate": self.rates[:, at]}
+    def parameters(self, index: int) -> dict[str, Array]:
+        return {"rate": self.rates[:, index]}
