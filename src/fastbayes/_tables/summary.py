@@ -49,11 +49,11 @@ def summary(
     figures: Figures = {key: [] for key in model.family.schema.keys}
     shown = dict(figures)
     for key, (group, index) in model.family.places.items():
-        rows = [[label, *values.tolist()] for label, values in group.summary_rows(index)]
-        figures[key] = rows
+        rows = [(label, values.tolist()) for label, values in group.summary_rows(index)]
+        figures[key] = [[label, *numbers] for label, numbers in rows]
         if len(rows) > _MAX_LEVELS_SHOWN:  # the levels that are likeliest in any component stay
-            rows = sorted(rows, key=lambda row: -max(row[1:]))[:_MAX_LEVELS_SHOWN]
-        shown[key] = rows
+            rows = sorted(rows, key=lambda row: -max(row[1]))[:_MAX_LEVELS_SHOWN]
+        shown[key] = [[label, *numbers] for label, numbers in rows]
     prior_row = [share, *model.prior.tolist()]
     return summary_of(title, names, prior_row, figures, shown, "rarer levels")
 

@@ -182,7 +182,7 @@ class CategoricalColumns(ColumnKind, ByLevels):
 
 
 def _misspelling_warning(known: Levels, unseen: list[Level]) -> str | None:
-    """Return a warning about the first unseen level that looks like a known one, if there is one."""
+    """Return a warning about the first unseen level that looks like a known one, or None."""
     checked = unseen[:_MAX_SPELLING_CHECKS]
     # Every level is looked up, because one that differs in type raises an error.
     lookalikes = [known.find_lookalike(level) for level in checked]
