@@ -30,13 +30,13 @@ def test_huge_codes_are_refused_before_allocating():
         CategoricalNB().fit(column(0, 1e12), [0, 1])
 
 
-def test_gaps_in_measurements():
+def test_missing_values_in_measurements():
     model = GaussianNB().fit([[0, 0], [2, nan], [nan, 2], [2, 4], [4, 6]], [0, 0, 0, 1, 1])
     assert_allclose(model.predict_proba([[3, nan]])[0, 0], 0.168747, atol=1e-6)
     assert_allclose(model.predict_proba([[nan, nan]]), [[0.6, 0.4]])
 
 
-def test_a_bernoulli_gap_is_neither_present_nor_absent():
+def test_a_bernoulli_missing_value_is_neither_present_nor_absent():
     model = BernoulliNB().fit(column(1, nan, nan, 0, 0), [0, 0, 0, 1, 1])
     assert_allclose(np.exp(model.feature_log_prob_), [[2 / 3], [1 / 4]])
     assert_allclose(model.predict_proba(column(nan, 0)), [[0.6, 0.4], [0.4, 0.6]])

@@ -23,10 +23,10 @@ def test_it_is_nigams_em(weight):
 
 
 @each("bayes")
-@pytest.mark.parametrize("form", ["plain", "gaps", "sparse"])
+@pytest.mark.parametrize("form", ["plain", "missing", "sparse"])
 @pytest.mark.filterwarnings("ignore:EM did not converge")
 def test_a_step_is_a_fit_on_copies_weighted_by_their_posteriors(subject, form):
-    """An array model is also given gaps, and if it takes them, sparse rows with gaps."""
+    """An array model is also given missing values, in dense rows and if possible in sparse ones."""
     (X, y), weights = subject.data(n=600), np.random.default_rng(0).uniform(0.5, 2, 600)
     if form != "plain" and "array" in subject.traits:
         X[::7, 1], X[-1, 0] = np.nan, 30  # with a category that only an unlabelled row has

@@ -26,7 +26,9 @@ LEVELS = ["unused", "red", "blue", "grün", "a\0b", "a\0c"]
 FORMS = {
     "rows": ROWS,
     "object array": np.array(ROWS, object),
-    "dicts without their gaps": [{k: v for k, v in row.items() if v is not None} for row in DICTS],
+    "dicts without their missing values": [
+        {k: v for k, v in row.items() if v is not None} for row in DICTS
+    ],
     "decimals": [row | {"size": row["size"] and Decimal(row["size"])} for row in DICTS],
     "pandas": pd.DataFrame(COLUMNS),
     "pandas, objects": OBJECTS,
@@ -80,7 +82,7 @@ def test_columns_are_matched_by_name(frame):
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
-def test_rows_of_gaps_and_unseen_levels_get_the_prior(frame):
+def test_rows_of_missing_values_and_unseen_levels_get_the_prior(frame):
     X = frame({"colour": ["pink", None], "size": [None, None], "ripe": [None, None]})
     assert_allclose(MODEL.predict_proba(X), 0.5)
 
@@ -191,7 +193,7 @@ def test_a_null_label_in_an_arrow_dictionary_is_refused():
         MixedNB().fit(ROWS[:3], pa.chunked_array([pa.array(["a", None, "b"]).dictionary_encode()]))
 
 
-def test_a_renamed_key_is_no_gap():
+def test_a_renamed_key_is_no_missing_value():
     rows = [{"income": at, "debt": at % 7 or None} for at in range(40)]
     model = MixedNB().fit(rows, np.arange(40) > 19)
     with pytest.raises(ValueError, match="'income'.*'annual_income'"):

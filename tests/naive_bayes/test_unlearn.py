@@ -64,7 +64,7 @@ def test_rows_that_were_never_learned_change_nothing(subject):
         (TextNB(variant="bernoulli"), ["aa", "aa bb", "cc"], "bb"),
     ],
 )
-def test_absences_and_gaps_are_counts_too(model, X, row):
+def test_absences_and_missing_values_are_counts_too(model, X, row):
     with pytest.raises(ValueError, match="negative"):
         model.fit(X, [0, 0, 1]).unlearn([row], [0])
 

@@ -118,7 +118,7 @@ def test_dates_and_time_zones():
     assert (model.predict_proba(elsewhere) == model.predict_proba(zoned)).all()
 
 
-def test_a_gap_is_evidence_only_where_there_were_gaps():
+def test_a_missing_value_is_evidence_only_where_training_had_some():
     why = MODEL.explain({"income": None, "debt": 0, "home": "boat"}, toward=1)
     assert why.ignored == ["age", "home"]
     assert why.evidence["income"] > 1

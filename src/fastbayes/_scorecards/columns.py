@@ -1,4 +1,4 @@
-"""The columns that can have a term: those that vary, and that repeat no earlier one."""
+"""Choose the columns that can have a term: those that vary, and that repeat no earlier one."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,45 +10,57 @@ from .._parallel import Block, Source
 from .._tables.schema import Schema
 from .._tables.statistics import TableStatistics
 from .._types import Array
-from .axes import Ruler
-from .scorecard import Placing
+from .axes import TrainingAxis
+from .scorecard import BinEncoder
+
+HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ / φ, which spreads a number over all bits
+_ROUNDING = 1e-10  # a smaller share of the total weight is rounding error, and no missing value
 
 
-def rulers_of(source: Source, schema: Schema) -> list[Ruler]:
-    """In the table's order."""
-    rulers = sorted(_varying(source, schema), key=lambda ruler: ruler.axis.column)
-    if len(rulers) < 2:
-        return rulers
-    placing = Placing(schema, tuple(ruler.axis for ruler in rulers))
-    prints = source.map_reduce(_fingerprints, placing, cost=len(rulers), merge=_chained).tolist()
-    distinct: dict[tuple[int, bool], Ruler] = {}
-    for own, ruler in zip(prints, rulers, strict=True):
-        distinct.setdefault((own, ruler.positions is None), ruler)
+def usable_axes(source: Source, schema: Schema) -> list[TrainingAxis]:
+    """Return an axis for each column that can have a term, in the table's order.
+
+    A column repeats another if it puts every row in the same bin, and both or neither are ordered.
+    """
+    axes = sorted(_varying_axes(source, schema), key=lambda each: each.axis.column)
+    if len(axes) < 2:
+        return axes
+    encoder = BinEncoder(schema, tuple(each.axis for each in axes))
+    hashes = source.map_reduce(_hash_columns, encoder, cost=len(axes), merge=_chain_hashes)
+    distinct: dict[tuple[int, bool], TrainingAxis] = {}
+    for column_hash, axis in zip(hashes.tolist(), axes, strict=True):
+        is_ordered = axis.positions is not None
+        distinct.setdefault((column_hash, is_ordered), axis)
     return list(distinct.values())
 
 
-def _varying(source: Source, schema: Schema) -> list[Ruler]:
-    parts: Any = TableStatistics.of(source.mapped(_as_one_class), 1, schema).parts
-    positions, rulers = {key: at for at, key in enumerate(schema.keys)}, []
-    total = source.total_weight
-    for group, counts in zip(schema.groups, parts, strict=True):
-        for known, (weights,) in zip(group.columns, counts.by_column(counts.counts), strict=True):
-            gap_weight = total - weights.sum()
-            gap_weight *= gap_weight > 1e-10 * total  # or it is rounding
+def _varying_axes(source: Source, schema: Schema) -> list[TrainingAxis]:
+    """Return an axis for each column that has at least two bins, counting that of missing values."""
+    counts_by_group: Any = TableStatistics.of(source.mapped(_as_one_class), 1, schema).parts
+    column_of = {key: column for column, key in enumerate(schema.keys)}
+    total_weight = source.total_weight
+    axes = []
+    for group, counts in zip(schema.groups, counts_by_group, strict=True):
+        for coding, (weights,) in zip(group.columns, counts.by_column(counts.counts), strict=True):
+            missing_weight = total_weight - weights.sum()
+            if missing_weight <= _ROUNDING * total_weight:
+                missing_weight = 0.0
             if weights.any():
-                rulers.append(Ruler.of(positions[known.key], known, weights, gap_weight))
-    return [ruler for ruler in rulers if len(ruler.axis.shares) > 2]
+                axes.append(TrainingAxis.of(column_of[coding.key], coding, weights, missing_weight))
+    return [each for each in axes if len(each.axis.shares) > 2]  # one more is the skipped bin
 
 
 def _as_one_class(block: Block) -> Block:
     return replace(block, labels=np.zeros(block.n_rows, np.int32))
 
 
-def _fingerprints(block: Block, placing: Placing) -> Array:
+def _hash_columns(block: Block, encoder: BinEncoder) -> Array:
+    """Return, for each axis, a hash of its bins in the block's rows of positive weight."""
     counted = slice(None) if block.weights is None else block.weights > 0
-    columns = placing(block.X[:]).T
-    return np.array([fingerprint(bins[counted].tobytes()) for bins in columns], np.uint64)
+    bins_by_axis = encoder(block.X[:]).T
+    return np.array([fingerprint(bins[counted].tobytes()) for bins in bins_by_axis], np.uint64)
 
 
-def _chained(first: Array, second: Array) -> Array:
-    return first * np.uint64(0x9E3779B97F4A7C15) + second
+def _chain_hashes(first: Array, second: Array) -> Array:
+    """Combine the hashes of two consecutive blocks."""
+    return first * HASH_MULTIPLIER + second

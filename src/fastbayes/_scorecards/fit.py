@@ -1,4 +1,21 @@
-"""Fit a scorecard: first a term for each column, and then those with the best pairs."""
+"""Fit a scorecard: first a term for each column, and then terms for the best pairs of columns.
+
+The model is a multinomial logistic regression on binned columns:
+
+    score[class] = log prior[class] + Σ over the terms of table[the row's cell, class].
+
+The gradient of its log-likelihood in a cell is the class's observed count there, which is naive
+Bayes' statistic, less the count that the model expects. So each step of the fit is one pass that
+counts. `fit_scorecard` goes through these stages:
+
+1. Choose the columns that can have a term (`columns`), and replace their values by bins (`axes`).
+2. Fit a term for each column (`terms`) by L-BFGS (`descent`), under Gaussian priors whose variances
+   are learned as well (`shrinkage`). Then prune the columns that could be noise.
+3. Find the pairs of columns whose counts that model predicts worst (`pairs`), add a term for each,
+   and fit all terms together.
+4. If stages 2 and 3 ran on a sample, take the last steps on all the rows.
+5. Share the intercept out among the terms, and drop the terms that are all zero.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -7,78 +24,198 @@ import numpy as np
 
 from .._data.chunked import ConvertedRows
 from .._estimator.arguments import generator_for
+from .._kernels import float64
 from .._parallel import Block, Source
 from .._tables.encoding import Parts
 from .._tables.schema import Schema
 from .._types import Array
-from .axes import Ruler
-from .cells import Counting, width_for
-from .columns import rulers_of
-from .finish import finished, without_terms
+from .axes import TrainingAxis
+from .cells import BinnedRows, CellLayout, width_for
+from .columns import usable_axes
 from .pairs import best_pairs
-from .scorecard import Placing, Scorecard
-from .terms import Terms
+from .scorecard import BinEncoder, Scorecard
+from .terms import TrainableTerms
 
-MOST_SCORES = 2**24  # a fit holds some twenty numbers for each
-_ROUNDS_ALONE, _ROUNDS_WITH_PAIRS, _LAST_ROUNDS = 8, 8, 2
-_MOST_PAIRED_COLUMNS, _MOST_BINS_IN_A_PAIR = 64, 24
-# All but the last steps are taken on a sample, if that has enough rows outside the largest class.
-_SAMPLED_ROWS, _FEWEST_MINORITY_ROWS = 2**17, 2**13
+# The most scores (cells × width) in a model. It bounds memory: a fit holds some twenty numbers for
+# each score.
+MOST_SCORES = 2**24
+
+# The limits below are heuristics, chosen on public tables. A round is a few L-BFGS steps. Taking
+# few rounds saves time, and also keeps wide tables from overfitting.
+_ROUNDS_WITHOUT_PAIRS = 8  # the most rounds in stage 2
+_ROUNDS_WITH_PAIRS = 8  # the most rounds in stage 3
+_LAST_ROUNDS = 2  # the most rounds after sampling or pruning
+_MOST_PAIRED_COLUMNS = 64  # bounds the search for pairs, whose cost is quadratic in the columns
+_FEWEST_BINS_IN_A_PAIR = 4  # along each axis of a pair's table, however few the rows
+_MOST_BINS_IN_A_PAIR = 24  # along each axis of a pair's table, however many the rows
+_SAMPLED_ROWS = 2**17  # the usual size of the sample on which a large table is mostly fitted
+_FEWEST_MINORITY_ROWS = 2**13  # the sample grows until it expects so many outside the largest class
 
 
 def fit_scorecard(source: Source, schema: Schema, class_count: Array, max_pairs: int) -> Scorecard:
-    k, width = len(class_count), width_for(len(class_count))
-    fine = rulers_of(source, schema) if np.count_nonzero(class_count) > 1 else []
-    if not fine:
-        return without_terms(schema, k)
-    room = MOST_SCORES // width - sum(len(ruler.axis.shares) for ruler in fine)
-    if room < 0:
-        raise ValueError(
-            f"y has {k} classes, and classes times bins may not exceed {MOST_SCORES}. Drop the "
-            "columns with the most levels, or use MixedNB."
-        )
-    n_bins = int(min(max(class_count.sum() ** 0.4 + 1e-6, 4), _MOST_BINS_IN_A_PAIR / width**0.15))
-    max_pairs = min(max_pairs, room // (_MOST_BINS_IN_A_PAIR + 2) ** 2) * (len(fine) > 1)
-    rulers = fine + [ruler.coarse(n_bins) for ruler in fine if max_pairs]
-    placing = Placing(schema, tuple(ruler.axis for ruler in rulers))
-    sample = _sample(source, class_count)
-    rows = Counting.of((sample or source).mapped(partial(_placed, placing)), k)
+    """Fit a scorecard to labelled rows of codes, whose weights count observations.
 
-    terms = Terms(fine, placing.sizes, width)
-    is_unsettled = terms.improve_and_prune(rows, _ROUNDS_ALONE)
+    `class_count` is each class's total weight. At most `max_pairs` pairs of columns get a term.
+    """
+    n_classes = len(class_count)
+    width = width_for(n_classes)
+
+    # Stage 1. A column has a fine axis for its own term, and a coarse one for use in pairs.
+    has_several_classes = np.count_nonzero(class_count) > 1
+    fine_axes = usable_axes(source, schema) if has_several_classes else []
+    if not fine_axes:
+        return _scorecard_without_terms(schema, n_classes)
+    max_pairs = min(max_pairs, _room_for_pairs(fine_axes, n_classes))
+    coarse_axes = []
     if max_pairs:
-        grid, table = terms.grid, terms.table
-        candidates = (len(fine) + at for at in _strongest(fine, grid.by_term(table)))
-        bases = {at: basis for at in candidates if len(basis := rulers[at].basis(True)[0])}
-        if pairs := best_pairs(rows, grid, table, bases)[:max_pairs]:
+        n_bins = _n_bins_in_a_pair(class_count.sum(), width)
+        coarse_axes = [fine.coarsened(n_bins) for fine in fine_axes]
+    encoder = BinEncoder(schema, tuple(each.axis for each in fine_axes + coarse_axes))
+    sample = _sample(source, class_count)
+    rows = _binned_rows(source if sample is None else sample, encoder, n_classes)
+
+    # Stage 2. Pruning disturbs the terms that remain, so those must be fitted again.
+    terms = TrainableTerms(fine_axes, encoder.sizes, width)
+    needs_refit = terms.optimise_and_prune(rows, _ROUNDS_WITHOUT_PAIRS)
+
+    # Stage 3.
+    if max_pairs:
+        table = terms.table
+        bases = _bases_for_pairs(fine_axes, coarse_axes, terms.layout.by_term(table))
+        pairs = best_pairs(rows, terms.layout, table, bases)[:max_pairs]
+        if pairs:
             terms.add_pairs(pairs, bases)
-            terms.improve(rows, _ROUNDS_WITH_PAIRS)
-            is_unsettled = False
-    if sample:
-        rows = Counting.of(source.mapped(partial(_placed, placing)), k)
-    if sample or is_unsettled:
-        terms.improve(rows, _LAST_ROUNDS)
-    return finished(placing, terms.grid, terms.table, k)
+            terms.optimise(rows, _ROUNDS_WITH_PAIRS)
+            needs_refit = False
+
+    # Stage 4.
+    if sample is not None:
+        rows = _binned_rows(source, encoder, n_classes)
+        needs_refit = True
+    if needs_refit:
+        terms.optimise(rows, _LAST_ROUNDS)
+
+    # Stage 5.
+    return _finished_scorecard(encoder, terms.layout, terms.table, n_classes)
+
+
+def _room_for_pairs(fine_axes: list[TrainingAxis], n_classes: int) -> int:
+    """Return how many pairs fit within `MOST_SCORES`. Raise if the columns alone exceed it."""
+    n_column_cells = sum(len(fine.axis.shares) for fine in fine_axes)
+    n_spare_cells = MOST_SCORES // width_for(n_classes) - n_column_cells
+    if n_spare_cells < 0:
+        raise ValueError(
+            f"y has {n_classes} classes, and classes times bins may not exceed {MOST_SCORES}. Drop "
+            "the columns with the most levels, or use MixedNB."
+        )
+    if len(fine_axes) < 2:
+        return 0
+    longest_axis = _MOST_BINS_IN_A_PAIR + 2  # with the bins for missing and for skipped values
+    return n_spare_cells // longest_axis**2
+
+
+def _n_bins_in_a_pair(n_observations: float, width: int) -> int:
+    """Return the number of bins of a coarse axis: more with more rows, fewer with more classes.
+
+    The exponents are heuristics. The 1e-6 keeps rounding in the weights from changing the result.
+    """
+    supported_by_rows = max(n_observations**0.4 + 1e-6, _FEWEST_BINS_IN_A_PAIR)
+    return int(min(supported_by_rows, _MOST_BINS_IN_A_PAIR / width**0.15))
 
 
 def _sample(source: Source, class_count: Array) -> Block | None:
-    minority = 1 - class_count.max() / class_count.sum()
-    size = max(_SAMPLED_ROWS, _FEWEST_MINORITY_ROWS / max(minority, 1e-9))
-    if source.n_weighted_rows < 2 * size or size > 8 * _SAMPLED_ROWS:
+    """Return a random sample for the early stages, or None if they should see all the rows."""
+    minority_share = 1 - class_count.max() / class_count.sum()
+    size = max(_SAMPLED_ROWS, _FEWEST_MINORITY_ROWS / max(minority_share, 1e-9))
+    saves_little = source.n_weighted_rows < 2 * size
+    is_too_large = size > 8 * _SAMPLED_ROWS  # a sample is copied into memory
+    if saves_little or is_too_large:
         return None
     return source.sample(int(size), generator_for(0))
 
 
-def _strongest(rulers: list[Ruler], tables: list[Array]) -> list[int]:
-    shares = (ruler.axis.shares[:, None] for ruler in rulers)
-    spreads = [
-        (own * (table - (own * table).sum(axis=1)) ** 2).sum()
-        for own, table in zip(shares, tables, strict=True)
-    ]
-    return sorted(np.argsort(spreads, kind="stable")[-_MOST_PAIRED_COLUMNS:].tolist())
+def _binned_rows(source: Source, encoder: BinEncoder, n_classes: int) -> BinnedRows:
+    """Return the source's rows with a bin for each axis in place of their codes."""
+    return BinnedRows.of(source.mapped(partial(_binned_block, encoder)), n_classes)
 
 
-def _placed(placing: Placing, block: Block) -> Block:
-    """Rows that are not in memory stay where they are."""
-    X = placing(block.X) if isinstance(block.X, Parts) else ConvertedRows(block.X, placing)
+def _binned_block(encoder: BinEncoder, block: Block) -> Block:
+    """Bin a block's rows: at once if they are in memory, and else whenever they are read."""
+    X = encoder(block.X) if isinstance(block.X, Parts) else ConvertedRows(block.X, encoder)
     return replace(block, X=X)
+
+
+def _bases_for_pairs(
+    fine_axes: list[TrainingAxis], coarse_axes: list[TrainingAxis], tables: list[Array]
+) -> dict[int, float64.Basis]:
+    """Return the coarse bases of the columns whose own terms vary most, by the axes' numbers.
+
+    `tables` has each column's fitted term. Coarse axes are numbered after all the fine ones.
+    """
+    variances = []
+    for fine, table in zip(fine_axes, tables, strict=True):
+        shares = fine.axis.shares[:, None]
+        means = (shares * table).sum(axis=1)
+        variances.append((shares * (table - means) ** 2).sum())
+    strongest = np.argsort(variances, kind="stable")[-_MOST_PAIRED_COLUMNS:]
+
+    bases = {}
+    for position in sorted(strongest.tolist()):
+        basis, _ = coarse_axes[position].basis(in_pair=True)
+        if len(basis):
+            bases[len(fine_axes) + position] = basis
+    return bases
+
+
+def _scorecard_without_terms(schema: Schema, n_classes: int) -> Scorecard:
+    """Return the scorecard that gives every row the prior."""
+    return Scorecard(
+        placing=BinEncoder(schema, ()),
+        n_classes=n_classes,
+        term_axes=np.zeros((0, 2), np.intp),
+        table=np.zeros((0, width_for(n_classes))),
+        term_sizes=np.zeros(0),
+    )
+
+
+def _finished_scorecard(
+    encoder: BinEncoder, layout: CellLayout, table: Array, n_classes: int
+) -> Scorecard:
+    """Turn the fitted table into a scorecard whose terms each mean something by themselves.
+
+    The fit keeps the intercept in the first term. Here it is shared out among all terms in
+    proportion to their variances, as it is in naive Bayes. So a skipped term says nothing, and a
+    row whose terms are all skipped gets the prior. `table` is changed in place.
+    """
+    tables = layout.by_term(table)
+    # Of the first term's basis functions, only the intercept reaches its last, skipped bin.
+    intercept = table[layout.ends[0] - 1].copy()
+    tables[0] -= intercept
+
+    variances = np.zeros(len(tables))
+    mean_sizes = np.zeros(len(tables))
+    for term, (first, second) in enumerate(layout.term_axes.tolist()):
+        scores = tables[term]
+        if n_classes > 2:  # only the differences between the classes' scores matter
+            scores -= scores.mean(axis=2, keepdims=True)
+        cell_shares = encoder.axes[second].shares[:, None]
+        if first != second:
+            cell_shares = cell_shares * encoder.axes[first].shares[:, None, None]
+        variances[term] = (cell_shares * scores**2).sum()
+        mean_sizes[term] = (cell_shares * np.abs(scores)).sum() / scores.shape[2]
+
+    for scores, share in zip(tables, variances / (variances.sum() or 1), strict=True):
+        n_first_bins = max(len(scores) - 1, 1)  # the skipped bin of either axis stays at 0
+        scores[:n_first_bins, :-1] += share * intercept
+
+    (kept_terms,) = np.nonzero(mean_sizes)
+    if not len(kept_terms):
+        return _scorecard_without_terms(encoder.schema, n_classes)
+    kept_axes, renumbered_axes = np.unique(layout.term_axes[kept_terms], return_inverse=True)
+    return Scorecard(
+        placing=BinEncoder(encoder.schema, tuple(encoder.axes[axis] for axis in kept_axes)),
+        n_classes=n_classes,
+        term_axes=renumbered_axes.reshape(-1, 2),
+        table=np.vstack([tables[term].reshape(-1, table.shape[1]) for term in kept_terms]),
+        term_sizes=mean_sizes[kept_terms],
+    )

@@ -1,64 +1,108 @@
-"""The coefficients' Gaussian priors, whose variances are learned with them (MacKay, 1992).
+"""The coefficients' Gaussian priors, whose variances are learned from the data (MacKay, 1992).
 
-A variance is the coefficients' sum of squares over the number of them that the data determine.
-That is worked out for each coefficient, for each part of a term, and for each kind of part.
-Each of these leans on the next. So a column that says little is flattened, and a step stays a step.
+In MacKay's update, a variance is the coefficients' sum of squares, divided by the effective number
+of them that the data determine. Here that is worked out at three levels:
+
+1. for each coefficient;
+2. for each *group*, which is the coefficients of one kind in one term, such as a column's wavelets;
+3. for each kind of group, over all terms.
+
+Each level is pulled toward the next, and the last toward fixed defaults. So a column that says
+little is flattened as a whole, while one large coefficient, such as a sharp step, stays large.
 """
 
 import numpy as np
 
 from .._types import Array
-from .axes import Part
+from .axes import BasisKind
 
-_USUAL_VARIANCES = np.array([100, 0.3, 0.03, 0.1, 0.01])  # by Part
-# How many determined coefficients the next level counts for.
-_PULL_OF_PART, _PULL_OF_KIND, _PULL_OF_USUAL = 6.0, 1.0, 2.0
+# The default variance of each `BasisKind`, in order. They are heuristics, chosen on public tables.
+# The intercept's is so wide that it hardly matters.
+_DEFAULT_VARIANCES = np.array([100, 0.3, 0.03, 0.1, 0.01])
+# A pull is the number of determined coefficients that the next level counts for. All are heuristics.
+_PULL_OF_GROUP = 6.0  # on a coefficient's variance
+_PULL_OF_KIND = 1.0  # on a group's variance
+_PULL_OF_DEFAULT = 2.0  # on a kind's variance
 
 
 class Shrinkage:
-    def __init__(self, parts: list[tuple[Part, int]]) -> None:
-        self.kinds, self.sizes = np.array(parts).T
-        self.of_kinds = _USUAL_VARIANCES
-        self.of_parts = self.of_kinds[self.kinds]
-        self.of_coefficients = np.repeat(self.of_parts, self.sizes)
-        self.is_free = np.ones(len(self.of_coefficients), bool)  # the others are held at 0
+    """The prior variances at all three levels. `groups` has each group's kind and size, in order."""
 
-    def add(self, kind: Part, size: int, variance: float) -> None:
-        self.kinds, self.sizes = np.append(self.kinds, kind), np.append(self.sizes, size)
-        self.of_parts = np.append(self.of_parts, variance)
-        self.of_coefficients = np.append(self.of_coefficients, np.full(size, variance))
-        self.is_free = np.append(self.is_free, np.ones(size, bool))
+    def __init__(self, groups: list[tuple[BasisKind, int]]) -> None:
+        self.group_kinds, self.group_sizes = np.array(groups).T
+        self.kind_variances = _DEFAULT_VARIANCES
+        self.group_variances = self.kind_variances[self.group_kinds]
+        self.coefficient_variances = np.repeat(self.group_variances, self.group_sizes)
+        self.is_free = np.ones(self.n_coefficients, bool)  # the others were pruned, and stay at 0
 
     @property
-    def of_kinds_spread(self) -> Array:
-        """For each coefficient, the variance of its kind of part."""
-        return np.repeat(self.of_kinds[self.kinds], self.sizes)[:, None]
+    def n_coefficients(self) -> int:
+        return len(self.coefficient_variances)
 
-    def adapt(self, evidence: Array, curvature: Array) -> None:
-        """By itself, a coefficient's log-likelihood is evidence · β - curvature · β² / 2."""
-        own, starts = self.of_coefficients, np.cumsum(self.sizes) - self.sizes
-        posterior = self.is_free[:, None] / (curvature + 1 / own[:, None])
-        means = evidence * posterior
-        squares = np.einsum("jc,jc->j", means, means)
-        determined = np.einsum("jc,jc->j", curvature, posterior)
-        part_squares = np.add.reduceat(squares / own, starts) * self.of_parts
-        part_determined = np.add.reduceat(determined, starts)
-        votes = 1 / (part_determined + _PULL_OF_KIND)  # so that a large part has only one
-        kind_squares = np.bincount(self.kinds, part_squares * votes, len(Part))
-        kind_determined = np.bincount(self.kinds, part_determined * votes, len(Part))
-        self.of_kinds = _leaning(kind_squares, kind_determined, _USUAL_VARIANCES, _PULL_OF_USUAL)
-        of_kinds = self.of_kinds[self.kinds]
-        self.of_parts = _leaning(part_squares, part_determined, of_kinds, _PULL_OF_KIND)
-        of_parts = np.repeat(self.of_parts, self.sizes)
-        self.of_coefficients = _leaning(squares, determined, of_parts, _PULL_OF_PART)
-        self.of_parts[0] = self.of_coefficients[0] = _USUAL_VARIANCES[Part.OFFSET]
+    @property
+    def kind_variance_by_coefficient(self) -> Array:
+        """The variance of each coefficient's kind, of shape (n_coefficients, 1)."""
+        return np.repeat(self.kind_variances[self.group_kinds], self.group_sizes)[:, None]
+
+    def add_group(self, kind: BasisKind, size: int, variance: float) -> None:
+        """Append a group of `size` free coefficients, which all start with this variance."""
+        self.group_kinds = np.append(self.group_kinds, kind)
+        self.group_sizes = np.append(self.group_sizes, size)
+        self.group_variances = np.append(self.group_variances, variance)
+        self.coefficient_variances = np.append(self.coefficient_variances, np.full(size, variance))
+        self.is_free = np.append(self.is_free, np.ones(size, bool))
+
+    def update(self, slope: Array, curvature: Array) -> None:
+        """Re-estimate all variances once.
+
+        Each coefficient β is taken by itself, with the log-likelihood slope · β - curvature · β² / 2.
+        Both arrays have the shape (n_coefficients, width).
+        """
+        # Each coefficient's squared posterior mean, and how far the data determine it.
+        variances = self.coefficient_variances
+        posterior_variances = self.is_free[:, None] / (curvature + 1 / variances[:, None])
+        posterior_means = slope * posterior_variances
+        squares = np.einsum("jc,jc->j", posterior_means, posterior_means)
+        determined = np.einsum("jc,jc->j", curvature, posterior_variances)
+
+        # The same by group, with each square rescaled from its own variance to the group's.
+        starts = np.cumsum(self.group_sizes) - self.group_sizes
+        group_squares = np.add.reduceat(squares / variances, starts) * self.group_variances
+        group_determined = np.add.reduceat(determined, starts)
+
+        # The same by kind. However large a group is, it has at most one vote.
+        votes = 1 / (group_determined + _PULL_OF_KIND)
+        kind_squares = np.bincount(self.group_kinds, group_squares * votes, len(BasisKind))
+        kind_determined = np.bincount(self.group_kinds, group_determined * votes, len(BasisKind))
+
+        self.kind_variances = _pulled_variance(
+            kind_squares, kind_determined, _DEFAULT_VARIANCES, _PULL_OF_DEFAULT
+        )
+        self.group_variances = _pulled_variance(
+            group_squares, group_determined, self.kind_variances[self.group_kinds], _PULL_OF_KIND
+        )
+        self.coefficient_variances = _pulled_variance(
+            squares, determined, np.repeat(self.group_variances, self.group_sizes), _PULL_OF_GROUP
+        )
+        # The intercept comes first, and its prior is not learned.
+        self.group_variances[0] = _DEFAULT_VARIANCES[BasisKind.INTERCEPT]
+        self.coefficient_variances[0] = _DEFAULT_VARIANCES[BasisKind.INTERCEPT]
 
 
-def _leaning(squares: Array, determined: Array, toward: Array, pull: float) -> Array:
+def _pulled_variance(squares: Array, determined: Array, toward: Array, pull: float) -> Array:
+    """Return squares / determined, as if `pull` more coefficients had the variance `toward`."""
     return (squares + pull * toward) / (determined + pull)
 
 
-def log_bayes_factors(evidence: Array, curvature: Array, variances: Array | float) -> Array:
-    """For each coefficient: of a Gaussian prior, against its being 0."""
+def log_bayes_factors(slope: Array, curvature: Array, variances: Array | float) -> Array:
+    """Return each coefficient's log Bayes factor for a Gaussian prior, against its being 0.
+
+    It integrates exp(slope · β - curvature · β² / 2) over the prior, and sums over the width.
+    """
     ratios = variances * curvature
-    return 0.5 * (variances * evidence**2 / (1 + ratios) - np.log1p(ratios)).sum(axis=1)
+    return 0.5 * (variances * slope**2 / (1 + ratios) - np.log1p(ratios)).sum(axis=1)
+
+
+def sum_by_group(values: Array, sizes: Array) -> Array:
+    """Sum a matrix's columns in consecutive runs of the given sizes."""
+    return np.add.reduceat(values, np.cumsum(sizes) - sizes, axis=1)

@@ -1,8 +1,7 @@
-"""A scorecard's tables, for people."""
+"""Lay out a scorecard's tables for people to read."""
 
 from collections.abc import Hashable
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -12,48 +11,66 @@ from .._tables.summary import Figures, Summary, summary_of
 from .._types import Array
 from .scorecard import Scorecard, Term
 
-MISSING, OTHERS = "(gap)", "(others)"
-_MOST_BINS_SHOWN, _MOST_CELLS_SHOWN = 12, 4
+MISSING = "(gap)"  # the label of the bin of missing values
+OTHERS = "(others)"  # the label of a bin that pools several levels
+_MOST_BINS_SHOWN = 12  # of a column's term, to keep the printed summary short
+_MOST_CELLS_SHOWN = 4  # of a pair's term, for the same reason
 
 
-def bin_labels(scorecard: Scorecard, at: int) -> list[str]:
-    """Those of one axis, but for the bin of what is skipped."""
-    axis, known = scorecard.placing.axes[at], scorecard.known(at)
-    order = np.argsort(axis.places[:-2], kind="stable")
-    runs = np.split(order, np.cumsum(np.bincount(axis.places[:-2]))[:-1])
-    if isinstance(known, Bins):
-        labels = [known.text(codes[0], codes[-1]) for codes in runs]
+def bin_labels(scorecard: Scorecard, axis_number: int) -> list[str]:
+    """Return a label for each bin of an axis, except the skipped bin."""
+    axis = scorecard.placing.axes[axis_number]
+    coding = scorecard.known(axis_number)
+    bin_of_code = axis.places[:-2]
+    bin_ends = np.cumsum(np.bincount(bin_of_code))
+    codes_by_bin = np.split(np.argsort(bin_of_code, kind="stable"), bin_ends[:-1])
+    if isinstance(coding, Bins):
+        labels = [coding.text(codes[0], codes[-1]) for codes in codes_by_bin]
     else:
-        labels = [OTHERS if len(codes) > 1 else str(known.values[codes[0]]) for codes in runs]
-    return labels + [MISSING] * axis.has_missing
+        levels = coding.values
+        labels = [OTHERS if len(codes) > 1 else str(levels[codes[0]]) for codes in codes_by_bin]
+    return [*labels, MISSING] if axis.has_missing else labels
 
 
-def scorecard_summary(model: Model[Scorecard], title: str, classes: list[Any]) -> Summary:
-    """Of two classes, only the second has scores: they are its log-odds."""
-    card, kept = model.family, slice(len(classes) == 2, None)
-    figures: Figures = {}
-    shown: Figures = {}
-    for term in card.strongest_terms:
-        scores = term.scores[(slice(-1),) * len(term.axes)].reshape(-1, len(classes))[:, kept]
-        labels = map(" and ".join, product(*(bin_labels(card, at) for at in term.axes)))
-        lines = [[label, *own] for label, own in zip(labels, scores.tolist(), strict=True)]
-        figures[term.name], shown[term.name] = lines, [lines[at] for at in _telling(card, term)]
-    unused: list[Hashable] = [key for key in card.schema.keys if key not in figures]
-    figures, shown = (it | {key: [] for key in unused} for it in (figures, shown))
-    prior = model.log_prior - (model.log_prior[0] if len(classes) == 2 else 0)
-    return summary_of(
-        title, classes[kept], ["prior", *prior[kept].tolist()], figures, shown, "others"
-    )
+def scorecard_summary(model: Model[Scorecard], title: str, classes: list[Hashable]) -> Summary:
+    """Return the summary of all terms, the strongest first.
+
+    Of two classes only the second is shown, and its scores are its log-odds.
+    """
+    scorecard = model.family
+    is_binary = len(classes) == 2
+    shown_classes = slice(1 if is_binary else 0, None)
+
+    all_rows: Figures = {}  # for each term, rows of a cell's label and its scores
+    printed_rows: Figures = {}
+    for term in scorecard.strongest_terms:
+        without_skipped_bins = (slice(-1),) * len(term.axes)
+        scores = term.scores[without_skipped_bins].reshape(-1, len(classes))[:, shown_classes]
+        labels = map(" and ".join, product(*(bin_labels(scorecard, axis) for axis in term.axes)))
+        rows = [[label, *values] for label, values in zip(labels, scores.tolist(), strict=True)]
+        all_rows[term.name] = rows
+        printed_rows[term.name] = [rows[cell] for cell in _printed_cells(scorecard, term)]
+    for key in scorecard.schema.keys:  # a column without a term is listed too
+        all_rows.setdefault(key, [])
+        printed_rows.setdefault(key, [])
+
+    prior = model.log_prior - model.log_prior[0] if is_binary else model.log_prior
+    prior_row = ["prior", *prior[shown_classes].tolist()]
+    return summary_of(title, classes[shown_classes], prior_row, all_rows, printed_rows, "others")
 
 
-def _telling(card: Scorecard, term: Term) -> Array:
-    """Bins from all along a curve, the commonest levels, or a pair's weightiest cells."""
-    first, *second = (card.placing.axes[at] for at in term.axes)
-    if second:
+def _printed_cells(scorecard: Scorecard, term: Term) -> Array:
+    """Choose a pair's weightiest cells, bins from all along a curve, or the commonest levels."""
+    axes = [scorecard.placing.axes[axis] for axis in term.axes]
+    if len(axes) == 2:
         sizes = np.abs(term.scores[:-1, :-1]).max(axis=2)
-        sizes *= np.outer(first.shares[:-1], second[0].shares[:-1])
+        sizes *= np.outer(axes[0].shares[:-1], axes[1].shares[:-1])
         return np.sort(np.argsort(-sizes.ravel(), kind="stable")[:_MOST_CELLS_SHOWN])
-    n = len(first.value_shares)
-    last = n if isinstance(card.known(term.axes[0]), Bins) else min(n, _MOST_BINS_SHOWN)
-    spaced = np.linspace(0, last - 1, _MOST_BINS_SHOWN).round().astype(int)
-    return np.union1d(spaced, np.arange(n, n + first.has_missing))
+
+    n_bins = len(axes[0].value_shares)
+    is_numeric = isinstance(scorecard.known(term.axes[0]), Bins)
+    n_candidates = n_bins if is_numeric else min(n_bins, _MOST_BINS_SHOWN)
+    evenly_spaced = np.linspace(0, n_candidates - 1, _MOST_BINS_SHOWN).round().astype(int)
+    if axes[0].has_missing:
+        evenly_spaced = np.append(evenly_spaced, n_bins)
+    return np.unique(evenly_spaced)

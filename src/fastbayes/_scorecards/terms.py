@@ -1,65 +1,93 @@
-"""The terms of a scorecard while it is fitted: their bases, coefficients and priors."""
-
-from typing import Any
+"""The terms of a scorecard while it is fitted: their bases, their coefficients and their priors."""
 
 import numpy as np
 
 from .._kernels import float64
 from .._types import Array
-from .axes import Part, Ruler
-from .cells import Counting, Grid
-from .descent import Likelihood, descend
-from .pairs import Pair
-from .shrinkage import Shrinkage, log_bayes_factors
+from .axes import BasisKind, TrainingAxis
+from .cells import BinnedRows, CellLayout
+from .descent import LabelLikelihood, descend
+from .pairs import CandidatePair
+from .shrinkage import Shrinkage, log_bayes_factors, sum_by_group
 
-_LEAST_SUPPORT = 0.0  # for a column's term, as the logarithm of a Bayes factor
+# A column keeps its term if the data favour that over no term: a Bayes factor of at least 1.
+_LEAST_LOG_BAYES_FACTOR = 0.0
 
 
-class Terms:
-    """At first one for each column. The first of those also holds the offset."""
+class TrainableTerms:
+    """The mutable state of a fit. It starts with a term for each column, whose scores are all 0.
 
-    def __init__(self, rulers: list[Ruler], sizes: Array, width: int) -> None:
+    Every term's table is spanned by the products of two bases. For a term of one column, the first
+    basis is just the constant 1. `coefficients` has the shape (n_coefficients, width), with the
+    terms one after another. Coefficient 0 is the intercept, which belongs to the first term.
+    """
+
+    def __init__(self, axes: list[TrainingAxis], axis_sizes: Array, width: int) -> None:
         constant = float64.Basis(1)
         constant.add(np.ones(1))
-        bases = [ruler.basis(False, with_offset=not at) for at, ruler in enumerate(rulers)]
-        self.firsts, self.seconds = [constant] * len(rulers), [basis for basis, _ in bases]
-        self.grid = Grid(sizes, np.repeat(np.arange(len(rulers)), 2).reshape(-1, 2))
-        self.shrinkage = Shrinkage([part for _, parts in bases for part in parts])
-        self.coefficients = np.zeros((len(self.shrinkage.of_coefficients), width))
+        self.first_bases = [constant] * len(axes)
+        self.second_bases = []
+        groups = []
+        for position, axis in enumerate(axes):
+            basis, basis_groups = axis.basis(in_pair=False, with_intercept=position == 0)
+            self.second_bases.append(basis)
+            groups += basis_groups
+
+        each_axis_twice = np.repeat(np.arange(len(axes)), 2).reshape(-1, 2)
+        self.layout = CellLayout(axis_sizes, each_axis_twice)
+        self.shrinkage = Shrinkage(groups)
+        self.coefficients = np.zeros((self.shrinkage.n_coefficients, width))
 
     @property
-    def expansion(self) -> Any:
-        return float64.Expansion(self.firsts, self.seconds)
+    def expansion(self) -> float64.Expansion:
+        """The linear map from the coefficients to the cells' scores."""
+        return float64.Expansion(self.first_bases, self.second_bases)
 
     @property
     def table(self) -> Array:
+        """The scores of all terms' cells, of shape (n_cells, width)."""
         return self.expansion.tables(self.coefficients)
 
-    def improve(self, rows: Counting, most_rounds: int) -> None:
-        likelihood = Likelihood(rows, self.grid, self.expansion)
-        start = likelihood.at(self.coefficients)
-        self.coefficients = descend(likelihood, start, self.shrinkage, most_rounds).coefficients
+    def optimise(self, rows: BinnedRows, max_rounds: int) -> None:
+        """Improve the coefficients and their priors, starting from the present ones."""
+        likelihood = LabelLikelihood(rows, self.layout, self.expansion)
+        start = likelihood.evaluate(self.coefficients)
+        self.coefficients = descend(likelihood, start, self.shrinkage, max_rounds).coefficients
 
-    def improve_and_prune(self, rows: Counting, most_rounds: int) -> bool:
-        """Silences the columns that could be noise, both alone and beside the others. Related
-        columns share their evidence, so the second test alone could silence them all."""
-        likelihood = Likelihood(rows, self.grid, self.expansion)
-        alone = likelihood.at(self.coefficients)
-        together = descend(likelihood, alone, self.shrinkage, most_rounds)
-        sizes, variances = np.array(list(map(len, self.seconds))), self.shrinkage.of_kinds_spread
-        each = [log_bayes_factors(it.evidence, it.curvature, variances) for it in (alone, together)]
-        is_offset = np.arange(len(variances)) == 0
-        factors = np.add.reduceat(each * ~is_offset, np.cumsum(sizes) - sizes, axis=1)
-        is_silent = np.repeat(factors.max(axis=0) < _LEAST_SUPPORT, sizes) & ~is_offset
-        self.shrinkage.is_free = ~is_silent
-        self.coefficients = together.coefficients * ~is_silent[:, None]
-        return bool(is_silent.any())
+    def optimise_and_prune(self, rows: BinnedRows, max_rounds: int) -> bool:
+        """Fit the columns' terms from 0, and fix at 0 those that could be noise.
 
-    def add_pairs(self, pairs: list[Pair], bases: dict[int, Any]) -> None:
-        for _, variance, (first, second) in pairs:
-            self.firsts.append(bases[first])
-            self.seconds.append(bases[second])
-            self.shrinkage.add(Part.PAIR, len(bases[first]) * len(bases[second]), variance)
-        self.grid = Grid(self.grid.sizes, np.vstack([self.grid.terms, *(it.axes for it in pairs)]))
-        n_new = len(self.shrinkage.of_coefficients) - len(self.coefficients)
+        A column is tested twice: alone, before the fit, and beside the others, after it. It is
+        pruned only if it fails both. Related columns share their evidence, so the second test by
+        itself could prune them all. Returns whether any column was pruned.
+        """
+        likelihood = LabelLikelihood(rows, self.layout, self.expansion)
+        alone = likelihood.evaluate(self.coefficients)
+        together = descend(likelihood, alone, self.shrinkage, max_rounds)
+
+        variances = self.shrinkage.kind_variance_by_coefficient
+        is_prunable = np.arange(len(variances)) > 0  # all but the intercept
+        by_coefficient = [
+            log_bayes_factors(point.slope_at_zero, point.curvature, variances) * is_prunable
+            for point in (alone, together)
+        ]
+        term_sizes = np.array([len(basis) for basis in self.second_bases])
+        by_term = sum_by_group(np.array(by_coefficient), term_sizes)
+        fails_both_tests = by_term.max(axis=0) < _LEAST_LOG_BAYES_FACTOR
+
+        is_pruned = np.repeat(fails_both_tests, term_sizes) & is_prunable
+        self.shrinkage.is_free = ~is_pruned
+        self.coefficients = together.coefficients * ~is_pruned[:, None]
+        return bool(is_pruned.any())
+
+    def add_pairs(self, pairs: list[CandidatePair], bases: dict[int, float64.Basis]) -> None:
+        """Add a term for each pair, with coefficients of 0. `bases` has those of their axes."""
+        for pair in pairs:
+            first, second = (bases[axis] for axis in pair.axes)
+            self.first_bases.append(first)
+            self.second_bases.append(second)
+            self.shrinkage.add_group(BasisKind.PAIR, len(first) * len(second), pair.variance)
+        term_axes = np.vstack([self.layout.term_axes, *(pair.axes for pair in pairs)])
+        self.layout = CellLayout(self.layout.axis_sizes, term_axes)
+        n_new = self.shrinkage.n_coefficients - len(self.coefficients)
         self.coefficients = np.pad(self.coefficients, [(0, n_new), (0, 0)])

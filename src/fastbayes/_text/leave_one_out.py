@@ -3,14 +3,18 @@
 `TextNB` chooses its smoothing and its calibration from these scores. Each class's sample is its
 texts with the lowest fingerprints. So copies of a text are sampled together, the samples of batches
 and shards can be joined, and a text that is unlearned can be found again.
+
+A text's *fingerprint* is the sum of the hashes of its distinct terms, modulo 2³². Its *key* is its
+label followed by its fingerprint.
 """
 
 from dataclasses import fields, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from .._data.sparse import SparseRows
 from .._kernels import float64
 from .._kernels.text import Vocabulary, bag_fingerprints
 from .._parallel import Block, Source, joined, row_cost
@@ -18,29 +22,31 @@ from .._record import AMOUNT, FINITE, Record, derived, saved
 from .._types import Array
 from .term_counts import TermCounts
 
-if TYPE_CHECKING:
-    from .._kernels.vector import HeldOutTerms
-
 # A sample has room for so many texts × alphas. Four times as many lowered the default model's mean
 # log loss on seven public sets by only 0.008.
-_ROOM, _FEWEST_IN_A_CLASS, _MOST_TEXTS = 4096, 4, 4096
-_LARGEST_COUNT = 1e30  # within float32's range
+_ROOM = 4096
+_FEWEST_IN_A_CLASS = 4  # a heuristic floor under a class's quota, where there are many classes
+_MOST_TEXTS = (
+    4096  # bounds the whole sample, which that floor alone would let grow with the classes
+)
+_LARGEST_COUNT = 1e30  # class counts are kept as float32, and this is within its range
 
 
-def keys_of(labels: Array, fingerprints: Array) -> Array:
-    """Numbers that sort by label and then by fingerprint, and are equal for copies of a text."""
+def sample_keys(labels: Array, fingerprints: Array) -> Array:
+    """Return keys that sort by label and then by fingerprint. Copies of a text have equal keys."""
     return labels.astype(np.int64) << 32 | fingerprints
 
 
 def quota_for(n_classes: int, n_alphas: int) -> int:
-    """The most texts of one class in a sample."""
+    """Return the most texts that one class may have in a sample."""
     return max(_ROOM // n_alphas // n_classes, _FEWEST_IN_A_CLASS)
 
 
 def _is_sampled(keys: Array, quota: int) -> Array:
-    """Marks those of some sorted, distinct keys that the sample has room for."""
+    """Mark which of some sorted, distinct keys the sample has room for."""
     labels = keys >> 32
-    is_sampled = np.arange(len(keys)) - np.searchsorted(labels, labels) < quota
+    rank_in_class = np.arange(len(keys)) - np.searchsorted(labels, labels)
+    is_sampled = rank_in_class < quota
     if np.count_nonzero(is_sampled) > _MOST_TEXTS:
         fingerprints = keys & 0xFFFFFFFF
         is_sampled &= fingerprints < np.sort(fingerprints[is_sampled])[_MOST_TEXTS]
@@ -48,131 +54,155 @@ def _is_sampled(keys: Array, quota: int) -> Array:
 
 
 class DistinctTexts(NamedTuple):
-    """Texts as counts, in the order of their keys. Each has the weight of all its copies."""
+    """Sampled texts as rows of counts, sorted by key. Each has the weight of all its copies."""
 
     rows: Block
     keys: Array
 
     @staticmethod
-    def of(source: Source, term_prints: Array, positions: Array, quota: int) -> "DistinctTexts":
-        """A sample. `positions` gives each of the source's labels its place among the classes."""
-        merge = partial(_joined_samples, quota)
-        return source.apply(_sample_of, term_prints, positions, quota, merge=merge)
+    def of(source: Source, term_hashes: Array, positions: Array, quota: int) -> "DistinctTexts":
+        """Sample the texts of a source.
+
+        `term_hashes` has the hash of each column's term. `positions` gives each of the source's labels
+        its place among the model's classes.
+        """
+        merge = partial(_join_samples, quota)
+        return source.apply(_sample_block, term_hashes, positions, quota, merge=merge)
 
 
-def _keys_in(block: Block, term_prints: Array, positions: Array) -> Array:
-    X: Any = block.X
-    numbers = np.require(X.indices, np.int32, ["C", "ALIGNED"])
+def _keys_of_texts(block: Block, term_hashes: Array, positions: Array) -> Array:
+    """Return the key of each text in a block."""
+    assert block.labels is not None
+    X = cast(SparseRows, block.X)
+    columns = np.require(X.indices, np.int32, ["C", "ALIGNED"])
     starts = np.require(X.indptr, np.int64, ["C", "ALIGNED"])
-    fingerprints = bag_fingerprints(term_prints, numbers, starts)
-    return keys_of(positions.take(block.labels), fingerprints)  # type: ignore[arg-type]
+    fingerprints = bag_fingerprints(term_hashes, columns, starts)
+    return sample_keys(positions.take(block.labels), fingerprints)
 
 
-def _sample_of(block: Block, term_prints: Array, positions: Array, quota: int) -> DistinctTexts:
-    return _sampled(block, _keys_in(block, term_prints, positions), quota)
+def _sample_block(block: Block, term_hashes: Array, positions: Array, quota: int) -> DistinctTexts:
+    return _sample_by_keys(block, _keys_of_texts(block, term_hashes, positions), quota)
 
 
-def _joined_samples(quota: int, first: DistinctTexts, second: DistinctTexts) -> DistinctTexts:
+def _join_samples(quota: int, first: DistinctTexts, second: DistinctTexts) -> DistinctTexts:
     rows = joined([first.rows, second.rows], first.rows.n_threads)
-    return _sampled(rows, np.append(first.keys, second.keys), quota)
+    return _sample_by_keys(rows, np.append(first.keys, second.keys), quota)
 
 
-def _sampled(block: Block, keys: Array, quota: int) -> DistinctTexts:
+def _sample_by_keys(block: Block, keys: Array, quota: int) -> DistinctTexts:
+    """Keep one copy of each text whose key is among its class's `quota` lowest."""
     has_weight = np.ones(len(keys), bool) if block.weights is None else block.weights > 0
     ordered = np.sort(keys[has_weight])
     distinct = ordered[np.diff(ordered, prepend=-1) > 0]
     chosen = distinct[_is_sampled(distinct, quota)]
 
+    # Find every copy of the chosen texts: the rows whose keys reach no further than their class's.
     last_keys = np.full(1 + (keys.max(initial=0) >> 32), -1)  # by label
     np.maximum.at(last_keys, chosen >> 32, chosen)
     (copies,) = (has_weight & (keys <= last_keys[keys >> 32])).nonzero()
-    places = np.searchsorted(chosen, keys[copies])
-    weights = np.bincount(places, None if block.weights is None else block.weights[copies])
+
+    text_of_copy = np.searchsorted(chosen, keys[copies])
+    weights = np.bincount(text_of_copy, None if block.weights is None else block.weights[copies])
     one_copy = np.empty(len(chosen), np.intp)
-    one_copy[places] = copies
+    one_copy[text_of_copy] = copies
     labels = (chosen >> 32).astype(np.int32)
     rows = Block(block.X[one_copy], weights.astype(np.float64), labels, block.n_threads)
     return DistinctTexts(rows, chosen)
 
 
 class HeldOutScores(Record):
-    """For each sampled text, in the order of the keys: its scores under the model of all the other
-    texts, as that was when the text was learned. No term of the text is kept."""
+    """The scores of the sampled texts, sorted by key. No term of any text is kept.
+
+    Each text was scored by the model of all the other texts, as that was when the text was learned.
+    `evidence` has the shape (n_texts, n_alphas, n_classes), and is relative to the text's own class.
+    """
 
     labels: Array = saved("labels", "n", "i", within=AMOUNT)
     fingerprints: Array = saved("fingerprints", "n", "u", within=(0, 2**32 - 1))
     weights: Array = saved("weights", "n", within=AMOUNT)  # of all its copies
     lengths: Array = saved("lengths", "n", within=AMOUNT)  # Σ x over its known terms
-    evidence: Array = saved("evidence", "nak", within=FINITE)  # by alpha and class, less its own
+    evidence: Array = saved("evidence", "nak", within=FINITE)
     class_counts: Array = saved("class_counts", "nk", within=AMOUNT)  # of the model that scored it
 
-    def is_sound(self) -> Any:
+    def is_sound(self) -> bool:
         is_in_order = (np.diff(self.keys) > 0).all()
-        return is_in_order and self.labels.max(initial=0) < self.evidence.shape[2]
+        return bool(is_in_order and self.labels.max(initial=0) < self.evidence.shape[2])
 
     @derived
     def keys(self) -> Array:
-        return keys_of(self.labels, self.fingerprints)
+        return sample_keys(self.labels, self.fingerprints)
 
     @property
     def quota(self) -> int:
+        """The most texts that one class may have in this sample."""
         _, n_alphas, n_classes = self.evidence.shape
         return quota_for(n_classes, n_alphas)
 
     @derived
     def _last_fingerprints(self) -> list[int]:
-        """By class, the highest that a text may have to enter the sample."""
+        """By class, the highest fingerprint with which a text enters the sample."""
         k = self.evidence.shape[2]
         last = np.zeros(k, np.int64)
         np.maximum.at(last, self.labels, self.fingerprints)
-        last[np.bincount(self.labels, minlength=k) < self.quota] = 2**32
+        has_room = np.bincount(self.labels, minlength=k) < self.quota
+        last[has_room] = 2**32
         return last.tolist()
 
     def admits(self, label: int, terms: Vocabulary) -> bool:
-        """Whether the text that has just these terms is in the sample, or would enter it."""
-        return sum(terms.fingerprints().tolist()) % 2**32 <= self._last_fingerprints[label]
+        """Return whether the text that has just these terms is in the sample, or would enter it."""
+        fingerprint = sum(terms.fingerprints().tolist()) % 2**32
+        return fingerprint <= self._last_fingerprints[label]
 
     def __getitem__(self, texts: Array) -> "HeldOutScores":
         return HeldOutScores(*(getattr(self, field.name)[texts] for field in fields(self)))
 
     @staticmethod
     def joined(parts: "list[HeldOutScores]") -> "HeldOutScores":
-        """One sample. Of several copies of a text, the first keeps its scores."""
+        """Join several samples into one. Of several copies of a text, the first keeps its scores."""
         columns = ([getattr(part, field.name) for part in parts] for field in fields(HeldOutScores))
         whole = HeldOutScores(*map(np.concatenate, columns))
-        keys, firsts, places, _ = np.unique_all(whole.keys)
+        keys, first_copies, text_of_copy, _ = np.unique_all(whole.keys)
         is_sampled = _is_sampled(keys, whole.quota)
-        weights = np.bincount(places, whole.weights).astype(np.float64)
-        return replace(whole[firsts[is_sampled]], weights=weights[is_sampled])
+        weights = np.bincount(text_of_copy, whole.weights).astype(np.float64)
+        return replace(whole[first_copies[is_sampled]], weights=weights[is_sampled])
 
-    def over(self, positions: Array) -> "HeldOutScores":
-        """For other classes, by their positions among these. -1 is a new one."""
+    def for_classes(self, positions: Array) -> "HeldOutScores":
+        """Return the scores for other classes, given their positions here, or -1 if they are new.
+
+        The texts of classes that are left out are dropped.
+        """
         k = self.evidence.shape[2]
+        is_known = positions >= 0
         new_labels = np.full(k, -1, np.int32)
-        new_labels[positions[positions >= 0]] = np.flatnonzero(positions >= 0)
+        new_labels[positions[is_known]] = np.flatnonzero(is_known)
         kept = self[new_labels[self.labels] >= 0]
         return replace(
             kept,
             labels=new_labels[kept.labels],
-            evidence=kept.evidence[:, :, positions] * (positions >= 0),
-            class_counts=kept.class_counts[:, positions] * (positions >= 0),
+            evidence=kept.evidence[:, :, positions] * is_known,
+            class_counts=kept.class_counts[:, positions] * is_known,
         )
 
     def weights_of(self, keys: Array) -> Array:
-        """The weight that it has of each key."""
+        """Return the weight that the sample has for each key, which is 0 if it lacks the key."""
         places = np.searchsorted(self.keys, keys)
-        return np.append(self.weights, 0)[places] * (np.append(self.keys, -1)[places] == keys)
+        is_found = np.append(self.keys, -1)[places] == keys  # a place may be just past the end
+        return np.append(self.weights, 0)[places] * is_found
 
-    def without(self, source: Source, term_prints: Array, positions: Array) -> "HeldOutScores":
-        """Less the texts of a source."""
-        left = self.weights - source.apply(_weights_by_key, term_prints, positions, self.keys)
-        return replace(self, weights=left)[left > 1e-9 * self.weights]
+    def without(self, source: Source, term_hashes: Array, positions: Array) -> "HeldOutScores":
+        """Take the weights of a source's texts off the sample, and drop the texts that have none."""
+        removed = source.apply(_weights_by_key, term_hashes, positions, self.keys)
+        remaining = self.weights - removed
+        is_left = remaining > 1e-9 * self.weights  # anything less is rounding error
+        return replace(self, weights=remaining)[is_left]
 
 
-def _weights_by_key(block: Block, term_prints: Array, positions: Array, wanted: Array) -> Array:
-    keys = _keys_in(block, term_prints, positions)
+def _weights_by_key(block: Block, term_hashes: Array, positions: Array, wanted: Array) -> Array:
+    """Return the total weight of the block's texts for each of the sorted keys in `wanted`."""
+    keys = _keys_of_texts(block, term_hashes, positions)
     places = np.searchsorted(wanted, keys)
-    places[np.append(wanted, -1)[places] != keys] = len(wanted)
+    is_unwanted = np.append(wanted, -1)[places] != keys
+    places[is_unwanted] = len(wanted)  # a spare bin, which is dropped
     return np.bincount(places, block.weights, len(wanted) + 1)[:-1]
 
 
@@ -182,11 +212,12 @@ class LeaveOneOut(NamedTuple):
     variant: str
     terms: TermCounts
     class_count: Array
-    alphas: Array  # the smoothings to try × classes
+    alphas: Array  # the smoothings to try, of shape (n_alphas, n_classes)
 
     def scores(self, texts: DistinctTexts, counts: Array) -> HeldOutScores:
-        """`counts` are the model's, for the texts' columns."""
-        rows, k = texts.rows, len(self.class_count)
+        """Score each text without its own counts. `counts` are the model's, in the texts' columns."""
+        rows = texts.rows
+        k = len(self.class_count)
         assert rows.labels is not None and rows.weights is not None
         evidence = np.zeros((rows.n_rows, len(self.alphas), k), np.float32)
         lengths = np.zeros(rows.n_rows)
@@ -194,6 +225,8 @@ class LeaveOneOut(NamedTuple):
             score = self._kernel(counts, rows.labels, rows.weights).score
             cost = row_cost(rows, k + 8, 4)
             rows.fill(score, rows.labels, rows.weights, evidence, lengths, cost=cost)
+
+        # The model that scored a text lacks that text's weight in its class.
         class_counts = np.empty((rows.n_rows, k), np.float32)
         class_counts[:] = self.class_count.clip(0, _LARGEST_COUNT)
         own_counts = (self.class_count[rows.labels] - rows.weights).clip(0, _LARGEST_COUNT)
@@ -203,19 +236,27 @@ class LeaveOneOut(NamedTuple):
             rows.labels, fingerprints, rows.weights, lengths, evidence, class_counts
         )
 
-    def _kernel(self, counts: Array, labels: Array, weights: Array) -> "HeldOutTerms":
-        terms, k = self.terms, len(self.class_count)
-        sizes, log_absences = np.stack([terms.totals] * 2), np.zeros((2, *self.alphas.shape))
+    def _kernel(self, counts: Array, labels: Array, weights: Array) -> float64.HeldOutTerms:
+        """Build the kernel that scores texts with these labels and weights.
+
+        `sizes` and `log_absences` each have two versions: for a class as it is, and for a class that
+        has lost a text. They differ only in the Bernoulli variant.
+        """
+        terms = self.terms
+        k = len(self.class_count)
+        sizes = np.stack([terms.totals, terms.totals])
+        log_absences = np.zeros((2, *self.alphas.shape))  # Σ log(absences + alpha) over all terms
         if self.variant == "bernoulli":
             # A class loses the mean weight of its texts, so that its absent terms are summed once.
-            usual = np.bincount(labels, weights, k) / np.maximum(np.bincount(labels, None, k), 1)
-            sizes = np.stack([self.class_count, np.maximum(self.class_count - usual, 0)])
-            for c, own in enumerate(terms.flat.counts):
-                values, n_equal = np.unique_counts(own)
+            n_texts = np.maximum(np.bincount(labels, None, k), 1)
+            mean_weights = np.bincount(labels, weights, k) / n_texts
+            sizes = np.stack([self.class_count, np.maximum(self.class_count - mean_weights, 0)])
+            for c, class_term_counts in enumerate(terms.flat.counts):
+                values, n_equal = np.unique_counts(class_term_counts)
                 absent = np.maximum(sizes[:, c, None, None] - values, 0) + self.alphas[:, c, None]
                 log_absences[:, :, c] = (np.log(absent) * n_equal).sum(axis=2)
-        name, scale = terms.weighting.name, terms.weighting.scale
-        mean_length = float(scale) if name == "length" else 1.0
+        name = terms.weighting.name
+        mean_length = float(terms.weighting.scale) if name == "length" else 1.0
         return float64.HeldOutTerms(
             counts, self.alphas, self.variant, sizes, log_absences, terms.n_terms, name, mean_length
         )

@@ -1,4 +1,30 @@
-"""Naive Bayes over raw texts: the counting families, behind a tokeniser."""
+"""Naive Bayes over raw texts: from the counts of terms to the classes' scores.
+
+In the multinomial model, with V terms, a text that has the term t x_t times gives class c the
+*evidence*
+
+    Σ_t x_t · log((count[c, t] + alpha) / (total[c] + alpha · V)).
+
+Learning any text changes the denominator, and so every log-probability of its class. To spare
+recomputing them all, the logarithm is split:
+
+    evidence[c] = base[c] + Σ_t x_t · table[t, c] + (Σ_t x_t) · normaliser[c],
+    table[t, c] = log(count[c, t] + alpha),
+    normaliser[c] = -log(total[c] + alpha · V).
+
+A row of the table now depends on its own term's counts alone. So each layer of `TermCounts` has a
+table of its own, and after a small batch only the new layer's table and the normaliser are
+computed. The `TextScorer` kernel evaluates that formula straight from strings. A class's score is
+its log prior plus its evidence, which a `TextCalibration` may scale and shift.
+
+The complement variant (Rennie et al., 2003) is the same with all other classes' counts, and with
+the signs reversed. Two cases cannot use the layers:
+
+- In the Bernoulli variant, the table is log P(present) - log P(absent), and the base, which is
+  otherwise 0, is Σ_t log P(absent). These depend on the classes' sizes, so each batch rebuilds them.
+- With alpha = 0 the table would hold log 0. Texts are then encoded as sparse rows, and are scored
+  by the families of the array classifiers, which keep 0 · log 0 at 0.
+"""
 
 from dataclasses import replace
 from math import isfinite
@@ -18,16 +44,23 @@ from .._kernels.text import TextScorer, Vocabulary
 from .._parallel import Block, for_each, thread_count
 from .._record import AMOUNT, derived, saved
 from .._types import Array, Rows, Shaped
-from .calibration import Trust
+from .calibration import NO_CALIBRATION, TextCalibration
 from .leave_one_out import HeldOutScores
-from .reader import Dictionary, count_all_terms, in_blocks
-from .term_counts import Layer, TermCounts
+from .reader import TextEncoding, Texts, count_all_terms, in_blocks
+from .term_counts import CountLayer, TermCounts
 
-_CELLS_IN_CACHE = 2**16
+_VALUES_IN_CACHE = 2**16  # 512 KB of float64: larger tables are worked through in such pieces
+_BLOCKS_TO_PREDICT = 16  # a heuristic number of blocks, enough to keep several threads busy
+
+# The rows of the array of per-class numbers that `TextScorer` takes. The kernel sets their order.
+_OFFSETS = 0  # the log prior, if it is used
+_BASES = 1  # `base` in the formula above
+_NORMALISERS = 2  # `normaliser` in the formula above
+_SHIFTS = 3  # the calibration's shifts
 
 
 def smoothing_shares(variant: str, totals: Array) -> Array:
-    """Each class's share of the smoothing, with a mean of 1, from its total count of terms.
+    """Return each class's share of the smoothing, with a mean of 1, from its total count of terms.
 
     One alpha for all would swamp a small class. With a share in proportion to its counts, a term
     that says nothing is as likely in every class.
@@ -36,17 +69,22 @@ def smoothing_shares(variant: str, totals: Array) -> Array:
     has_terms = sizes > 0
     if variant == "bernoulli" or not has_terms.any():
         return np.ones(len(totals))
-    return np.where(has_terms, np.maximum(sizes / sizes[has_terms].mean(), 1e-100), 1)
+    shares = np.maximum(sizes / sizes[has_terms].mean(), 1e-100)
+    return np.where(has_terms, shares, 1)
 
 
-class Words(Distribution):
-    """Its rows are texts that the statistics' dictionary has encoded."""
+class TextDistribution(Distribution):
+    """The classes' distributions over terms: the counts, the variant and the smoothing.
+
+    Its rows are texts that have been encoded as sparse counts, as in fitting and in semi-supervised
+    EM. `TextModel` scores raw texts.
+    """
 
     variant: str = saved("variant")
     alpha: float | Array = saved("alpha", "?k", within=AMOUNT)  # one number, or one for each class
     class_count: Array = saved("class_count", "k", within=AMOUNT, default=PENDING)
     statistics: TermCounts = saved(default=PENDING)
-    is_shared_out: bool = False  # whether `estimate` shares `alpha` out by the classes' sizes
+    shares_out_alpha: bool = False  # whether `estimate` scales `alpha` by `smoothing_shares`
 
     @property
     def adds_prior(self) -> bool:  # type: ignore[override]
@@ -56,173 +94,239 @@ class Words(Distribution):
     def is_smoothed(self) -> bool:
         return isinstance(self.alpha, np.ndarray) or self.alpha > 0
 
-    def is_sound(self) -> Any:
-        return not np.ndim(self.alpha) or (self.variant != "bernoulli" and np.min(self.alpha) > 0)
+    def is_sound(self) -> bool:
+        if not np.ndim(self.alpha):
+            return True
+        return self.variant != "bernoulli" and bool(np.min(self.alpha) > 0)
 
     @derived
-    def on_counts(self) -> Any:
-        counts, alpha = Counts(self.statistics.flat.counts), np.array(self.alpha)
-        alpha = alpha[:, None] if alpha.ndim else alpha
+    def array_family(self) -> Bernoulli | Multinomial | Complement:
+        """The same model as the array classifiers have it, with a column for each term."""
+        counts = Counts(self.statistics.flat.counts)
+        alpha = np.array(self.alpha)
+        if alpha.ndim:
+            alpha = alpha[:, None]  # by class, and not by term
         if self.variant == "bernoulli":
             return Bernoulli(alpha, 0.0, self.class_count, counts)
-        return (Multinomial if self.adds_prior else Complement)(alpha, counts)
+        if self.variant == "complement":
+            return Complement(alpha, counts)
+        return Multinomial(alpha, counts)
 
     @property
     def log_probabilities(self) -> Array:
+        """The variant's `feature_log_prob_`, with the terms in order of first appearance."""
         if not self.statistics.n_terms:
-            return self.statistics.flat.counts
-        return self.on_counts.log_present if self.variant == "bernoulli" else self.on_counts.weights
+            return self.statistics.flat.counts  # which has no columns
+        family = self.array_family
+        return family.log_present if isinstance(family, Bernoulli) else family.weights
 
-    def tally(self, block: Block, k: int, layout: Dictionary) -> TermCounts:
+    def tally(self, block: Block, k: int, layout: TextEncoding) -> TermCounts:
         return TermCounts.of(block, k, layout, presence=self.variant == "bernoulli")
 
     def less(
         self, statistics: TermCounts, taken: TermCounts, weight: Array, largest_taken: float
     ) -> TermCounts:
-        left = statistics.less(taken, largest_taken)
-        if left.presence:  # what is absent is counted too
-            subtracted(weight, left.flat.counts.max(axis=1, initial=0), largest_taken)
-        return left
+        """Subtract some texts' counts, and raise if any count would become negative."""
+        remaining = statistics.less(taken, largest_taken)
+        if remaining.presence:
+            # Absences are counts too, so this raises if a term outweighs its class's texts.
+            subtracted(weight, remaining.flat.counts.max(axis=1, initial=0), largest_taken)
+        return remaining
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:
         threshold = 0.0 if self.statistics.presence else None
         return [(kernels.CountSums(k, X.shape[1], True, threshold, False), X)]
 
     def collect(self, weight: Array, totals: Totals, origins: None) -> Collected:
-        layer = Layer(self.statistics.flat.vocabulary, totals[0][0])
-        sums = layer.counts.sum(axis=1)
-        return Collected(replace(self.statistics, newest=layer, older=(), totals=sums))
+        """Wrap the expected counts of an E-step as `TermCounts` of one layer."""
+        counts = totals[0][0]
+        layer = CountLayer(self.statistics.flat.vocabulary, counts)
+        class_totals = counts.sum(axis=1)
+        return Collected(replace(self.statistics, newest=layer, older=(), totals=class_totals))
 
     def estimate(self, weight: Array, statistics: TermCounts) -> Self:
         alpha = self.alpha
-        if self.is_shared_out and self.variant != "bernoulli":
+        if self.shares_out_alpha and self.variant != "bernoulli":
             alpha = np.mean(alpha) * smoothing_shares(self.variant, statistics.totals)
-        return type(self)(self.variant, alpha, weight, statistics, self.is_shared_out)
+        return type(self)(self.variant, alpha, weight, statistics, self.shares_out_alpha)
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
-        return self.on_counts.densities(kernels, sparse)
+        return self.array_family.densities(kernels, sparse)
 
 
-class TextModel(Model[Words]):
-    """It evaluates lists of texts."""
+class TextModel(Model[TextDistribution]):
+    """A prior, the classes' distributions and a calibration, which together score raw texts."""
 
-    family: Words = saved()
-    trust: Trust | None = saved(default=None)
-    held_out: HeldOutScores | None = saved("held_out", default=None)  # for later batches
-    # By class, the weight that was added or taken since alpha and the trust were last fitted.
+    family: TextDistribution = saved()
+    calibration: TextCalibration | None = saved(default=None)
+    # Leave-one-out scores, from which later batches choose alpha and the calibration again.
+    held_out: HeldOutScores | None = saved("held_out", default=None)
+    # By class, the weight that was added or removed since those two were last chosen.
     changes: Array | None = saved("changes", "k", within=AMOUNT, default=None)
 
-    def is_sound(self) -> Any:
-        has_both_or_neither = (self.held_out is None) == (self.changes is None)
-        return has_both_or_neither and (self._scorer or not self.trust)
+    def is_sound(self) -> bool:
+        """Check the loaded fields, partly by building the scorer, which a calibration needs."""
+        if (self.held_out is None) != (self.changes is None):
+            return False
+        return self._scorer is not None or self.calibration is None
+
+    # Predicting.
+
+    def evaluate(self, X: Any, output: str, n_threads: int | None) -> Array:
+        """Return the labels, the joint scores or the (log-)probabilities of a list of texts."""
+        texts: Texts = X
+        scorer = self._scorer
+        if scorer is None:
+            return super().evaluate(self.encode(texts, n_threads), output, n_threads)
+        if len(texts) == 1:
+            return self._evaluate_block(scorer, output, texts)
+
+        # A block's joint scores are made and used at once, so that they stay in cache.
+        n_classes = len(self.prior)
+        blocks = in_blocks(texts, _BLOCKS_TO_PREDICT, most_texts=1 + _VALUES_IN_CACHE // n_classes)
+        if len(blocks) == 1:
+            return self._evaluate_block(scorer, output, texts)
+        if output == "label":
+            out = np.empty(len(texts), np.intp)
+        else:
+            out = np.empty((len(texts), n_classes))
+
+        def fill(block: slice) -> None:
+            out[block] = self._evaluate_block(scorer, output, texts[block])
+
+        # A user's own analyzer need not be safe on threads.
+        has_own_analyzer = callable(self.family.statistics.tokenising.analyzer)
+        for_each(fill, blocks, 1 if has_own_analyzer else thread_count(n_threads))
+        return out
+
+    def _evaluate_block(self, scorer: TextScorer, output: str, texts: Texts) -> Array:
+        joint = scorer.joint(texts)
+        if output == "label":
+            return joint.argmax(1)
+        if output == "joint":
+            return joint
+        return self._softmax.evaluate(joint, output, 1)
+
+    @derived
+    def _softmax(self) -> Model[Given]:
+        """A model whose rows are joint scores already, and which only normalises them."""
+        return Model(Given(len(self.prior)), self.prior, add_prior=False)
+
+    def encode(self, texts: Texts, n_threads: int | None) -> SparseRows:
+        """Return the texts' weighted counts of the known terms, as sparse rows."""
+        statistics = self.family.statistics
+        bags = count_all_terms(statistics.tokenising, texts, n_threads)
+        return statistics.encoding.encode(bags)
+
+    # The parts of a score, for explanations.
 
     @property
     def offsets(self) -> Array:
-        return super().offsets if self.trust is None else self.log_prior
+        """The scores before a text is seen. Once calibrated, a complement model has a prior too."""
+        return super().offsets if self.calibration is None else self.log_prior
 
-    def row_offsets(self, X: list[Any]) -> Array:
-        if self.trust is None or self._scorer is None:
+    def row_offsets(self, X: Texts) -> Array:
+        """Return the part of each text's scores that no term explains: the prior and the shifts."""
+        if self.calibration is None or self._scorer is None:
             return self.offsets
-        return self.offsets + np.outer(self._scorer.scalings(X)[:, 1], self.trust.shifts)
+        shift_shares = self._scorer.scalings(X)[:, 1]
+        return self.offsets + np.outer(shift_shares, self.calibration.shifts)
 
-    def factors(self, texts: list[Any]) -> Array:
-        """How much of each text's evidence counts."""
-        if self.trust is None or self._scorer is None:
+    def evidence_factors(self, texts: Texts) -> Array:
+        """Return the factor by which the calibration multiplies each text's evidence."""
+        if self.calibration is None or self._scorer is None:
             return np.ones(len(texts))
         return self._scorer.scalings(texts)[:, 0]
 
-    @derived
-    def _normaliser(self) -> Model[Given]:
-        return Model(Given(len(self.prior)), self.prior, add_prior=False)
+    # Building the scorer.
+
+    def plan(self, X: Shaped) -> Any:
+        """Build the kernel's tables now. `fit` passes its source, whose threads do the work."""
+        statistics = self.family.statistics
+        if not self.family.is_smoothed:
+            return super().plan(X) if statistics.n_terms else None
+        if self.family.variant != "bernoulli":
+            largest_layer = statistics.layers[-1]
+            self._score_table(largest_layer, getattr(X, "n_threads", 1))
+        return self._scorer
 
     @derived
     def _scorer(self) -> TextScorer | None:
-        """None without smoothing: only the counting families keep 0 · log 0 at 0."""
-        terms, k = self.family.statistics, len(self.prior)
-        by_class, weighting = np.zeros((4, k)), terms.weighting.name
-        by_class[0], by_class[3] = self.offsets, 0 if self.trust is None else self.trust.shifts
-        layers: list[tuple[Vocabulary, Array, Array | None]]
-        if not terms.n_terms:
-            layers, weighting = [], "count"
-        elif not self.family.is_smoothed:
+        """The kernel that evaluates the module's formula, or None if there is no smoothing."""
+        family = self.family
+        statistics = family.statistics
+        weighting = statistics.weighting.name
+        by_class = np.zeros((4, len(self.prior)))
+        by_class[_OFFSETS] = self.offsets
+
+        layers: list[tuple[Vocabulary, Array, Array | None]]  # the terms, the table, the dead marks
+        if not statistics.n_terms:
+            layers = []
+            weighting = "count"
+        elif not family.is_smoothed:
             return None
-        elif self.family.variant == "bernoulli":
-            family, weighting = self.family.on_counts, "presence"
-            layers = [(terms.flat.vocabulary, (family.log_present - family.log_absent).T, None)]
-            # Sorted, so that saving, which reorders the terms, changes no bit.
-            by_class[1] = np.sort(family.log_absent, axis=1).copy("C").sum(axis=1)
+        elif family.variant == "bernoulli":
+            bernoulli = family.array_family
+            assert isinstance(bernoulli, Bernoulli)
+            table = (bernoulli.log_present - bernoulli.log_absent).T
+            layers = [(statistics.flat.vocabulary, table, None)]
+            weighting = "presence"
+            # The sum is sorted, so that saving, which reorders the terms, changes no bit.
+            by_class[_BASES] = np.sort(bernoulli.log_absent, axis=1).copy("C").sum(axis=1)
         else:
-            layers = [(it.vocabulary, self._table(it), it.dead) for it in terms.layers]
-            smoothing = self.family.alpha * terms.n_terms
-            by_class[2] = -self._log_counts(terms.totals[None], smoothing)
-            if not isfinite(sum(by_class[2].tolist())):
+            layers = [
+                (layer.vocabulary, self._score_table(layer), layer.dead)
+                for layer in statistics.layers
+            ]
+            total_smoothing = family.alpha * statistics.n_terms
+            by_class[_NORMALISERS] = -self._log_counts(statistics.totals[None], total_smoothing)
+            if not isfinite(sum(by_class[_NORMALISERS].tolist())):
                 raise ValueError("The counts are so large that their sum overflows.")
-        scale = terms.weighting.scale if weighting in ("tfidf", "length") else 1.0
-        trust = (1, 0, 1, 0, 0) if self.trust is None else self.trust.numbers
-        return TextScorer(terms.tokenising.tokeniser, layers, by_class, weighting, scale, trust)
+
+        calibration = NO_CALIBRATION
+        if self.calibration is not None:
+            calibration = self.calibration.scalars
+            by_class[_SHIFTS] = self.calibration.shifts
+        scale = statistics.weighting.scale if weighting in ("tfidf", "length") else 1.0
+        tokeniser = statistics.tokenising.tokeniser
+        return TextScorer(tokeniser, layers, by_class, weighting, scale, calibration)
+
+    def _score_table(self, layer: CountLayer, n_threads: int | None = 1) -> Array:
+        """Return a layer's table, of shape (n_terms, n_classes), from its cache if it is there."""
+        alpha = self.family.alpha
+        key = self.family.variant, alpha.tobytes() if isinstance(alpha, np.ndarray) else alpha
+        cached = layer.score_tables.get(key)
+        if cached is not None:
+            return cached
+
+        counts = layer.counts.T
+        if counts.size <= _VALUES_IN_CACHE:
+            table = self._log_counts(counts, alpha)
+        else:
+            table = np.empty(counts.shape)
+            step = 1 + _VALUES_IN_CACHE // counts.shape[1]
+
+            def fill(start: int) -> None:
+                terms = slice(start, start + step)
+                self._log_counts(counts[terms], alpha, out=table[terms])
+
+            for_each(fill, range(0, len(table), step), thread_count(n_threads))
+        layer.score_tables.clear()  # any table for an earlier alpha is no longer needed
+        layer.score_tables[key] = table
+        return table
 
     def _log_counts(
         self, counts: Array, smoothing: float | Array, out: Array | None = None
     ) -> Array:
-        """A term's share of each class's score, from its counts by class along the last axis."""
-        if self.family.variant == "complement":
+        """Return log(counts + smoothing), for counts with a column for each class.
+
+        For the complement variant, return -log(the other classes' counts + smoothing).
+        """
+        is_complement = self.family.variant == "complement"
+        if is_complement:
             counts = counts.sum(axis=1, keepdims=True) - counts
         out = np.add(counts, smoothing, out=out, order="C")
         np.log(out, out=out)
-        return np.negative(out, out=out) if self.family.variant == "complement" else out
-
-    def _table(self, layer: Layer, n_threads: int | None = 1) -> Array:
-        alpha, counts = self.family.alpha, layer.counts.T
-        key = self.family.variant, alpha.tobytes() if isinstance(alpha, np.ndarray) else alpha
-        if (table := layer.tables.get(key)) is not None:
-            return table
-        if counts.size <= _CELLS_IN_CACHE:
-            table = self._log_counts(counts, alpha)
-        else:
-            table, step = np.empty(counts.shape), 1 + _CELLS_IN_CACHE // counts.shape[1]
-            for_each(
-                lambda at: self._log_counts(counts[at : at + step], alpha, table[at : at + step]),
-                range(0, len(table), step),
-                thread_count(n_threads),
-            )
-        layer.tables.clear()  # of any earlier alpha
-        layer.tables[key] = table
-        return table
-
-    def plan(self, X: Shaped) -> Any:
-        """A fit's source builds the tables for texts, on its threads."""
-        if not self.family.is_smoothed:
-            return super().plan(X) if self.family.statistics.n_terms else None
-        if self.family.variant != "bernoulli":
-            self._table(self.family.statistics.layers[-1], getattr(X, "n_threads", 1))
-        return self._scorer
-
-    def encode(self, texts: list[Any], n_threads: int | None) -> SparseRows:
-        bags = count_all_terms(self.family.statistics.tokenising, texts, n_threads)
-        return self.family.statistics.dictionary.encode(bags)
-
-    def evaluate(self, X: Any, output: str, n_threads: int | None) -> Array:
-        texts, scorer = X, self._scorer
-        if scorer is None:
-            return super().evaluate(self.encode(texts, n_threads), output, n_threads)
-        if len(texts) == 1:
-            return self._answers(scorer, output, texts)
-        # A block's joint scores are made and used at once, so that they stay small.
-        blocks = in_blocks(texts, 16, 1 + _CELLS_IN_CACHE // len(self.prior))
-        if len(blocks) == 1:
-            return self._answers(scorer, output, texts)
-        n, k = len(texts), len(self.prior)
-        out = np.empty(n, np.intp) if output == "label" else np.empty((n, k))
-
-        def fill(rows: slice) -> None:
-            out[rows] = self._answers(scorer, output, texts[rows])
-
-        is_users = callable(self.family.statistics.tokenising.analyzer)
-        for_each(fill, blocks, 1 if is_users else thread_count(n_threads))
+        if is_complement:
+            np.negative(out, out=out)
         return out
-
-    def _answers(self, scorer: TextScorer, output: str, texts: list[Any]) -> Array:
-        joint = scorer.joint(texts)
-        if output == "label":
-            return joint.argmax(1)
-        return joint if output == "joint" else self._normaliser.evaluate(joint, output, 1)

@@ -1,4 +1,9 @@
-"""From raw texts to weighted counts of terms."""
+"""Turn raw texts into sparse rows of weighted counts of terms.
+
+Texts are first counted over a vocabulary of their own (`BagsOfTerms`). In fitting, a survey of those
+counts settles which terms are kept and how they are weighted (`TextEncoding`). That encoding then
+turns any bags into rows.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
@@ -25,37 +30,47 @@ from .._record import AMOUNT, Record, derived, saved
 from .._types import Array
 from ..exceptions import InvalidInputError
 
-MOST_WORDS_IN_A_TERM = 16
-_LEAST_BLOCK, _LARGEST_BLOCK = 2**16, 2**21  # in characters
+MOST_WORDS_IN_A_TERM = 16  # the longest n-gram that `ngram_range` may ask for
+# Heuristic limits on the characters in a block of texts.
+_LEAST_BLOCK = 2**16  # a shorter block is not worth a thread
+_LARGEST_BLOCK = 2**21  # about the longest, so that no call of a kernel takes long
+_BLOCKS_TO_COUNT = 4  # few, because each block must find the common terms anew
+
+Texts = list[object]  # strings and missing values. The kernels refuse anything else.
 
 
-def as_list(texts: Any) -> list[Any]:
-    """The kernels check the items."""
-    if isinstance(texts, str | bytes | bytearray | Mapping | Set) or not isinstance(
-        texts, Iterable
-    ):
+def as_list(texts: object) -> Texts:
+    """Return the user's texts as a list that is not empty. The kernels check the items."""
+    is_one_value = isinstance(texts, str | bytes | bytearray | Mapping | Set)
+    if is_one_value or not isinstance(texts, Iterable):
         raise InvalidInputError(
             f"Pass a list or a Series of strings, not a bare {type(texts).__name__}. For one "
             "text, pass [text], decoded to str."
         )
     if hasattr(type(texts), "__array__"):
-        texts = as_array(texts)
-        if texts.shape[1:] not in ((), (1,)):
+        array = as_array(texts)
+        if array.shape[1:] not in ((), (1,)):
             raise InvalidInputError(
-                f"Pass one column of texts, not a table of shape {texts.shape}."
+                f"Pass one column of texts, not a table of shape {array.shape}."
             )
-        texts = texts.ravel().tolist()
-    items = list(texts)
+        items = array.ravel().tolist()
+    else:
+        items = list(texts)
     if not items:
         raise ValueError("Found 0 sample(s), while a minimum of 1 text is required.")
     return items
 
 
-def in_blocks(texts: list[Any], n_blocks: int, most_texts: int = 2**31) -> list[slice]:
-    """About so many runs of texts, of equal length, as far as the limits on a block allow."""
+def in_blocks(texts: Texts, n_blocks: int, most_texts: int = 2**31) -> list[slice]:
+    """Split the texts into about `n_blocks` runs with equal numbers of characters.
+
+    The limits on a block's length come first, and no run has more than `most_texts` texts.
+    """
     ends = running_lengths(texts)
     total = int(ends[-1])
-    n_blocks = max(min(n_blocks, total // _LEAST_BLOCK), (total // _LARGEST_BLOCK + 1) // 2 * 2)
+    most_blocks = total // _LEAST_BLOCK
+    fewest_blocks = (total // _LARGEST_BLOCK + 1) // 2 * 2  # rounded up to an even number
+    n_blocks = max(min(n_blocks, most_blocks), fewest_blocks)
     edges = [0, len(texts)]
     if n_blocks > 1:
         edges = np.searchsorted(ends, np.linspace(0, total, n_blocks + 1), side="right").tolist()
@@ -66,46 +81,60 @@ def in_blocks(texts: list[Any], n_blocks: int, most_texts: int = 2**31) -> list[
     ]
 
 
-class Tokenising(Record):
+class TokeniserSettings(Record):
+    """The settings that decide which terms a text has."""
+
     lowercase: bool = saved("lowercase")
     ngram_range: tuple[int, int] = saved("ngram_range", "2")
     stop_words: Vocabulary = saved("stop_words")
     analyzer: str | Callable[[str], Any] = saved("analyzer", default="word")
 
-    def is_sound(self) -> Any:
+    def is_sound(self) -> bool:
         return 1 <= self.ngram_range[0] <= self.ngram_range[1] <= MOST_WORDS_IN_A_TERM
 
-    def same_as(self, other: "Tokenising") -> bool:
-        """A function may have been copied, as by Dask, and so cannot be compared."""
-        return self is other or (
-            (self.lowercase, self.ngram_range) == (other.lowercase, other.ngram_range)
-            and (
-                self.analyzer == other.analyzer
-                or all(map(callable, (self.analyzer, other.analyzer)))
-            )
+    def same_as(self, other: "TokeniserSettings") -> bool:
+        """Return whether both find the same terms, as far as can be told.
+
+        Any two callable analyzers pass, since a function may have been copied, as by Dask.
+        """
+        if self is other:
+            return True
+        are_both_callable = callable(self.analyzer) and callable(other.analyzer)
+        return (
+            self.lowercase == other.lowercase
+            and self.ngram_range == other.ngram_range
+            and (self.analyzer == other.analyzer or are_both_callable)
             and self.stop_words.spelling() == other.stop_words.spelling()
         )
 
     @derived
     def tokeniser(self) -> Tokeniser:
-        return Tokeniser(self.lowercase, *self.ngram_range, self.stop_words, self.analyzer)
+        """The compiled tokeniser for these settings."""
+        shortest, longest = self.ngram_range
+        return Tokeniser(self.lowercase, shortest, longest, self.stop_words, self.analyzer)
 
 
 @lru_cache(maxsize=16)
 def tokenising_for(
     analyzer: str, lowercase: bool, shortest: int, longest: int, stop_words: frozenset[str]
-) -> Tokenising:
+) -> TokeniserSettings:
+    """Return the settings for a named analyzer, with the stop words normalised as texts will be.
+
+    The result is cached, so that each `partial_fit` reuses one compiled tokeniser.
+    """
     if analyzer == "universal":
         words = {universal_form(word, lowercase) for word in stop_words}
     else:
         words = {in_normal_form("NFC", word) for word in stop_words}
         words = {word.lower() if lowercase else word for word in words}
     spelling = "".join(f"{word}\n" for word in sorted(words) if word and word.isprintable())
-    return Tokenising(lowercase, (shortest, longest), Vocabulary(spelling.encode()), analyzer)
+    return TokeniserSettings(
+        lowercase, (shortest, longest), Vocabulary(spelling.encode()), analyzer
+    )
 
 
-class Bags(NamedTuple):
-    """Texts as counts, over a vocabulary of their own."""
+class BagsOfTerms(NamedTuple):
+    """Texts as rows of counts, whose columns are the terms of just those texts."""
 
     vocabulary: Vocabulary
     counts: SparseRows
@@ -115,37 +144,56 @@ class Bags(NamedTuple):
         return self.counts.shape[0]
 
 
-def count_all_terms(tokenising: Tokenising, texts: list[Any], n_threads: int | None) -> Bags:
-    Counted = tuple[Vocabulary, list[list[Array]]]
+# A vocabulary, and for each block of texts three arrays: the column and the count of each distinct
+# term in each text, and each text's number of distinct terms.
+_CountedBlocks = tuple[Vocabulary, list[list[Array]]]
 
-    def count(block: slice) -> Counted:
-        vocabulary, *arrays = count_terms(tokenising.tokeniser, texts[block])
-        return vocabulary, [arrays]
 
-    def merge(total: Counted, block: Counted) -> Counted:
-        vocabulary, [arrays] = block
-        recode(arrays[0], total[0].extend(vocabulary), -1, out=arrays[0])
-        total[1].append(arrays)
+def count_all_terms(
+    tokenising: TokeniserSettings, texts: Texts, n_threads: int | None
+) -> BagsOfTerms:
+    """Tokenise the texts and count their terms, which are numbered in order of first appearance.
+
+    Each block of texts builds its own vocabulary on a thread, and those are merged in order.
+    """
+
+    def count(block: slice) -> _CountedBlocks:
+        vocabulary, columns, counts, sizes = count_terms(tokenising.tokeniser, texts[block])
+        return vocabulary, [[columns, counts, sizes]]
+
+    def merge(total: _CountedBlocks, block: _CountedBlocks) -> _CountedBlocks:
+        vocabulary, blocks = total
+        block_vocabulary, [[columns, counts, sizes]] = block
+        merged_columns = vocabulary.extend(block_vocabulary)
+        recode(columns, merged_columns, -1, out=columns)
+        blocks.append([columns, counts, sizes])
         return total
 
     if callable(tokenising.analyzer):  # which need not be safe on threads
         n_threads = 1
-    # Blocks are few, because each must find the common terms anew.
-    vocabulary, blocks = ordered_reduce(count, in_blocks(texts, 4), merge, thread_count(n_threads))
-    joined = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks, strict=True))
-    numbers, counts, sizes = joined
+    runs = in_blocks(texts, _BLOCKS_TO_COUNT)
+    vocabulary, blocks = ordered_reduce(count, runs, merge, thread_count(n_threads))
+    if len(blocks) == 1:
+        columns, counts, sizes = blocks[0]
+    else:
+        columns, counts, sizes = map(np.concatenate, zip(*blocks, strict=True))
     indptr = np.zeros(len(texts) + 1, np.int64)
     np.add.accumulate(sizes, dtype=np.int64, out=indptr[1:])
-    return Bags(vocabulary, SparseRows(counts, numbers, indptr, (len(texts), len(vocabulary))))
+    shape = len(texts), len(vocabulary)
+    return BagsOfTerms(vocabulary, SparseRows(counts, columns, indptr, shape))
 
 
 class Weighting(Record):
-    """`scale` is each term's idf for "tfidf", and the mean length for "length"."""
+    """How a text's counts are weighted: "count", "length" or "tfidf".
+
+    `scale` is each term's idf for "tfidf", and the training texts' mean length for "length".
+    """
 
     name: str = saved("weighting")
     scale: Array | float = saved("weighting_scale", "?t", within=AMOUNT, default=1.0)
 
-    def applied(self, counts: SparseRows) -> SparseRows:
+    def apply(self, counts: SparseRows) -> SparseRows:
+        """Return the weighted rows. Tf-idf is (1 + log count) · idf, scaled to a norm of 1."""
         if self.name == "count":
             return counts
         if self.name == "length":
@@ -160,48 +208,55 @@ class Weighting(Record):
         return SparseRows(values, counts.indices, counts.indptr, counts.shape)
 
 
-class Dictionary(NamedTuple):
+class TextEncoding(NamedTuple):
     """All that turns a text into a row of numbers."""
 
-    tokenising: Tokenising
+    tokenising: TokeniserSettings
     vocabulary: Vocabulary
     weighting: Weighting
 
-    def encode(self, bags: Bags) -> SparseRows:
+    def encode(self, bags: BagsOfTerms) -> SparseRows:
+        """Return weighted rows with this vocabulary's columns. Unknown terms are dropped."""
         counts = bags.counts
         if bags.vocabulary is not self.vocabulary:
             numbers = self.vocabulary.numbers_of(bags.vocabulary)
             counts = counts.with_columns(numbers, len(self.vocabulary))
-        return self.weighting.applied(counts)
+        return self.weighting.apply(counts)
 
 
 @dataclass
 class TermSurvey:
-    """The weight of all texts, and for each term that of its texts and of its occurrences."""
+    """What some training texts say about which terms to keep, and how to weight them."""
 
     vocabulary: Vocabulary
-    weight: float
-    tallies: Array | None  # None where nothing depends on them
+    weight: float  # of all the texts
+    # Of shape (2, n_terms): the weight of the texts that have each term, and that of its
+    # occurrences, which only the "length" weighting fills in. None if neither is needed.
+    tallies: Array | None
 
     def __add__(self, other: "TermSurvey") -> "TermSurvey":
-        vocabulary, tallies = self.vocabulary.copy(), None
-        numbers = vocabulary.extend(other.vocabulary)
+        vocabulary = self.vocabulary.copy()
+        other_columns = vocabulary.extend(other.vocabulary)
+        tallies = None
         if self.tallies is not None and other.tallies is not None:
             tallies = np.pad(self.tallies, [(0, 0), (0, len(vocabulary) - len(self.vocabulary))])
-            tallies[:, numbers] += other.tallies
+            tallies[:, other_columns] += other.tallies
         return TermSurvey(vocabulary, self.weight + other.weight, tallies)
 
 
 @dataclass(frozen=True)
 class TextReader(Reader):
-    tokenising: Tokenising
+    """Reads training texts, in the steps that `Reader` describes."""
+
+    tokenising: TokeniserSettings
     weighting: str
     min_df: float  # a number of texts if it is an int, and else a share of them
     n_threads: int | None
-    more_to_come: bool = False
+    more_to_come: bool = False  # whether later batches may bring terms, so that none are needed yet
 
     @property
     def prunes(self) -> bool:
+        """Whether `min_df` can drop any term."""
         return self.min_df > (1 if isinstance(self.min_df, int) else 0)
 
     @property
@@ -209,24 +264,27 @@ class TextReader(Reader):
         """Whether a text's counts are independent of the other texts."""
         return self.weighting == "count" and not self.prunes
 
-    def open(self, X: Any) -> Bags:
+    def open(self, X: object) -> BagsOfTerms:
         return count_all_terms(self.tokenising, as_list(X), self.n_threads)
 
-    def survey(self, opened: Bags, weights: Array | None) -> TermSurvey:
+    def survey(self, opened: BagsOfTerms, weights: Array | None) -> TermSurvey:
+        """Tally each term's texts and occurrences, if the settings or the weights need that."""
         vocabulary, counts = opened
         if weights is None and self.allows_batches:
             return TermSurvey(vocabulary, opened.n_rows, None)
-        shares = None if weights is None else np.repeat(weights, np.diff(counts.indptr))
+        entry_weights = None if weights is None else np.repeat(weights, np.diff(counts.indptr))
         tallies = np.zeros((2, len(vocabulary)))
-        tallies[0] = np.bincount(counts.indices, shares, len(vocabulary))
+        tallies[0] = np.bincount(counts.indices, entry_weights, len(vocabulary))
         if self.weighting == "length":
-            occurrences = counts.data if shares is None else shares * counts.data
+            occurrences = counts.data if entry_weights is None else entry_weights * counts.data
             tallies[1] = np.bincount(counts.indices, occurrences, len(vocabulary))
         weight = opened.n_rows if weights is None else weights.sum()
         return TermSurvey(vocabulary, weight, tallies)
 
-    def layout_from(self, survey: TermSurvey) -> Dictionary:
-        vocabulary, scale = survey.vocabulary, 1.0
+    def layout_from(self, survey: TermSurvey) -> TextEncoding:
+        """Choose the terms to keep, and work out the scale of their weighting."""
+        vocabulary = survey.vocabulary
+        scale: Array | float = 1.0
         if survey.tallies is not None:
             least = self.min_df * (1 if isinstance(self.min_df, int) else survey.weight)
             least *= 1 - 1e-12  # sums of weights round
@@ -242,7 +300,7 @@ class TextReader(Reader):
                 "The texts leave an empty vocabulary. With analyzer='word' a word has at least two "
                 "characters. A term is no stop word, and is in at least min_df texts, by weight."
             )
-        return Dictionary(self.tokenising, vocabulary, Weighting(self.weighting, scale))
+        return TextEncoding(self.tokenising, vocabulary, Weighting(self.weighting, scale))
 
-    def encode(self, opened: Bags, layout: Dictionary) -> SparseRows:
+    def encode(self, opened: BagsOfTerms, layout: TextEncoding) -> SparseRows:
         return layout.encode(opened)

@@ -1,4 +1,4 @@
-"""Naive Bayes classifiers."""
+"""The naive Bayes classifiers, one to a module, over the base classes in `_shared`."""
 
 from ._bernoulli import BernoulliNB
 from ._categorical import CategoricalNB

@@ -1,4 +1,6 @@
-from typing import Any, ClassVar
+"""Categorical naive Bayes, which counts the codes of each column in each class."""
+
+from typing import ClassVar
 
 import numpy as np
 
@@ -6,11 +8,12 @@ from .._data.arrays import Columns
 from .._estimator.arguments import Count, NonNegative, Numbers
 from .._estimator.base import FittedAttribute, estimator
 from .._families.categorical import Categorical
+from .._families.model import Model
 from .._feedback import warn
 from .._parallel.costs import LARGEST_BLOCK
-from .._types import Array, Rows
+from .._types import Array, Data, Rows
 from ._shared.discrete import DiscreteNB
-from ._shared.state import NaiveBayesState, state_with
+from ._shared.state import ClassifierState, NaiveBayesState
 
 
 @estimator
@@ -23,18 +26,38 @@ class CategoricalNB(DiscreteNB):
     ----------
     alpha : float, default=1.0
         Added to every count.
-    force_alpha, fit_prior, class_prior, n_threads
-        As for `MultinomialNB`.
+    force_alpha : bool, default=True
+        If False, an `alpha` under 1e-10 is raised to that, with a warning.
+    fit_prior : bool, default=True
+        Whether the prior is the classes' frequencies, or uniform.
+    class_prior : array-like of shape (n_classes,), default=None
+        A prior that overrides both.
     min_categories : int or array-like of shape (n_features,), default=None
         The least number of categories in each column, whatever codes are seen.
+    n_threads : int, default=None
+        By default, every core that the process may use, up to `FASTBAYES_NUM_THREADS`.
 
     Attributes
     ----------
-    classes_, class_count_, class_log_prior_
-        As for `MultinomialNB`.
+    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+        The sorted labels, their weights and their log-probabilities.
     n_categories_ : ndarray of shape (n_features,)
+        The number of categories in each column.
     category_count_, feature_log_prob_ : list of ndarray of shape (n_classes, n_categories)
         For each column, the weighted counts and log P(category | class).
+
+    References
+    ----------
+    Mitchell (1997), "Machine Learning", chapter 6.
+
+    Examples
+    --------
+    Both rows of "no" have the code 0, which smoothing makes (2 + 1) / (2 + 2) against 1/4 for "yes".
+
+    >>> from fastbayes import CategoricalNB
+    >>> model = CategoricalNB().fit([[0], [0], [1], [1]], ["no", "no", "yes", "yes"])
+    >>> model.predict_proba([[0]]).round(2)
+    array([[0.75, 0.25]])
     """
 
     alpha: NonNegative = 1.0
@@ -45,7 +68,7 @@ class CategoricalNB(DiscreteNB):
     n_threads: Count | None = None
 
     _input_tags: ClassVar = {"allow_nan": True, "positive_only": True, "categorical": True}
-    _state_type = state_with(Categorical)
+    _state_type = NaiveBayesState[Model[Categorical]]
 
     n_categories_ = FittedAttribute[Array]("model.statistics.sizes")
     category_count_ = FittedAttribute[list[Array]](
@@ -55,11 +78,15 @@ class CategoricalNB(DiscreteNB):
         lambda state: state.model.statistics.by_column(state.model.family.log_probabilities)
     )
 
-    def _read(self, state: NaiveBayesState[Any], X: Any) -> Rows:
+    def _read(self, state: ClassifierState, X: Data) -> Rows:
+        """Read the rows, and warn of any column that seems to be coded unlike the training rows."""
         rows = super()._read(state, X)
-        if rows.shape[0] > 1 and len(silent := _all_unseen(rows, state.model.statistics.sizes)):
+        if rows.shape[0] < 2:
+            return rows
+        unseen = _columns_of_unseen_codes(rows, state.model.statistics.sizes)
+        if len(unseen):
             names = None if state.columns is None else state.columns.names
-            shown = (silent if names is None else names[silent]).tolist()
+            shown = (unseen if names is None else names[unseen]).tolist()
             warn(f"The column(s) {shown!r:.300} have no code under n_categories_, and are skipped.")
         return rows
 
@@ -75,13 +102,21 @@ class CategoricalNB(DiscreteNB):
         return Categorical(self._smoothing(columns), least_sizes=least.copy())
 
 
-def _all_unseen(rows: Rows, sizes: Array) -> Array:
-    """The columns with several codes, all of them unseen. The first row rules out most."""
-    columns, n_unseen = np.arange(len(sizes)), np.zeros(len(sizes))
-    start, length = 0, 1
-    while len(columns) and start < rows.shape[0]:
-        codes, limits = np.asarray(rows[start : start + length])[:, columns], sizes[columns]
-        n_unseen[columns] += ((codes >= limits) & (codes < np.inf)).sum(axis=0)
-        columns = columns[~(codes < limits).any(axis=0)]
-        start, length = start + length, min(16 * length, 1 + LARGEST_BLOCK // len(sizes))
-    return columns[n_unseen[columns] > 1]
+def _columns_of_unseen_codes(rows: Rows, n_categories: Array) -> Array:
+    """Return the columns that have several codes in these rows, all of which are unseen.
+
+    The first row usually rules out every column, so the rows are read in blocks that grow from one.
+    """
+    suspects = np.arange(len(n_categories))
+    n_unseen = np.zeros(len(n_categories))
+    start = 0
+    length = 1
+    while len(suspects) and start < rows.shape[0]:
+        codes = np.asarray(rows[start : start + length])[:, suspects]
+        limits = n_categories[suspects]
+        n_unseen[suspects] += ((codes >= limits) & (codes < np.inf)).sum(axis=0)
+        has_seen_code = (codes < limits).any(axis=0)
+        suspects = suspects[~has_seen_code]
+        start += length
+        length = min(16 * length, 1 + LARGEST_BLOCK // len(n_categories))
+    return suspects[n_unseen[suspects] > 1]

@@ -1,20 +1,22 @@
-from typing import Any
+"""Gaussian naive Bayes, which learns a mean and a variance for each class and column."""
 
 import numpy as np
 
 from .._data.arrays import Columns
 from .._estimator.arguments import Auto, Count, NonNegative, Numbers
 from .._estimator.base import FittedAttribute, estimator
+from .._families.model import Model
 from .._families.normal import SmoothedNormals
 from .._types import Array
 from ._shared.base import read_prior
 from ._shared.on_arrays import ArrayNB
-from ._shared.state import state_with
+from ._shared.state import ClassifierState, NaiveBayesState
 
 _SMOOTHING = 1e-9  # scikit-learn's default, so that columns of one scale get nearly its model
 
 
-def _as_fitted(state: Any, values: Array) -> Array:
+def _in_training_dtype(state: ClassifierState, values: Array) -> Array:
+    """Return the values as float32 if the model was fitted on that, as scikit-learn does."""
     return values.astype(np.float32) if state.model.is_float32 else values
 
 
@@ -41,6 +43,23 @@ class GaussianNB(ArrayNB):
         The means, and the smoothed variances.
     epsilon_ : ndarray of shape (n_features,), or float
         What was added to each variance. It is one number if `var_smoothing` is.
+
+    References
+    ----------
+    Hand and Yu (2001), "Idiot's Bayes: not so stupid after all?"
+
+    Examples
+    --------
+    Both classes have a variance of 1, so they are equally likely halfway between their means.
+
+    >>> from fastbayes import GaussianNB
+    >>> model = GaussianNB().fit([[1.0], [3.0], [11.0], [13.0]], ["low", "low", "tall", "tall"])
+    >>> model.theta_.round(2).tolist()
+    [[2.0], [12.0]]
+    >>> model.predict_proba([[7.0]]).round(2)
+    array([[0.5, 0.5]])
+    >>> model.predict([[4.0]]).tolist()
+    ['low']
     """
 
     priors: Numbers | None = None
@@ -48,12 +67,20 @@ class GaussianNB(ArrayNB):
     n_threads: Count | None = None
 
     _keeps_float32 = True
-    _state_type = state_with(SmoothedNormals)
+    _state_type = NaiveBayesState[Model[SmoothedNormals]]
 
-    class_count_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.class_count))
-    class_prior_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.prior))
-    theta_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.family.means))
-    var_ = FittedAttribute[Array](lambda s: _as_fitted(s, s.model.family.variances))
+    class_count_ = FittedAttribute[Array](
+        lambda state: _in_training_dtype(state, state.class_count)
+    )
+    class_prior_ = FittedAttribute[Array](
+        lambda state: _in_training_dtype(state, state.model.prior)
+    )
+    theta_ = FittedAttribute[Array](
+        lambda state: _in_training_dtype(state, state.model.family.means)
+    )
+    var_ = FittedAttribute[Array](
+        lambda state: _in_training_dtype(state, state.model.family.variances)
+    )
     epsilon_ = FittedAttribute[Array | float]("model.family.floor")
 
     def _family(self, columns: Columns | None) -> SmoothedNormals:
@@ -62,7 +89,9 @@ class GaussianNB(ArrayNB):
         return SmoothedNormals(float(self.var_smoothing))
 
     def _prior(self, classes: Array) -> Array | None:
-        prior = None if self.priors is None else read_prior(self.priors, "priors", len(classes))
-        if prior is not None and not np.isclose(prior.sum(), 1):
+        if self.priors is None:
+            return None
+        prior = read_prior(self.priors, "priors", len(classes))
+        if not np.isclose(prior.sum(), 1):
             raise ValueError(f"The sum of the priors should be 1, but is {prior.sum()}.")
         return prior

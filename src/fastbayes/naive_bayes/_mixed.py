@@ -1,9 +1,12 @@
+"""Naive Bayes for tables, in which each column has a distribution that suits its kind."""
+
 from collections.abc import Hashable
-from typing import Any
+from typing import cast
 
 from .._data.arrays import Columns
 from .._estimator.arguments import ClassPrior, Count, NonNegative
 from .._estimator.base import FittedAttribute, estimator
+from .._families.model import Model
 from .._tables.distribution import TableDistribution
 from .._tables.kinds import NumberKindName, Smoothing
 from .._tables.reader import ColumnKinds, TableReader
@@ -11,15 +14,15 @@ from .._tables.summary import Summary, summary
 from .._types import Array
 from ._shared.base import NaiveBayes, chosen_prior
 from ._shared.on_tables import TableClassifier
-from ._shared.state import NaiveBayesState, state_with
+from ._shared.state import ClassifierState, NaiveBayesState
 
 
 @estimator
 class MixedNB(TableClassifier, NaiveBayes):
-    """Naive Bayes for tables with words, numbers and gaps, taken as they are.
+    """Naive Bayes for tables with words, numbers and missing values, taken as they are.
 
     X is a pandas, Polars or Arrow table, a 2-D array, a list of rows, a list of dicts, or one
-    dict. Named columns are matched by name. MissingValues and unseen levels are skipped.
+    dict. Named columns are matched by name. Missing values and unseen levels are skipped.
 
     Parameters
     ----------
@@ -48,9 +51,30 @@ class MixedNB(TableClassifier, NaiveBayes):
     column_kinds_ : dict
         Each column's kind, or None while it has had no value.
     parameters_ : dict
-        From each modelled column to its parameters by name, with a line for each class:
+        From each modelled column to its parameters by name, with a row for each class:
         "mean" and "sd"; "mean_of_log" and "sd_of_log"; "rate"; "probabilities" of the "levels",
         or of the bins between the "edges"; or a `Family`'s own.
+
+    References
+    ----------
+    Mitchell (1997), "Machine Learning", chapter 6.
+
+    Cestnik (1990), "Estimating probabilities: a crucial task in machine learning".
+
+    Examples
+    --------
+    With the age missing, only the home counts: (2 + 1) / (2 + 2) against (0 + 1) / (2 + 2).
+
+    >>> from fastbayes import MixedNB
+    >>> X = [
+    ...     {"home": "rent", "age": 23},
+    ...     {"home": "rent", "age": 31},
+    ...     {"home": "own", "age": 45},
+    ...     {"home": "own", "age": 58},
+    ... ]
+    >>> model = MixedNB().fit(X, ["late", "late", "paid", "paid"])
+    >>> model.predict_proba([{"home": "rent", "age": None}]).round(2)
+    array([[0.75, 0.25]])
     """
 
     alpha: NonNegative = 1.0
@@ -62,25 +86,40 @@ class MixedNB(TableClassifier, NaiveBayes):
     n_threads: Count | None = None
 
     _classes_may_grow = True
-    _state_type = state_with(TableDistribution)
+    _state_type = NaiveBayesState[Model[TableDistribution]]
 
     parameters_ = FittedAttribute[dict[Hashable, dict[str, Array]]]("model.family.parameters")
 
     def summary(self) -> Summary:
-        """The learned tables, as a string that a notebook shows as a table."""
+        """Return the learned parameters, for people to read.
+
+        Returns
+        -------
+        Summary
+            A string that a notebook shows as a table. Its `to_frame` method gives a pandas frame.
+        """
         state = self._fitted()
         title = f"MixedNB, fitted on {state.class_count.sum():.10g} rows"
         return summary(state.model, title, state.classes.tolist(), "prior")
 
-    def _reader(self, state: NaiveBayesState[Any] | None, more_to_come: bool) -> TableReader:
-        known = None if state is None else state.model.family.schema
-        name, kinds = type(self).__name__, self.column_kinds
-        return TableReader(name, kinds, self.n_threads, known, more_to_come, self.numbers)
+    def _reader(self, state: ClassifierState | None, more_to_come: bool) -> TableReader:
+        return TableReader(
+            type(self).__name__,
+            self.column_kinds,
+            self.n_threads,
+            known=None if state is None else cast(TableDistribution, state.model.family).schema,
+            more_to_come=more_to_come,
+            numbers=self.numbers,
+        )
 
     def _family(self, columns: Columns | None) -> TableDistribution:
-        m = None if self.m is None else float(self.m)
-        amounts = float(self.alpha), m, float(self.var_smoothing)
-        return TableDistribution(Smoothing(*amounts, constant_takes_least=True))
+        smoothing = Smoothing(
+            alpha=float(self.alpha),
+            m=None if self.m is None else float(self.m),
+            var_smoothing=float(self.var_smoothing),
+            constant_takes_least=True,
+        )
+        return TableDistribution(smoothing)
 
     def _prior(self, classes: Array) -> Array | None:
         return chosen_prior(self.class_prior, classes)

@@ -1,10 +1,13 @@
+"""Multinomial naive Bayes, in which a row is a set of draws from its class's distribution."""
+
 from .._data.arrays import Columns
 from .._estimator.arguments import Count, NonNegative, Numbers
 from .._estimator.base import FittedAttribute, estimator
+from .._families.model import Model
 from .._families.multinomial import Multinomial
 from .._types import Array
 from ._shared.discrete import DiscreteNB
-from ._shared.state import state_with
+from ._shared.state import NaiveBayesState
 
 
 @estimator
@@ -30,6 +33,21 @@ class MultinomialNB(DiscreteNB):
         The sorted labels, their weights and their log-probabilities.
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
         The weighted counts, and log P(feature | class).
+
+    References
+    ----------
+    McCallum and Nigam (1998), "A comparison of event models for naive Bayes text classification".
+
+    Examples
+    --------
+    The first class has the first word 3 times in 3, which smoothing makes (3 + 1) / (3 + 2).
+
+    >>> from fastbayes import MultinomialNB
+    >>> model = MultinomialNB().fit([[3, 0], [0, 3]], ["sport", "travel"])
+    >>> model.predict_proba([[1, 0]]).round(2)
+    array([[0.8, 0.2]])
+    >>> model.predict([[1, 4]]).tolist()
+    ['travel']
     """
 
     alpha: NonNegative | Numbers = 1.0
@@ -38,7 +56,7 @@ class MultinomialNB(DiscreteNB):
     class_prior: Numbers | None = None
     n_threads: Count | None = None
 
-    _state_type = state_with(Multinomial)
+    _state_type = NaiveBayesState[Model[Multinomial]]
 
     feature_count_ = FittedAttribute[Array]("model.statistics.sums")
     feature_log_prob_ = FittedAttribute[Array]("model.family.weights")

@@ -1,8 +1,9 @@
 """The smoothing and the prior that the four counting classifiers share."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from sklearn.utils import Tags
 
 from ..._data.arrays import Columns
 from ..._estimator.arguments import Numbers, finite_array
@@ -13,11 +14,13 @@ from .base import read_prior
 from .on_arrays import ArrayNB
 from .unlearning import CountingNB
 
-LEAST_ALPHA = 1e-10
+LEAST_ALPHA = 1e-10  # scikit-learn's floor under alpha, unless force_alpha is set
 
 
 class DiscreteNB(ArrayNB, CountingNB):
-    alpha: Any
+    """The base of the multinomial, complement, Bernoulli and categorical classifiers."""
+
+    alpha: float | Numbers
     force_alpha: bool
     fit_prior: bool
     class_prior: Numbers | None
@@ -28,6 +31,7 @@ class DiscreteNB(ArrayNB, CountingNB):
     class_log_prior_ = FittedAttribute[Array]("model.log_prior")
 
     def _smoothing(self, columns: Columns | None) -> Array:
+        """Check `alpha`, and return it as an array of one number, or of one for each column."""
         assert columns is not None
         n_columns = columns.count
         alpha = finite_array(self.alpha, "alpha")
@@ -48,7 +52,7 @@ class DiscreteNB(ArrayNB, CountingNB):
             return read_prior(self.class_prior, "class_prior", len(classes))
         return None if self.fit_prior else np.full(len(classes), 1 / len(classes))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True
         return tags

@@ -1,7 +1,7 @@
-"""What the two classifiers of tables share."""
+"""Read and explain the rows of tables, for `MixedNB` and `WeightedNB`."""
 
-from collections.abc import Hashable
-from typing import Any, ClassVar
+from collections.abc import Hashable, Iterator, Mapping
+from typing import ClassVar, Protocol, cast
 
 import numpy as np
 
@@ -10,16 +10,30 @@ from ..._data.tables import as_batch, open_table
 from ..._display import title
 from ..._estimator.base import FittedAttribute
 from ..._tables.encoding import Parts, describe_row, read_table
-from ..._tables.schema import IGNORED, Kind
-from ..._types import Array, Rows
+from ..._tables.schema import IGNORED, Kind, Schema
+from ..._text.reader import Texts
+from ..._types import Array, Data, Rows
 from .classifier import BayesClassifier
-from .contributions import Contest, dense_shares, prior_name
-from .explanation import Terms
-from .state import NaiveBayesState
+from .contributions import ClassComparison, dense_shares, prior_name
+from .explanation import RowEvidence
+from .state import ClassifierState
+
+
+class AdditiveTableFamily(Protocol):
+    """What a `TableClassifier` needs of its family."""
+
+    schema: Schema
+    pairs: Mapping[Hashable, tuple[Hashable, ...]]  # the two columns of each pair's term
+
+    def terms_by_name(self, X: Rows, components: Array) -> Iterator[tuple[Hashable, Array]]:
+        """Yield each term's name and its scores for the rows, with NaN where it is skipped."""
+
+    def complete_columns(self, total_weight: float) -> list[Hashable]:
+        """Return the modelled columns that had no missing value in training."""
 
 
 class TableClassifier(BayesClassifier):
-    """Its family has a `schema`, `terms_by_name` and `complete_columns`."""
+    """A classifier whose score has a term for each column of a table, and perhaps for pairs."""
 
     _input_tags: ClassVar = {"allow_nan": True, "string": True, "dict": True}
 
@@ -31,43 +45,53 @@ class TableClassifier(BayesClassifier):
         lambda state: dict(state.model.family.schema.kind_of)
     )
 
-    def _read(self, state: NaiveBayesState[Any], X: Any) -> Rows:
-        family, name = state.model.family, type(self).__name__
+    def _read(self, state: ClassifierState, X: Data) -> Rows:
+        family = cast(AdditiveTableFamily, state.model.family)
         return read_table(
             X,
             family.schema,
-            name,
+            type(self).__name__,
             self.n_threads,
             complete_columns=lambda: family.complete_columns(float(state.class_count.sum())),
         )
 
-    def _as_batch(self, row: Any) -> Any:
+    def _as_batch(self, row: object) -> Data:
         return as_batch(row)
 
-    def _terms(self, state: NaiveBayesState[Any], row: Parts, given: Any) -> Terms:
-        family, k = state.model.family, len(state.classes)
-        kinds, pairs = family.schema.kind_of, family.pairs
-        found = dict(family.terms_by_name(row, np.arange(k)[:, None]))
-        names = [key for key, kind in kinds.items() if kind != IGNORED]
-        names += [name for name in pairs if not np.isnan(found[name]).any()]
-        texts = describe_row(open_table(given), row, family.schema)
-        shares = [found.get(it, np.full((k, 1), 0 if it in texts else np.nan)) for it in names]
-        texts = {key: f"{title(key)} is missing" for key in kinds} | texts
-        texts |= {it: " and ".join(texts[key] for key in pairs[it]) for it in names if it in pairs}
-        return Terms(names, np.reshape(shares, (-1, k)).T, texts)
+    def _row_evidence(self, state: ClassifierState, row: Rows | Texts, given: Data) -> RowEvidence:
+        """List every column that is not ignored, and every pair that is not skipped."""
+        family = cast(AdditiveTableFamily, state.model.family)
+        codes = cast(Parts, row)
+        n_classes = len(state.classes)
+        kinds = family.schema.kind_of
+        scores = dict(family.terms_by_name(codes, np.arange(n_classes)[:, None]))
+        columns = [key for key, kind in kinds.items() if kind != IGNORED]
+        pairs = [name for name in family.pairs if not np.isnan(scores[name]).any()]
+        names = columns + pairs
+
+        described_values = describe_row(open_table(given), codes, family.schema)
+        for key in columns:
+            if key not in scores:  # it has no term, so it says nothing, or is skipped if missing
+                scores[key] = np.full((n_classes, 1), 0 if key in described_values else np.nan)
+        by_name = np.reshape([scores[name] for name in names], (-1, n_classes))
+
+        descriptions = {key: f"{title(key)} is missing" for key in kinds} | described_values
+        for name in pairs:
+            descriptions[name] = " and ".join(descriptions[key] for key in family.pairs[name])
+        return RowEvidence(names, by_name.T, descriptions)
 
     def _contributions(
-        self, state: NaiveBayesState[Any], X: Any, rows: Any, contest: Contest
-    ) -> Any:
-        family = state.model.family
+        self, state: ClassifierState, X: Data, rows: Rows | Texts, comparison: ClassComparison
+    ) -> object:
+        family = cast(AdditiveTableFamily, state.model.family)
         names = [*family.schema.keys, *family.pairs]
-        places = {name: at for at, name in enumerate(names)}
+        position_of = {name: position for position, name in enumerate(names)}
 
-        def terms(block: Rows, classes: Array) -> Array:
-            found = np.zeros((len(names), *classes.shape))
+        def terms_of(block: Rows, classes: Array) -> Array:
+            terms = np.zeros((len(names), *classes.shape))
             for name, values in family.terms_by_name(block, classes):
-                found[places[name]] = values
-            return found.transpose(1, 2, 0)
+                terms[position_of[name]] = values
+            return terms.transpose(1, 2, 0)
 
-        shares = dense_shares(terms, rows, len(names), contest, self.n_threads)
+        shares = dense_shares(terms_of, cast(Rows, rows), len(names), comparison, self.n_threads)
         return table_like(X, [*names, prior_name(names)], shares)

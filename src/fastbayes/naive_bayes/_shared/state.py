@@ -1,4 +1,4 @@
-"""What a naive Bayes model has learned, which adds up across batches and shards."""
+"""What a naive Bayes model has learned: its sufficient statistics, and its fitted state."""
 
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -12,80 +12,94 @@ from ..._families.model import Model
 from ..._families.tally import regrouped
 from ..._parallel import Block
 from ..._record import AMOUNT, Record, derived, saved
-from ..._text.model import Words
+from ..._text.model import TextDistribution
 from ..._types import Array
 
-M = TypeVar("M", bound=Any)
+M_co = TypeVar("M_co", bound=Model[Distribution], covariant=True)
 
 
 @dataclass(slots=True)
 class Learned:
-    columns: Columns | None  # tables and texts keep their layout in their statistics
+    """The sufficient statistics of some labelled rows. Those of batches and shards add up."""
+
+    columns: Columns | None  # None for tables and texts, whose statistics hold their layout
     classes: Array
     class_count: Array
-    statistics: Any
+    statistics: Any  # by class. Each family has its own type.
     declared: bool = False  # whether the user named the classes
-    largest_taken: float = (
-        0.0  # the largest count that `unlearn` has taken, which sets the rounding
-    )
+    # The largest count that `unlearn` has subtracted, which bounds the rounding error that it left.
+    largest_taken: float = 0.0
 
     @staticmethod
-    def of(block: Block, family: Distribution, layout: Any, classes: Array) -> "Learned":
-        k, columns = len(classes), layout if type(layout) is Columns else None
-        return Learned(columns, classes, block.label_weights(k), family.tally(block, k, layout))
+    def of(block: Block, family: Distribution, layout: object, classes: Array) -> "Learned":
+        """Count a block of rows, whose labels are positions in `classes`."""
+        n_classes = len(classes)
+        columns = layout if type(layout) is Columns else None
+        class_count = block.label_weights(n_classes)
+        return Learned(columns, classes, class_count, family.tally(block, n_classes, layout))
 
     def including(self, classes: Array) -> "Learned":
-        """With empty statistics for any of these classes that it lacks."""
-        return self._over(united_classes(self.classes, classes))
+        """Add empty statistics for any of these classes that are not yet known."""
+        return self._widened_to(united_classes(self.classes, classes))
 
-    def _over(self, classes: Array) -> "Learned":
-        if len(classes) == len(self.classes):
+    def _widened_to(self, classes: Array) -> "Learned":
+        """Lay the statistics out over `classes`, which must include the present ones."""
+        n_classes = len(classes)
+        if n_classes == len(self.classes):
             return self
-        positions, k = find_positions(self.classes, classes), len(classes)
-        statistics = self.statistics.regrouped(positions, k)
-        class_count = regrouped(self.class_count, positions, k)
+        positions = find_positions(self.classes, classes)
+        statistics = self.statistics.regrouped(positions, n_classes)
+        class_count = regrouped(self.class_count, positions, n_classes)
         return Learned(
             self.columns, classes, class_count, statistics, self.declared, self.largest_taken
         )
 
     def __add__(self, other: "Learned") -> "Learned":
-        mine = self.including(other.classes)
-        other = other._over(mine.classes)
-        class_count = np.add(mine.class_count, other.class_count)
-        statistics, declared = mine.statistics + other.statistics, self.declared or other.declared
-        largest_taken = max(self.largest_taken, other.largest_taken)
-        return Learned(self.columns, mine.classes, class_count, statistics, declared, largest_taken)
+        first = self.including(other.classes)
+        second = other._widened_to(first.classes)
+        return Learned(
+            self.columns,
+            first.classes,
+            np.add(first.class_count, second.class_count),
+            first.statistics + second.statistics,
+            self.declared or other.declared,
+            max(self.largest_taken, other.largest_taken),
+        )
 
 
-class NaiveBayesState(Record, Generic[M]):
+class NaiveBayesState(Record, Generic[M_co]):
+    """A classifier's fitted state: the model, and the other fields as `Learned` describes them."""
+
     columns: Columns | None = saved()
     classes: Array = saved("classes", "k", "")
     class_count: Array = saved("class_count", "k", within=AMOUNT)
-    model: M = saved()
+    model: M_co = saved()
     declared: bool = saved("classes_declared", default=False)
     largest_taken: float = saved("largest_unlearned", within=AMOUNT, default=0.0)
 
-    def is_sound(self) -> Any:
-        has_layout = hasattr(self.model.family, "schema") or isinstance(self.model.family, Words)
-        return has_layout == (self.columns is None) and len(set(self.classes)) == len(self.classes)
+    def is_sound(self) -> bool:
+        family = self.model.family
+        family_has_layout = hasattr(family, "schema") or isinstance(family, TextDistribution)
+        are_distinct = len(set(self.classes)) == len(self.classes)
+        return family_has_layout == (self.columns is None) and are_distinct
 
     @derived
     def classes_are_positions(self) -> bool:
+        """Whether the classes are 0, 1, 2, ..., so that predictions need no look-up."""
         classes = self.classes
         return classes.dtype == np.intp and np.array_equal(classes, np.arange(len(classes)))
 
     @property
     def learned(self) -> Learned:
-        statistics = self.model.statistics
+        """The sufficient statistics that the model was estimated from."""
         return Learned(
             self.columns,
             self.classes,
             self.class_count,
-            statistics,
+            self.model.statistics,
             self.declared,
             self.largest_taken,
         )
 
 
-def state_with(family: Any) -> Any:
-    return NaiveBayesState[Model[family]]
+ClassifierState = NaiveBayesState[Model[Distribution]]  # with any family
