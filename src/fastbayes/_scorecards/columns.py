@@ -35,7 +35,7 @@ def usable_axes(source: Source, schema: Schema) -> list[TrainingAxis]:
 
 
 def _varying_axes(source: Source, schema: Schema) -> list[TrainingAxis]:
-    """Return an axis for each column that has at least two bins, counting that of missing values."""
+    """Return an axis for each column with at least two bins, counting that of missing values."""
     counts_by_group: Any = TableStatistics.of(source.mapped(_as_one_class), 1, schema).parts
     column_of = {key: column for column, key in enumerate(schema.keys)}
     total_weight = source.total_weight

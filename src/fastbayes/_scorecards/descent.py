@@ -20,7 +20,7 @@ from .shrinkage import Shrinkage
 
 # These are heuristics, which trade passes over the rows against closeness to the optimum.
 _MEMORY = 5  # the number of past steps that L-BFGS remembers
-_FIRST_STEP_SCALE = 0.3  # shortens the first step, as the diagonal ignores correlated columns
+_FIRST_STEP_SCALE = 0.3  # the first step, as a share of Newton's under the diagonal alone
 _MOST_LINE_SEARCH_TRIALS = 10  # the lengths that are tried before a step is given up
 _STEPS_IN_A_ROUND = 3  # L-BFGS steps under one set of priors
 _PRIOR_UPDATES_IN_A_ROUND = 3  # fixed-point updates of the variances, which read no rows

@@ -250,7 +250,7 @@ def _common_factor(weights: Array, default: int) -> int:
 
 
 def residual_dispersion(source: Source, model: Model[Scorecard]) -> float:
-    """Return Pearson's estimate of the dispersion over the patterns, or 1 if it is not clearly more.
+    """Return Pearson's estimate of the dispersion over patterns, or 1 if it is not clearly more.
 
     A pattern of weight n, with n_c in class c, has the squared residuals Σ (n_c - n p_c)². If its
     rows are separate observations, those have the mean n (1 - Σ p_c²).

@@ -20,8 +20,8 @@ from .shrinkage import log_bayes_factors, sum_by_group
 # The prior variances that are tried for a pair's coefficients: a heuristic, wide range.
 _VARIANCES = np.array([1e-4, 1e-3, 1e-2, 1e-1, 1])
 _SCORES_IN_A_PASS = 2**16  # about so many are counted at once, so that they stay in cache
-# A pair's log Bayes factor must exceed the log of the number of candidates by this heuristic margin.
-_LOG_MARGIN = 1.5
+# A pair's log Bayes factor must exceed the log of the number of candidates by a margin.
+_LOG_MARGIN = 1.5  # a heuristic
 
 
 class CandidatePair(NamedTuple):

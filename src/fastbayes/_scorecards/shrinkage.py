@@ -19,14 +19,14 @@ from .axes import BasisKind
 # The default variance of each `BasisKind`, in order. They are heuristics, chosen on public tables.
 # The intercept's is so wide that it hardly matters.
 _DEFAULT_VARIANCES = np.array([100, 0.3, 0.03, 0.1, 0.01])
-# A pull is the number of determined coefficients that the next level counts for. All are heuristics.
+# A pull is the number of determined coefficients that the next level counts for: a heuristic.
 _PULL_OF_GROUP = 6.0  # on a coefficient's variance
 _PULL_OF_KIND = 1.0  # on a group's variance
 _PULL_OF_DEFAULT = 2.0  # on a kind's variance
 
 
 class Shrinkage:
-    """The prior variances at all three levels. `groups` has each group's kind and size, in order."""
+    """The prior variances at all three levels. `groups` lists each group's kind and size."""
 
     def __init__(self, groups: list[tuple[BasisKind, int]]) -> None:
         self.group_kinds, self.group_sizes = np.array(groups).T
@@ -55,7 +55,7 @@ class Shrinkage:
     def update(self, slope: Array, curvature: Array) -> None:
         """Re-estimate all variances once.
 
-        Each coefficient β is taken by itself, with the log-likelihood slope · β - curvature · β² / 2.
+        Each coefficient β is taken alone, with the log-likelihood slope · β - curvature · β² / 2.
         Both arrays have the shape (n_coefficients, width).
         """
         # Each coefficient's squared posterior mean, and how far the data determine it.

@@ -164,7 +164,7 @@ def median_weight(weights: Array) -> float:
 
 
 def _rival_classes(scores: HeldOutScores, fair_counts: Array, weights: Array) -> Array:
-    """Mark, for each text, the classes that its model knew well enough for its scores to hold today.
+    """Mark, for each text, the classes that its model knew well enough for its scores to hold now.
 
     `fair_counts` are the class counts that each text's model would have had under today's prior.
 

@@ -63,8 +63,8 @@ class DistinctTexts(NamedTuple):
     def of(source: Source, term_hashes: Array, positions: Array, quota: int) -> "DistinctTexts":
         """Sample the texts of a source.
 
-        `term_hashes` has the hash of each column's term. `positions` gives each of the source's labels
-        its place among the model's classes.
+        `term_hashes` has the hash of each column's term. `positions` gives each of the source's
+        labels its place among the model's classes.
         """
         merge = partial(_join_samples, quota)
         return source.apply(_sample_block, term_hashes, positions, quota, merge=merge)
@@ -113,7 +113,7 @@ def _sample_by_keys(block: Block, keys: Array, quota: int) -> DistinctTexts:
 class HeldOutScores(Record):
     """The scores of the sampled texts, sorted by key. No term of any text is kept.
 
-    Each text was scored by the model of all the other texts, as that was when the text was learned.
+    Each text was scored by the model of all the other texts, as it stood when that was learned.
     `evidence` has the shape (n_texts, n_alphas, n_classes), and is relative to the text's own class.
     """
 
@@ -167,7 +167,7 @@ class HeldOutScores(Record):
         return replace(whole[first_copies[is_sampled]], weights=weights[is_sampled])
 
     def for_classes(self, positions: Array) -> "HeldOutScores":
-        """Return the scores for other classes, given their positions here, or -1 if they are new.
+        """Return the scores for other classes, given their positions here, or -1 if new.
 
         The texts of classes that are left out are dropped.
         """
@@ -190,7 +190,7 @@ class HeldOutScores(Record):
         return np.append(self.weights, 0)[places] * is_found
 
     def without(self, source: Source, term_hashes: Array, positions: Array) -> "HeldOutScores":
-        """Take the weights of a source's texts off the sample, and drop the texts that have none."""
+        """Subtract the weights of a source's texts, and drop the texts that have none left."""
         removed = source.apply(_weights_by_key, term_hashes, positions, self.keys)
         remaining = self.weights - removed
         is_left = remaining > 1e-9 * self.weights  # anything less is rounding error
@@ -215,7 +215,7 @@ class LeaveOneOut(NamedTuple):
     alphas: Array  # the smoothings to try, of shape (n_alphas, n_classes)
 
     def scores(self, texts: DistinctTexts, counts: Array) -> HeldOutScores:
-        """Score each text without its own counts. `counts` are the model's, in the texts' columns."""
+        """Score each text without itself. `counts` are the model's, in the texts' columns."""
         rows = texts.rows
         k = len(self.class_count)
         assert rows.labels is not None and rows.weights is not None
@@ -239,8 +239,8 @@ class LeaveOneOut(NamedTuple):
     def _kernel(self, counts: Array, labels: Array, weights: Array) -> float64.HeldOutTerms:
         """Build the kernel that scores texts with these labels and weights.
 
-        `sizes` and `log_absences` each have two versions: for a class as it is, and for a class that
-        has lost a text. They differ only in the Bernoulli variant.
+        `sizes` and `log_absences` each have two versions: for a class as it is, and for a class
+        that has lost a text. They differ only in the Bernoulli variant.
         """
         terms = self.terms
         k = len(self.class_count)

@@ -21,7 +21,7 @@ The complement variant (Rennie et al., 2003) is the same with all other classes'
 the signs reversed. Two cases cannot use the layers:
 
 - In the Bernoulli variant, the table is log P(present) - log P(absent), and the base, which is
-  otherwise 0, is Σ_t log P(absent). These depend on the classes' sizes, so each batch rebuilds them.
+  otherwise 0, is Σ_t log P(absent). Both depend on the class sizes, so each batch rebuilds them.
 - With alpha = 0 the table would hold log 0. Texts are then encoded as sparse rows, and are scored
   by the families of the array classifiers, which keep 0 · log 0 at 0.
 """
@@ -186,6 +186,7 @@ class TextModel(Model[TextDistribution]):
         blocks = in_blocks(texts, _BLOCKS_TO_PREDICT, most_texts=1 + _VALUES_IN_CACHE // n_classes)
         if len(blocks) == 1:
             return self._evaluate_block(scorer, output, texts)
+        out: Array
         if output == "label":
             out = np.empty(len(texts), np.intp)
         else:

@@ -1,8 +1,8 @@
 """Turn raw texts into sparse rows of weighted counts of terms.
 
-Texts are first counted over a vocabulary of their own (`BagsOfTerms`). In fitting, a survey of those
-counts settles which terms are kept and how they are weighted (`TextEncoding`). That encoding then
-turns any bags into rows.
+Texts are first counted over a vocabulary of their own (`BagsOfTerms`). In fitting, a survey of
+those counts settles which terms are kept and how they are weighted (`TextEncoding`). That encoding
+then turns any bags into rows.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Set

@@ -52,7 +52,7 @@ class CategoricalNB(DiscreteNB):
 
     Examples
     --------
-    Both rows of "no" have the code 0, which smoothing makes (2 + 1) / (2 + 2) against 1/4 for "yes".
+    With smoothing, the code 0 has the probability (2 + 1) / (2 + 2) in "no", and 1/4 in "yes".
 
     >>> from fastbayes import CategoricalNB
     >>> model = CategoricalNB().fit([[0], [0], [1], [1]], ["no", "no", "yes", "yes"])

@@ -1,4 +1,4 @@
-"""Predict and explain, for every classifier in which a class's score is its prior plus a sum of terms."""
+"""Predict and explain, where a class's score is its prior plus a sum of terms."""
 
 from collections.abc import Hashable
 from typing import Any, cast

@@ -5,7 +5,7 @@ the first class less its value for the second.
 """
 
 from collections.abc import Callable, Collection, Hashable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -70,7 +70,7 @@ def _check_classes(labels: list[Hashable], toward: Hashable, versus: Hashable) -
     if len(labels) < 2:
         raise ValueError("The model knows only one class, so there is none to compare it with.")
     for name, label in ("toward", toward), ("versus", versus):
-        if label is not None and (np.asarray(label).ndim or label not in labels):
+        if label is not None and (np.ndim(cast(Array, label)) or label not in labels):
             raise ValueError(f"{name}={label!r} is not one of the classes {labels}.")
     if toward is not None and toward == versus:
         raise ValueError(f"toward and versus are both {toward!r}. They must differ.")

@@ -82,9 +82,8 @@ class CountingNB(NaiveBayes):
                 raise ValueError("No row would be left. Start again with an unfitted model.")
             if statistics.class_totals[is_emptied].any():
                 raise ValueError(NOT_LEARNED)
-            prior_is_list = np.asarray(self.class_prior).ndim and not hasattr(
-                self.class_prior, "items"
-            )
+            prior = self.class_prior
+            prior_is_list = not hasattr(prior, "items") and np.asarray(prior).ndim > 0
             if not (state.declared or prior_is_list):
                 classes = classes[~is_emptied]
                 class_count = class_count[~is_emptied]
