@@ -55,7 +55,7 @@ class TextCalibration(Record):
     """
 
     shifts: Array = saved("class_shifts", "k", within=FINITE)
-    scale: float = saved("trust", within=(0, 1e100), default=1.0)
+    scale: float = saved("trust", within=(0, 1e100), default=1.0)  # its name in files is fixed
     damping: float = saved("damping", within=(-5, 5), default=0.5)
     least_spread: float = saved("least_spread", within=(1e-9, 1e100), default=1.0)
     flattening: float = saved("flattening", within=(0, 1), default=0.0)

@@ -113,7 +113,7 @@ def _sample_by_keys(block: Block, keys: Array, quota: int) -> DistinctTexts:
 class HeldOutScores(Record):
     """The scores of the sampled texts, sorted by key. No term of any text is kept.
 
-    Each text was scored by the model of all the other texts, as it stood when that was learned.
+    Each text was scored by the model of all other texts, as it stood when that was learned.
     `evidence` has the shape (n_texts, n_alphas, n_classes), and is relative to the text's own class.
     """
 
@@ -158,7 +158,7 @@ class HeldOutScores(Record):
 
     @staticmethod
     def joined(parts: "list[HeldOutScores]") -> "HeldOutScores":
-        """Join several samples into one. Of several copies of a text, the first keeps its scores."""
+        """Join samples into one. Of several copies of a text, the first keeps its scores."""
         columns = ([getattr(part, field.name) for part in parts] for field in fields(HeldOutScores))
         whole = HeldOutScores(*map(np.concatenate, columns))
         keys, first_copies, text_of_copy, _ = np.unique_all(whole.keys)
