@@ -1,11 +1,15 @@
-"""A source whose rows are partitions on Dask's workers. Each partition is a block."""
+"""A `Source` whose rows are partitions on Dask's workers.
+
+Each partition is a task whose result is a `Block`. A pass runs on each block where it is, and the
+results are merged in a tree.
+"""
 
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,14 +17,17 @@ from .._types import Array, DType
 from .block import Block, Merge, Result, joined, sampled_ranks
 from .tasks import computed, constant, persisted, task, tree_reduce
 
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+
 
 class Weights(NamedTuple):
-    """Those of one partition."""
+    """A summary of one partition's weights."""
 
     n_rows: int
     n_weighted_rows: int
     total: float
-    largest: float | None  # None where each is 1
+    largest: float | None  # None if the rows have no weights, so that each counts as 1
 
     @staticmethod
     def of(n_rows: int, weights: Array | None) -> "Weights":
@@ -30,7 +37,7 @@ class Weights(NamedTuple):
 
 
 class Outline(NamedTuple):
-    """What one partition's rows show of them all."""
+    """The form of the rows, as one partition shows it. `row_size` is stored values for each row."""
 
     n_columns: int
     row_size: Fraction
@@ -44,7 +51,9 @@ class Outline(NamedTuple):
 
 @dataclass(frozen=True)
 class Partitions:
-    parts: Sequence[Any]
+    """Rows that are spread over Dask's workers. `Source` documents the methods."""
+
+    parts: "Sequence[Delayed]"
     summaries: Sequence[Weights]
     is_kept: bool  # whether the parts stay in memory, or are computed anew for each pass
     n_threads: int | None
@@ -56,16 +65,26 @@ class Partitions:
 
     @staticmethod
     def of(
-        parts: list[Any],
+        parts: "list[Delayed]",
         summaries: list[Weights],
         n_threads: int | None,
         keep: bool,
         outline: Outline | None = None,
     ) -> "Partitions":
-        parts, n = persisted(parts) if keep else parts, sum(it.n_rows for it in summaries)
-        d, row_size, dtype, is_sparse = outline or computed([task(Outline.of, parts[0])])[0][0]
-        size = int(n * row_size)
-        return Partitions(parts, summaries, keep, n_threads, n, d, size, dtype, is_sparse)
+        """Build the source. With `keep`, the parts stay in the workers' memory.
+
+        Without an `outline`, the first part is computed to find it.
+        """
+        if keep:
+            parts = persisted(parts)
+        if outline is None:
+            outline = computed([task(Outline.of, parts[0])])[0][0]
+        n_columns, row_size, dtype, is_sparse = outline
+        n_rows = sum(summary.n_rows for summary in summaries)
+        size = int(n_rows * row_size)
+        return Partitions(
+            parts, summaries, keep, n_threads, n_rows, n_columns, size, dtype, is_sparse
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -80,8 +99,11 @@ class Partitions:
         return sum(summary.n_weighted_rows for summary in self.summaries)
 
     def with_unit_weights(self) -> tuple["Partitions", float]:
-        unit = max(1.0 if it.largest is None else float(it.largest) for it in self.summaries)
-        return self if unit == 1 else self.mapped(partial(_divided, unit)), unit
+        largest_by_part = (summary.largest for summary in self.summaries)
+        unit = max(1.0 if largest is None else float(largest) for largest in largest_by_part)
+        if unit == 1:
+            return self, unit
+        return self.mapped(partial(_divided, unit)), unit
 
     def mapped(self, function: Callable[[Block], Block]) -> "Partitions":
         parts = [task(function, part) for part in self.parts]
@@ -90,38 +112,63 @@ class Partitions:
         return Partitions.of(parts, weights, self.n_threads, self.is_kept)
 
     def subset(self, rows: Array) -> Block:
-        return self._gather(Block.subset, rows, [it.n_rows for it in self.summaries])
+        return self._gather(Block.subset, rows, [summary.n_rows for summary in self.summaries])
 
     def pick(self, ranks: Array) -> Block:
-        return self._gather(Block.pick, ranks, [it.n_weighted_rows for it in self.summaries])
+        return self._gather(
+            Block.pick, ranks, [summary.n_weighted_rows for summary in self.summaries]
+        )
 
     def sample(self, count: int, random: np.random.RandomState) -> Block:
         return self.pick(sampled_ranks(self.n_weighted_rows, count, random))
 
-    def if_whole(self, function: Callable[..., Any], *parameters: Any) -> None:
+    def if_whole(self, function: Callable[..., object], *parameters: object) -> None:
         return None
 
-    def _gather(self, method: Callable[..., Block], rows: Array, sizes: list[int]) -> Block:
-        order, starts = np.argsort(rows, kind="stable"), np.cumsum([0, *sizes[:-1]])
-        runs = np.split(rows[order], np.searchsorted(rows[order], starts[1:]))
-        asked = zip(self.parts, runs, starts, strict=True)
-        (pieces,) = computed(task(method, it, run - at) for it, run, at in asked if len(run))
+    def _gather(
+        self, method: Callable[[Block, Array], Block], rows: Array, sizes: list[int]
+    ) -> Block:
+        """Fetch rows from their partitions with `method`, and return them in the order asked for.
+
+        `rows` are numbered across the partitions, each of which has `sizes` of those numbers.
+        """
+        order = np.argsort(rows, kind="stable")
+        sorted_rows = rows[order]
+        starts = np.cumsum([0, *sizes[:-1]])
+        rows_by_part = np.split(sorted_rows, np.searchsorted(sorted_rows, starts[1:]))
+        tasks = [
+            task(method, part, part_rows - start)
+            for part, part_rows, start in zip(self.parts, rows_by_part, starts, strict=True)
+            if len(part_rows)
+        ]
+        (pieces,) = computed(tasks)
         return joined(pieces, self.n_threads).subset(np.argsort(order))
 
     def apply(
-        self, function: Callable[..., Result], *parameters: Any, merge: Merge[Result] = operator.add
+        self,
+        function: Callable[..., Result],
+        *parameters: object,
+        merge: Merge[Result] = operator.add,
     ) -> Result:
         call = constant((function, parameters))
         return tree_reduce(merge, [task(_apply, call, part) for part in self.parts])
 
     def map_reduce(
-        self, function: Callable[..., Result], *parameters: Any, **options: Any
+        self,
+        function: Callable[..., Result],
+        *parameters: object,
+        cost: float,
+        result_size: int = 0,
+        merge: Merge[Result] = operator.add,
+        streams: bool = False,
     ) -> Result:
-        merge = options.get("merge", operator.add)
-        return self.apply(partial(Block.map_reduce, **options), function, *parameters, merge=merge)
+        on_partition = partial(
+            Block.map_reduce, cost=cost, result_size=result_size, merge=merge, streams=streams
+        )
+        return self.apply(on_partition, function, *parameters, merge=merge)
 
 
-def _apply(call: tuple[Callable[..., Result], tuple[Any, ...]], part: Block) -> Result:
+def _apply(call: tuple[Callable[..., Result], tuple[object, ...]], part: Block) -> Result:
     function, parameters = call
     return function(part, *parameters)
 
@@ -131,5 +178,6 @@ def _summary(part: Block) -> Weights:
 
 
 def _divided(unit: float, part: Block) -> Block:
+    """Return a partition with its weights divided by `unit`."""
     weights = np.ones(part.n_rows) if part.weights is None else part.weights
     return replace(part, weights=weights / unit)

@@ -1,8 +1,8 @@
-"""All that an algorithm sees of its data, wherever that is."""
+"""The protocol through which an algorithm sees its data, whether in memory, on disk or on Dask."""
 
 import operator
 from collections.abc import Callable
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -24,39 +24,55 @@ class Source(Shaped, Protocol):
     @property
     def total_weight(self) -> float: ...
     @property
-    def n_weighted_rows(self) -> int: ...
+    def n_weighted_rows(self) -> int:
+        """The number of rows whose weight is positive."""
 
     def map_reduce(
         self,
         function: Callable[..., Result],
-        *parameters: Any,
+        *parameters: object,
         cost: float,
         result_size: int = 0,
         merge: Merge[Result] = operator.add,
         streams: bool = False,
     ) -> Result:
-        """Merge `function(block, *parameters)` over short blocks, in order. `cost` is a row's,
-        and a result has `result_size` numbers."""
+        """Merge the results of `function(block, *parameters)` over short blocks, in order.
+
+        `cost` is that of one row, and a result has `result_size` numbers. `Block.map_reduce` says
+        how those and `streams` set the length of the blocks.
+        """
 
     def apply(
-        self, function: Callable[..., Result], *parameters: Any, merge: Merge[Result] = operator.add
+        self,
+        function: Callable[..., Result],
+        *parameters: object,
+        merge: Merge[Result] = operator.add,
     ) -> Result:
-        """The same over whole partitions, each of which is a block with a memo of its own."""
+        """Merge the results of `function(block, *parameters)` over whole partitions.
 
-    def if_whole(self, function: Callable[..., Result], *parameters: Any) -> Result | None:
-        """`function(block, *parameters)` if one block has all the rows, and otherwise None."""
+        Each partition is one block, with a memo of its own.
+        """
+
+    def if_whole(self, function: Callable[..., Result], *parameters: object) -> Result | None:
+        """Return `function(block, *parameters)` if one block has all the rows, or else None."""
 
     def mapped(self, function: Callable[[Block], Block]) -> "Source":
-        """With its rows or weights changed, row by row, where they are."""
+        """Return a source with `function` applied to each block, where that block is.
+
+        The function changes rows or weights row by row.
+        """
 
     def with_unit_weights(self) -> tuple[Self, float]:
-        """With the largest weight made 1, and that weight. float32 has a narrow range."""
+        """Return the source with its weights divided by the largest, and that largest weight.
+
+        This keeps weighted sums within float32's narrow range.
+        """
 
     def subset(self, rows: Array) -> Block:
-        """A copy of the listed rows."""
+        """Return a copy of the listed rows."""
 
     def pick(self, ranks: Array) -> Block:
-        """A copy of some rows, by their ranks among those of positive weight."""
+        """Return a copy of some rows, given their ranks among the rows of positive weight."""
 
     def sample(self, count: int, random: np.random.RandomState) -> Block:
-        """The same for so many random rows, or for them all."""
+        """Return a copy of `count` random rows of positive weight, or of all if there are fewer."""

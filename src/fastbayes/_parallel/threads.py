@@ -1,4 +1,8 @@
-"""One pool for the process. The caller does the work, and the pool only helps."""
+"""The process's one thread pool, and a parallel map-reduce whose result is deterministic.
+
+The caller works through a job's items itself, and the pool's threads only help. So a job finishes
+even if no thread can start, and jobs may nest. Results are merged in the order of their items.
+"""
 
 import os
 import threading
@@ -7,7 +11,7 @@ from contextlib import suppress
 from functools import cache, reduce
 from numbers import Integral
 from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 # joblib's own `cpu_count` gives 1 where processes cannot share a semaphore, as on AWS Lambda.
 from joblib.externals.loky import cpu_count
@@ -15,7 +19,7 @@ from joblib.externals.loky import cpu_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MOST_THREADS = 256
+MOST_THREADS = 256  # a heuristic cap on the pool, whatever number is asked for
 
 
 class _Pool:
@@ -28,7 +32,9 @@ class _Pool:
         self.growing = threading.Lock()
 
     def lend(self, task: Callable[[], None], count: int) -> None:
-        if count < _usable_cores():  # more than that were asked for in so many words
+        """Queue `task` for up to `count` threads, and start any that are needed."""
+        # Use only the free cores, unless the user has asked for more threads than there are cores.
+        if count < _usable_cores():
             count = min(count, _usable_cores() - len(self.working))
         with self.growing, suppress(RuntimeError):  # none may start while Python shuts down
             while self.size < min(len(self.working) - 1 + count, MOST_THREADS) and count > 0:
@@ -38,12 +44,13 @@ class _Pool:
             self.tasks.put(task)
 
     def serve(self) -> None:
+        """Run queued tasks for ever. This is the body of each of the pool's threads."""
         while True:
             task = self.tasks.get()
             self.working.add(threading.get_ident())
             task()
             self.working.discard(threading.get_ident())
-            del task  # and with it the job's rows
+            del task  # or an idle thread would keep the job's rows alive
 
 
 _pool = cache(_Pool)
@@ -61,7 +68,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count(n_threads: int | None) -> int:
-    """How many threads an `n_threads` argument stands for."""
+    """Return the number of threads that an `n_threads` argument stands for.
+
+    None means the usable cores, capped by FASTBAYES_NUM_THREADS or else by OMP_NUM_THREADS.
+    """
     if n_threads is not None:
         if not isinstance(n_threads, Integral) or n_threads < 1:
             raise ValueError(f"n_threads must be None or a positive integer; got {n_threads!r}.")
@@ -76,7 +86,7 @@ def thread_count(n_threads: int | None) -> int:
 
 
 class _Job(Generic[Item, Result]):
-    """Hands items out in order, and merges their results in that same order."""
+    """One map-reduce, which hands items out in order and merges their results in that order."""
 
     total: Result
 
@@ -87,15 +97,20 @@ class _Job(Generic[Item, Result]):
         merge: Callable[[Result, Result], Result],
         window: int,
     ) -> None:
-        self.function, self.items, self.merge = function, items, merge
+        self.function = function
+        self.items = items
+        self.merge = merge
         self.window = window  # the most results that may be alive at once
         self.progress = threading.Condition()
-        self.started = self.merged = self.helping = 0
+        self.n_started = 0  # items that have been handed out
+        self.n_merged = 0  # results that are in the total
+        self.n_helpers = 0  # threads of the pool that are at work on this job
         self.stopped = False
-        self.waiting: dict[int, Result] = {}
+        self.waiting: dict[int, Result] = {}  # results that came before their turn, by index
         self.errors: dict[int, BaseException] = {}
 
     def work(self) -> None:
+        """Process items until none is left or the job is stopped. An error stops the job."""
         while (index := self.claim()) is not None:
             try:
                 self.deliver(index, self.function(self.items[index]))
@@ -104,8 +119,9 @@ class _Job(Generic[Item, Result]):
                 self.stop()
 
     def help(self) -> None:
+        """Work on the job from one of the pool's threads, and leave any error for the caller."""
         with self.progress:
-            self.helping += 1
+            self.n_helpers += 1
         try:
             self.work()
         except BaseException as error:  # such as a SystemExit from a user's Family
@@ -113,36 +129,42 @@ class _Job(Generic[Item, Result]):
             self.stop()
         finally:
             with self.progress:
-                self.helping -= 1
+                self.n_helpers -= 1
                 self.progress.notify_all()
 
     def claim(self) -> int | None:
+        """Return the next item's index, or None at the end. Waits while the window is full."""
         with self.progress:
-            while not self.stopped and self.started - self.merged >= self.window:
+            while not self.stopped and self.n_started - self.n_merged >= self.window:
                 self.progress.wait()
-            if self.stopped or self.started == len(self.items):
+            if self.stopped or self.n_started == len(self.items):
                 return None
-            self.started += 1
-            return self.started - 1
+            self.n_started += 1
+            return self.n_started - 1
 
     def deliver(self, index: int, result: Result) -> None:
+        """Store an item's result, and merge all the results whose turn has come."""
         with self.progress:
             self.waiting[index] = result
-            while self.merged in self.waiting:
-                result = self.waiting.pop(self.merged)
-                self.total = self.merge(self.total, result) if self.merged else result
-                self.merged += 1
+            while self.n_merged in self.waiting:
+                result = self.waiting.pop(self.n_merged)
+                self.total = self.merge(self.total, result) if self.n_merged else result
+                self.n_merged += 1
             self.progress.notify_all()
 
     def stop(self) -> None:
+        """Hand out no more items."""
         with self.progress:
             self.stopped = True
             self.progress.notify_all()
 
     def finish(self) -> Result:
-        """Wait for the helpers that are at work. One that has yet to start will find none."""
+        """Wait for the helpers at work, and return the total or raise the earliest item's error.
+
+        A helper that has yet to start is not waited for, as it will find nothing to do.
+        """
         with self.progress:
-            self.progress.wait_for(lambda: not self.helping)
+            self.progress.wait_for(lambda: not self.n_helpers)
         if self.errors:
             raise self.errors[min(self.errors)]
         return self.total
@@ -154,12 +176,13 @@ def ordered_reduce(
     merge: Callable[[Result, Result], Result],
     n_threads: int,
 ) -> Result:
-    """`reduce(merge, map(function, items))`, with the same bits on any number of threads."""
+    """Return `reduce(merge, map(function, items))`, with the same bits on any number of threads."""
     n_threads = min(n_threads, len(items))
     if n_threads == 1:
         return reduce(merge, map(function, items))
     job = _Job(function, items, merge, window=4 * n_threads)
-    pool, caller = _pool(), threading.get_ident()
+    pool = _pool()
+    caller = threading.get_ident()
     is_outermost = caller not in pool.working
     try:
         pool.working.add(caller)
@@ -172,8 +195,10 @@ def ordered_reduce(
     return job.finish()
 
 
-def for_each(function: Callable[[Item], Any], items: Sequence[Item], n_threads: int) -> list[Any]:
-    """`list(map(function, items))` on threads."""
+def for_each(
+    function: Callable[[Item], Result], items: Sequence[Item], n_threads: int
+) -> list[Result]:
+    """Return `list(map(function, items))`, computed on threads."""
     if not len(items):
         return []
     return ordered_reduce(lambda item: [function(item)], items, list.__iadd__, n_threads)
