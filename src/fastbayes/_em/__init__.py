@@ -1,1 +1,1 @@
-"""Expectation-maximisation, for every model."""
+"""Expectation-maximisation (Dempster, Laird and Rubin, 1977), for every model."""

@@ -1,8 +1,11 @@
-"""Columns of category codes."""
+"""The categorical family, for columns of codes 0, 1, 2, ... that stand for levels (categories).
+
+One table holds all columns: a row for each component, with the levels of one column after another.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,15 +13,19 @@ from .._kernels import Density, Kernels, float64
 from .._parallel import Block, Source, row_cost
 from .._record import AMOUNT, Record, derived, saved
 from .._types import Array, Rows
+from .capabilities import Accumulators, Collected, Explains, LearnsByEM, LearnsFromLabels, Totals
 from .counts import log_share
-from .distribution import PENDING, Accumulators, Collected, Distribution, Totals
+from .distribution import PENDING, Distribution
 from .tally import regrouped, subtracted
 
-MOST_CELLS = 2**27  # components times levels: a table of 1 GiB
-_FEW_CELLS, _MOST_CODES_PER_ROW = 2**23, 16  # a larger table must be in line with the rows
+MOST_CELLS = 2**27  # the limit on components times levels, which is a table of 1 GiB
+# The next two are heuristics that catch identifiers which were passed as codes.
+_FEW_CELLS = 2**23  # a batch may always add this many cells (64 MiB)
+_MOST_CODES_PER_ROW = 16  # beyond that, a column may gain only this many levels for each row
 
 
 def check_cells(keys: Sequence[Hashable], sizes: Array, n_labels: int) -> None:
+    """Raise `ValueError` if columns with `sizes` levels would need too large a table."""
     if sizes.max() > MOST_CELLS or sizes.sum() * n_labels > MOST_CELLS:
         worst = keys[int(sizes.argmax())]
         raise ValueError(
@@ -34,23 +41,27 @@ class LevelCounts(Record):
     sizes: Array = saved("n_levels", "d", "i")
     counts: Array = saved("level_counts", "kl", within=AMOUNT)
 
-    def is_sound(self) -> Any:
-        return self.sizes.min() >= 0 and sum(self.sizes.tolist()) == self.counts.shape[1]
+    def is_sound(self) -> bool:
+        return bool(self.sizes.min() >= 0 and sum(self.sizes.tolist()) == self.counts.shape[1])
 
     @staticmethod
     def with_sizes(source: Block, n_labels: int, sizes: Array) -> "LevelCounts":
-        """Codes from a column's size on are skipped."""
-        cost, size = 2 * row_cost(source, 1), n_labels * int(sizes.sum())
+        """Count the levels by label. A code that is not under its column's size is skipped."""
+        cost = 2 * row_cost(source, 1)
+        size = n_labels * int(sizes.sum())
         counts = source.map_reduce(_block_counts, sizes, n_labels, cost=cost, result_size=size)
         return LevelCounts(sizes, counts[:, :-1])
 
     def regrouped(self, positions: Array, n_labels: int) -> "LevelCounts":
+        """Return counts for `n_labels` classes, of which the present ones are at `positions`."""
         return LevelCounts(self.sizes, regrouped(self.counts, positions, n_labels))
 
     def mixed(self, shares: Array) -> "LevelCounts":
+        """Return new components, of which the nth has `shares[n, c]` of the rows of the old cth."""
         return LevelCounts(self.sizes, np.einsum("nc,cl->nl", shares, self.counts))
 
     def of_classes(self, kept: Array) -> "LevelCounts":
+        """Return the counts of only the classes that `kept` selects."""
         return LevelCounts(self.sizes, self.counts[kept])
 
     @property
@@ -59,10 +70,11 @@ class LevelCounts(Record):
 
     @derived
     def starts(self) -> Array:
+        """The position in the table of each column's first level."""
         return np.cumsum(self.sizes) - self.sizes
 
     def widened(self, sizes: Array) -> Array:
-        """The counts, laid out for at least as many levels in every column."""
+        """Return the counts laid out for `sizes` levels, which may be no fewer in any column."""
         if np.array_equal(sizes, self.sizes):
             return self.counts
         moves = np.repeat(np.cumsum(sizes) - sizes - self.starts, self.sizes)
@@ -76,26 +88,36 @@ class LevelCounts(Record):
         return LevelCounts(sizes, self.widened(sizes) + other.widened(sizes))
 
     def by_column(self, table: Array) -> list[Array]:
+        """Split a table that is laid out like the counts into a view for each column."""
         return np.split(table, self.starts[1:], axis=1)
 
 
 def _block_sizes(block: Block) -> Array:
+    """Return the number of levels that each column's codes call for."""
     return float64.count_levels(block.X, block.weights)
 
 
 def _block_counts(block: Block, sizes: Array, n_labels: int) -> Array:
+    """Return one block's counts by label, with a spare last column that the caller drops."""
     labels = np.zeros(block.n_rows, np.int32) if block.labels is None else block.labels
     return float64.count_codes(block.X, sizes, labels, block.weights, n_labels)
 
 
-class ByLevels(Distribution):
-    """Its statistics are `LevelCounts`. A subclass has `alpha`, for all columns or for each."""
+class ByLevels(
+    Distribution, LearnsFromLabels[LevelCounts], LearnsByEM[LevelCounts, None], Explains
+):
+    """The base of the families whose sufficient statistics are `LevelCounts`.
 
-    statistics = alpha = PENDING
-    sizes = PENDING  # the levels that are counted
+    A subclass provides `statistics`, `sizes` and the smoothing `alpha`.
+    """
+
+    statistics = PENDING
+    alpha = PENDING  # one number, or one for each column
+    sizes = PENDING  # the number of levels that an E-step counts in each column
 
     @property
     def modelled(self) -> LevelCounts:
+        """The counts that the probabilities come from. A subclass may add levels to them."""
         return self.statistics
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:
@@ -108,28 +130,33 @@ class ByLevels(Distribution):
 
     @derived
     def log_probabilities(self) -> Array:
-        levels, sizes = self.modelled, self.modelled.sizes
+        """The table of log P(level | component), laid out like the counts."""
+        levels = self.modelled
+        sizes = levels.sizes
         smoothed = levels.counts + np.repeat(np.broadcast_to(self.alpha, sizes.shape), sizes)
         used = sizes > 0
         totals = np.add.reduceat(smoothed, levels.starts[used], axis=1)
         return log_share(smoothed, np.repeat(totals, sizes[used], axis=1), np.repeat(sizes, sizes))
 
     def log_terms(self, values: Array, columns: Array, components: Array) -> Array:
-        known, table = values < self.modelled.sizes[columns], self.log_probabilities
-        lines = np.where(known, self.modelled.starts[columns] + values, 0).astype(np.intp)
-        return np.where(known, table[components, lines] if table.size else 0 * components, np.nan)
+        """Return each code's log-probability, or NaN if it is missing or unknown."""
+        table = self.log_probabilities
+        is_known = values < self.modelled.sizes[columns]
+        positions = np.where(is_known, self.modelled.starts[columns] + values, 0).astype(np.intp)
+        terms = table[components, positions] if table.size else 0 * components
+        return np.where(is_known, terms, np.nan)
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         return [kernels.Categorical(self.modelled.sizes, self.log_probabilities)]
 
 
 class Categorical(ByLevels):
-    """The codes show how many levels there are."""
+    """The family of `CategoricalNB`, in which a column's largest code sets its number of levels."""
 
     alpha: Array = saved("alpha", "?d", within=AMOUNT)
     statistics: LevelCounts = saved(default=PENDING)
-    least_sizes: Array | int = 0
-    known_sizes: Array | int = 0  # from earlier batches
+    least_sizes: Array | int = 0  # the fewest levels that each column may have
+    known_sizes: Array | int = 0  # the numbers of levels in earlier batches
 
     @property
     def sizes(self) -> Array:
@@ -138,18 +165,19 @@ class Categorical(ByLevels):
     def after(self, statistics: LevelCounts) -> Self:
         return replace(self, known_sizes=statistics.sizes)
 
-    def tally(self, block: Block, k: int, layout: Any) -> LevelCounts:
+    def tally(self, block: Block, k: int, layout: object) -> LevelCounts:
         return LevelCounts.with_sizes(block, k, self._sizes_in(block, k))
 
     def less(
         self, statistics: LevelCounts, taken: LevelCounts, weight: Array, largest_taken: float
     ) -> LevelCounts:
+        """Subtract the counts of some rows, and drop any last levels that are left empty."""
         sizes = np.maximum(statistics.sizes, taken.sizes)
         counts = subtracted(statistics.widened(sizes), taken.widened(sizes), largest_taken)
         left = LevelCounts(sizes, counts)
         columns = np.repeat(np.arange(len(sizes)), sizes)
         codes = np.arange(len(columns)) - left.starts[columns]
-        if len(columns):  # gaps are counted too
+        if len(columns):  # the implied counts of missing values must not become negative either
             observed = np.add.reduceat(left.counts, left.starts[sizes > 0], 1)
             subtracted(weight[:, None], observed, largest_taken)
         sizes = np.minimum(sizes, self.least_sizes).astype(np.int64)
@@ -160,8 +188,10 @@ class Categorical(ByLevels):
         return replace(self, least_sizes=self._sizes_in(source, len(self.statistics.counts)))
 
     def _sizes_in(self, source: Source, k: int) -> Array:
-        larger: Any = np.maximum
-        sizes = source.map_reduce(_block_sizes, cost=2 * row_cost(source, 1), merge=larger)
+        """Return each column's number of levels, or raise `ValueError` if they are too many."""
+        sizes: Array = source.map_reduce(
+            _block_sizes, cost=2 * row_cost(source, 1), merge=np.maximum
+        )
         sizes = np.maximum(sizes, self.least_sizes)
         check_cells(range(len(sizes)), sizes, k)
         new = np.maximum(sizes - np.maximum(self.least_sizes, self.known_sizes), 0)

@@ -1,7 +1,10 @@
-"""Means and centred squares, and the families that follow from those of single columns."""
+"""Weighted means and centred squares, and the base of the families that follow from them.
+
+Squares are always kept about the mean, so that large offsets do not cancel their digits.
+"""
 
 from math import isnan
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,12 +13,13 @@ from .._kernels import Kernels, float64
 from .._parallel import Block, Source, row_cost
 from .._record import AMOUNT, FINITE, Record, saved
 from .._types import Array, Rows, is_sparse
-from .distribution import PENDING, Accumulators, Collected, Distribution, Totals
+from .capabilities import Accumulators, Collected, LearnsByEM, LearnsFromLabels, Totals
+from .distribution import PENDING, Distribution
 from .tally import regrouped, tally
 
 
 def ratio(numerator: Array, denominator: Array) -> Array:
-    """numerator / denominator, with 0 where the denominator is 0."""
+    """Return numerator / denominator, with 0 where the denominator is not positive."""
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
 
@@ -28,16 +32,20 @@ class Moments(Record):
 
     @staticmethod
     def of(source: Source, n_labels: int, skip_missing: bool) -> "Moments":
-        """By label; or of all rows together, if the source has no labels."""
-        cost, size = row_cost(source, 1) * (1 + source.is_sparse), 3 * n_labels * source.n_columns
-        task = _block_moments, n_labels, skip_missing
-        return source.map_reduce(*task, cost=cost, result_size=size, streams=True)
+        """Return the moments by label, or of all rows together if the source has no labels."""
+        cost = row_cost(source, 1) * (2 if source.is_sparse else 1)
+        result_size = 3 * n_labels * source.n_columns
+        return source.map_reduce(
+            _block_moments, n_labels, skip_missing, cost=cost, result_size=result_size, streams=True
+        )
 
     @staticmethod
     def empty(n_labels: int, n_columns: int) -> "Moments":
+        """Return the moments of no rows."""
         return Moments(*np.zeros((3, n_labels, n_columns)))
 
     def regrouped(self, positions: Array, n_labels: int) -> "Moments":
+        """Return moments for `n_labels` classes, of which the present ones are at `positions`."""
         tables = self.weight, self.mean, self.squares
         return Moments(*(regrouped(table, positions, n_labels) for table in tables))
 
@@ -48,7 +56,7 @@ class Moments(Record):
 
     @np.errstate(over="ignore", invalid="ignore")
     def __add__(self, other: "Moments") -> "Moments":
-        """Chan's formula."""
+        """Merge the moments of two sets of rows (Chan, Golub and LeVeque, 1979)."""
         weight = self.weight + other.weight
         shift = other.mean - self.mean
         step = shift * ratio(other.weight, weight)
@@ -57,18 +65,20 @@ class Moments(Record):
 
     @np.errstate(over="ignore", invalid="ignore")
     def mixed(self, shares: Array) -> "Moments":
-        """New components, each of which has a share of every old one's rows."""
+        """Return new components, of which the nth has `shares[n, c]` of the rows of the old cth."""
         weight = np.einsum("nc,cj->nj", shares, self.weight)
         origin = self.mean[shares.argmax(axis=1)]  # as in `pooled`
-        shift, squares = np.zeros(weight.shape), np.einsum("nc,cj->nj", shares, self.squares)
-        for share, own, mean in zip(shares.T, self.weight, self.mean, strict=True):
-            moved = np.outer(share, own) * (mean - origin)
+        shift = np.zeros(weight.shape)
+        squares = np.einsum("nc,cj->nj", shares, self.squares)
+        for share, old_weight, mean in zip(shares.T, self.weight, self.mean, strict=True):
+            moved = np.outer(share, old_weight) * (mean - origin)
             shift += moved
             squares += moved * (mean - origin)
         step = ratio(shift, weight)
         return Moments(weight, origin + step, np.maximum(squares - step * shift, 0))
 
     def faded(self, share: float) -> "Moments":
+        """Return the moments with every row's weight multiplied by `share`."""
         return Moments(self.weight * share, self.mean, self.squares * share)
 
     @property
@@ -77,7 +87,7 @@ class Moments(Record):
 
     @np.errstate(over="ignore", invalid="ignore")
     def pooled(self) -> "Moments":
-        """Those of all components together."""
+        """Return the moments of all components together, as arrays of shape (d,)."""
         # Measured from one of the means, a column that is constant comes out exactly so.
         origin = np.take_along_axis(self.mean, self.weight.argmax(axis=0)[None], axis=0)[0]
         weight = self.weight.sum(axis=0)
@@ -89,26 +99,40 @@ class Moments(Record):
 
 
 def _block_moments(block: Block, k: int, skip_missing: bool) -> Moments:
-    w, mean, squares = tables = [float64.new_lines(k, block.n_columns) for _ in range(3)]
+    """Return the moments of one block, by label."""
+    d = block.n_columns
+    weight, mean, squares = (float64.new_lines(k, d) for _ in range(3))  # padded beyond d columns
     labels = np.zeros(block.n_rows, np.int32) if block.labels is None else block.labels
     tally(
-        block, labels, k, lambda it, at: it.add_moments(w[at], mean[at], squares[at], skip_missing)
+        block,
+        labels,
+        k,
+        lambda kernel, span: kernel.add_moments(
+            weight[span], mean[span], squares[span], skip_missing
+        ),
     )
-    return Moments(*(table[:, : block.n_columns] for table in tables))
+    return Moments(weight[:, :d], mean[:, :d], squares[:, :d])
 
 
 def centred(
     weight: Array, sums: Array, squares: Array, *, origins: Array, floor: Array | float
 ) -> tuple[Array, Array, float]:
-    """From sums about some origins: the means, the squares about those, and the reach."""
+    """Turn sums and squares about some origins into means and squares about those means.
+
+    The third result is the largest squared distance from an origin to its mean, in units of the
+    variance plus `floor`. If it is large, the squares have lost digits.
+    """
     shift, squares, reach = float64.centre_sums(weight, sums, squares, floor)
     if isnan(reach):
         raise TooLargeError
     return origins + shift, squares, reach
 
 
-class ByMoments(Distribution):
-    """Its statistics are `Moments`. A subclass has `means`, by component and column."""
+class ByMoments(Distribution, LearnsFromLabels[Moments], LearnsByEM[Moments, Array]):
+    """The base of the families whose sufficient statistics are `Moments`.
+
+    A subclass provides `means`, of shape (k, d).
+    """
 
     skips_missing: ClassVar[bool] = True
 
@@ -116,14 +140,14 @@ class ByMoments(Distribution):
 
     @property
     def floor(self) -> Array | float:
-        """Squares under this variance need no digits."""
+        """The variance under which squares need not be accurate."""
         return np.inf
 
     @property
     def origins(self) -> Array:
         return self.means
 
-    def tally(self, block: Block, k: int, layout: Any) -> Moments:
+    def tally(self, block: Block, k: int, layout: object) -> Moments:
         return Moments.of(block, k, self.skips_missing)
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: Array) -> Accumulators:
@@ -133,6 +157,7 @@ class ByMoments(Distribution):
         return [(kernels.Scatter(origins, False, self.skips_missing), X)]
 
     def collect(self, weight: Array, totals: Totals, origins: Array) -> Collected:
+        # A third table, if there is one, has the weight of the values that were not missing.
         sums, squares, *by_cell = totals[0]
         observed = by_cell[0] if by_cell else weight[:, None].repeat(sums.shape[1], axis=1)
         means, squares, reach = centred(observed, sums, squares, origins=origins, floor=self.floor)

@@ -1,4 +1,4 @@
-"""Counts of words: the multinomial family, and its complement."""
+"""The multinomial family and its complement, for counts such as those of words."""
 
 from typing import ClassVar
 
@@ -7,12 +7,13 @@ import numpy as np
 from .._kernels import Density, Kernels
 from .._record import AMOUNT, derived, saved
 from .._types import Array
+from .capabilities import Explains
 from .counts import ByCounts, Counts, log_share
 from .distribution import PENDING
 
 
-class Counting(ByCounts):
-    """A row's score is linear in its counts."""
+class LinearInCounts(ByCounts, Explains):
+    """The base of the families that score a row by its dot product with each row of `weights`."""
 
     alpha: Array = saved("alpha", "?d", within=AMOUNT)  # one number, or one for each column
     statistics: Counts = saved(default=PENDING)
@@ -21,6 +22,7 @@ class Counting(ByCounts):
 
     @derived
     def weights(self) -> Array:
+        """The score of one count, by component and column."""
         raise NotImplementedError
 
     def listed(self, row: Array) -> Array:
@@ -30,14 +32,17 @@ class Counting(ByCounts):
         return np.where(values == 0, 0, self.weights[components, columns]) * values
 
 
-class Multinomial(Counting):
+class Multinomial(LinearInCounts):
+    """A multinomial distribution over the columns for each component, with additive smoothing."""
+
     @derived
     def weights(self) -> Array:
-        """log P(column | component)"""
+        """The table of log P(column | component)."""
         smoothed = self.statistics.sums + self.alpha
         return log_share(smoothed, smoothed.sum(axis=1, keepdims=True), smoothed.shape[1])
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
+        """Build a linear score. Unsmoothed probabilities of 0 go in a second density."""
         if self.alpha.all():
             return [kernels.Linear(self.weights, 0)]
         never = np.isneginf(self.weights)
@@ -45,7 +50,7 @@ class Multinomial(Counting):
         return [finite, kernels.ZeroProbability(kernels.Linear(never, 0))]
 
 
-class Complement(Counting):
+class Complement(LinearInCounts):
     """Scores a row by how badly all other classes together explain it (Rennie et al., 2003)."""
 
     norm: bool = saved("norm", default=False)
@@ -58,7 +63,7 @@ class Complement(Counting):
 
     @derived
     def weights(self) -> Array:
-        """-log P(column | any other component)"""
+        """The table of -log P(column | any other component). With `norm`, each row sums to 1."""
         others = self.column_totals - self.statistics.sums
         others += self.alpha
         # Unsmoothed, a word of just one class would weigh infinitely, and two such could not

@@ -7,12 +7,13 @@ import numpy as np
 from .._kernels import Density, Kernels
 from .._record import AMOUNT, derived, saved
 from .._types import Array
+from .capabilities import Explains, Samples
 from .distribution import PENDING
 from .moments import ByMoments, Moments
 
 
-class Normals(ByMoments):
-    """A subclass has `means` and `variances`, by component and column."""
+class Normals(ByMoments, Explains, Samples):
+    """Diagonal Gaussians. A subclass provides `means` and `variances`, of shape (k, d)."""
 
     sparse_differs: ClassVar[bool] = True
 
@@ -22,26 +23,30 @@ class Normals(ByMoments):
 
     @property
     def used_variances(self) -> Array:
-        """0 in a column that says nothing."""
+        """The variances that scoring uses. A 0 means that the column is skipped."""
         return self.variances
 
     @derived
     def scales_and_log_norms(self) -> tuple[Array, Array]:
-        """A column's log-density is log_norm - ((x - mean) · scale)²."""
+        """Two tables, such that a column's log-density is log_norm - ((x - mean) · scale)²."""
         variances = self.used_variances
-        used, variances = variances > 0, np.where(variances > 0, variances, 1)
+        is_used = variances > 0
+        variances = np.where(is_used, variances, 1)
         log_norms = -0.5 * (np.log(2 * np.pi) + np.log(variances))
-        return used * np.sqrt(0.5) / np.sqrt(variances), used * log_norms
+        return is_used * np.sqrt(0.5) / np.sqrt(variances), is_used * log_norms
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
-        shape, both = self.means.shape, self.scales_and_log_norms
-        terms = (it if it.shape == shape else np.full(shape, it) for it in both)
+        shape = self.means.shape
+        scales, log_norms = (
+            table if table.shape == shape else np.full(shape, table)
+            for table in self.scales_and_log_norms
+        )
         if sparse:
-            return [kernels.SparseGaussian(self.means, *terms)]
-        return [kernels.DiagonalGaussian(self.means, *terms, self.skips_missing)]
+            return [kernels.SparseGaussian(self.means, scales, log_norms)]
+        return [kernels.DiagonalGaussian(self.means, scales, log_norms, self.skips_missing)]
 
     def log_terms(self, values: Array, columns: Array, components: Array) -> Array:
-        scales, log_norms = (it[components, columns] for it in self.scales_and_log_norms)
+        scales, log_norms = (table[components, columns] for table in self.scales_and_log_norms)
         with np.errstate(over="ignore"):
             return log_norms - ((values - self.means[components, columns]) * scales) ** 2
 
@@ -52,16 +57,23 @@ class Normals(ByMoments):
 def without_constants(
     variances: Array, overall: Array, floor: Array | float, has_values: Array
 ) -> Array:
-    """Give a class that is constant in a column the least variance that another class has there,
-    or else the overall one. With a variance near 0, that one column would decide alone."""
+    """Replace the variances that are under the floor, as one such column would decide alone.
+
+    A class that is constant in a column gets the least variance that another class has there, or
+    the `overall` one if that is less. A class with no values there gets the overall one.
+    """
     is_constant = variances < floor
     least = np.minimum(np.where(is_constant, np.inf, variances).min(axis=0), overall)
     return np.where(is_constant, np.where(has_values, least, overall), variances)
 
 
 class SmoothedNormals(Normals):
-    """Every variance is raised by `var_smoothing` times the largest variance of any column, as in
-    scikit-learn. If it `is_by_column`, each column goes by its own, and no class is constant."""
+    """The family of `GaussianNB`.
+
+    As in scikit-learn, every variance is raised by `var_smoothing` times the largest variance of
+    any column. With `is_by_column`, each column goes by its own variance instead, and a class that
+    is constant in a column borrows a variance from the others.
+    """
 
     var_smoothing: float = saved("var_smoothing", within=AMOUNT)
     is_by_column: bool = saved("smooths_by_column", default=False)
@@ -69,16 +81,18 @@ class SmoothedNormals(Normals):
 
     @derived
     def overall(self) -> Moments:
+        """The moments of all classes together."""
         return self.statistics.pooled()
 
     @derived
     def floor(self) -> Array | float:
+        """The amount that is added to the variances."""
         variances = self.overall.variance
         return self.var_smoothing * (variances if self.is_by_column else variances.max())
 
     @derived
     def unobserved(self) -> Array:
-        """Where a class has rows, but no value in the column. It takes the overall moments."""
+        """A (k, d) mask of where a class has rows but no value, and takes the overall moments."""
         empty = self.statistics.weight == 0
         return empty & ~empty.all(axis=1, keepdims=True)
 
@@ -88,11 +102,11 @@ class SmoothedNormals(Normals):
 
     @derived
     def variances(self) -> Array:
-        own = np.where(self.unobserved, self.overall.variance, self.statistics.variance)
+        variances = np.where(self.unobserved, self.overall.variance, self.statistics.variance)
         if self.is_by_column:
             has_values = self.statistics.weight > 0
-            own = without_constants(own, self.overall.variance, self.floor, has_values)
-        return own + self.floor
+            variances = without_constants(variances, self.overall.variance, self.floor, has_values)
+        return variances + self.floor
 
     @property
     def used_variances(self) -> Array:

@@ -2,7 +2,8 @@
 
 A name has a letter for each of volume, shape and axes: Equal in all components, Varying, or the
 Identity. Each class finds its axes, and `constrained_spectra` fits the variances along them. Where
-the M-step has no closed form it climbs from the last covariances, so the likelihood still rises.
+the M-step has no closed form it climbs from the previous covariances, so the likelihood still
+rises. A *spectrum* is a component's variances along its axes.
 """
 
 import numpy as np
@@ -13,12 +14,18 @@ from .matrices import Full, Tied
 from .model import BaseCovariance
 from .variances import Diagonal
 
-_FIRST_ROUNDS, _LATER_ROUNDS = 10, 2
-_SWEEPS_IN_A_ROUND, _LEAST_GAIN = 2, 1e-10
+# These four are heuristics, which trade the time of an iterative M-step against its accuracy.
+_FIRST_ROUNDS = 10  # rounds of updates when there are no previous covariances
+_LATER_ROUNDS = 2  # rounds when it starts from the previous covariances
+_SWEEPS_IN_A_ROUND = 2  # sweeps of Jacobi rotations that count as one round
+_LEAST_GAIN = 1e-10  # the gain under which the sweeps stop early
 
 
 def constrained_spectra(name: str, shares: Array, spectra: Array, volumes: Array | None) -> Array:
-    """By component and axis, the likeliest variances with the name's volume and shape."""
+    """Return the likeliest (k, d) spectra that have the volume and shape of the model `name`.
+
+    "VE" has no closed form. It alternates between the shape and the volumes, from any given ones.
+    """
     match name[:2]:
         case "EI":
             spectra = np.full(spectra.shape, _pooled(shares, spectra).mean())
@@ -39,63 +46,72 @@ def constrained_spectra(name: str, shares: Array, spectra: Array, volumes: Array
 
 
 def _pooled(shares: Array, values: Array) -> Array:
+    """Return the sum of `values` over the components, weighted by `shares`."""
     return np.einsum("c,c...->...", shares, values)
 
 
 def _to_one_volume(shares: Array, log_volumes: Array) -> Array:
+    """Return the factor that brings each component to the weighted mean of the volumes."""
     volumes = np.exp(log_volumes)
     return _pooled(shares, volumes) / volumes
 
 
 def _traces(covariances: Array | None) -> Array | None:
-    """Where the shape is equal, they are in proportion to the volumes."""
+    """Return the traces, which are in proportion to the volumes where the shapes are equal."""
     if covariances is None:
         return None
     return covariances.sum(axis=1) if covariances.ndim == 2 else covariances.trace(0, 1, 2)
 
 
 class _Pattern(BaseCovariance):
+    """The base of the models that have one of mclust's three-letter names."""
+
     def __init__(self, name: str) -> None:
-        self.name, self.is_constrained = name, name not in ("VVI", "EEE", "VVV")
+        self.name = name
+        self.is_constrained = name not in ("VVI", "EEE", "VVV")  # these are diag, tied and full
 
     def n_parameters(self, k: int, d: int) -> int:
-        copies = ({"I": 0, "E": 1, "V": k}[letter] for letter in self.name)
-        return sum(n * size for n, size in zip(copies, (1, d - 1, d * (d - 1) // 2), strict=True))
+        """Count 1 for each volume, d - 1 for each shape and d (d - 1) / 2 for each set of axes."""
+        copies = {"I": 0, "E": 1, "V": k}
+        n_volumes, n_shapes, n_axis_sets = (copies[letter] for letter in self.name)
+        return n_volumes + n_shapes * (d - 1) + n_axis_sets * (d * (d - 1) // 2)
 
 
-class Pooled(_Pattern, Tied):
-    """EEE"""
+class EqualMatrices(_Pattern, Tied):
+    """EEE: all components share one matrix, as with "tied"."""
 
 
-class Free(_Pattern, Full):
-    """VVV"""
+class FreeMatrices(_Pattern, Full):
+    """VVV: each component has any matrix, as with "full"."""
 
 
-class Upright(_Pattern, Diagonal):
-    """The axes are the columns."""
+class AxisAligned(_Pattern, Diagonal):
+    """The six models whose names end in I: the axes are the columns."""
 
-    def constrained(self, shares: Array, own: Array, last: Array | None) -> Array:
-        return constrained_spectra(self.name, shares, own, _traces(last))
+    def constrained(self, shares: Array, empirical: Array, previous: Array | None) -> Array:
+        return constrained_spectra(self.name, shares, empirical, _traces(previous))
 
 
 class OwnAxes(_Pattern, Full):
-    """Each component keeps its principal axes, and the spectra are matched in order."""
+    """EEV and VEV: each component keeps its principal axes, and spectra are matched in order."""
 
-    def constrained(self, shares: Array, own: Array, last: Array | None) -> Array:
-        spectra, axes = np.linalg.eigh(own)
-        spectra = constrained_spectra(self.name, shares, np.abs(spectra), _traces(last))
-        return _composed(axes.mT, spectra)
+    def constrained(self, shares: Array, empirical: Array, previous: Array | None) -> Array:
+        spectra, axes = np.linalg.eigh(empirical)
+        spectra = constrained_spectra(self.name, shares, np.abs(spectra), _traces(previous))
+        return _from_axes(axes.mT, spectra)
 
 
-class OneVolume(_Pattern, Full):
-    """EVV, which needs only determinants."""
+class EqualVolumes(_Pattern, Full):
+    """EVV: each matrix is rescaled so that all have the same determinant."""
 
-    def constrained(self, shares: Array, own: Array, last: Array | None) -> Array:
-        log_volumes = np.linalg.slogdet(own).logabsdet / own.shape[1]
-        return own * _to_one_volume(shares, log_volumes)[:, None, None]
+    def constrained(self, shares: Array, empirical: Array, previous: Array | None) -> Array:
+        log_volumes = np.linalg.slogdet(empirical).logabsdet / empirical.shape[1]
+        return empirical * _to_one_volume(shares, log_volumes)[:, None, None]
 
 
 class _SharedAxes(_Pattern, Full):
+    """The base of the models whose components share their axes, and so need fewer rows each."""
+
     def fewest_rows(self, d: int) -> int:
         return 3
 
@@ -103,34 +119,44 @@ class _SharedAxes(_Pattern, Full):
 class Proportional(_SharedAxes):
     """VEE: one matrix, times a volume for each component."""
 
-    def constrained(self, shares: Array, own: Array, last: Array | None) -> Array:
-        volumes = np.ones(len(shares)) if last is None else last.trace(0, 1, 2)
-        for _ in range(_FIRST_ROUNDS if last is None else _LATER_ROUNDS):
-            matrix = _pooled(shares / volumes, own)
+    def constrained(self, shares: Array, empirical: Array, previous: Array | None) -> Array:
+        volumes = np.ones(len(shares)) if previous is None else previous.trace(0, 1, 2)
+        for _ in range(_FIRST_ROUNDS if previous is None else _LATER_ROUNDS):
+            matrix = _pooled(shares / volumes, empirical)
             precision = self.precisions(self.roots(matrix)[0])
-            volumes = np.einsum("cij,ij->c", own, precision) / len(matrix)
+            volumes = np.einsum("cij,ij->c", empirical, precision) / len(matrix)
         return volumes[:, None, None] * matrix
 
 
 class CommonAxes(_SharedAxes):
-    """EVE and VVE. Matrices with the same axes have those of their sum."""
+    """EVE and VVE: the components share their axes, which Jacobi rotations find."""
 
-    def constrained(self, shares: Array, own: Array, last: Array | None) -> Array:
-        start = np.linalg.eigh(_pooled(shares, own if last is None else last))[1].T
-        n_sweeps = _SWEEPS_IN_A_ROUND * (_FIRST_ROUNDS if last is None else _LATER_ROUNDS)
-        how = self.name[0] == "E", n_sweeps, _LEAST_GAIN
-        axes, spectra = float64.common_axes(own, shares, start, *how)
-        return _composed(axes, constrained_spectra(self.name, shares, spectra, None))
+    def constrained(self, shares: Array, empirical: Array, previous: Array | None) -> Array:
+        # Matrices that share their axes have the same axes as their sum.
+        pooled = _pooled(shares, empirical if previous is None else previous)
+        start = np.linalg.eigh(pooled).eigenvectors.T
+        n_sweeps = _SWEEPS_IN_A_ROUND * (_FIRST_ROUNDS if previous is None else _LATER_ROUNDS)
+        has_equal_volumes = self.name[0] == "E"
+        axes, spectra = float64.common_axes(
+            empirical, shares, start, has_equal_volumes, n_sweeps, _LEAST_GAIN
+        )
+        return _from_axes(axes, constrained_spectra(self.name, shares, spectra, None))
 
 
-def _composed(axes: Array, spectra: Array) -> Array:
-    """From axes in rows, and the variances along them."""
+def _from_axes(axes: Array, spectra: Array) -> Array:
+    """Build covariance matrices from axes, one to a row, and the variances along them."""
     halves = np.sqrt(spectra)[:, :, None] * axes
     return halves.mT @ halves
 
 
 PATTERNS: list[Diagonal | Full] = [
-    *map(Upright, ["EII", "VII", "EEI", "VEI", "EVI", "VVI"]),
-    *(Pooled("EEE"), Proportional("VEE"), CommonAxes("EVE"), CommonAxes("VVE")),
-    *(OwnAxes("EEV"), OwnAxes("VEV"), OneVolume("EVV"), Free("VVV")),
+    *map(AxisAligned, ["EII", "VII", "EEI", "VEI", "EVI", "VVI"]),
+    EqualMatrices("EEE"),
+    Proportional("VEE"),
+    CommonAxes("EVE"),
+    CommonAxes("VVE"),
+    OwnAxes("EEV"),
+    OwnAxes("VEV"),
+    EqualVolumes("EVV"),
+    FreeMatrices("VVV"),
 ]

@@ -13,7 +13,7 @@ from ..covariances import CovarianceModel
 
 
 class Grid(Record):
-    """Each column's step, or 0; and the least variance that a component may have in it."""
+    """Each column's step, or 0 if it has none, and the least variance that is allowed in it."""
 
     steps: Array = saved("grid_steps", "d", within=AMOUNT)
     least_variances: Array = saved("least_variances", "d", within=AMOUNT)
@@ -21,17 +21,19 @@ class Grid(Record):
 
     @derived
     def is_flag(self) -> Array:
+        """A mask of the flags, which are the columns that have just two values."""
         if self.flag_lows is None:
             return np.zeros(len(self.steps), bool)
         return ~np.isnan(self.flag_lows)
 
     def without_flags(self) -> "Grid":
+        """Return the grid that treats the flags as continuous columns."""
         return Grid(self.steps * ~self.is_flag, self.least_variances * ~self.is_flag)
 
     def unearned(
         self, kind: CovarianceModel, means: Array, covariances: Array, roots: Array
     ) -> Array:
-        """By component, how far a row's log-density overstates its log-probability on the grid.
+        """Return, by component, how far a log-density overstates the log-probability on the grid.
 
         Along an axis of variance v, in steps, the densities at the grid's points add up to at most
         1 + 2 Σ exp(-2 π² m² v), by Poisson's summation formula. That is 1.39 at the floor of 1/12,
@@ -49,11 +51,15 @@ class Grid(Record):
         return np.log(totals).sum(axis=-1) + self._unearned_by_flags(kind, means, covariances)
 
     def _unearned_by_flags(self, kind: CovarianceModel, means: Array, covariances: Array) -> Array:
-        """A flag earns a Bernoulli's likelihood, so a split by an unrelated one gains nothing."""
+        """Return, by component, the flags' Gaussian log-likelihood less their Bernoulli one.
+
+        Once that is taken off, splitting a component by an unrelated flag gains nothing.
+        """
         if self.flag_lows is None:
             return np.zeros(len(means))
-        steps, lows = self.steps[self.is_flag], self.flag_lows[self.is_flag]
-        shares = ((means[:, self.is_flag] - lows) / steps).clip(0, 1)
+        steps = self.steps[self.is_flag]
+        lows = self.flag_lows[self.is_flag]
+        shares = ((means[:, self.is_flag] - lows) / steps).clip(0, 1)  # of the higher value
         variances = np.broadcast_to(kind.variances(covariances), means.shape)[:, self.is_flag]
         variances = variances / steps**2
         gaussian = -(np.log(2 * np.pi * variances) + shares * (1 - shares) / variances) / 2

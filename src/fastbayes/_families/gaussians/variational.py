@@ -1,12 +1,12 @@
 """A posterior over Gaussian mixtures, by mean-field inference (Bishop, 2006, section 10.2).
 
 Its E-step is that of a plain mixture: the expected log-density of a component is a Gaussian's
-with the expected precision, plus a constant. A gap is one more hidden variable, and summing it out
-leaves that Gaussian's marginal and the same constant.
+with the expected precision, plus a constant. A missing value is one more hidden variable, and
+summing it out leaves that Gaussian's marginal and the same constant.
 """
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import betaln, digamma, gammaln
@@ -15,12 +15,18 @@ from ..._record import FINITE, POSITIVE, Record, derived, saved
 from ..._types import Array
 from ..distribution import PENDING
 from ..model import Model
-from .multivariate import Gaussians
+from .multivariate import Gaussians, MeansAndSquares
 
+# As in scikit-learn, this is added to each component's count, so that none is 0.
 _LEAST_COUNT = 10 * float(np.finfo(np.float64).eps)
 
 
 class Priors(Record):
+    """The priors: a Dirichlet or its process on the weights, and a Gaussian-Wishart on the rest.
+
+    `freedom` is the Wishart's degrees of freedom.
+    """
+
     is_process: bool = saved("dirichlet_process")
     concentration: float = saved("weight_concentration_prior", within=POSITIVE)
     mean_precision: float = saved("mean_precision_prior", within=POSITIVE)
@@ -28,62 +34,87 @@ class Priors(Record):
     freedom: float = saved("degrees_of_freedom_prior", within=POSITIVE)
     covariance: Array = saved("covariance_prior", within=FINITE)  # of one component
 
-    def is_sound(self) -> Any:
-        return self.freedom > len(self.mean) - 1 and set(self.covariance.shape) <= {len(self.mean)}
+    def is_sound(self) -> bool:
+        d = len(self.mean)
+        return self.freedom > d - 1 and set(self.covariance.shape) <= {d}
 
 
 class Posterior(Gaussians):
-    """The means are the expected ones, and the covariances invert the expected precisions."""
+    """The variational posterior over a mixture's parameters.
+
+    `means` are the expected means, and `covariances` are the inverses of the expected precisions.
+    `counts` is the number of rows that each component has seen.
+    """
 
     priors: Priors = saved(default=PENDING)
     counts: Array = saved("counts", "k", within=(0, 1e300), default=PENDING)
-    weight_unit: float = 1  # what a weight of 1 counts as
+    weight_unit: float = 1  # the number of rows that a weight of 1 counts as
 
-    def estimate(self, weight: Array, statistics: tuple[Array, Array]) -> Self:
-        own = self.kind.estimate(weight, statistics[1], None)
-        self.kind.variances(own)[...] += self.floor
-        return self.given(weight * self.weight_unit, statistics[0], own)
+    def estimate(self, weight: Array, statistics: MeansAndSquares) -> Self:
+        """Return the posterior after rows that have these statistics."""
+        means, squares = statistics
+        empirical = self.kind.estimate(weight, squares, None)
+        self.kind.variances(empirical)[...] += self.floor
+        return self.given(weight * self.weight_unit, means, empirical)
 
     def given(self, counts: Array, means: Array, covariances: Array) -> Self:
-        """After rows that have these counts, means and covariances."""
-        kind, priors, counts = self.kind, self.priors, counts + _LEAST_COUNT
-        offsets, trust = means - priors.mean, counts / (counts + priors.mean_precision)
-        between = kind.products(priors.mean_precision * trust[:, None] * offsets, offsets)
-        rows = counts.mean() if kind.is_shared else counts
-        own = covariances + kind.estimate(counts, between, None)
-        covariances = ((priors.covariance + (own.T * rows).T).T / (priors.freedom + rows)).T
-        # The floor is in already, but one that is not 0 may be raised.
-        plain = self.floored(
-            priors.mean + trust[:, None] * offsets, covariances, self.floor * 1e-290
-        )
-        return replace(plain, priors=priors, counts=counts, weight_unit=self.weight_unit)
+        """Return the posterior after rows that have these counts, means and covariances."""
+        kind = self.kind
+        priors = self.priors
+        counts = counts + _LEAST_COUNT
+        offsets = means - priors.mean
+        data_share = counts / (counts + priors.mean_precision)  # the rows' part in each mean
+
+        between = kind.products(priors.mean_precision * data_share[:, None] * offsets, offsets)
+        scatter = covariances + kind.estimate(counts, between, None)
+        n_rows = counts.mean() if kind.is_shared else counts
+        # The transposes put the components last, where `n_rows` broadcasts.
+        inverse_scales = priors.covariance + (scatter.T * n_rows).T
+        covariances = (inverse_scales.T / (priors.freedom + n_rows)).T
+
+        means = priors.mean + data_share[:, None] * offsets
+        # The floor has been added already. A negligible one that is not 0 still lets it be raised.
+        gaussians = self.floored(means, covariances, self.floor * 1e-290)
+        return replace(gaussians, priors=priors, counts=counts, weight_unit=self.weight_unit)
 
     def coordinates(self, prior: Array) -> tuple[Array, Array]:
-        """The counts come last, as the roots of their shares, which may pass through 0."""
+        """Return the Gaussians' coordinates, and then the square roots of the counts' shares.
+
+        Unlike a logarithm, a root can reach 0 and pass through it.
+        """
         shares = self.counts / self.counts.sum()
         values, scales = super().coordinates(shares)
         return np.append(values, np.sqrt(shares)), np.append(scales, np.full(len(shares), 2))
 
     def moved(self, values: Array, prior: Array) -> Self:
+        """Return the posterior at other coordinates, with the same total count."""
         k = len(self.counts)
         shares = np.square(values[-k:].clip(0)) + 1e-30
         counts = shares * (self.counts.sum() / shares.sum())
-        plain = super().moved(values[:-k], counts)
-        return replace(plain, priors=self.priors, counts=counts, weight_unit=self.weight_unit)
+        gaussians = super().moved(values[:-k], counts)
+        return replace(gaussians, priors=self.priors, counts=counts, weight_unit=self.weight_unit)
 
     @property
     def mean_precisions(self) -> Array:
+        """The precision of each component's mean, as a multiple of that component's precision."""
         return self.priors.mean_precision + self.counts
 
     @derived
     def freedoms(self) -> Array:
-        """By component. As in scikit-learn, a tied matrix has seen a mean component's rows."""
+        """The degrees of freedom of each component's Wishart.
+
+        As in scikit-learn, a tied matrix has seen the mean number of rows of a component.
+        """
         counts = self.counts
         return self.priors.freedom + np.where(self.kind.is_shared, counts.mean(), counts)
 
     @derived
     def concentrations(self) -> Array:
-        """The Dirichlet's; or in two lines, the betas' for what each takes of the stick left."""
+        """The parameters of the posterior over the weights.
+
+        A Dirichlet has k of them. A process has the shape (2, k): the two parameters of the beta
+        distribution of the share that each component breaks off the remaining stick.
+        """
         if not self.priors.is_process:
             return self.priors.concentration + self.counts
         later = np.append(np.cumsum(self.counts[:0:-1])[::-1], 0)
@@ -91,6 +122,7 @@ class Posterior(Gaussians):
 
     @derived
     def weights(self) -> Array:
+        """The expected weight of each component, normalised to sum to 1."""
         shares = self.concentrations / self.concentrations.sum(axis=0)
         if self.priors.is_process:
             shares = shares[0] * np.append(1, np.cumprod(shares[1, :-1]))
@@ -98,16 +130,19 @@ class Posterior(Gaussians):
 
     @derived
     def log_offsets(self) -> Array:
-        """E log weight, and what uncertainty takes from the Gaussian's log-density."""
-        d, concentrations = self.means.shape[1], self.concentrations
-        logs = digamma(concentrations) - digamma(concentrations.sum(axis=0))
+        """Each component's E[log weight], less what uncertainty takes from its log-density."""
+        d = self.means.shape[1]
+        concentrations = self.concentrations
+        log_weights = digamma(concentrations) - digamma(concentrations.sum(axis=0))
         if self.priors.is_process:
-            logs = logs[0] + np.append(0, np.cumsum(logs[1, :-1]))
-        log_volume = digamma(self._halves).sum(axis=1) - d * np.log(self.freedoms / 2)
-        return logs + (log_volume - d / self.mean_precisions) / 2
+            log_weights = log_weights[0] + np.append(0, np.cumsum(log_weights[1, :-1]))
+        # E[log det(precision)] - log det(E[precision])
+        log_volume = digamma(self._gamma_arguments).sum(axis=1) - d * np.log(self.freedoms / 2)
+        return log_weights + (log_volume - d / self.mean_precisions) / 2
 
     @property
-    def _halves(self) -> Array:
+    def _gamma_arguments(self) -> Array:
+        """The (k, d) arguments (freedom - j) / 2 of the Wisharts' multivariate gamma function."""
         return (self.freedoms[:, None] - np.arange(self.means.shape[1])) / 2
 
     @derived
@@ -115,20 +150,28 @@ class Posterior(Gaussians):
         """Each component's log det(precision) / 2."""
         return np.broadcast_to(np.log(self.kind.variances(self.roots)), self.means.shape).sum(1)
 
-    def expected_log_joint(self, weight: Array, statistics: tuple[Array, Array]) -> float:
-        """Of rows with these statistics, and their components."""
-        kind, (k, d), shifts = self.kind, self.means.shape, statistics[0] - self.means
-        squares = statistics[1] + kind.products(weight[:, None] * shifts, shifts)
-        spread = (kind.as_squares(self.precisions, k, d) * squares).sum()
+    def expected_log_joint(self, weight: Array, statistics: MeansAndSquares) -> float:
+        """Return E[log p(rows, their components)], for rows that have these statistics."""
+        kind = self.kind
+        k, d = self.means.shape
+        means, squares = statistics
+        shifts = means - self.means
+        squares = squares + kind.products(weight[:, None] * shifts, shifts)
+        squared_distances = (kind.as_squares(self.precisions, k, d) * squares).sum()
         constants = self.log_offsets + self._log_roots - d / 2 * np.log(2 * np.pi)
-        return float((weight * constants).sum(where=weight > 0) - spread / 2)
+        return float((weight * constants).sum(where=weight > 0) - squared_distances / 2)
 
     @property
     def log_normaliser(self) -> float:
-        """Of the posterior, less constants. With the labels' entropy it is the evidence's bound."""
-        d, freedoms, concentrations = self.means.shape[1], self.freedoms, self.concentrations
+        """The logarithm of the posterior's normalising constant, less terms that never change.
+
+        Adding the entropy of the labels gives the lower bound on the evidence.
+        """
+        d = self.means.shape[1]
+        freedoms = self.freedoms
+        concentrations = self.concentrations
         wisharts = freedoms * (self._log_roots - d / 2 * np.log(freedoms / 2))
-        total = wisharts.sum() + gammaln(self._halves).sum()
+        total = wisharts.sum() + gammaln(self._gamma_arguments).sum()
         total -= d / 2 * np.log(self.mean_precisions).sum()
         if self.priors.is_process:
             return float(total + betaln(*concentrations).sum())
@@ -136,6 +179,8 @@ class Posterior(Gaussians):
 
 
 class VariationalModel(Model[Posterior]):
+    """A model that scores with the posterior's expected offsets in place of a log prior."""
+
     @derived
     def log_prior(self) -> Array:
         return self.family.log_offsets
