@@ -114,7 +114,7 @@ class HeldOutScores(Record):
     """The scores of the sampled texts, sorted by key. No term of any text is kept.
 
     Each text was scored by the model of all other texts, as it stood when that was learned.
-    `evidence` has the shape (n_texts, n_alphas, n_classes), and is relative to the text's own class.
+    `evidence` has the shape (n_texts, n_alphas, n_classes), relative to the text's own class.
     """
 
     labels: Array = saved("labels", "n", "i", within=AMOUNT)
