@@ -78,20 +78,20 @@ def test_weights_equal_repeats(covariance_type, prior):
 
 @pytest.mark.parametrize("covariance_type", ["full", "diag"])
 @EACH_PRIOR
-def test_with_gaps_the_bound_never_falls(covariance_type, prior):
+def test_with_missing_values_the_bound_never_falls(covariance_type, prior):
     incomplete = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
     model, _ = both(prior, covariance_type=covariance_type, reg_covar=0, tol=0, max_iter=60)
     assert np.diff(model.fit(incomplete).lower_bounds_).min() > -1e-8
 
 
-def test_a_gap_is_integrated_out():
+def test_a_missing_value_is_integrated_out():
     model, grid = both()[0].fit(X), np.linspace(-40, 40, 8001)
     rows = np.c_[np.tile(X[0, :3], (len(grid), 1)), grid]
     integral = np.exp(model.score_samples(rows)).sum() * (grid[1] - grid[0])
     assert_allclose(model.score_samples([[*X[0, :3], np.nan]]), np.log(integral))
 
 
-def test_with_gaps_the_prior_is_the_likeliest_gaussian():
+def test_with_missing_values_the_prior_is_the_likeliest_gaussian():
     rows = stats.multivariate_normal([0, 5], [[1, 0.9], [0.9, 1]]).rvs(5000, 0)
     rows[rows[:, 0] > 0, 1] = np.nan  # so the mean of what is left is far too low
     assert_allclose(BayesianGaussianMixture().fit(rows).mean_prior_, [0, 5], atol=0.06)

@@ -98,7 +98,7 @@ def test_a_stream():
     assert model.noise_weight_ == pytest.approx(0.02, rel=0.1)
 
 
-def test_samples_gaps_and_converters():
+def test_samples_missing_values_and_converters():
     X, y = dirty(share=0.2)
     model = GaussianMixture(4, noise=True, random_state=0).fit(X)
     rows, labels = model.sample(5000)

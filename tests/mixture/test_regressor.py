@@ -21,7 +21,7 @@ def test_one_component_is_least_squares(n_targets):
     np.testing.assert_allclose(deviations[0], (y - expected).std(axis=0), 1e-6)
 
 
-def test_a_gap_gives_least_squares_on_the_other_columns():
+def test_a_missing_value_gives_least_squares_on_the_other_columns():
     X, y = linear()
     rest = X[:, 1:] / X[:, 1:].std(axis=0)
     predicted = MixtureRegressor().fit(X, y).predict(X * [np.nan, 1, 1])

@@ -53,7 +53,7 @@ def test_every_kind_recovers_its_density(model):
 
 
 def log_joint(X, model):
-    """By row and component, from SciPy's densities. A gap adds nothing."""
+    """By row and component, from SciPy's densities. A missing value adds nothing."""
     age, plan, visits, spend, wait = model.parameters_.values()
     x = {name: X[[name]].to_numpy(float) for name in X.columns.drop("plan")}
     shares = pd.DataFrame(plan["probabilities"].T, plan["levels"]).reindex(X.plan)

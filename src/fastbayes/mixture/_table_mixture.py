@@ -1,9 +1,15 @@
+"""`Mixture`: its arguments, its attributes and its methods.
+
+The algorithms are in `_tables/`, where `fit.py` is the place to start.
+"""
+
 from collections.abc import Hashable
 from dataclasses import field
 from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
+from .._data.batches import read_batch
 from .._data.overflow import without_overflow
 from .._data.tables import rebuilt
 from .._estimator.arguments import Auto, Count, Natural, NonNegative, Seed, check_arguments
@@ -13,24 +19,24 @@ from .._tables.kinds import NumberKindName
 from .._tables.reader import ColumnKinds
 from .._tables.schema import Kind, Schema
 from .._tables.summary import Summary, summary
-from .._types import Array, Rows
-from ._base import BaseMixture, Criteria, training_rows
-from ._selection import Criterion
+from .._types import Array, Data, Rows
+from ._base import MaximumLikelihoodMixture, check_two_rows
+from ._settings import Criterion
 from ._tables.fit import MixtureState, fit_table
 from ._tables.reader import SegmentReader
 
 
 @estimator
-class Mixture(BaseMixture[MixtureState], Criteria):
+class Mixture(MaximumLikelihoodMixture[MixtureState]):
     """A mixture over a table, whose columns are independent within a component.
 
-    It takes the same tables, kinds and gaps as `MixedNB`, without labels. With categorical
-    columns it is a latent class model. Components are numbered from the largest down.
+    It takes the same tables, kinds and missing values as `MixedNB`, without labels. With
+    categorical columns it is a latent class model. Components are numbered from the largest down.
 
     Parameters
     ----------
     n_components : int or "auto"
-        "auto" takes the size with the lowest `criterion`.
+        The number of components. "auto" takes the number with the lowest `criterion`.
     column_kinds : str or dict, default=None
         As for `MixedNB`. Unless a dict names its kind, a column is ignored if it only recodes
         another, identifies the rows or numbers them.
@@ -41,9 +47,10 @@ class Mixture(BaseMixture[MixtureState], Criteria):
         The number of short runs from random starts. The likeliest is then improved by splitting
         and merging its components, for a time in proportion. With 1, there is one plain run.
     max_components : int, default=9
-        The largest size that "auto" tries.
+        The most components that `n_components="auto"` tries.
     criterion : {"bic", "icl"}, default="bic"
-        What "auto" goes by. ICL also asks that the components be well apart.
+        The criterion by which the number of components is chosen. ICL also asks that the components
+        be well apart.
     alpha : float, default=1e-3
         Added to the count of every level.
     var_smoothing : float, default=1e-6
@@ -53,8 +60,9 @@ class Mixture(BaseMixture[MixtureState], Criteria):
         "auto" runs to the optimum. With a number, a run ends once the mean log-likelihood changes
         by less than it.
     max_iter : int or "auto", default="auto"
-        "auto" is 5,000.
+        The most iterations of a run. "auto" is 5,000.
     random_state : int or RandomState, default=None
+        The seed of the starts. An integer makes the fit repeatable.
     verbose : int, default=0
         If positive, a progress bar is shown.
     n_threads : int, default=None
@@ -63,14 +71,42 @@ class Mixture(BaseMixture[MixtureState], Criteria):
     Attributes
     ----------
     weights_ : ndarray of shape (n_components_,)
-    n_components_, n_iter_ : int
+        The prior probability of each component.
+    n_components_ : int
+        The number of components, as given or chosen.
     column_kinds_, parameters_ : dict
-        As for `MixedNB`, with a line for each component.
+        Each column's kind and parameters, as for `MixedNB`, with a row for each component.
     converged_ : bool
+        Whether the run that was kept met its tolerance.
+    n_iter_ : int
+        The number of iterations of that run.
     lower_bound_ : float
         The mean log-likelihood before the last M-step.
     selection_ : structured ndarray
-        With "auto", as for `GaussianMixture`.
+        With `n_components="auto"`, a row for each size, as for `GaussianMixture`.
+
+    References
+    ----------
+    Goodman (1974). Exploratory latent structure analysis using both identifiable and unidentifiable
+    models.
+
+    Ueda, Nakano, Ghahramani and Hinton (2000). SMEM algorithm for mixture models.
+
+    Examples
+    --------
+    Three quarters of these trips are short ones by bicycle.
+
+    >>> import numpy as np
+    >>> from fastbayes import Mixture
+    >>> random = np.random.RandomState(0)
+    >>> trips = [{"by": "bicycle", "km": km} for km in random.normal(5, 1, 150)]
+    >>> trips += [{"by": "train", "km": km} for km in random.normal(40, 5, 50)]
+    >>> kinds = {"by": "categorical", "km": "gaussian"}
+    >>> mixture = Mixture(2, column_kinds=kinds, random_state=0).fit(trips)
+    >>> mixture.weights_.round(2)
+    array([0.75, 0.25])
+    >>> mixture.predict([{"by": "bicycle", "km": 4.0}, {"by": None, "km": 38.0}])
+    array([0, 1])
     """
 
     n_components: Count | Auto = field(kw_only=False)
@@ -102,43 +138,76 @@ class Mixture(BaseMixture[MixtureState], Criteria):
     n_iter_ = FittedAttribute[int]("n_iter")
     lower_bound_ = FittedAttribute[float]("lower_bound")
 
-    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the mixture to the rows of X. `y` is ignored.
+    def fit(self, X: Data, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the mixture to the rows of X.
 
-        Weights that are counts of rows or of answer patterns count in full. Others, such as a
-        survey's, only weigh the rows against one another.
+        Parameters
+        ----------
+        X : data frame, array-like or list of dicts
+            The table, which may have missing values.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights that are counts of rows or of answer patterns count in full. Others, such as a
+            survey's, only weigh the rows against one another.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
         """
         with self._learning():
-            name, kinds = type(self).__name__, self.column_kinds
-            reader = SegmentReader(name, kinds, self.n_threads, numbers=self.numbers)
-            source, schema, _ = training_rows(reader, X, sample_weight, self.n_threads)
+            reader = SegmentReader(
+                type(self).__name__, self.column_kinds, self.n_threads, numbers=self.numbers
+            )
+            batch = read_batch(reader, X, sample_weight, self.n_threads)
+            check_two_rows(batch)
+            source, schema, _ = batch
             self._state = without_overflow(lambda rows: fit_table(self, rows, schema), source)
         return self
 
     _fit = fit
 
     def sample(self, n_samples: Count = 1, random_state: Seed = None) -> tuple[Any, Array]:
-        """Draw rows, and return them with their components.
+        """Draw rows from the mixture.
 
-        They come as the training rows came: a frame of the same library, dicts, or an array.
-        Without a `random_state` it uses the model's, so a seeded model repeats its draws.
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows to draw.
+        random_state : int or RandomState, default=None
+            The seed. By default it is the model's, so a seeded model repeats its draws.
+
+        Returns
+        -------
+        X : data frame, list of dicts or ndarray
+            The rows, in the form in which the training rows came.
+        labels : ndarray of shape (n_samples,)
+            The component of each row.
         """
         model = self._fitted().model
         check_arguments(Mixture.sample, locals())
-        random, schema = self._generator(random_state), model.family.schema
+        random = self._generator(random_state)
         components = random.choice(len(model.prior), n_samples, p=model.prior / model.prior.sum())
-        return rebuilt(model.family.draw(components, random), schema.form), components
+        columns = model.family.draw(components, random)
+        return rebuilt(columns, model.family.schema.form), components
 
     def summary(self) -> Summary:
-        """The components' parameters, as a string that a notebook shows as a table."""
+        """Describe each component by its weight and its parameters.
+
+        Returns
+        -------
+        summary : Summary
+            A string that a notebook shows as a table.
+        """
         model = self._fitted().model
-        names = [f"component {at}" for at in range(len(model.prior))]
+        names = [f"component {index}" for index in range(len(model.prior))]
         return summary(model, "Mixture", names, "weight")
 
     def _layout(self, state: MixtureState) -> Schema:
         return state.model.family.schema
 
-    def _read(self, state: MixtureState, X: Any) -> Rows:
+    def _read(self, state: MixtureState, X: Data) -> Rows:
         family = state.model.family
         return read_table(
             X,

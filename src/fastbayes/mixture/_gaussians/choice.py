@@ -1,7 +1,14 @@
-"""The candidates among which a Gaussian mixture's size and type are chosen.
+"""Search for a Gaussian mixture's number of components (its size) and its covariance type.
 
-Every pair of a size and a type gets a start. The best pairs then get more: fresh ones, and the best
-fits of other types and of neighbouring sizes, whose components are often nearly right.
+EM finds only local optima, so one start for each (type, size) pair could misjudge the pairs, and
+many starts for each would be slow. The search spends its starts on the pairs that look best:
+
+1. Every pair gets at least one fresh start, and a loose run of EM from it.
+2. With `max_components="auto"`, larger sizes are added for as long as they find more groups.
+3. The best pairs get more starts. Most are *borrowed*: the fit of another type, or of a size one
+   larger or smaller, is adapted to the pair, because its components are often nearly right. On few
+   rows this takes several rounds, and also reaches pairs that are not yet among the best.
+4. `select` runs on the candidates that could still win, and picks the winner.
 """
 
 from collections import Counter
@@ -9,7 +16,6 @@ from collections.abc import Callable
 from functools import partial
 from itertools import pairwise, product
 from math import inf
-from typing import Any
 
 import numpy as np
 
@@ -17,145 +23,247 @@ from ..._families.covariances import CHOICES, COVARIANCE_MODELS
 from ..._families.gaussians.multivariate import Gaussians
 from ..._families.model import Model
 from ..._feedback import Report, progress_bar
-from .._selection import USUAL_MOST_COMPONENTS, Candidate, Choice, Rules, select
+from .._candidate import Candidate, Rank, SearchRules
+from .._selection import USUAL_MAX_COMPONENTS, Choice, select
+from .._settings import GaussianSettings
 from .moves import Components
-from .starts import Starts, View, unit_free_views
+from .starts import BRIEF_K_MEANS_ITER, GaussianStarts, Scaling, StartClusters, unit_free_scalings
 from .training import Training
 
-_FEW_ROWS = 2000  # below this, optima are many and starts are cheap
-# With few rows. These reach mclust's BIC on the crabs, wines and irises from every seed tried.
-_ROUNDS, _SIZES_IN_A_ROUND, _TYPES_IN_A_ROUND, _PAIRS_IN_A_ROUND = 3, 5, 8, 8
+# With fewer rows than this, optima are many and starts are cheap, so the search is thorough.
+_FEW_ROWS = 2000
+
+# The effort of step 3 on few rows. Together, these four reach mclust's BIC on the crabs, wines and
+# irises from every seed tried.
+_N_ROUNDS = 3
+_SIZES_PER_ROUND = 5  # the best sizes, whose fits are lent to other types
+_TYPES_PER_ROUND = 8  # the best types, which borrow those fits
+_PAIRS_PER_ROUND = 8  # the best pairs, which get more starts of their own
+
+# On many rows there is one round, for this many pairs. A heuristic that limits the time.
 _PAIRS_WITH_MANY_ROWS = 3
-_CLOSE_SCORE, _CLOSE_GAIN = 15, 2e-3
-# With `max_components="auto"`, sizes past the usual ones are tried for as long as the last three
-# have gained so many nats a row. More groups gain far more, and a closer fit of the same ones less.
-_MOST_COMPONENTS, _GAIN_OF_MORE_GROUPS = 32, 0.1
+# In step 3, a new candidate that scores within this of the leader is resumed at once, because its
+# loose run may only have paused on a plateau. A heuristic, in BIC's units.
+_CLOSE_SCORE = 15
+# Such a candidate runs until an iteration gains less than this over all the rows, in nats. It is
+# the gain at which a fit with `tol="auto"` stops.
+_CLOSE_TOTAL_GAIN = 2e-3
 
-Start = Callable[[], Model[Gaussians]]
+# Step 2 never passes this size. A heuristic that limits the time.
+_MAX_AUTO_COMPONENTS = 32
+# Step 2 looks back over this many sizes, so that one poor fit does not end it. A heuristic.
+_RECENT_SIZES = 3
+# Step 2 goes on while those sizes have gained this many nats a row. More groups gain far more, and
+# a closer fit of the same groups gains less.
+_GAIN_OF_MORE_GROUPS = 0.1
+
+DrawStart = Callable[[], Model[Gaussians]]
 
 
-def chosen(settings: Any, data: Training, sizes: range, random: np.random.RandomState) -> Choice:
+def choose_size_and_type(
+    settings: GaussianSettings, data: Training, sizes: range, random: np.random.RandomState
+) -> Choice[Gaussians]:
+    """Search the sizes and the covariance types that the settings allow, and return the best."""
     given = settings.weights_init, settings.means_init, settings.precisions_init
     if any(part is not None for part in given):
         raise ValueError("weights_init, means_init and precisions_init do not go with 'auto'.")
-    names = CHOICES.get(settings.covariance_type, (settings.covariance_type,))
-    if data.common is not None:  # only matrices have slopes
-        names = tuple(name for name in names if COVARIANCE_MODELS[name].has_products)
-    are_few = data.source.n_weighted_rows < _FEW_ROWS
-    field = _Field(settings, data, sizes[-1], are_few, random)
-    n_rounds, n_pairs = (_ROUNDS, _PAIRS_IN_A_ROUND) if are_few else (1, _PAIRS_WITH_MANY_ROWS)
-    title, n_steps = f"Choosing by {settings.criterion.upper()}", len(sizes) * len(names)
-    with progress_bar(settings.verbose, title, n_steps, "best") as report:
+    types = CHOICES.get(settings.covariance_type, (settings.covariance_type,))
+    if data.common_columns is not None:  # a regression asks for these, and needs matrices' slopes
+        types = tuple(name for name in types if COVARIANCE_MODELS[name].has_products)
+    pool = _CandidatePool(settings, data, types, sizes[-1], random)
+
+    title = f"Choosing by {settings.criterion.upper()}"
+    with progress_bar(settings.verbose, title, len(sizes) * len(types), "best") as report:
         for k in sizes:
-            field.try_size(k, names, report)
-        most = settings.max_components if settings.n_components == "auto" else 0
-        if most == "auto":
-            most = _MOST_COMPONENTS
-            for k in range(USUAL_MOST_COMPONENTS + 1, min(most, data.source.n_weighted_rows) + 1):
-                if field.gain_since(k - 4) < _GAIN_OF_MORE_GROUPS:
-                    break
-                field.try_size(k, names, report)
-        for _ in range(n_rounds):
-            field.bar = field.ranked()[0].rank(field.n)[1] + _CLOSE_SCORE
-            if are_few:
-                field.spread_to_neighbouring_sizes()
-                field.spread_to_other_types()
-            for leader in [it for it in field.ranked() if it.size > 1][:n_pairs]:
-                name, k = leader.kind, leader.size
-                for size in k, k + 1, k - 1:
-                    field.enter(name, k, *field.borrowed(name, k, size, among=len(names)))
-                if are_few:
-                    field.enter(name, k, field.fresh(name, k, field.next_turn(k)))
-        return select(field.candidates, field.n, most, lambda _: None)
+            pool.try_size(k, report)
+
+        if settings.n_components != "auto":
+            max_components = 0  # the size was given, so no warning about it is due
+        elif isinstance(settings.max_components, str):
+            max_components = _MAX_AUTO_COMPONENTS
+            pool.try_larger_sizes(report)
+        else:
+            max_components = settings.max_components
+
+        for _ in range(_N_ROUNDS if pool.has_few_rows else 1):
+            pool.refine()
+        return select(pool.candidates, pool.n, max_components)
 
 
-class _Field:
+class _CandidatePool:
+    """The candidates of one search so far, and the steps that add more."""
+
     def __init__(
-        self, settings: Any, data: Training, k: int, are_few: bool, random: np.random.RandomState
+        self,
+        settings: GaussianSettings,
+        data: Training,
+        types: tuple[str, ...],
+        largest_size: int,
+        random: np.random.RandomState,
     ) -> None:
-        self.settings, self.data, self.random = settings, data, random
-        self.rules = Rules.of(settings)._replace(accelerate=True)
-        self.n, self.are_few = data.n_observations(), are_few
-        # No one view suits all data, so starts take turns.
-        self.views: list[View] = unit_free_views(data)
-        if data.scales is None and not settings.standardize:
-            self.views = ["given", *self.views] if are_few or settings.n_init > 1 else ["given"]
-        self.starts = Starts(data, k, self.views != ["given"], random)
-        self.bar = -inf  # a new start that scores under it is run on at once
-        self.candidates: list[Candidate] = []
-        self.best: dict[tuple[str, int], tuple[tuple[bool, float], Candidate]] = {}
-        self.borrowings: set[tuple[str, int, float]] = set()
-        self.n_later_turns: Counter[int] = Counter()
-        self.clusterings: dict[tuple[int, int], Any] = {}
+        self.settings = settings
+        self.data = data
+        self.types = types
+        self.random = random
+        self.rules = SearchRules.of(settings, accelerate=True)
+        self.n = data.n_observations()
+        self.has_few_rows = data.source.n_weighted_rows < _FEW_ROWS
+        self.scalings = self._scalings_to_try()
+        self.starts = GaussianStarts(
+            data, largest_size, random, rescales=self.scalings != ["given"]
+        )
 
-    def try_size(self, k: int, names: tuple[str, ...], report: Report) -> None:
-        """Give every type its first starts. Where the types are few, each gets every view."""
-        n_views = len(self.views) if self.are_few or len(names) == 1 else 1
-        n_turns = max(self.settings.n_init, n_views // len(names)) if k > 1 else 1
-        for at, name in enumerate(names):
-            for turn in range(n_turns):
-                self.enter(name, k, self.fresh(name, k, turn + at % n_views))
-            report(self.ranked()[0].score(self.n))
+        self.candidates: list[Candidate[Gaussians]] = []
+        # The best candidate of each (type, size) pair, with its rank.
+        self.best_of_pair: dict[tuple[str, int], tuple[Rank, Candidate[Gaussians]]] = {}
+        # A new candidate that scores under this is resumed at once. None does before step 3.
+        self.close_score = -inf
+        # (type, size, the lender's rounded score) for every start that has been borrowed.
+        self.borrowed: set[tuple[str, int, float]] = set()
+        # The number of fresh starts that each size has had in step 3.
+        self.n_extra_starts: Counter[int] = Counter()
+        # The k-means clusterings of the latest size, by (size, number of the start).
+        self.clusterings: dict[tuple[int, int], StartClusters] = {}
 
-    def spread_to_neighbouring_sizes(self) -> None:
-        """Start each size from the best fit of the size above, and then of the one below."""
-        sizes = sorted({k for _, k in self.best if k > 1})
-        downward = zip(sizes[::-1], sizes[-2::-1], strict=False)
-        for size, k in (*downward, *pairwise(sizes)):
-            name = next(it.kind for it in self.ranked() if it.size == size)
-            self.enter(name, k, *self.borrowed(name, k, size, among=1))
+    def _scalings_to_try(self) -> list[Scaling]:
+        """List the scalings of the columns that fresh starts take in turn, as none suits all."""
+        if self.data.scales is not None or self.settings.standardize:  # the fit is free of units
+            return unit_free_scalings(self.data)
+        if self.has_few_rows or self.settings.n_init > 1:
+            return ["given", *unit_free_scalings(self.data)]
+        return ["given"]
 
-    def spread_to_other_types(self) -> None:
-        """Start the better types from the best fit of each of the better sizes."""
-        ranked = [it for it in self.ranked() if it.size > 1]
-        sizes = list(dict.fromkeys(it.size for it in ranked))[:_SIZES_IN_A_ROUND]
-        names = list(dict.fromkeys(it.kind for it in ranked))[:_TYPES_IN_A_ROUND]
-        for k, name in product(sizes, names):
-            self.enter(name, k, *self.borrowed(name, k, k, among=1))
+    def try_size(self, k: int, report: Report) -> None:
+        """Give every type its first starts with k components (step 1).
 
-    def gain_since(self, size: int) -> float:
-        """By the criterion, what a row has gained from the sizes above this one."""
-        ranks = [(k, rank) for (_, k), (rank, _) in self.best.items() if not rank[0]]
-        before = min((score for k, (_, score) in ranks if k <= size), default=-inf)
-        return (before - min((score for _, (_, score) in ranks), default=inf)) / (2 * self.n)
+        The types start from different scalings. If the types are few, each gets several starts, so
+        that the scalings are still covered.
+        """
+        n_types = len(self.types)
+        n_scalings = len(self.scalings) if self.has_few_rows or n_types == 1 else 1
+        n_starts = max(self.settings.n_init, n_scalings // n_types) if k > 1 else 1
+        for position, covariance_type in enumerate(self.types):
+            first_number = position % n_scalings
+            for start_number in range(first_number, first_number + n_starts):
+                self._add_fresh(covariance_type, k, start_number)
+            report(self._ranked()[0].score(self.n))
 
-    def enter(self, name: str, k: int, *starts: Start) -> None:
-        for start in starts:
-            candidate = Candidate(self.data.source, name, k, self.rules).start(start)
-            rank = candidate.rank(self.n)
-            if rank < (False, self.bar):  # a loose run may only have paused on a plateau
-                candidate.advance(_CLOSE_GAIN / self.n)
-                rank = candidate.rank(self.n)
-            self.candidates.append(candidate)
-            if (name, k) not in self.best or rank < self.best[name, k][0]:
-                self.best[name, k] = rank, candidate
+    def try_larger_sizes(self, report: Report) -> None:
+        """Go past the usual sizes, for as long as the latest ones have found groups (step 2)."""
+        limit = min(_MAX_AUTO_COMPONENTS, self.data.source.n_weighted_rows)
+        for k in range(USUAL_MAX_COMPONENTS + 1, limit + 1):
+            if self._gain_above(k - 1 - _RECENT_SIZES) < _GAIN_OF_MORE_GROUPS:
+                break
+            self.try_size(k, report)
 
-    def ranked(self) -> list[Candidate]:
-        """Each pair's best."""
-        return [candidate for _, candidate in sorted(self.best.values(), key=lambda it: it[0])]
+    def _gain_above(self, size: int) -> float:
+        """Return how much the sizes above this one have improved the best score, in nats a row."""
+        scores = [
+            (candidate.n_components, rank.score)
+            for rank, candidate in self.best_of_pair.values()
+            if not rank.is_collapsed
+        ]
+        best_up_to_size = min((score for k, score in scores if k <= size), default=-inf)
+        best_of_all = min((score for _, score in scores), default=inf)
+        return (best_up_to_size - best_of_all) / (2 * self.n)
 
-    def fresh(self, name: str, k: int, turn: int) -> Start:
-        view, method = self.views[turn % len(self.views)], self.settings.init_params
+    def refine(self) -> None:
+        """Give the most promising pairs one round of further starts (step 3)."""
+        self.close_score = self._ranked()[0].rank(self.n).score + _CLOSE_SCORE
+        if self.has_few_rows:
+            self._lend_to_neighbouring_sizes()
+            self._lend_to_other_types()
+        n_pairs = _PAIRS_PER_ROUND if self.has_few_rows else _PAIRS_WITH_MANY_ROWS
+        for leader in self._ranked_mixtures()[:n_pairs]:
+            covariance_type, k = leader.covariance_type, leader.n_components
+            for lender_size in k, k + 1, k - 1:
+                self._add_borrowed(covariance_type, k, lender_size, n_lenders=len(self.types))
+            if self.has_few_rows:
+                # Numbering on from beyond step 1's starts ensures a new clustering.
+                self.n_extra_starts[k] += 1
+                start_number = self.settings.n_init + len(self.scalings) + self.n_extra_starts[k]
+                self._add_fresh(covariance_type, k, start_number)
+
+    def _lend_to_neighbouring_sizes(self) -> None:
+        """Start each size from the best fit of the size above, and then of the size below."""
+        sizes = sorted({k for _, k in self.best_of_pair if k > 1})
+        for lender_size, k in (*pairwise(reversed(sizes)), *pairwise(sizes)):
+            best_type = self._ranked_of_size(lender_size)[0].covariance_type
+            self._add_borrowed(best_type, k, lender_size, n_lenders=1)
+
+    def _lend_to_other_types(self) -> None:
+        """Start each of the best types from the best fit of each of the best sizes."""
+        ranked = self._ranked_mixtures()
+        sizes = list(dict.fromkeys(candidate.n_components for candidate in ranked))
+        types = list(dict.fromkeys(candidate.covariance_type for candidate in ranked))
+        for k, covariance_type in product(sizes[:_SIZES_PER_ROUND], types[:_TYPES_PER_ROUND]):
+            self._add_borrowed(covariance_type, k, lender_size=k, n_lenders=1)
+
+    def _add_fresh(self, covariance_type: str, k: int, start_number: int) -> None:
+        """Add a candidate that starts as `init_params` says.
+
+        `start_number` picks the scaling. Starts of one size that have the same number share one
+        k-means clustering, whatever their types.
+        """
+        scaling = self.scalings[start_number % len(self.scalings)]
+        method = self.settings.init_params
         if method != "kmeans":
-            return partial(self.starts.draw, method, k, name, view)
-        if (k, turn) not in self.clusterings:  # one serves every type
-            self.clusterings = {key: it for key, it in self.clusterings.items() if key[0] == k}
-            self.clusterings[k, turn] = self.starts.clusters(k, view, max_iter=25)
-        return partial(self.starts.from_clusters, self.clusterings[k, turn], name)
+            draw = partial(self.starts.draw, method, k, covariance_type, scaling)
+            self._add(covariance_type, k, draw)
+            return
+        if (k, start_number) not in self.clusterings:
+            # A clustering has a label for every row, so those of other sizes are dropped.
+            self.clusterings = {key: kept for key, kept in self.clusterings.items() if key[0] == k}
+            self.clusterings[k, start_number] = self.starts.k_means(k, scaling, BRIEF_K_MEANS_ITER)
+        clusters = self.clusterings[k, start_number]
+        self._add(covariance_type, k, partial(self.starts.from_clusters, clusters, covariance_type))
 
-    def next_turn(self, k: int) -> int:
-        """One that no start of this size has had."""
-        self.n_later_turns[k] += 1
-        return self.settings.n_init + len(self.views) + self.n_later_turns[k]
+    def _add_borrowed(self, covariance_type: str, k: int, lender_size: int, n_lenders: int) -> None:
+        """Add a candidate that starts from another pair's fit, if one is left to try.
 
-    def borrowed(self, name: str, k: int, size: int, among: int) -> list[Start]:
-        """From the first of the best few fits of some size that this pair has not tried."""
-        for donor in [it for it in self.ranked() if it.size == size][:among]:
-            key = name, k, round(donor.score(self.n) - self.candidates[0].score(self.n), 0)
-            if donor.run and (donor.kind, size) != (name, k) and key not in self.borrowings:
-                self.borrowings.add(key)
-                return [partial(self._adapted, donor.run.model, name, k)]
-        return []
+        The lender is the first of the `n_lenders` best fits of `lender_size` components that this
+        pair has not borrowed yet. Fits whose scores round alike count as the same fit.
+        """
+        for lender in self._ranked_of_size(lender_size)[:n_lenders]:
+            is_same_pair = lender.covariance_type == covariance_type and lender_size == k
+            # A difference of scores, unlike a score, does not depend on the columns' units.
+            relative_score = lender.score(self.n) - self.candidates[0].score(self.n)
+            loan = covariance_type, k, round(relative_score, 0)
+            if lender.run is None or is_same_pair or loan in self.borrowed:
+                continue
+            self.borrowed.add(loan)
+            draw = partial(self._adapt, lender.run.model, covariance_type, k)
+            self._add(covariance_type, k, draw)
+            return
 
-    def _adapted(self, donor: Model[Gaussians], name: str, k: int) -> Model[Gaussians]:
-        return Components.of(donor).resized(k, self.random).as_start(self.data, name, donor)
+    def _adapt(self, lender: Model[Gaussians], covariance_type: str, k: int) -> Model[Gaussians]:
+        """Turn a fit into a start of this type and size, by dropping or splitting a component."""
+        components = Components.of(lender).resized(k, self.random)
+        return components.as_start(self.data, covariance_type, lender)
+
+    def _add(self, covariance_type: str, k: int, draw_start: DrawStart) -> None:
+        """Run a new candidate loosely, and note whether it is its pair's best."""
+        candidate: Candidate[Gaussians] = Candidate(
+            self.data.source, covariance_type, k, self.rules
+        )
+        rank = candidate.start(draw_start).rank(self.n)
+        if not rank.is_collapsed and rank.score < self.close_score:
+            candidate.resume(_CLOSE_TOTAL_GAIN / self.n)
+            rank = candidate.rank(self.n)
+        self.candidates.append(candidate)
+        pair = covariance_type, k
+        if pair not in self.best_of_pair or rank < self.best_of_pair[pair][0]:
+            self.best_of_pair[pair] = rank, candidate
+
+    def _ranked(self) -> list[Candidate[Gaussians]]:
+        """List each pair's best candidate, from the best rank down."""
+        entries = sorted(self.best_of_pair.values(), key=lambda entry: entry[0])
+        return [candidate for _, candidate in entries]
+
+    def _ranked_mixtures(self) -> list[Candidate[Gaussians]]:
+        """List the ranked candidates except single Gaussians, which more starts cannot improve."""
+        return [candidate for candidate in self._ranked() if candidate.n_components > 1]
+
+    def _ranked_of_size(self, k: int) -> list[Candidate[Gaussians]]:
+        """List the ranked candidates that have k components."""
+        return [candidate for candidate in self._ranked() if candidate.n_components == k]

@@ -1,5 +1,8 @@
-"""New starts from a fitted Gaussian mixture: with components split, merged or dropped, or with
-another type of covariance."""
+"""Make new starts from a fitted Gaussian mixture.
+
+Its components can be split, merged or dropped, and given another type of covariance. Splits and
+merges keep the mean and the covariance of the mixture as a whole.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,104 +16,126 @@ from ..._parallel import Block
 from ..._types import Array
 from .training import Training
 
-_HALF_MEAN = 0.8  # the mean of half a standard Gaussian, √(2 / π)
+# The mean of half a standard Gaussian, √(2 / π).
+_HALF_MEAN = 0.8
+# In `resized`, each weight is multiplied by a random factor between this and 1. A heuristic that
+# lets repeated tries pick different components.
+_MIN_WEIGHT_FACTOR = 0.3
+# Two components whose posteriors have a smaller cosine do not overlap. A heuristic.
+_MIN_OVERLAP = 1e-3
 
 
 class Components(NamedTuple):
-    """With a whole matrix for each, whatever the type of covariance."""
+    """A mixture's parameters, with a whole matrix for each component whatever the type."""
 
-    shares: Array
-    means: Array
-    matrices: Array
+    weights: Array  # (k,)
+    means: Array  # (k, columns)
+    covariances: Array  # (k, columns, columns)
 
     @staticmethod
     def of(model: Model[Gaussians]) -> "Components":
         family = model.family
-        matrices = family.kind.as_matrices(family.covariances, *family.means.shape)
-        return Components(model.prior, family.means, matrices)
+        k, n_columns = family.means.shape
+        covariances = family.kind.as_matrices(family.covariances, k, n_columns)
+        return Components(model.prior, family.means, covariances)
 
-    def without(self, at: int) -> "Components":
-        return Components(*(np.delete(part, at, axis=0) for part in self))
+    def without(self, component: int) -> "Components":
+        """Drop one component."""
+        weights, means, covariances = (np.delete(part, component, axis=0) for part in self)
+        return Components(weights, means, covariances)
 
-    def split(self, at: int, direction: Array) -> "Components":
-        """With one cut in two by the sign of direction · (x - mean). The second half comes last."""
-        shares, means, matrices = (np.concatenate([part, part[[at]]]) for part in self)
-        shift = np.einsum("ij,j", matrices[at], direction)
+    def split(self, component: int, direction: Array) -> "Components":
+        """Cut a component in two by the sign of direction · (x - mean). One half comes last."""
+        weights, means, covariances = (np.concatenate([part, part[[component]]]) for part in self)
+        shift = np.einsum("ij,j", covariances[component], direction)
         shift *= _HALF_MEAN / np.sqrt(np.einsum("i,i", shift, direction))
-        shares[[at, -1]] /= 2
-        means[[at, -1]] += shift, -shift
-        matrices[[at, -1]] -= np.outer(shift, shift)
-        return Components(shares, means, matrices)
+        halves = [component, -1]
+        weights[halves] /= 2
+        means[halves] += shift, -shift
+        covariances[halves] -= np.outer(shift, shift)
+        return Components(weights, means, covariances)
 
     def merged(self, first: int, second: int) -> "Components":
-        """With two as one, in the place of the first."""
-        shares, means, matrices = map(np.array, self)
-        part = shares[second] / (shares[first] + shares[second])
+        """Merge two components into one, in the place of the first."""
+        weights, means, covariances = map(np.array, self)
+        share = weights[second] / (weights[first] + weights[second])
         shift = means[second] - means[first]
-        between = part * (1 - part) * np.outer(shift, shift)
-        matrices[first] = (1 - part) * matrices[first] + part * matrices[second] + between
-        means[first] += part * shift
-        shares[first] += shares[second]
-        return Components(shares, means, matrices).without(second)
+        within = (1 - share) * covariances[first] + share * covariances[second]
+        between = share * (1 - share) * np.outer(shift, shift)
+        covariances[first] = within + between
+        means[first] += share * shift
+        weights[first] += weights[second]
+        return Components(weights, means, covariances).without(second)
 
     def resized(self, k: int, random: np.random.RandomState) -> "Components":
-        """Less one, the smaller the likelier; or with a large one split in a random direction."""
-        if k == len(self.shares):
+        """Go one step toward k components: drop a small one, or split a large one at random."""
+        present_k = len(self.weights)
+        if k == present_k:
             return self
-        sizes = self.shares * random.uniform(0.3, 1, len(self.shares))
-        if k < len(self.shares):
+        sizes = self.weights * random.uniform(_MIN_WEIGHT_FACTOR, 1, present_k)
+        if k < present_k:
             return self.without(int(sizes.argmin()))
-        at = int(sizes.argmax())
+        largest = int(sizes.argmax())
         direction = random.standard_normal(self.means.shape[1])
-        return self.split(at, direction / np.sqrt(self.matrices[at].diagonal()))
+        return self.split(largest, direction / np.sqrt(self.covariances[largest].diagonal()))
 
     def as_start(
-        self, data: Training, covariance_type: str, donor: Model[Gaussians]
+        self, data: Training, covariance_type: str, original: Model[Gaussians]
     ) -> Model[Gaussians]:
-        """Any noise is that of the model that the components came from."""
-        blank, shares = (
-            data.blank(covariance_type).family,
-            self.shares * (donor.prior.sum() / self.shares.sum()),
-        )
-        kind, squares = blank.kind, shares[:, None, None] * self.matrices
-        squares = squares if kind.has_products else squares.diagonal(0, 1, 2)
-        squares = squares.sum(axis=0, keepdims=True) if kind.is_shared else squares
-        covariances = kind.estimate(shares, squares, blank.units)
-        # The floor is in already, but one that is not 0 may be raised.
-        family = blank.floored(self.means, covariances, blank.floor * 1e-9, shares)
-        return donor.with_shares(family, np.append(shares, donor.shares[len(donor.prior) :]))
+        """Return a start of some type, with any noise of the model that these came from."""
+        blank = data.blank(covariance_type).family
+        kind = blank.kind
+        weights = self.weights * (original.prior.sum() / self.weights.sum())
+        squares = weights[:, None, None] * self.covariances
+        if not kind.has_products:
+            squares = squares.diagonal(0, 1, 2)
+        if kind.is_shared:
+            squares = squares.sum(axis=0, keepdims=True)
+        covariances = kind.estimate(weights, squares, blank.units)
+        # The floor is in already. A token one is passed because a floor of 0 may not be raised.
+        family = blank.floored(self.means, covariances, blank.floor * 1e-9, weights)
+        noise_share = original.shares[len(original.prior) :]  # empty if there is no noise
+        return original.with_shares(family, np.append(weights, noise_share))
 
 
 def overlapping_pairs(
-    model: Model[Gaussians], rows: Block, is_live: Array | bool = True
+    model: Model[Gaussians], rows: Block, is_eligible: Array | bool = True
 ) -> list[tuple[int, int]]:
-    """The pairs of components that share rows, by falling cosine of their posteriors."""
+    """List the pairs of components that share rows, by falling cosine of their posteriors."""
     posteriors = model.evaluate(rows.X, "probability", rows.n_threads)[:, : len(model.prior)]
-    posteriors = posteriors.astype(np.float64) * is_live
+    posteriors = posteriors.astype(np.float64) * is_eligible
     products = np.einsum("ic,id->cd", posteriors, posteriors)
     lengths = np.sqrt(products.diagonal()) + 1e-150
     cosines = np.triu(products / lengths / lengths[:, None], 1)
-    order = np.argsort(-cosines, None, "stable")[: np.count_nonzero(cosines > 1e-3)]
+    order = np.argsort(-cosines, None, "stable")[: np.count_nonzero(cosines > _MIN_OVERLAP)]
     firsts, seconds = np.unravel_index(order, cosines.shape)
     return list(zip(firsts.tolist(), seconds.tolist(), strict=True))
 
 
-def split_and_merged(data: Training, rows: Block, model: Model[Gaussians]) -> Iterator[Components]:
-    """With the two components that overlap most merged, and another one split (Ueda and others,
-    2000). A poor optimum has two components in one group, and one across two groups. That one is
-    wide, so the splits come in the order of width."""
+def split_and_merge_moves(
+    data: Training, rows: Block, model: Model[Gaussians]
+) -> Iterator[Components]:
+    """Yield the mixture with its most overlapping pair merged, and each other component split.
+
+    This is the move of Ueda, Nakano, Ghahramani and Hinton (2000). A poor optimum has two
+    components in one group, and one across two groups. That one is wide, so the splits come in the
+    order of width, weighted by size.
+    """
     pairs = overlapping_pairs(model, rows)
     if not pairs:
         return
+    first, second = pairs[0]
     # One step with free covariances shows each component's shape, which its type may hide.
     free = Components.of(model).as_start(data, "full", model)
-    components = Components.of(maximise(expect(rows, free))).merged(*pairs[0])
-    pooled = np.einsum("c,cij->ij", components.shares, components.matrices)
+    components = Components.of(maximise(expect(rows, free))).merged(first, second)
+    # Widths are measured against the pooled covariance, so that they are free of units.
+    pooled = np.einsum("c,cij->ij", components.weights, components.covariances)
     (whitener,), _ = free.family.kind.roots(pooled[None])
-    widths, axes = np.linalg.eigh(whitener.T @ components.matrices @ whitener)
-    gains = components.shares * np.log1p(widths[:, -1])
-    gains[pairs[0][0]] = -np.inf
-    for at in np.argsort(-gains, kind="stable")[:-1].tolist():
-        direction = whitener @ axes[at, :, -1]
+    widths, axes = np.linalg.eigh(whitener.T @ components.covariances @ whitener)
+    priorities = components.weights * np.log1p(widths[:, -1])
+    priorities[first] = -np.inf  # the merged component sorts last, and is not split
+    for component in np.argsort(-priorities, kind="stable")[:-1].tolist():
+        longest_axis = axes[component, :, -1]
         # The sign of an eigenvector is arbitrary, and would decide how the halves are numbered.
-        yield components.split(at, direction * np.sign(axes[at, :, -1].sum() or 1))
+        sign = np.sign(longest_axis.sum() or 1)
+        yield components.split(component, (whitener @ longest_axis) * sign)

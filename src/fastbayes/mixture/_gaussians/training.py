@@ -1,7 +1,12 @@
-"""The rows of a Gaussian mixture's fit, and what they decide about its models."""
+"""Prepare the rows for fitting a Gaussian mixture.
+
+Before EM starts, the rows are examined once for what all its runs need: whether values are missing,
+which rows are gross outliers, the columns' scales and the floor under the variances. `Training`
+holds the rows with those findings, and makes the blank models that starts fill in.
+"""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +14,7 @@ from ..._data.arrays import float_dtype
 from ..._data.observations import SAMPLED_ROWS, n_observations
 from ..._estimator.arguments import generator_for
 from ..._families.covariances import COVARIANCE_MODELS
+from ..._families.distribution import PENDING
 from ..._families.gaussians.grid import Grid
 from ..._families.gaussians.multivariate import Gaussians
 from ..._families.model import Model
@@ -17,96 +23,121 @@ from ..._families.noise import Noise, NoisyModel
 from ..._feedback import TooLargeError
 from ..._parallel import Block, Source, row_cost
 from ..._types import FLOAT32, Array, kind_of
+from .._base import row_weights
+from .._settings import CommonGaussianSettings
 from .far_rows import Extremes, FarRows
-from .outliers import without_outliers
-from .scales import Scales, units_of
+from .outliers import sample_without_outliers
+from .scales import ColumnScales, standard_units
 
-_LEAST_WEIGHT = 10 * float(np.finfo(np.float64).eps)  # in rows, so that no component is impossible
+# Added to each component's weight, in rows, so that none is impossible. It is scikit-learn's.
+_MIN_WEIGHT = 10 * float(np.finfo(np.float64).eps)
+# The noise component's share at the start. A heuristic: EM then estimates it.
 _FIRST_NOISE_SHARE = 0.02
+# Beyond this size, the squares of values come close to overflowing float64.
+_MAX_VALUE = 1e150
 
 
 class Training(NamedTuple):
-    """Its weights are scaled to at most 1, for the sake of float32."""
+    """The rows of a fit, and what they decide about its models."""
 
-    source: Source
-    weight_unit: float = 1
+    source: Source  # its weights are scaled to at most 1, for the sake of float32
+    weight_unit: float = 1  # what a weight of 1 in the source stands for
     has_missing: bool = False
     floor: Array | float = 0  # added to the variances
-    grid: Grid | None = None
+    grid: Grid | None = None  # the steps of the columns whose values are rounded
     has_automatic_floor: bool = False
-    scales: Scales | None = None  # with `reg_covar="auto"`
-    overall: Moments | None = None  # with `standardize`: of all rows so far
+    scales: ColumnScales | None = None  # with `reg_covar="auto"`
+    overall: Moments | None = None  # with `standardize`: the moments of all rows so far
     needs_float64: bool = False  # float32 cannot tell the small gains of a run to the optimum
-    common: Array | None = None  # columns in which all components are to be alike
-    box: Array | None = None  # with noise: each column's least value, and minus its greatest
-    core: Block | None = None  # with noise: a sample that has no outliers
-    ranges: Array | None = None  # each column's least and greatest value, less a few at each end
+    common_columns: Array | None = None  # the columns in which all components are to be alike
+    noise_box: Array | None = None  # with noise: the rows' `bounding_box`
+    inliers: Block | None = None  # with noise: a sample that has no outliers
+    ranges: Array | None = None  # each column's least and greatest value, less two at each end
     without_far_groups: Source | None = None  # if the source has a few far rows that are a group
 
     @staticmethod
-    def of(settings: Any, source: Source, k: int, means: Array | None = None) -> "Training":
-        """For up to k components, of which some may be known to lie at the `means`."""
-        has_noise = getattr(settings, "noise", False)
-        is_automatic, is_one_gaussian = isinstance(settings.reg_covar, str), k == 1
-        data = Training(*source.with_unit_weights(), needs_float64=isinstance(settings.tol, str))
-        if is_automatic and not (has_noise or is_one_gaussian):
-            data = data.without_gross_outliers(k, means)
+    def of(
+        settings: CommonGaussianSettings,
+        source: Source,
+        k: int,
+        known_means: Array | None,
+        *,
+        noise: bool = False,
+        standardize: bool = False,
+    ) -> "Training":
+        """Examine the rows for a fit of up to k components.
+
+        `known_means` are places where components are known to lie, so that no row near them is
+        taken for an outlier.
+        """
+        is_one_gaussian = k == 1
+        scaled_source, weight_unit = source.with_unit_weights()
+        data = Training(scaled_source, weight_unit, needs_float64=isinstance(settings.tol, str))
+        if isinstance(settings.reg_covar, str) and not (noise or is_one_gaussian):
+            data = data.without_gross_outliers(k, known_means)
         else:
             data = data._replace(has_missing=has_missing(source))
-        if has_noise:
-            data = data._replace(box=box_of(source), core=without_outliers(data.source, k))
+        if noise:
+            data = data._replace(
+                noise_box=bounding_box(source), inliers=sample_without_outliers(data.source, k)
+            )
 
-        ordinary = data.core or data.without_far_groups or data.source
-        if getattr(settings, "standardize", False):
-            overall = Moments.of(ordinary, 1, skip_missing=True)
+        ordinary_rows = data.inliers or data.without_far_groups or data.source
+        if standardize:
+            overall = Moments.of(ordinary_rows, 1, skip_missing=True)
             data = data._replace(overall=overall.faded(data.weight_unit))
-        if not is_automatic:
+        if not isinstance(settings.reg_covar, str):
             return data.with_reg_covar(settings.reg_covar)
-        scales = Scales.of(ordinary)
+        scales = ColumnScales.of(ordinary_rows)
         grid = None if is_one_gaussian else scales.grid  # one Gaussian cannot collapse
         return data._replace(
             floor=scales.floor(is_one_gaussian), grid=grid, has_automatic_floor=True, scales=scales
         )
 
-    def without_gross_outliers(self, k: int, means: Array | None) -> "Training":
-        source, extremes = self.source, Extremes.of(self.source)
-        far = FarRows.of(source, extremes, k, means)
+    def without_gross_outliers(self, k: int, known_means: Array | None) -> "Training":
+        """Give gross outliers a weight of 0, and note the ranges and whether values are missing."""
+        source = self.source
+        extremes = Extremes.of(source)
+        far_rows = FarRows.of(source, extremes, k, known_means)
         # Rows of weight 0 are scored too, and the extremes know nothing of them.
-        is_whole = source.n_weighted_rows == source.n_rows
-        data = self._replace(has_missing=extremes.has_missing if is_whole else has_missing(source))
-        data = data._replace(ranges=np.array(extremes.range_without(2)))
-        if far is None:
-            return data
-        rest = far.left_out(source, keeps_groups=False) if len(far.grouped) else None
-        return data._replace(
-            source=far.left_out(source, keeps_groups=True), without_far_groups=rest
+        all_have_weight = source.n_weighted_rows == source.n_rows
+        data = self._replace(
+            has_missing=extremes.has_missing if all_have_weight else has_missing(source),
+            ranges=np.array(extremes.range_without(2)),
         )
+        if far_rows is None:
+            return data
+        if len(far_rows.grouped):
+            data = data._replace(without_far_groups=far_rows.leave_out(source, keep_groups=False))
+        return data._replace(source=far_rows.leave_out(source, keep_groups=True))
 
     def with_reg_covar(self, reg_covar: float) -> "Training":
-        units = 1 if self.overall is None else units_of(self.overall)
+        """Take the user's number as the floor, in standard units if the fit is standardised."""
+        units = 1 if self.overall is None else standard_units(self.overall)
         return self._replace(floor=reg_covar * units**2, grid=None)
 
     @property
     def weight(self) -> float:
+        """The rows' total weight, in the user's units."""
         return self.source.total_weight * self.weight_unit
 
     def n_observations(self) -> float:
-        """How much evidence the rows hold: less than their weight, if that is a population's."""
-        if self.weight == self.source.n_weighted_rows and self.weight_unit == 1:
+        """Return how much evidence the rows hold: less than their weight, if it is a survey's."""
+        n_rows = self.source.n_weighted_rows
+        if self.weight == n_rows and self.weight_unit == 1:
             return self.weight
         sample = self.source.sample(SAMPLED_ROWS, generator_for(0))
-        weights = self.weight_unit * (
-            np.ones(sample.n_rows) if sample.weights is None else sample.weights
-        )
-        return n_observations(
-            np.asarray(sample.X, float), weights, self.source.n_weighted_rows, self.weight
-        )
+        weights = self.weight_unit * row_weights(sample)
+        return n_observations(np.asarray(sample.X, float), weights, n_rows, self.weight)
 
     def blank(self, covariance_type: str) -> Model[Gaussians]:
-        """A mixture that has only its settings."""
-        units, floor = None if self.overall is None else units_of(self.overall), self.floor
-        if units is not None:
+        """Return a mixture that has this fit's floor, units and noise, but no parameters yet."""
+        floor = self.floor
+        units = None
+        if self.overall is not None:
+            units = standard_units(self.overall)
             covariance_type = COVARIANCE_MODELS[covariance_type].in_standard_units
+        # A spherical covariance needs a spherical floor.
         if covariance_type == "spherical":
             floor = float(np.mean(floor))
         elif covariance_type == "scaled spherical" and units is not None:
@@ -116,50 +147,75 @@ class Training(NamedTuple):
             floor=floor,
             units=units,
             has_missing=self.has_missing,
-            common=self.common,
+            common=self.common_columns,
             grid=self.grid,
         )
         is_float32 = float_dtype(self.source) == FLOAT32 and not self.needs_float64
-        parts = family, np.ones(1), is_float32, True, _LEAST_WEIGHT / self.source.n_weighted_rows
-        return Model(*parts) if self.box is None else NoisyModel(*parts, _noise(self.box, floor))
+        least_prior = _MIN_WEIGHT / self.source.n_weighted_rows
+        if self.noise_box is None:
+            return Model(family, np.ones(1), is_float32, least_prior=least_prior)
+        noise = _first_noise(self.noise_box, floor)
+        return NoisyModel(family, np.ones(1), is_float32, least_prior=least_prior, noise=noise)
 
 
-def with_parameters(blank: Model[Gaussians], prior: Array, *parameters: Array) -> Model[Gaussians]:
-    """The means; and the covariances and their roots, if they are known."""
-    named = dict(zip(("means", "covariances", "roots"), parameters, strict=False))
-    return replace(blank, prior=prior, family=replace(blank.family, **named))  # type: ignore[arg-type]
+def with_parameters(
+    model: Model[Gaussians],
+    prior: Array,
+    means: Array,
+    covariances: Array = PENDING,
+    roots: Array = PENDING,
+) -> Model[Gaussians]:
+    """Return a mixture that has the model's settings and these parameters.
+
+    `roots` are the Cholesky factors of the precisions. An E-step by known labels needs neither them
+    nor the covariances.
+    """
+    family = replace(model.family, means=means, covariances=covariances, roots=roots)
+    return replace(model, prior=prior, family=family)
 
 
-def parameters_of(model: Model[Gaussians]) -> tuple[Array, Array, Array, Array]:
-    return model.prior, model.family.means, model.family.covariances, model.family.roots
+def with_parameters_of(model: Model[Gaussians], other: Model[Gaussians]) -> Model[Gaussians]:
+    """Return a mixture that has the model's settings and the other's parameters."""
+    family = other.family
+    return with_parameters(model, other.prior, family.means, family.covariances, family.roots)
 
 
-def box_of(source: Source) -> Array:
-    return source.map_reduce(_box, cost=4 * row_cost(source, 1), merge=np.fmin)
+def bounding_box(source: Source) -> Array:
+    """Return each column's least value and minus its greatest, in the shape (2, columns).
+
+    With that sign, two boxes are joined by taking their minimum.
+    """
+    return source.map_reduce(_block_box, cost=4 * row_cost(source, 1), merge=np.fmin)
 
 
-def _box(block: Block) -> Array:
-    X = np.asarray(block.X if block.weights is None else block.subset(block.weights > 0).X, float)
+def _block_box(block: Block) -> Array:
+    rows = block if block.weights is None else block.subset(block.weights > 0)
+    X = np.asarray(rows.X, float)
     if np.isinf(X).any():
         raise ValueError("Input X contains infinity.")
     return np.array([np.fmin.reduce(X, initial=np.nan), -np.fmax.reduce(X, initial=np.nan)])
 
 
-def _noise(box: Array, floor: Array | float) -> Noise:
-    """In a constant column it is as high as the Gaussians are, and so favours neither."""
+def _first_noise(box: Array, floor: Array | float) -> Noise:
+    """Return the noise component that a fit starts from, which is uniform over the box.
+
+    In a constant column the box is widened until the noise is as high as the Gaussians are, so that
+    the column favours neither.
+    """
     lows, highs = box[0], -box[1]
     if np.isnan(lows).any():
         raise ValueError(f"Column {np.isnan(lows).argmax()} of X has only NaN. Drop it.")
-    if np.abs(box).max() > 1e150:
+    if np.abs(box).max() > _MAX_VALUE:
         raise TooLargeError
-    least = np.maximum(np.sqrt(2 * np.pi * floor), 4 * np.spacing(np.abs(highs)))
-    margin = np.maximum(least - (highs - lows), 0) / 2
-    return Noise(_FIRST_NOISE_SHARE, lows - margin, highs + margin)
+    min_widths = np.maximum(np.sqrt(2 * np.pi * floor), 4 * np.spacing(np.abs(highs)))
+    margins = np.maximum(min_widths - (highs - lows), 0) / 2
+    return Noise(_FIRST_NOISE_SHARE, lows - margins, highs + margins)
 
 
 def has_missing(source: Source) -> bool:
-    return source.map_reduce(_has_missing, cost=row_cost(source, 1), merge=max)
+    """Return whether any value is NaN."""
+    return source.map_reduce(_block_has_missing, cost=row_cost(source, 1), merge=max)
 
 
-def _has_missing(block: Block) -> bool:
+def _block_has_missing(block: Block) -> bool:
     return kind_of(block.dtype) == "f" and bool(np.isnan(np.asarray(block.X)).any())

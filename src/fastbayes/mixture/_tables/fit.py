@@ -1,8 +1,8 @@
-"""Fit a mixture over a table. `settings` has the arguments of `Mixture` as its attributes."""
+"""Fit a mixture over a table, and choose its number of components if that is asked for."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,18 +12,24 @@ from ..._estimator.arguments import generator_for
 from ..._families.model import Model
 from ..._feedback import Report, progress_bar
 from ..._parallel import Block, Source
-from ..._record import AMOUNT, Record, saved
+from ..._record import AMOUNT, saved
 from ..._tables.distribution import TableDistribution
+from ..._tables.encoding import Parts
 from ..._tables.kinds import Smoothing
 from ..._tables.schema import Schema
 from ..._types import Array
-from .._selection import Candidate, Choice, Rules, select, sizes_to_try
-from .moves import reordered, split
-from .search import searched
+from .._base import BaseMixtureState, row_weights
+from .._candidate import Candidate, SearchRules
+from .._selection import Choice, largest_size, no_report, select, sizes_to_try
+from .._settings import TableSettings
+from .moves import TableModel, reorder_components, split_component
+from .search import search_for_start
 from .starts import TableStarts
 
 
-class MixtureState(Record):
+class MixtureState(BaseMixtureState):
+    """The fitted state of `Mixture`."""
+
     model: Model[TableDistribution] = saved()
     converged: bool = saved("converged")
     n_iter: int = saved("n_iter")
@@ -32,78 +38,107 @@ class MixtureState(Record):
     weight: float = saved("total_weight", within=AMOUNT, default=0.0)  # in observations
 
 
-def fit_table(settings: Any, source: Source, schema: Schema) -> MixtureState:
-    sizes, random = sizes_to_try(settings, source), generator_for(settings.random_state)
-    source = _in_observations(source)
-    limits = Limits.of(
-        settings.max_iter, settings.tol, max(source.total_weight, source.n_weighted_rows)
-    )
+def fit_table(settings: TableSettings, source: Source, schema: Schema) -> MixtureState:
+    """Fit a mixture to a table's encoded rows, and number its components from the largest down."""
+    sizes = sizes_to_try(settings, source)
+    random = generator_for(settings.random_state)
+    source = _weighted_as_observations(source)
     smoothing = Smoothing(float(settings.alpha), None, float(settings.var_smoothing))
     starts = TableStarts(source, schema, smoothing, random)
     n_runs = settings.n_init * sum(k > 1 for k in sizes)
     with progress_bar(settings.verbose, "EM, starts", n_runs, "best") as report:
         if isinstance(settings.n_components, str):
-            choice = _chosen(settings, source, starts, sizes, report)
+            choice = _choose_size(settings, source, starts, sizes, report)
         else:
-            start = searched(settings, source, starts, sizes[0], report)
-            accelerate = start.family.extrapolates and (settings.n_init > 1 or limits.is_patient)
-            choice = Choice(expectation_maximisation(source, start, limits, accelerate=accelerate))
-    best, selection = choice.run, choice.selection
+            choice = _fit_one_size(settings, source, starts, sizes[0], report)
     choice.warn()
-    log_base = source.map_reduce(_log_base, best.model.family, cost=20 * source.n_columns)
+
+    # EM leaves out the terms of the log-likelihood that no parameter affects. They are added here.
+    best, selection = choice.run, choice.selection
+    log_base = source.map_reduce(_sum_log_base, best.model.family, cost=20 * source.n_columns)
     if selection is not None:
         selection["log_likelihood"] += log_base
         for criterion in {"bic", settings.criterion}:
             selection[criterion] -= 2 * log_base
-    bound = best.lower_bound + log_base / source.total_weight
-    model = reordered(best.model, np.argsort(-best.model.prior, kind="stable"))
-    n_iter = len(best.lower_bounds)
-    return MixtureState(model, best.converged, n_iter, bound, selection, float(source.total_weight))
+    largest_first = np.argsort(-best.model.prior, kind="stable")
+    return MixtureState(
+        model=reorder_components(best.model, largest_first),
+        converged=best.converged,
+        n_iter=len(best.lower_bounds),
+        lower_bound=best.lower_bound + log_base / source.total_weight,
+        selection=selection,
+        weight=float(source.total_weight),
+    )
 
 
-def _in_observations(source: Source) -> Source:
-    """With weights that add up to the number of observations that the rows stand for."""
+def _fit_one_size(
+    settings: TableSettings, source: Source, starts: TableStarts, k: int, report: Report
+) -> Choice[TableDistribution]:
+    """Search for a good start with k components, and run EM from it on all the rows."""
+    n_rows = max(source.total_weight, source.n_weighted_rows)
+    limits = Limits.of(settings.max_iter, settings.tol, n_rows)
+    start = search_for_start(settings, source, starts, k, report)
+    accelerate = start.family.extrapolates and (settings.n_init > 1 or limits.is_patient)
+    return Choice(expectation_maximisation(source, start, limits, accelerate=accelerate))
+
+
+def _choose_size(
+    settings: TableSettings, source: Source, starts: TableStarts, sizes: range, report: Report
+) -> Choice[TableDistribution]:
+    """Choose the number of components by the criterion.
+
+    Every size gets `n_init` random starts. Unless that is 1, each component of the winner is then
+    split to start the next size, for as long as the winner grows. Last, the winning size gets the
+    full search of `search.py`. Each selection is among all the candidates so far.
+    """
+    rules = SearchRules.of(settings, accelerate=starts.overall.extrapolates)
+    candidates: list[Candidate[TableDistribution]] = []
+
+    def add_candidate(k: int, draw_start: Callable[[], TableModel]) -> None:
+        # Columns are independent within a component, which `selection_` shows as "diag".
+        candidate: Candidate[TableDistribution] = Candidate(source, "diag", k, rules)
+        candidates.append(candidate.start(draw_start))
+
+    def select_best(report: Report = no_report) -> Choice[TableDistribution]:
+        return select(candidates, source.total_weight, largest_size(settings), report)
+
+    for k in sizes:
+        for _ in range(settings.n_init if k > 1 else 1):
+            add_candidate(k, partial(starts.draw, k))
+    choice = select_best(report)
+    if settings.n_init == 1:
+        return choice
+
+    previous_size = 1
+    size = len(choice.run.model.prior)
+    while previous_size < size < sizes[-1]:
+        for component in range(size):
+            add_candidate(size + 1, partial(split_component, choice.run.model, component, starts))
+        choice = select_best()
+        previous_size = size
+        size = len(choice.run.model.prior)
+
+    add_candidate(size, partial(search_for_start, settings, source, starts, size, no_report))
+    return select_best()
+
+
+def _weighted_as_observations(source: Source) -> Source:
+    """Scale the weights to add up to the number of observations that the rows stand for."""
     sample = source.sample(SAMPLED_ROWS, generator_for(0))
     if sample.weights is None:
         return source
-    rows: Any = sample.X
-    X = np.hstack([np.empty((sample.n_rows, 0)), *rows.matrices], dtype=np.float64)
+    assert isinstance(sample.X, Parts)
+    X = np.hstack([np.empty((sample.n_rows, 0)), *sample.X.matrices], dtype=np.float64)
     n = n_observations(X, sample.weights, source.n_weighted_rows, source.total_weight)
-    return (
-        source
-        if n == source.total_weight
-        else source.mapped(partial(_scaled, source.total_weight / n))
-    )
+    if n == source.total_weight:
+        return source
+    return source.mapped(partial(_divide_weights, source.total_weight / n))
 
 
-def _scaled(unit: float, block: Block) -> Block:
-    return replace(
-        block, weights=(np.ones(block.n_rows) if block.weights is None else block.weights) / unit
-    )
+def _divide_weights(divisor: float, block: Block) -> Block:
+    return replace(block, weights=row_weights(block) / divisor)
 
 
-def _chosen(
-    settings: Any, source: Source, starts: TableStarts, sizes: range, report: Report
-) -> Choice:
-    """From random starts at every size. The winner is then split, while that wins, and searched."""
-    rules, field = Rules.of(settings), list[Candidate]()
-    rules = rules._replace(accelerate=starts.overall.extrapolates)
-
-    def best_with(entries: list[tuple[int, Any]], report: Report = lambda _: None) -> Choice:
-        field.extend(Candidate(source, "diag", k, rules).start(draw) for k, draw in entries)
-        return select(field, source.total_weight, settings.max_components, report)
-
-    tries = [k for k in sizes for _ in range(settings.n_init if k > 1 else 1)]
-    choice, k = best_with([(k, partial(starts.draw, k)) for k in tries], report), 1
-    if settings.n_init == 1:
-        return choice
-    while k < (k := len(choice.run.model.prior)) < sizes[-1]:
-        halves = (partial(split, choice.run.model, at, starts) for at in range(k))
-        choice = best_with([(k + 1, it) for it in halves])
-    return best_with([(k, partial(searched, settings, source, starts, k, lambda _: None))])
-
-
-def _log_base(block: Block, family: TableDistribution) -> float:
-    """The part of the log-likelihood that EM leaves out."""
-    weights = np.ones(block.n_rows) if block.weights is None else block.weights
-    return float((weights * family.log_base(block.X)).sum())
+def _sum_log_base(block: Block, family: TableDistribution) -> float:
+    """Sum the part of a block's log-likelihood that is the same under every model."""
+    return float((row_weights(block) * family.log_base(block.X)).sum())

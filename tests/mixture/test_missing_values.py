@@ -1,4 +1,4 @@
-"""MissingValues are marginalised exactly. The twin conditions each row by the textbook's formulas."""
+"""Missing values are marginalised exactly, as by the textbook's formulas for each row."""
 
 import numpy as np
 import pytest
@@ -89,6 +89,6 @@ def test_each_column_of_a_diagonal_gaussian_has_its_own_moments():
     np.testing.assert_allclose(model.covariances_, [[8 / 3, 1]], 1e-5)
 
 
-def test_a_column_of_gaps_is_named():
+def test_a_column_of_missing_values_is_named():
     with pytest.raises(ValueError, match="Column 1"):
         GaussianMixture().fit([[0, np.nan], [1, np.nan]])
