@@ -1,3 +1,5 @@
+"""Accelerated EM reaches the optimum in fewer steps, and its likelihood never falls."""
+
 import numpy as np
 import pytest
 from sklearn import mixture

@@ -1,4 +1,4 @@
-"""Stray cells, flags and small batches."""
+"""Mixtures cope with stray cells, two-valued columns and small batches."""
 
 import numpy as np
 import pytest

@@ -1,3 +1,5 @@
+"""`BayesianGaussianMixture` matches scikit-learn, and handles weights and missing values."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose

@@ -1,3 +1,5 @@
+"""With plain EM, `GaussianMixture` matches scikit-learn seed for seed."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose

@@ -1,4 +1,4 @@
-"""The expected values are from R's mclust 6.1.3."""
+"""mclust's covariance types keep their constraints. Expected values are from mclust 6.1.3."""
 
 import numpy as np
 import pytest

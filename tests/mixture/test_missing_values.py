@@ -28,7 +28,7 @@ def matrices(model):
 
 
 def conditioned(model, X):
-    """By row and component: the joint log-density, the completed row, and its covariance."""
+    """Return the joint log-density, completed row and covariance, by row and component."""
     (n, d), k = X.shape, len(model.means_)
     joint = np.tile(np.log(model.weights_), (n, 1))
     filled, doubt = np.empty((n, k, d)), np.empty((n, k, d, d))

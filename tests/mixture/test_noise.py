@@ -1,3 +1,5 @@
+"""A noise component takes the outliers, and leaves the clusters as they are."""
+
 import io
 
 import numpy as np
@@ -50,7 +52,7 @@ def test_a_start_from_single_rows_is_not_all_noise(init_params):
 
 
 def joint_densities(model, X, rows):
-    """From SciPy, over the values that each row has."""
+    """Return SciPy's joint densities, over the values that each row has."""
     widths = np.nanmax(X, axis=0) - np.nanmin(X, axis=0)
     parts = list(zip(model.weights_, model.means_, model.covariances_, strict=True))
     return np.array(

@@ -1,3 +1,5 @@
+"""`MixtureRegressor` is least squares with one component, and follows bends with more."""
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression

@@ -1,3 +1,5 @@
+"""The search of `Mixture` finds good optima, and `profile` describes the components."""
+
 from itertools import combinations
 
 import numpy as np
@@ -45,7 +47,7 @@ def test_splits_and_merges_find_many_clusters(seed):
 
 
 def assert_profile(profile, X, labels, weights, top):
-    """Against pandas, on rows that are repeated by their weights."""
+    """Check a profile against pandas, on rows that are repeated by their weights."""
     X, labels = X.iloc[np.repeat(np.arange(len(X)), weights)], np.repeat(labels, weights)
     for segment, traits in profile.to_frame().groupby("segment"):
         assert_allclose(traits.share, np.mean(labels == segment))

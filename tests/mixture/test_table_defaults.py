@@ -31,7 +31,7 @@ def chosen(X, weights=None, **arguments):
 
 
 def answers(n_rows, n_answers):
-    """Eight items, which two classes answer from opposite ends."""
+    """Return eight items, which two classes answer from opposite ends."""
     random = np.random.default_rng(1)
     classes = random.integers(2, size=n_rows)
     return random.binomial(n_answers - 1, np.c_[0.2 + 0.6 * classes], (n_rows, 8)), classes

@@ -1,3 +1,5 @@
+"""`Mixture` fits the density of a table with every kind of column."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,7 +55,7 @@ def test_every_kind_recovers_its_density(model):
 
 
 def log_joint(X, model):
-    """By row and component, from SciPy's densities. A missing value adds nothing."""
+    """Return SciPy's joint log-density by row and component. A missing value adds nothing."""
     age, plan, visits, spend, wait = model.parameters_.values()
     x = {name: X[[name]].to_numpy(float) for name in X.columns.drop("plan")}
     shares = pd.DataFrame(plan["probabilities"].T, plan["levels"]).reindex(X.plan)
