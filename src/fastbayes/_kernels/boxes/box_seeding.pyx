@@ -1,5 +1,8 @@
-# k-means++ on a tree of boxes. A candidate skips a box that is further from it than any of the
-# box's points is from its centre. Rounding is monotonic, so that test needs no margin.
+# The passes of k-means++ on a tree of boxes.
+#
+# A box's "reach" is the largest squared distance from any of its points to that point's nearest
+# centre so far. A candidate that is at least that far from the box can take none of its points, so
+# the box is skipped. Rounding is monotonic, so that test needs no margin.
 #
 # Needs boxes/box_tree, lloyd/seeding, rows/memory, rows/tiles.
 
@@ -12,17 +15,17 @@ import numpy as np
 
 @cython.final
 cdef class BoxSeeds:
-    """Each point's squared distance to the centres so far, starting from its rows' `closest`.
+    """Tracks each point's squared distance to its nearest centre as centres are added.
 
-    Weights count in multiples of `unit`.
+    It starts from `closest`, which has those distances for the rows. Weights are divided by `unit`.
     """
 
     cdef BoxTree tree
-    cdef Buffer closest, weights
+    cdef Buffer closest, weights  # by point
     cdef Buffer reaches  # the largest `closest` under each child of each node
-    # Of the present call to `take`.
+    # These two are valid only during a call to `take`.
     cdef real* row_closest
-    cdef uint8_t* is_stale
+    cdef uint8_t* is_stale  # for each tile of rows, whether its potential must be summed again
 
     def __init__(self, BoxTree tree not None, cnp.ndarray closest not None, double unit):
         cdef const real* given = <const real*>items_of(closest, REAL_TYPE, tree.n_rows)
@@ -36,7 +39,7 @@ cdef class BoxSeeds:
             for i in range(size):
                 self.weights.data[i] = <real>(tree.weight_of(i) / unit)
             for i in range(tree.starts[tree.n_points]):
-                # The largest of a point's rows, because one of weight 0 has 0.
+                # A point takes the largest value of its rows, because a row of weight 0 has 0.
                 point += i == tree.starts[point + 1]
                 self.closest.data[point] = max(self.closest.data[point], given[tree.rows[i]])
             for level in range(tree.top + 1):
@@ -47,12 +50,14 @@ cdef class BoxSeeds:
         return self.reaches.data + self.tree.first_node[level] * FAN
 
     cdef inline void renew_reach(self, int level, Py_ssize_t child) noexcept nogil:
+        """Recompute one child's reach, as the largest of its own children's or its points'."""
         cdef const real* below = self.reaches_at(level - 1) if level else self.closest.data
         self.reaches_at(level)[child] = -least_of(below + child * FAN, -1)
 
     cdef inline uint64_t in_reach(
         self, int level, Py_ssize_t node, const real* centre
     ) noexcept nogil:
+        """Return a bit for each of a node's children whose box is within its reach of a centre."""
         cdef const real* boxes = self.tree.box_at(level, node)
         cdef const real* reaches = self.reaches_at(level) + node * FAN
         cdef Py_ssize_t i, j, d = self.tree.d
@@ -69,7 +74,7 @@ cdef class BoxSeeds:
         return found
 
     def gains(self, candidates):
-        """How much each would lower the potential."""
+        """Return how much each of the (k, d) candidates would lower Σ weight · closest."""
         cdef Py_ssize_t c, k = len(candidates), d = self.tree.d
         cdef Buffer centres = new_table(candidates, (k, d))
         cdef cnp.ndarray found = np.empty(k)
@@ -81,28 +86,29 @@ cdef class BoxSeeds:
         return found
 
     cdef double gain(self, int level, Py_ssize_t node, const real* centre) noexcept nogil:
-        cdef uint64_t left = self.in_reach(level, node, centre)
-        cdef Py_ssize_t child, i, at, d = self.tree.d
+        """Return how much a centre would lower Σ weight · closest over the points under a node."""
+        cdef uint64_t remaining = self.in_reach(level, node, centre)
+        cdef Py_ssize_t child, i, point, d = self.tree.d
         cdef Vec score, gains = splat(0)
         cdef double total = 0
-        while left:
-            child = node * FAN + lowest_bit(left)
-            left &= left - 1
+        while remaining:
+            child = node * FAN + lowest_bit(remaining)
+            remaining &= remaining - 1
             if level:
                 total += self.gain(level - 1, child, centre)
                 continue
             for i in strided(0, FAN, LANES):
-                at = child * FAN + i
+                point = child * FAN + i
                 score = score_of(self.tree.points.data + child * d * FAN + i, centre, d)
-                score = maximum(load(self.closest.data + at) + score, splat(0))
-                gains = mul_add(load(self.weights.data + at), score, gains)
+                score = maximum(load(self.closest.data + point) + score, splat(0))
+                gains = mul_add(load(self.weights.data + point), score, gains)
         return total + sum_lanes(gains)
 
     def take(
         self, centre, cnp.ndarray closest not None, cnp.ndarray weights,
         cnp.ndarray potentials not None,
     ):
-        """Add a centre. Lowers the rows' `closest`, and renews their tiles' potentials."""
+        """Add a centre: lower the rows' `closest`, and update their tiles' `potentials`."""
         cdef Buffer point = new_table(centre, (self.tree.d,))
         cdef Py_ssize_t n = self.tree.n_rows, n_tiles = round_up(n, ROWS) // ROWS, tile, count
         cdef cnp.ndarray marks = np.zeros(n_tiles, np.uint8)
@@ -125,11 +131,12 @@ cdef class BoxSeeds:
                     )
 
     cdef void lower(self, int level, Py_ssize_t node, const real* centre) noexcept nogil:
-        cdef uint64_t left = self.in_reach(level, node, centre)
+        """Lower `closest` for a new centre under one node, and update the reaches."""
+        cdef uint64_t remaining = self.in_reach(level, node, centre)
         cdef Py_ssize_t child
-        while left:
-            child = node * FAN + lowest_bit(left)
-            left &= left - 1
+        while remaining:
+            child = node * FAN + lowest_bit(remaining)
+            remaining &= remaining - 1
             if level:
                 self.lower(level - 1, child, centre)
             else:
@@ -137,12 +144,13 @@ cdef class BoxSeeds:
             self.renew_reach(level, child)
 
     cdef inline void lower_leaf(self, Py_ssize_t leaf, const real* centre) noexcept nogil:
+        """Lower `closest` for one leaf's points and their rows, and mark those rows' tiles."""
         cdef real* closest = self.closest.data + leaf * FAN
         cdef const int32_t* starts = self.tree.starts + leaf * FAN
         cdef const Py_ssize_t* rows = self.tree.rows
         cdef real* row_closest = self.row_closest
         cdef uint8_t* is_stale = self.is_stale
-        cdef Py_ssize_t i, at, d = self.tree.d
+        cdef Py_ssize_t i, position, d = self.tree.d
         cdef uint64_t lowered = 0
         cdef Vec squares
         for i in strided(0, FAN, LANES):
@@ -152,6 +160,6 @@ cdef class BoxSeeds:
         while lowered:
             i = lowest_bit(lowered)
             lowered &= lowered - 1
-            for at in range(starts[i], starts[i + 1]):
-                row_closest[rows[at]] = closest[i]
-                is_stale[<size_t>rows[at] // ROWS] = True
+            for position in range(starts[i], starts[i + 1]):
+                row_closest[rows[position]] = closest[i]
+                is_stale[<size_t>rows[position] // ROWS] = True

@@ -1,8 +1,11 @@
-# Narrow rows in the order of a space-filling curve, under a tree of bounding boxes.
+# A tree of bounding boxes over rows of a few columns, which come in the order of a Hilbert curve.
 #
-# Equal neighbours fold into one point. A leaf has FAN points, and a node has FAN children. Both
-# put those in lanes: a leaf holds its columns in turn, and a node its children's lowest values in
-# each column, then their highest. Nodes are numbered level by level, from those over the leaves.
+# Consecutive equal rows are merged into one weighted "point". A leaf has FAN points, and a node has
+# FAN children, so the tree needs no pointers: child i of node n is number n · FAN + i of the level
+# below. Level 0 has the nodes whose children are leaves.
+#
+# Points and children are in lanes. A leaf holds FAN values for each column in turn. A node holds
+# its children's lowest values in each column, and then their highest.
 #
 # Needs boxes/curve, rows/matrix, rows/memory.
 
@@ -13,33 +16,34 @@ from libc.stdint cimport int32_t, uint64_t
 import numpy as np
 
 cdef enum:
-    FAN = 16
-    MOST_LEVELS = 8
+    FAN = 16  # the lanes of the widest vector, so a node is whole vectors on any processor
+    MOST_LEVELS = 8  # FAN⁸ = 2³² exceeds the 2³⁰ rows that a tree may have
 
 cdef real WIDEST_BOX = 1e15 if IS_FLOAT32 else 1e100  # so that no squared distance overflows
 
 
 cdef inline Py_ssize_t cell_of(Py_ssize_t point, Py_ssize_t width) noexcept nogil:
-    """Where a point's or a child's first value is, if each has `width` values."""
+    """Return the offset of a point's first value, if each point has `width` values."""
     return point // FAN * FAN * width + point % FAN
 
 
 @cython.final
 cdef class BoxTree:
-    """Immutable. It copies the listed rows, which should be in the order of a curve."""
+    """An immutable tree over a copy of the listed rows, which should be in the order of a curve."""
 
     cdef readonly Py_ssize_t n_points
-    cdef readonly bint is_sound  # whether the values are of a size that it can serve
+    cdef readonly bint is_sound  # whether all values are within ±WIDEST_BOX
     cdef Py_ssize_t d, n_rows, n_leaves, n_nodes
     cdef int top  # the root's level
-    cdef Py_ssize_t n_children[MOST_LEVELS]  # of all nodes at a level
-    cdef Py_ssize_t first_node[MOST_LEVELS]
-    cdef Buffer points, boxes
-    cdef tuple arrays
+    cdef Py_ssize_t n_children[MOST_LEVELS]  # by level: the children of all its nodes together
+    cdef Py_ssize_t first_node[MOST_LEVELS]  # by level: the number of nodes at lower levels
+    cdef Buffer points  # (n_leaves, d, FAN)
+    cdef Buffer boxes  # (n_nodes, 2, d, FAN)
+    cdef tuple arrays  # owns the memory of the pointers below
     cdef const Py_ssize_t* rows
     cdef int32_t* starts  # point p stands for rows[starts[p]:starts[p + 1]]
-    cdef double* weights  # each point's, and how many rows have it; NULL if every row weighs 1
-    cdef double* counts
+    cdef double* weights  # each point's total weight; NULL if every row weighs 1
+    cdef double* counts  # each point's number of rows of positive weight; NULL likewise
 
     def __init__(self, values, cnp.ndarray weights, cnp.ndarray rows not None):
         cdef Matrix X = new_matrix(values, values.shape[1], False)
@@ -51,7 +55,8 @@ cdef class BoxTree:
         for i in range(size):
             if not 0 <= self.rows[i] < X.n_rows:
                 raise ValueError("A listed row is out of range.")
-        self.arrays = np.empty(room + 1, np.int32), np.zeros(2 * room * (weights is not None)), rows
+        n_sums = 0 if weights is None else 2 * room
+        self.arrays = np.empty(room + 1, np.int32), np.zeros(n_sums), rows
         self.starts = <int32_t*>cnp.PyArray_DATA(self.arrays[0])
         if weights is not None:
             self.weights = <double*>cnp.PyArray_DATA(self.arrays[1])
@@ -59,14 +64,15 @@ cdef class BoxTree:
         self.points = new_buffer(room * self.d)
         cdef const double* row_weights = weights_of(weights, X.n_rows)
         with nogil:
-            self.fold_rows(X, row_weights, size)
+            self.merge_rows(X, row_weights, size)
         X.check(0)
         self.count_nodes()
         self.boxes = new_buffer(self.n_nodes * 2 * self.d * FAN)
         with nogil:
-            self.draw_boxes()
+            self.compute_boxes()
 
-    cdef void fold_rows(self, Matrix X, const double* weights, Py_ssize_t size) noexcept nogil:
+    cdef void merge_rows(self, Matrix X, const double* weights, Py_ssize_t size) noexcept nogil:
+        """Copy the listed rows into the leaves, merging consecutive equal rows into one point."""
         cdef real tile[BOXED_WIDTH * ROWS]
         cdef real last[BOXED_WIDTH]
         cdef real* points = self.points.data
@@ -97,12 +103,14 @@ cdef class BoxTree:
                 points[cell_of(point, d) + j * FAN] = last[j]
 
     cdef inline double count_of(self, Py_ssize_t point) noexcept nogil:
+        """Return the number of rows of positive weight that a point stands for."""
         return self.counts[point] if self.counts else self.starts[point + 1] - self.starts[point]
 
     cdef inline double weight_of(self, Py_ssize_t point) noexcept nogil:
         return self.weights[point] if self.weights else self.count_of(point)
 
     cdef void count_nodes(self) noexcept nogil:
+        """Work out the number of leaves, of levels, and of nodes at each level."""
         cdef Py_ssize_t count = round_up(self.n_points, FAN) // FAN
         self.n_leaves, self.top = count, -1
         while self.top < 0 or count > 1:
@@ -112,13 +120,15 @@ cdef class BoxTree:
             self.n_nodes += count
 
     cdef inline real* box_at(self, int level, Py_ssize_t node) noexcept nogil:
+        """Return the boxes of a node's children, with shape (2, d, FAN)."""
         return self.boxes.data + (self.first_node[level] + node) * 2 * self.d * FAN
 
     cdef inline uint64_t children_of(self, int level, Py_ssize_t node) noexcept nogil:
-        """A bit for each that exists."""
+        """Return a bit for each child that a node has. Only a level's last may have under FAN."""
         return (<uint64_t>1 << min(<Py_ssize_t>FAN, self.n_children[level] - node * FAN)) - 1
 
-    cdef void draw_boxes(self) noexcept nogil:
+    cdef void compute_boxes(self) noexcept nogil:
+        """Compute all boxes from the leaves up. Absent children repeat the last one's box."""
         cdef Py_ssize_t child, source, j, d = self.d
         cdef const real* lows
         cdef real* box
@@ -138,7 +148,7 @@ cdef class BoxTree:
 
 
 cdef inline real least_of(const real* values, real sign) noexcept nogil:
-    """Of sign · value, over FAN values."""
+    """Return the least of sign · value over FAN values. With a sign of -1, that is -maximum."""
     cdef Vec least = splat(INFINITE)
     cdef Py_ssize_t i
     for i in strided(0, FAN, LANES):
@@ -147,7 +157,7 @@ cdef inline real least_of(const real* values, real sign) noexcept nogil:
 
 
 cdef inline Vec score_of(const real* leaf, const real* centre, Py_ssize_t d) noexcept nogil:
-    """-‖x - centre‖² for a vector of a leaf's points, to the bits of the direct search."""
+    """Return -‖x - centre‖² for LANES of a leaf's points, to the same bits as the direct search."""
     cdef Vec delta, score = splat(0)
     cdef Py_ssize_t j
     for j in range(d):

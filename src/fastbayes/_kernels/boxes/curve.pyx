@@ -1,4 +1,8 @@
-# The order of narrow rows along Hilbert's curve, on which a run of rows has a tight box.
+# Sorts rows of a few columns along a Hilbert curve, so that any run of them has a tight bounding
+# box.
+#
+# Each row falls in a cell of a grid. Its 64-bit key has the cell's position on the curve above the
+# row's own index, and a radix sort orders the keys.
 #
 # Needs rows/matrix, rows/memory.
 
@@ -9,14 +13,17 @@ from libc.string cimport memset
 import numpy as np
 
 cdef enum:
-    BOXED_WIDTH = 8  # the most columns
-    DIGIT = 11  # bits that a pass of the sort takes
-    ROW_BITS = 30  # the lowest of a key
+    BOXED_WIDTH = 8  # the most columns that a curve or a tree takes; it sizes arrays on the stack
+    DIGIT = 11  # the bits that one pass of the radix sort takes
+    ROW_BITS = 30  # the lowest bits of a key hold the row's index; with 3 digits, that makes 63
 
 
 cdef inline void to_hilbert_order(uint32_t* cells, Py_ssize_t d, int bits) noexcept nogil:
-    """Change a tile's cell numbers so that interleaving their bits follows Hilbert's curve
-    (Skilling, 2004): reflect or swap the lower bits by each higher one, then Gray-code them."""
+    """Change a tile's cell coordinates so that interleaving their bits follows Hilbert's curve.
+
+    The method is that of Skilling (2004): reflect or swap the lower bits according to each higher
+    one, and then apply a Gray code.
+    """
     cdef uint32_t flips[ROWS]
     cdef uint32_t first[ROWS]
     cdef uint32_t low, is_set, swapped
@@ -51,6 +58,7 @@ cdef inline void to_hilbert_order(uint32_t* cells, Py_ssize_t d, int bits) noexc
 cdef void write_keys(
     Matrix X, const real* corner, double side, int bits, uint64_t* keys
 ) noexcept nogil:
+    """Write each row's key, for a grid of 2^bits cells a side over the cube at `corner`."""
     cdef Py_ssize_t d = X.n_columns, first, count, i, j
     cdef Vec cell, last = splat((1 << bits) - 1), scale = splat(<real>((1 << bits) / side))
     cdef real tile[BOXED_WIDTH * ROWS]
@@ -72,6 +80,7 @@ cdef void write_keys(
             places[i] = cells[i] if d == 1 else 0
         if d > 1:
             to_hilbert_order(cells, d, bits)
+            # Interleave the coordinates' bits, a byte at a time.
             for j in range(d):
                 for bit in strided(0, bits, 8):
                     for i in range(ROWS):
@@ -83,7 +92,10 @@ cdef void write_keys(
 cdef inline void sort_by_digit(
     const uint64_t* keys, Py_ssize_t n, int shift, uint64_t kept, uint64_t* out
 ) noexcept nogil:
-    """A stable counting sort, which writes only the `kept` bits."""
+    """Sort keys into `out` by the digit at bit `shift`, with a stable counting sort.
+
+    Only the bits in the mask `kept` are written.
+    """
     cdef uint32_t places[1 << DIGIT]
     cdef uint32_t total = 0
     cdef Py_ssize_t i, digit
@@ -99,7 +111,10 @@ cdef inline void sort_by_digit(
 
 
 def order_on_curve(values, corner, double side):
-    """The rows' numbers, on a curve that fills a cube. A row outside it takes the nearest cell."""
+    """Return the rows' indices in their order along a curve that fills a cube.
+
+    The cube has its lowest corner at `corner`. A row outside it takes the nearest cell.
+    """
     cdef Py_ssize_t d = len(corner)
     cdef Matrix X = new_matrix(values, d, False)
     if d > BOXED_WIDTH or X.n_rows >> ROW_BITS:
@@ -113,6 +128,7 @@ def order_on_curve(values, corner, double side):
     with nogil:
         write_keys(X, lowest.data, side, n_digits * DIGIT // d, keys)
         for digit in range(n_digits):
+            # The last pass keeps only the rows' indices.
             kept = ~<uint64_t>0 if digit + 1 < n_digits else (1 << ROW_BITS) - 1
             sort_by_digit(keys, X.n_rows, ROW_BITS + digit * DIGIT, kept, spare)
             keys, spare = spare, keys

@@ -1,8 +1,11 @@
 # Relabel rows after the centres have moved, skipping those that the triangle inequality settles.
 #
-# `upper` exceeds a row's distance to its own centre, and `lower` is under its distance to others.
-# Both keep a margin for the rounding of any sum of squares, so a row is skipped only where the
-# plain search would leave its label. `relabel` returns its work, in rows searched in full.
+# This is the algorithm of Hamerly (2010). Each row keeps `upper`, a bound on the distance to its
+# own centre, and `lower`, a bound on the distance to every other. When the centres move, both are
+# loosened by how far they moved (their "drift"). A row is searched again only if upper >= lower.
+#
+# Both bounds keep a margin for the rounding of any sum of squares, so a row is skipped only where
+# the direct search would leave its label unchanged.
 #
 # Needs gaussians/gaussian, rows/copying, rows/matrix, rows/memory, scoring/scorer.
 # Needs searches/nearest.
@@ -15,7 +18,9 @@ from libc.string cimport memcpy
 import numpy as np
 
 cdef enum:
-    NEIGHBOURHOOD = 6  # its squared radius, over the squared distance to the nearest other centre
+    # A centre's neighbours are the centres within this many times the squared distance to the
+    # nearest one. It is a heuristic: more neighbours raise `reach`, but also `near_drift`.
+    NEIGHBOURHOOD = 6
 
 
 @cython.final
@@ -24,17 +29,18 @@ cdef class BoundedRows:
 
     cdef Matrix X
     cdef Centres centres
-    cdef Buffer tile
+    cdef Buffer tile  # scratch for the search
     cdef Bounds bounds
     cdef int32_t* labels
-    cdef cnp.ndarray waiting_array
-    cdef Py_ssize_t* waiting
+    cdef cnp.ndarray waiting_array  # owns the memory of `waiting`
+    cdef Py_ssize_t* waiting  # the indices of the rows that need a search
 
     def __init__(
         self, Centres centres not None, values, cnp.ndarray labels not None,
         cnp.ndarray upper not None, cnp.ndarray lower not None,
     ):
-        self.centres, self.X = centres, new_matrix(values, centres.d, False)
+        self.centres = centres
+        self.X = new_matrix(values, centres.d, False)
         cdef Py_ssize_t n = self.X.n_rows
         check_output(labels, n)
         check_output(upper, n)
@@ -47,7 +53,11 @@ cdef class BoundedRows:
         self.waiting = <Py_ssize_t*>cnp.PyArray_DATA(self.waiting_array)
 
     cdef Py_ssize_t search(self, Py_ssize_t n_waiting) except -1:
-        """The waiting rows; or if they are most, all rows, which are quicker to read in order."""
+        """Label the waiting rows, renew their bounds, and return how many rows were searched.
+
+        If over three quarters of the rows are waiting, all are searched, because rows are quicker
+        to read in order.
+        """
         cdef const Py_ssize_t* listed = self.waiting
         if 4 * n_waiting > 3 * self.X.n_rows:
             listed = NULL
@@ -61,60 +71,77 @@ cdef class BoundedRows:
 
 
 def bound_rows(Centres centres, values, labels, upper, lower):
-    """Label every row and set its bounds. Returns the work."""
+    """Write every row's label and bounds, and return the number of rows searched."""
     return BoundedRows(centres, values, labels, upper, lower).search(len(labels))
 
 
 cdef struct Neighbourhood:
-    real drift, near_drift  # how far a centre moved, and the most that a neighbour did
-    real clearance, reach  # to the nearest other centre, and to the nearest that is no neighbour
+    # What the bounds need to know of one centre. `loosen_bounds` reads it as four reals.
+    real drift  # how far the centre moved
+    real near_drift  # the furthest that any of its neighbours moved
+    real clearance  # at most the distance to the nearest other centre
+    real reach  # at most the distance to the nearest centre that is not a neighbour
 
 
 @cython.final
 cdef class Neighbourhoods:
-    """Hamerly's one lower bound, which only a centre's neighbours wear down.
+    """Updates Hamerly's bounds for one move of the centres.
 
-    Any other centre is at least reach - upper away (after Ryšavý and Hamerly, 2016).
+    Hamerly lowers `lower` by the largest drift of any centre. Here only the neighbours of a row's
+    centre count, because any other centre is at least reach - upper away (after Ryšavý and Hamerly,
+    2016).
+
+    `points` is the (k, d) array from which `centres` was made, and `drifts` has shape (k,).
     """
 
     cdef Centres centres
-    cdef Buffer table
+    cdef Buffer table  # a Neighbourhood for each centre
 
     def __init__(self, Centres centres not None, points, drifts):
         cdef Py_ssize_t k = centres.k, d = centres.d, first, count, i
         cdef Matrix X = new_matrix(points, d, False)
         if X.n_rows != k:
             raise ValueError("Expected the centres themselves.")
-        cdef Buffer moves = new_table(drifts, (k,)), work = new_buffer((d + k) * ROWS)
+        cdef Buffer drift_table = new_table(drifts, (k,))
+        cdef Buffer work = new_buffer((d + k) * ROWS)
         cdef real* scores = work.data + d * ROWS
-        self.centres, self.table = centres, new_buffer(4 * k)
+        self.centres = centres
+        self.table = new_buffer(4 * k)
         with nogil:
             for first in strided(0, k, ROWS):
                 count = min(<Py_ssize_t>ROWS, k - first)
                 X.read_tile(first, count, 0, d, work.data)
                 clear(scores, k * ROWS)
                 subtract_all_distances(scores, work.data, d, centres.centres.data, d, k)
+                # A centre is not its own neighbour.
                 for i in range(count):
                     scores[(first + i) * ROWS + i] = -INFINITE
                 for i in strided(0, count, LANES):
-                    self.describe(
-                        first + i, min(<Py_ssize_t>LANES, count - i), scores + i, moves.data
+                    self.describe_centres(
+                        first + i, min(<Py_ssize_t>LANES, count - i), scores + i, drift_table.data
                     )
 
-    cdef void describe(
+    cdef void describe_centres(
         self, Py_ssize_t first, Py_ssize_t count, const real* scores, const real* drifts
     ) noexcept nogil:
+        """Fill in the Neighbourhood of up to LANES centres, from `first` on.
+
+        `scores + c * ROWS` has their negated squared distances to centre c, so higher is nearer.
+        """
         cdef Vec nearest = splat(-INFINITE), outside = splat(-INFINITE), near_drift = splat(0)
-        cdef Vec score, edge
+        cdef Vec score, cutoff
         cdef real found[3][LANES]
         cdef Py_ssize_t c
         for c in range(self.centres.k):
             nearest = maximum(load(scores + c * ROWS), nearest)
-        edge = nearest * splat(NEIGHBOURHOOD)
+        # A centre that scores above the cutoff is a neighbour. `outside` is the best of the rest.
+        cutoff = nearest * splat(NEIGHBOURHOOD)
         for c in range(self.centres.k):
             score = load(scores + c * ROWS)
-            near_drift = maximum(select(less(edge, score), splat(drifts[c]), splat(0)), near_drift)
-            outside = maximum(select(less(edge, score), outside, score), outside)
+            near_drift = maximum(
+                select(less(cutoff, score), splat(drifts[c]), splat(0)), near_drift
+            )
+            outside = maximum(select(less(cutoff, score), outside, score), outside)
         store(&found[0][0], near_drift)
         store(&found[1][0], self.centres.below(splat(0) - nearest))
         store(&found[2][0], self.centres.below(splat(0) - outside))
@@ -124,45 +151,54 @@ cdef class Neighbourhoods:
             )
 
     def relabel(self, values, labels, upper, lower):
+        """Update the rows' labels and bounds in place, and return the number of rows searched."""
         cdef BoundedRows rows = BoundedRows(self.centres, values, labels, upper, lower)
         cdef Py_ssize_t first, n_waiting = 0, n = rows.X.n_rows
         cdef uint64_t unsettled
         with nogil:
             for first in strided(0, n - ROWS + 1, ROWS):
-                unsettled = self.loosen(
+                unsettled = self.loosen_bounds(
                     rows.labels + first, rows.bounds.upper + first, rows.bounds.lower + first
                 )
                 while unsettled:
                     rows.waiting[n_waiting] = first + lowest_bit(unsettled)
                     n_waiting += 1
                     unsettled &= unsettled - 1
+            # The rows after the last whole tile are always searched.
             for first in range(n - n % ROWS, n):
                 rows.waiting[n_waiting] = first
                 n_waiting += 1
         return rows.search(n_waiting)
 
-    cdef inline uint64_t loosen(
+    cdef inline uint64_t loosen_bounds(
         self, const int32_t* labels, real* upper, real* lower
     ) noexcept nogil:
-        """Update a tile's bounds. Returns a bit for each row whose bounds now overlap."""
-        cdef real around[4 * ROWS]
+        """Update a tile's bounds, and return a bit for each row whose bounds now overlap.
+
+        With the Neighbourhood of each row's centre, the triangle inequality gives
+
+            upper' = upper + drift
+            lower' = max(min(lower - near_drift, reach - upper'), clearance - upper')
+        """
+        cdef real gathered[4 * ROWS]
         cdef real columns[4 * ROWS]
-        cdef Vec drift, near_drift, clearance, reach, own, other
+        cdef Vec drift, near_drift, clearance, reach, new_upper, new_lower
         cdef uint64_t settled = 0
         cdef Py_ssize_t i
+        # Gather each row's Neighbourhood, and transpose them so that rows are in lanes.
         for i in range(ROWS):
-            memcpy(&around[4 * i], self.table.data + 4 * labels[i], 4 * sizeof(real))
+            memcpy(&gathered[4 * i], self.table.data + 4 * labels[i], 4 * sizeof(real))
         if IS_FLOAT32:
-            deal_tile(<const float*>&around[0], 4, columns)
+            deal_tile(<const float*>&gathered[0], 4, columns)
         else:
-            deal_tile(<const double*>&around[0], 4, columns)
+            deal_tile(<const double*>&gathered[0], 4, columns)
         for i in strided(0, ROWS, LANES):
             drift, near_drift = load(&columns[i]), load(&columns[ROWS + i])
             clearance, reach = load(&columns[2 * ROWS + i]), load(&columns[3 * ROWS + i])
-            own = (load(upper + i) + drift) * splat(1 + 2 * EPSILON)
-            other = minimum(load(lower + i) - near_drift, reach - own)
-            other = maximum(other, clearance - own) * splat(1 - 2 * EPSILON)
-            store(upper + i, own)
-            store(lower + i, other)
-            settled |= lane_bits(less(own, other)) << i
+            new_upper = (load(upper + i) + drift) * splat(1 + 2 * EPSILON)
+            new_lower = minimum(load(lower + i) - near_drift, reach - new_upper)
+            new_lower = maximum(new_lower, clearance - new_upper) * splat(1 - 2 * EPSILON)
+            store(upper + i, new_upper)
+            store(lower + i, new_lower)
+            settled |= lane_bits(less(new_upper, new_lower)) << i
         return ~settled & (~<uint64_t>0 >> (64 - ROWS))

@@ -1,8 +1,10 @@
-# With few centres, a pass is bound by memory. So the rows are kept as 16-bit codes, in tiles, and
-# only those that the codes leave in doubt are read themselves.
+# The nearest centre of each row, from a 16-bit copy of the rows.
 #
-# In a frame's coordinates, a point is scaled to CODE_LENGTH and rounded. So no dot product
-# overflows 32 bits. A word has the codes of two columns.
+# With few centres, a pass is limited by the speed of memory. So the rows are kept as tiles of
+# 16-bit codes, and the caller reads only those rows whose labels the codes leave in doubt.
+#
+# A point is put in a Frame's coordinates, scaled to the length CODE_LENGTH, and rounded. Its true
+# length is kept beside it. Each 32-bit word has the codes of two columns.
 #
 # Needs rounded/rounded_seeding, rounded/rounding, rows/matrix, rows/memory, searches/ranking.
 
@@ -14,11 +16,16 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 import numpy as np
 
 cdef enum:
+    # Just under 2¹⁵, so that a code fits in 16 bits, and a dot product of two points in 32.
     CODE_LENGTH = 32000
 
 
 cdef void round_tile(Frame frame, real* tile, uint32_t* words, real* lengths) noexcept nogil:
-    """The tile has room for one more column. A point that is too far out gets no finite length."""
+    """Write a tile's codes into `words`, and its rows' lengths in the frame into `lengths`.
+
+    `tile` is overwritten, and must have room for one more column. A row that is too far from the
+    origin gets an infinite length.
+    """
     cdef Vec x, squares, length, stretch = splat(frame.stretch)
     cdef Py_ssize_t i, j, d = frame.d
     cdef uint32_t pair[2][LANES]
@@ -45,9 +52,9 @@ cdef void round_tile(Frame frame, real* tile, uint32_t* words, real* lengths) no
 def compact_rows(
     Frame frame not None, values, cnp.ndarray codes not None, cnp.ndarray lengths not None
 ):
-    """Fill in the kept arrays, which are padded to whole multiples of KEPT_MULTIPLE rows.
+    """Write the rows' codes and lengths, both padded to a multiple of KEPT_MULTIPLE rows.
 
-    Returns the part of each row's error that does not go with its length.
+    Returns the part of each row's error that does not grow with its length (`Frame.read_error`).
     """
     cdef Matrix X = new_matrix(values, frame.d, False)
     cdef Py_ssize_t width = (frame.d + 1) // 2, size = round_up(X.n_rows, KEPT_MULTIPLE), first
@@ -58,7 +65,7 @@ def compact_rows(
         for first in strided(0, X.n_rows, ROWS):
             X.read_tile(first, min(<Py_ssize_t>ROWS, X.n_rows - first), 0, frame.d, tile.data)
             round_tile(frame, tile.data, words + first * width, all_lengths + first)
-    return frame.blur(X)
+    return frame.read_error(X)
 
 
 @cython.final
@@ -67,10 +74,13 @@ cdef class CompactCentres:
 
     cdef readonly bint is_sound  # whether they fit the frame
     cdef Frame frame
-    cdef Py_ssize_t k, width
+    cdef Py_ssize_t k
+    cdef Py_ssize_t width  # words per point
     cdef cnp.ndarray codes
-    cdef Buffer scales, negated_norms, labels
-    cdef real shortest, longest
+    cdef Buffer scales  # 2 ‖c‖ / CODE_LENGTH², which with ‖x‖ turns a product of codes into 2 x·c
+    cdef Buffer negated_norms  # -‖c‖², or -infinity for padding
+    cdef Buffer labels  # each centre's index, as a real
+    cdef real shortest, longest  # the least and the greatest ‖c‖
 
     def __init__(self, Frame frame not None, centres):
         cdef Py_ssize_t c, size = round_up(len(centres), KEPT_MULTIPLE)
@@ -90,7 +100,10 @@ cdef class CompactCentres:
         self, cnp.ndarray codes not None, cnp.ndarray lengths not None, real blur,
         cnp.ndarray labels not None,
     ):
-        """Write the labels, and return the rows whose label is in doubt."""
+        """Write each row's label, and return the indices of the rows whose label is in doubt.
+
+        `codes`, `lengths` and `blur` are what `compact_rows` wrote and returned.
+        """
         cdef Py_ssize_t n = len(labels), size = round_up(n, KEPT_MULTIPLE), first, n_doubtful = 0
         cdef const int32_t* words = <int32_t*>items_of(codes, cnp.NPY_INT32, size * self.width)
         cdef const real* all_lengths = <real*>items_of(lengths, REAL_TYPE, size)
@@ -116,7 +129,7 @@ cdef class CompactCentres:
     cdef inline void rank_tile(
         self, Ranking* ranking, const int32_t* tile, const real* lengths
     ) noexcept nogil:
-        """By 2 x·c - ‖c‖²."""
+        """Find each row's two highest scores 2 x·c - ‖c‖², and the centre with the highest."""
         cdef Words sums[GROUP * UNROLL]
         cdef Vec scores[GROUP * UNROLL]
         cdef const int32_t* centres
@@ -131,6 +144,7 @@ cdef class CompactCentres:
             for i in range(GROUP * UNROLL):
                 sums[i] = splat_codes(&zero)
             for j in strided(0, self.width * ROWS, ROWS):
+                # Only the first group of centres prefetches later rows.
                 for i in strided(0, 0 if c else ROWS, CACHE_LINE // 4):
                     prefetch(ahead + j + i)
                 for u in range(UNROLL):
@@ -148,24 +162,26 @@ cdef class CompactCentres:
             rank(ranking, scores, self.labels.data + c, GROUP, UNROLL)
 
     cdef inline uint64_t sure_rows(
-        self, const Ranking* ranking, const real* lengths, real blur
+        self, const Ranking* ranking, const real* lengths, real read_error
     ) noexcept nogil:
-        """A centre that can win is no further than the shortest, so ‖c‖ <= 2 ‖x‖ + shortest.
+        """Return a bit for each row whose best score leads by more than twice the possible error.
 
-        Rounding moves each point by at most `share` of its length, and so a score by a little
-        over 4 share ‖x‖ ‖c‖. The frame's errors in a distance of up to ‖x‖ + ‖c‖ come on top.
+        A centre that can win is no further from x than the shortest centre is, so it has ‖c‖ <= 2
+        ‖x‖ + shortest. Rounding moves each point by at most `share` of its length, and so moves a
+        score by a little over 4 share ‖x‖ ‖c‖. The frame's errors in a distance of up to ‖x‖ + ‖c‖
+        come on top.
         """
         cdef real share = 0.5 * sqrtf(self.frame.d) / CODE_LENGTH
         cdef real rounding = 2 * self.frame.rounding + (self.frame.d + 24) * EPSILON
-        cdef Vec length, centre, far, error
+        cdef Vec length, centre_length, far, error
         cdef uint64_t sure = 0
         cdef int u
         for u in range(UNROLL):
             length = load(lengths + u * LANES)
-            centre = mul_add(length, splat(2.2), splat(1.1 * self.shortest))
-            centre = minimum(centre, splat(self.longest))
-            far = length + centre
-            error = far * mul_add(far, splat(rounding), splat(4 * blur))
-            error = mul_add(length * centre, splat(4.1 * share), error)
+            centre_length = mul_add(length, splat(2.2), splat(1.1 * self.shortest))
+            centre_length = minimum(centre_length, splat(self.longest))
+            far = length + centre_length
+            error = far * mul_add(far, splat(rounding), splat(4 * read_error))
+            error = mul_add(length * centre_length, splat(4.1 * share), error)
             sure |= lane_bits(less(error + error, ranking.best[u] - ranking.second[u])) << u * LANES
         return sure

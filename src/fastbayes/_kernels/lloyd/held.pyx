@@ -1,5 +1,8 @@
-# k-means on so few rows that Python's share of a step would outweigh its arithmetic. The rows are
-# held as tiles, and one call takes every step, by the same functions as the passes over blocks.
+# k-means++ and Lloyd's algorithm, each in one call, for small inputs.
+#
+# With few rows, Python's share of an iteration would outweigh the arithmetic. So the rows are
+# copied once into tiles, and the whole loop runs here. It uses the same functions as the general
+# passes over blocks.
 #
 # Needs gaussians/gaussian, lloyd/held_search, lloyd/means, lloyd/seeding, rows/lookup.
 # Needs rows/matrix, rows/memory, rows/tiles, searches/nearest.
@@ -13,24 +16,29 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 cdef enum:
-    STEPS_UNHEEDED = 64  # between two looks for Ctrl-C
+    STEPS_PER_SIGNAL_CHECK = 64  # a heuristic: each check for Ctrl-C takes the GIL
 
 
 @cython.final
 cdef class TiledRows:
-    """A method returns None where it meets something that only the general way handles."""
+    """A copy of all rows as tiles, on which seeding and Lloyd's iterations run to the end.
+
+    A method returns None if it meets a case that only the general code in Python handles.
+    """
 
     cdef Matrix X
     cdef Py_ssize_t n, d, n_tiles
     cdef Buffer tiles
-    cdef real* centred
-    cdef cnp.ndarray weight_array
+    cdef real* centred  # room for the search's centred tiles, which have one more column
+    cdef cnp.ndarray weight_array  # owns the memory of `weights`
     cdef const double* weights
 
     def __init__(self, values, cnp.ndarray weights):
-        self.X, self.weight_array = new_matrix(values, values.shape[1], False), weights
+        self.X = new_matrix(values, values.shape[1], False)
+        self.weight_array = weights
         self.n, self.d = self.X.n_rows, self.X.n_columns
-        self.n_tiles, self.weights = round_up(self.n, ROWS) // ROWS, weights_of(weights, self.n)
+        self.n_tiles = round_up(self.n, ROWS) // ROWS
+        self.weights = weights_of(weights, self.n)
         # One allocation has the centred tiles too. glibc would unmap two after each fit.
         self.tiles = new_buffer(self.n_tiles * ROWS * (2 * self.d + 1))
         self.centred = self.tiles.data + self.n_tiles * ROWS * self.d
@@ -44,9 +52,11 @@ cdef class TiledRows:
         return self.tiles.data + first * self.d
 
     cdef inline Py_ssize_t count_at(self, Py_ssize_t first) noexcept nogil:
+        """Return the number of rows in the tile that starts at row `first`."""
         return min(<Py_ssize_t>ROWS, self.n - first)
 
     cdef inline void read_row(self, Py_ssize_t row, real* x) noexcept nogil:
+        """Copy one row into x, from the input if it is wide and stored by row, or else its tile."""
         cdef const real* values = self.tile_at(row // ROWS * ROWS) + row % ROWS
         cdef Py_ssize_t j
         if self.d > 2 * LANES and reads_by_row(self.X):
@@ -56,7 +66,10 @@ cdef class TiledRows:
                 x[j] = values[j * ROWS]
 
     cdef inline const real* next_row(self, Py_ssize_t row, real* rows) noexcept nogil:
-        """One of all rows in turn. There must be room for a tile of padded rows."""
+        """Return a pointer to a row's values, for a caller that asks for all rows in order.
+
+        `rows` is scratch with room for a tile of padded rows, which may be transposed all at once.
+        """
         if self.d <= 2 * LANES or reads_by_row(self.X):
             self.read_row(row, rows)
             return rows
@@ -65,7 +78,11 @@ cdef class TiledRows:
         return rows + row % ROWS * round_up(self.d, LANES)
 
     def spread_rows(self, cnp.ndarray weights, Py_ssize_t first_row, cnp.ndarray draws not None):
-        """Greedy k-means++. Each further centre has a line of uniform draws, one to a trial."""
+        """Choose rows as centres by greedy k-means++, starting from `first_row`.
+
+        `draws` has uniform random numbers, with shape (k - 1, n_trials). Returns the k rows'
+        indices, or None if the potential became 0 or was not finite.
+        """
         cdef Py_ssize_t n_steps = len(draws), n_trials = np.shape(draws)[1], step, trial, winner = 0
         cdef const double* fractions = weights_of(draws, n_steps * n_trials)
         if not (0 <= first_row < self.n and n_trials > 0):
@@ -74,7 +91,8 @@ cdef class TiledRows:
         cdef Py_ssize_t size = self.n_tiles * ROWS, stride = round_up(self.d, LANES)
         cdef Buffer work = new_buffer((n_trials + 1) * size)
         cdef Buffer centres = new_buffer(n_trials * stride), scores = new_buffer(n_trials * ROWS)
-        cdef real* closest = work.data + n_trials * size  # after what each trial would leave
+        # `work` has what `closest` would become under each trial, and then `closest` itself.
+        cdef real* closest = work.data + n_trials * size
         cdef cnp.ndarray table = np.empty((n_trials, self.n_tiles))
         cdef cnp.ndarray listed = np.empty(n_steps + 1 + n_trials, np.intp)
         cdef double* potentials = <double*>cnp.PyArray_DATA(table)
@@ -102,7 +120,7 @@ cdef class TiledRows:
                     )
                 if trials[0] < 0:
                     break
-                if step % STEPS_UNHEEDED == STEPS_UNHEEDED - 1:
+                if step % STEPS_PER_SIGNAL_CHECK == STEPS_PER_SIGNAL_CHECK - 1:
                     with gil:
                         PyErr_CheckSignals()
         return listed[:n_steps + 1] if trials[0] >= 0 else None
@@ -111,6 +129,11 @@ cdef class TiledRows:
         self, const Py_ssize_t* trials, Py_ssize_t k, const double* weights, real* closest,
         real* lowered, double* potentials, real* centres, real* scores,
     ) noexcept nogil:
+        """Try each of k rows as the next centre.
+
+        For trial c, lowered[c] gets what `closest` would become, and potentials[c] gets each tile's
+        potential. `centres` and `scores` are scratch.
+        """
         cdef Py_ssize_t first, c, i, size = self.n_tiles * ROWS, stride = round_up(self.d, LANES)
         cdef real tile_weights[ROWS]
         cdef Vec nearest
@@ -131,7 +154,7 @@ cdef class TiledRows:
                 )
 
     cdef Py_ssize_t least_total(self, const double* potentials, Py_ssize_t k) noexcept nogil:
-        """Or -1 if two are too close to call."""
+        """Return the trial with the least potential, or -1 if the best two nearly tie."""
         cdef Py_ssize_t c, tile, winner = 0
         cdef double total, least = INFINITE, second = INFINITE
         for c in range(k):
@@ -146,16 +169,22 @@ cdef class TiledRows:
     cdef Py_ssize_t draw(
         self, const double* potentials, const real* closest, const double* weights, double fraction
     ) noexcept nogil:
-        """The row at which the running potential reaches a fraction of the whole, or -1."""
+        """Return the row at which the running potential reaches a fraction of the total.
+
+        The result is -1 if the total is 0 or is not finite.
+        """
         cdef Py_ssize_t tile, first
         cdef double target, running = 0
         for tile in range(self.n_tiles):
             running += potentials[tile]
         if not 0 < running < INFINITE:
             return -1
-        target, running, tile = fraction * running, 0, 0
+        target = fraction * running
+        running = 0
+        tile = 0
         while tile + 1 < self.n_tiles and running + potentials[tile] < target:
-            running, tile = running + potentials[tile], tile + 1
+            running = running + potentials[tile]
+            tile = tile + 1
         first = tile * ROWS
         return first + row_reaching(
             closest + first, weights + first if weights else NULL, self.count_at(first),
@@ -163,13 +192,19 @@ cdef class TiledRows:
         )
 
     def lloyd(self, start, Py_ssize_t max_iter, double tolerance):
-        """The centres, the labels, each cluster's error and weight, and the iterations."""
-        cdef HeldSearch search = HeldSearch()
+        """Run Lloyd's iterations from the centres `start`.
+
+        Returns (centres, labels, each cluster's squared error, each cluster's weight, n_iter).
+        Returns None if a cluster became empty, the sums lost accuracy, or a value overflowed.
+        """
+        cdef RepeatedSearch search = RepeatedSearch()
         search.start(start, self.X, self.tiles.data, self.centred)
         cdef Py_ssize_t k = len(start), d = self.d, stride = round_up(d, LINE), n_iter = 0
-        cdef cnp.ndarray means = np.empty((k, d), dtype), both = np.empty((2, self.n), np.int32)
-        # The totals come first, and then a pass's moves.
-        cdef cnp.ndarray tables = np.zeros(2 * k * (stride + N_FLOWS)), totals = np.zeros((2, k))
+        cdef cnp.ndarray means = np.empty((k, d), dtype)
+        cdef cnp.ndarray both = np.empty((2, self.n), np.int32)  # the labels, and the previous ones
+        # In order: the total sums, one pass's changes to them, the total flows, and their changes.
+        cdef cnp.ndarray tables = np.zeros(2 * k * (stride + N_FLOWS))
+        cdef cnp.ndarray totals = np.zeros((2, k))
         cdef double* sums = <double*>cnp.PyArray_DATA(tables)
         cdef double* moves = sums + k * stride
         cdef Flow* flows = <Flow*>(moves + k * stride)
@@ -195,7 +230,7 @@ cdef class TiledRows:
                 if moved:
                     search.move_to(centres)
                     search.label(labels)
-                if n_iter % STEPS_UNHEEDED == 0:
+                if n_iter % STEPS_PER_SIGNAL_CHECK == 0:
                     with gil:
                         PyErr_CheckSignals()
             self.add_errors(labels, search.centres, <double*>cnp.PyArray_DATA(totals), work.data)
@@ -206,7 +241,11 @@ cdef class TiledRows:
     cdef bint move_rows(
         self, const int32_t* labels, int32_t* before, double* sums, Flow* flows, real* work
     ) noexcept nogil:
-        cdef Py_ssize_t row, j, side, line, d = self.d
+        """Add the rows whose labels changed to `sums` and `flows`, and update `before`.
+
+        Returns whether any row with weight moved. A previous label of -1 means none.
+        """
+        cdef Py_ssize_t row, j, side, c, d = self.d
         cdef double weight, mass
         cdef bint moved = False, is_first = before[0] < 0
         cdef const real* x = work
@@ -218,11 +257,13 @@ cdef class TiledRows:
             else:
                 self.read_row(row, work)
             mass = weight * absolute_sum(x, d)
+            # Side 0 joins the new cluster, and side 1 leaves the old one, if there was one.
             for side in range(0 if weight == 0 else 2 if before[row] >= 0 else 1):
-                line, moved = before[row] if side else labels[row], True
-                note_move(flows + line, side, weight, 1, mass)
+                c = before[row] if side else labels[row]
+                moved = True
+                note_move(flows + c, side, weight, 1, mass)
                 for j in range(d):
-                    sums[line * round_up(d, LINE) + j] += (-weight if side else weight) * x[j]
+                    sums[c * round_up(d, LINE) + j] += (-weight if side else weight) * x[j]
             before[row] = labels[row]
             row = next_moved(labels, before, row + 1, self.n)
         return moved
@@ -230,6 +271,7 @@ cdef class TiledRows:
     cdef void add_errors(
         self, const int32_t* labels, Centres centres, double* totals, real* x
     ) noexcept nogil:
+        """Add each cluster's weighted squared error, and its weight, to the (2, k) `totals`."""
         cdef Py_ssize_t row
         cdef double weight
         for row in range(self.n):

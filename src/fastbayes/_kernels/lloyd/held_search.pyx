@@ -1,5 +1,7 @@
-# The search of held rows, again and again. Late in a fit most centres stand still, so on wide rows
-# the filter's scores are kept, and renewed only for the centres that moved.
+# The nearest-centre search that `TiledRows` repeats in every iteration on the same tiles.
+#
+# Late in a fit most centres stand still. So for wide rows the scores 2 x·c - ‖c‖² are cached, and
+# recomputed only for the centres that moved.
 #
 # Needs rows/matrix, rows/memory, rows/tiles, searches/nearest, searches/ranking.
 
@@ -9,22 +11,31 @@ from libc.string cimport memcmp, memcpy
 
 
 @cython.final
-cdef class HeldSearch:
+cdef class RepeatedSearch:
+    """Labels the same tiles of rows again after each move of the centres."""
+
     cdef Centres centres
     cdef Matrix X
     cdef const real* tiles
     cdef real* centred  # each tile about the centres' origin, with one more column
-    cdef Buffer scores  # by tile and centre, if they are kept
-    cdef Buffer stale, doubled  # the centres whose scores are out of date, and their lines
+    cdef Buffer scores  # the cache, by tile, centre and row; None if scores are not cached
+    cdef Buffer stale  # the indices, as reals, of the centres whose scores are out of date
+    cdef Buffer doubled  # those centres' rows of `centres.doubled`, packed together
     cdef Py_ssize_t n_stale
 
     cdef int start(self, centres, Matrix X, real* tiles, real* centred) except -1:
-        self.centres, self.X, self.tiles = Centres(centres), X, tiles
+        """Take the first centres, and fill `centred` from `tiles`. The caller owns both."""
+        self.centres = Centres(centres)
+        self.X = X
+        self.tiles = tiles
         cdef Py_ssize_t first, c, k = self.centres.k, d = X.n_columns
         cdef Py_ssize_t size = round_up(X.n_rows, ROWS)
         if self.centres.d != d:
             raise ValueError(f"Expected centres of {d} columns.")
-        self.centred, self.stale, self.doubled = centred, new_buffer(k), new_buffer(k * d)
+        self.centred = centred
+        self.stale = new_buffer(k)
+        self.doubled = new_buffer(k * d)
+        # With d >= k, the cache is no larger than the rows.
         self.scores = new_buffer(size * k) if d >= max(k, 16) else None
         for c in range(k):
             self.stale.data[c] = c
@@ -34,6 +45,7 @@ cdef class HeldSearch:
         return 0
 
     cdef void move_to(self, const real* means) noexcept nogil:
+        """Replace the centres with `means`, and list as stale those that changed."""
         cdef Py_ssize_t c, d = self.centres.d
         self.n_stale = 0
         for c in range(self.centres.k):
@@ -44,6 +56,7 @@ cdef class HeldSearch:
         self.centres.move_to(means)
 
     cdef void label(self, int32_t* labels) noexcept nogil:
+        """Write the index of each row's nearest centre."""
         cdef Py_ssize_t first, i, d = self.centres.d
         cdef const real* centred
         cdef bint is_unsure = True
@@ -62,6 +75,7 @@ cdef class HeldSearch:
                 self.centres.search_directly(self.X, self.tiles + first * d, rows, labels, NULL)
 
     cdef bint filter(self, const real* centred, Tile rows, int32_t* labels) noexcept nogil:
+        """Label a tile from its cached scores, and return whether any row is too close to call."""
         cdef Py_ssize_t c, n = self.n_stale
         cdef real* scores = self.scores.data + rows.first * self.centres.k
         cdef Vec sums[UNROLL]
@@ -81,6 +95,7 @@ cdef class HeldSearch:
     cdef inline void renew(
         self, const real* centred, real* scores, Py_ssize_t first, int n
     ) noexcept nogil:
+        """Recompute a tile's scores for n of the stale centres, from position `first` on."""
         cdef Vec sums[GROUP * UNROLL]
         cdef const real* stale = self.stale.data + first
         cdef const real* norms = self.centres.negated_norms.data

@@ -1,8 +1,12 @@
-# The two passes of greedy k-means++.
+# The passes of greedy k-means++ (Arthur and Vassilvitskii, 2007): draw candidate rows, and find
+# which of them would lower the potential most.
 #
-# `closest` is each row's squared distance to the centres so far, and the potential is
-# Σ weight · closest. It is summed by tile, so that a draw reads just one tile of rows.
-# A pass learns which candidate won only afterwards: the next pass folds that one in.
+# `closest` is each row's squared distance to the nearest centre so far, and the potential is Σ
+# weight · closest. It is kept as one sum for each tile of rows, so a draw first finds the tile, and
+# then reads only that tile's rows.
+#
+# The winning candidate is known only after a pass has ended. So it is the next pass that lowers
+# `closest` for it ("folds it in"). Scores are negated squared distances.
 #
 # Needs gaussians/gaussian, rows/matrix, rows/memory, rows/tiles, scoring/density, scoring/scorer.
 # Needs searches/nearest.
@@ -16,7 +20,10 @@ import numpy as np
 cdef inline void fold_in(
     const real* scores, const real* weights, Py_ssize_t count, real* closest, real* nearest
 ) noexcept nogil:
-    """Lower `closest` to the first centre's distances. `nearest` is a copy, as a whole tile."""
+    """Lower one tile's `closest` to the distances from the first centre in `scores`.
+
+    A row of weight 0 gets 0. `nearest` receives a copy of the result, padded to a whole tile.
+    """
     cdef Py_ssize_t i
     cdef Vec lowered
     cdef real* whole = closest if count == ROWS else nearest
@@ -35,6 +42,7 @@ cdef inline void add_potentials(
     const real* scores, Py_ssize_t k, const real* weights, const real* nearest,
     cnp.ndarray potentials, Py_ssize_t tile,
 ) noexcept nogil:
+    """Write into potentials[c, tile] what the tile's potential would be if centre c were added."""
     cdef Py_ssize_t c, i, n_tiles = cnp.PyArray_DIM(potentials, 1)
     cdef real lowered[ROWS]
     for c in range(k):
@@ -47,12 +55,16 @@ cdef inline void try_narrow_rows(
     Matrix X, Py_ssize_t n_rows, Py_ssize_t d, const real* centres, Py_ssize_t k,
     const double* weights, real* closest, cnp.ndarray potentials, real* totals,
 ) noexcept nogil:
-    """The same sums in registers, for LANES tiles at a time. Storing scores would cost more."""
+    """Do the work of `fold_in` and `add_potentials` for rows of up to DIRECT_WIDTH columns.
+
+    The distances stay in registers, because storing them would cost more than computing them.
+    `n_rows` must be a multiple of LANES tiles, whose totals are summed across lanes together.
+    """
     cdef Py_ssize_t start, first, c, j, n_tiles = cnp.PyArray_DIM(potentials, 1)
     cdef double* out = <double*>cnp.PyArray_DATA(potentials)
     cdef real tile[DIRECT_WIDTH * ROWS]
     cdef Vec nearest[UNROLL]
-    cdef Vec shares[UNROLL]
+    cdef Vec row_weights[UNROLL]
     cdef Vec square[LANES]
     cdef Vec delta, lowered, total
     cdef int u
@@ -60,10 +72,10 @@ cdef inline void try_narrow_rows(
         for first in strided(start, start + LANES * ROWS, ROWS):
             X.read_tile(first, ROWS, 0, d, tile)
             for u in range(UNROLL):
-                shares[u] = load(weights + first + u * LANES) if weights else splat(1)
+                row_weights[u] = load(weights + first + u * LANES) if weights else splat(1)
                 prefetch(closest + first + u * LANES + 512)
                 nearest[u] = load(closest + first + u * LANES)
-                nearest[u] = select(less(splat(0), shares[u]), nearest[u], splat(0))
+                nearest[u] = select(less(splat(0), row_weights[u]), nearest[u], splat(0))
             for c in range(k):
                 total = splat(0)
                 for u in range(UNROLL):
@@ -72,7 +84,7 @@ cdef inline void try_narrow_rows(
                         delta = load(&tile[j * ROWS + u * LANES]) - splat(centres[c * d + j])
                         lowered = mul_add(delta, delta, lowered)
                     lowered = minimum(lowered, nearest[u])
-                    total = mul_add(shares[u], lowered, total)
+                    total = mul_add(row_weights[u], lowered, total)
                     if c == 0:
                         nearest[u] = lowered
                 store(totals + (c * LANES + (first - start) // ROWS) * LANES, total)
@@ -86,9 +98,9 @@ cdef inline void try_narrow_rows(
 def trial_potentials(
     Density distances not None, values, cnp.ndarray weights, cnp.ndarray closest not None
 ):
-    """Fold the first centre of `distances` into `closest`, then try each centre in turn.
+    """Fold the first centre of `distances` into `closest`, and then try each centre in turn.
 
-    Returns the potential that each would leave, by centre and tile.
+    Returns the potential that each would leave, with shape (n_centres, n_tiles).
     """
     cdef Matrix X = new_matrix(values, distances.n_columns, distances.takes_sparse)
     cdef const double* row_weights = weights_of(weights, X.n_rows)
@@ -107,6 +119,7 @@ def trial_potentials(
         centres = (<SquaredDistance>distances).centres.data
     with nogil:
         whole = X.n_rows // (LANES * ROWS) * LANES * ROWS if centres else 0
+        # The constant width lets the compiler remove the loop over columns.
         if d == 1:
             try_narrow_rows(X, whole, 1, centres, k, row_weights, row_closest, potentials, scores)
         else:
@@ -126,10 +139,10 @@ def try_on_rows(
     cnp.ndarray centre not None, values, cnp.ndarray rows not None, cnp.ndarray weights,
     cnp.ndarray closest not None, cnp.ndarray potentials not None,
 ):
-    """Try a centre that can lower `closest` only in the listed rows, which are in order.
+    """Try a centre that can lower `closest` only in the listed rows, which must be ascending.
 
-    Renews the potentials of their tiles, to the bits that `trial_potentials` gives, and returns
-    what `closest` would become in those rows.
+    Updates the `potentials` of their tiles, to the same bits as `trial_potentials` gives. Returns
+    what `closest` would become in the listed rows, and leaves `closest` itself unchanged.
     """
     cdef Py_ssize_t d = len(centre), size = len(rows), first, count, i
     cdef Matrix X = new_matrix(values, d, False)
@@ -154,6 +167,7 @@ def try_on_rows(
             subtract_distances(scores, tile.data, d, point.data, d, 1)
             for i in range(count):
                 after[first + i] = min(0 - scores[i], before[listed[first + i]])
+        # Sum again each tile that has a listed row.
         i = 0
         while i < size:
             first = listed[i] // ROWS * ROWS
@@ -170,6 +184,7 @@ def try_on_rows(
 
 
 cdef inline real potential_of(const real* nearest, const real* weights) noexcept nogil:
+    """Return Σ weight · nearest over one whole tile."""
     cdef Vec total = splat(0)
     cdef Py_ssize_t i
     for i in strided(0, ROWS, LANES):
@@ -178,8 +193,11 @@ cdef inline real potential_of(const real* nearest, const real* weights) noexcept
 
 
 def tiles_reaching(cnp.ndarray potentials not None, cnp.ndarray fractions not None):
-    """The whole potential; and for each fraction of it, the tile in which the running potential
-    reaches that, and what is left to reach there."""
+    """Find the tiles in which the running potential reaches some fractions of the total.
+
+    Returns the total, and a list with (tile, potential still to cover in that tile) for each
+    fraction. The list is empty if the total is not finite.
+    """
     cdef Py_ssize_t n = len(potentials), tile
     cdef const double* tiles = weights_of(potentials, n)
     cdef cnp.ndarray running = np.empty(n + 1)
@@ -197,9 +215,10 @@ def draw_row(
     Density distances, Py_ssize_t winner, values, cnp.ndarray weights,
     cnp.ndarray closest not None, double target,
 ):
-    """The row of one tile at which the running potential reaches the target.
+    """Return the index, within one tile, of the row at which the potential reaches `target`.
 
-    Centre `winner` of `distances`, if there are any, is not yet folded into `closest`.
+    Unless `distances` is None, its centre number `winner` has yet to be folded into `closest`, and
+    is taken into account here.
     """
     cdef Py_ssize_t i, n = len(closest)
     cdef const real* row_closest = <const real*>items_of(closest, REAL_TYPE, n)
@@ -221,7 +240,10 @@ def draw_row(
 cdef Py_ssize_t row_reaching(
     const real* closest, const double* weights, Py_ssize_t n, double target
 ) noexcept nogil:
-    """If rounding leaves the target just out of reach, the last row with a share is drawn."""
+    """Return the first row at which the running Σ weight · closest reaches `target`.
+
+    If rounding leaves the target just out of reach, it is the last row that adds anything.
+    """
     cdef Py_ssize_t i, drawn = 0
     cdef double share
     for i in range(n):

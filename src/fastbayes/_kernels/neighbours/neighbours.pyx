@@ -1,5 +1,12 @@
-# Each row's few nearest points, exactly. Products in float32 only filter. What they leave is
-# compared in float64, in one order of sums, so every instruction set finds the same points.
+# Finds each row's N_NEAREST nearest points exactly, by brute force.
+#
+# All points are first scored by x·p - ‖p‖² / 2 in float32, where higher is nearer. That is only a
+# filter. The points that pass it are compared in float64, with one fixed order of additions, so
+# every instruction set finds the same neighbours.
+#
+# The filter's threshold needs no sort. The points are dealt into N_PEAKS groups, and each group's
+# best score is its "peak". At least N_NEAREST points reach the N_NEAREST-th highest peak, so no
+# point that scores under it, by more than rounding, can be among the nearest.
 #
 # Needs rows/memory, rows/tiles.
 
@@ -11,10 +18,10 @@ from libc.stdint cimport int32_t, uint64_t
 import numpy as np
 
 cdef enum:
-    N_NEAREST = 18
-    N_PEAKS = 64  # the best of every 64th point each. The 18th of those bounds the search.
-    ABREAST = 16  # rows that meet a tile of points while it is in cache
-    STRANDS = 8  # of an exact sum
+    N_NEAREST = 18  # the neighbours that are found for each row
+    N_PEAKS = 64  # whole tiles; more would tighten the threshold, but cost more to rank
+    ABREAST = 16  # the rows that are scored against a tile of points while it is in cache
+    STRANDS = 8  # the partial sums of a float64 distance, the same for every instruction set
 
 at_compile_time(N_PEAKS % ROWS == 0)  # the peaks are whole tiles
 at_compile_time(ABREAST % GROUP == 0)  # a batch is whole groups
@@ -23,6 +30,7 @@ at_compile_time(ABREAST % GROUP == 0)  # a batch is whole groups
 cdef inline double masked_distance(
     const double* x, const double* mask, const double* point, Py_ssize_t width
 ) noexcept nogil:
+    """Return the squared distance over the columns where `mask` is 1. The others have 0."""
     cdef double sums[STRANDS]
     cdef double delta
     cdef Py_ssize_t j
@@ -37,56 +45,63 @@ cdef inline double masked_distance(
 
 
 cdef inline real least_of_the_best(const real* peaks) noexcept nogil:
-    """The highest peak that at least N_NEAREST of them reach."""
-    cdef Vec own, rivals, best = splat(-INFINITE)
+    """Return the N_NEAREST-th highest peak: the highest that so many of them reach."""
+    cdef Vec peak, n_as_high, best = splat(-INFINITE)
     cdef Py_ssize_t i, j
     for i in strided(0, N_PEAKS, LANES):
-        own, rivals = load(peaks + i), splat(0)
+        peak, n_as_high = load(peaks + i), splat(0)
         for j in range(N_PEAKS):
-            rivals = select(less(splat(peaks[j]), own), rivals, rivals + splat(1))
-        best = select(less(rivals, splat(N_NEAREST)), best, maximum(own, best))
+            n_as_high = select(less(splat(peaks[j]), peak), n_as_high, n_as_high + splat(1))
+        best = select(less(n_as_high, splat(N_NEAREST)), best, maximum(peak, best))
     return -least_lane(splat(0) - best)
 
 
 cdef inline void insert_if_nearer(
     double* distances, int32_t* numbers, double distance, int32_t number
 ) noexcept nogil:
-    cdef int at = N_NEAREST - 1
-    if distance < distances[at]:
-        while at and distances[at - 1] > distance:
-            distances[at], numbers[at] = distances[at - 1], numbers[at - 1]
-            at -= 1
-        distances[at], numbers[at] = distance, number
+    """Insert a point into a sorted list of N_NEAREST, if it is nearer than the last."""
+    cdef int i = N_NEAREST - 1
+    if distance < distances[i]:
+        while i and distances[i - 1] > distance:
+            distances[i], numbers[i] = distances[i - 1], numbers[i - 1]
+            i -= 1
+        distances[i], numbers[i] = distance, number
 
 
 cdef inline void add_core(
     double* distances, int32_t* numbers, const double* core_distances, const int32_t* core_numbers
 ) noexcept nogil:
-    """Turn the mostly empty list of the nearest points outside the core into one of all."""
+    """Merge the nearest core points into the list of the nearest other points.
+
+    That list is mostly empty, so its few entries are inserted into a copy of the core's.
+    """
     cdef double outer_distances[N_NEAREST]
     cdef int32_t outer_numbers[N_NEAREST]
-    cdef int at
-    for at in range(N_NEAREST):
-        outer_distances[at], outer_numbers[at] = distances[at], numbers[at]
-        distances[at], numbers[at] = core_distances[at], core_numbers[at]
-    for at in range(N_NEAREST):
-        if outer_numbers[at] < 0:
+    cdef int i
+    for i in range(N_NEAREST):
+        outer_distances[i], outer_numbers[i] = distances[i], numbers[i]
+        distances[i], numbers[i] = core_distances[i], core_numbers[i]
+    for i in range(N_NEAREST):
+        if outer_numbers[i] < 0:
             break
-        insert_if_nearer(distances, numbers, outer_distances[at], outer_numbers[at])
+        insert_if_nearer(distances, numbers, outer_distances[i], outer_numbers[i])
 
 
 @cython.final
 cdef class NeighbourSearch:
-    """Finds a row's nearest points among all, and among those of the core, in one pass.
+    """Finds a row's nearest points among all points, and among the core ones, in one pass.
 
-    Values must be modest, as standardised ones are. A row's NaN hides that column.
+    `points` has shape (n_points, d), and the mask `is_core` picks the core. Values must be under
+    1e6 in magnitude, as standardised ones are. A column in which a row has a missing value (NaN) is
+    left out of that row's distances.
     """
 
-    cdef Buffer tiles, offsets  # the points in lanes, and -‖point‖² / 2
-    cdef Buffer handicaps  # 0 for a point of the core, and otherwise -∞
-    cdef cnp.ndarray points
+    cdef Buffer tiles  # the points in float32, in lanes
+    cdef Buffer offsets  # -‖point‖² / 2, or -∞ for padding
+    cdef Buffer handicaps  # 0 for a core point, and -∞ for another, so that it cannot be a peak
+    cdef cnp.ndarray points  # (n_padded, width), in float64
     cdef Py_ssize_t n_points, n_padded, d, width
-    cdef double largest  # squared norm
+    cdef double largest  # the largest squared norm of a point
 
     def __init__(self, points, is_core=True):
         self.n_points, self.d = np.shape(points)
@@ -97,7 +112,8 @@ cdef class NeighbourSearch:
         self.points[:self.n_points, :self.d] = points
         tiles = self.points[:, :self.d].reshape(-1, ROWS, self.d).transpose(0, 2, 1)
         norms = np.einsum("ij,ij->i", self.points, self.points)
-        self.tiles, self.largest = new_table(tiles, tiles.shape), norms.max()
+        self.tiles = new_table(tiles, tiles.shape)
+        self.largest = norms.max()
         norms[self.n_points:] = INFINITY
         self.offsets = new_table(norms / -2, norms.shape)
         handicaps = np.zeros(self.n_padded)
@@ -105,14 +121,16 @@ cdef class NeighbourSearch:
         self.handicaps = new_table(handicaps, handicaps.shape)
 
     def nearest(self, cnp.ndarray rows not None):
-        """The points' numbers and squared distances, nearest first. If they run out, -1 and inf.
+        """Return the indices and squared distances of each row's neighbours, nearest first.
 
-        Both arrays are 2 × rows × N_NEAREST: first among all points, and then among the core.
+        Both arrays have shape (2, n_rows, N_NEAREST): first among all points, and then among the
+        core. If there are too few points, the lists end in -1 and infinity.
         """
         cdef Py_ssize_t first, i, j, count, n = len(rows)
         cdef const double* values = weights_of(rows, n * self.d)
         cdef cnp.ndarray numbers = np.full((2, n, N_NEAREST), -1, np.int32)
-        distances, exact = np.full((2, n, N_NEAREST), INFINITY), np.zeros(2 * self.width)
+        distances = np.full((2, n, N_NEAREST), INFINITY)
+        exact = np.zeros(2 * self.width)
         cdef double* row_distances = table_of(distances, 2 * n * N_NEAREST)
         cdef double* scratch = table_of(exact, 2 * self.width)
         cdef Buffer group = new_zeros(ABREAST * self.d)
@@ -126,7 +144,7 @@ cdef class NeighbourSearch:
                     group.data[j] = <real>value if value == value else 0
                 self.score(group.data, count, scores.data)
                 for i in range(first, first + count):
-                    self.settle(
+                    self.find_neighbours(
                         values + i * self.d, scores.data + (i - first) * self.n_padded, scratch,
                         row_distances + i * N_NEAREST,
                         <int32_t*>cnp.PyArray_DATA(numbers) + i * N_NEAREST, n * N_NEAREST,
@@ -134,7 +152,7 @@ cdef class NeighbourSearch:
         return numbers, distances
 
     cdef void score(self, const real* rows, Py_ssize_t count, real* scores) noexcept nogil:
-        """x · point - ‖point‖² / 2"""
+        """Write x · point - ‖point‖² / 2 for `count` rows, with n_padded scores for each."""
         cdef Vec sums[GROUP * UNROLL]
         cdef Py_ssize_t first, row, d = self.d, n = self.n_padded
         cdef const real* tiles = self.tiles.data
@@ -148,7 +166,8 @@ cdef class NeighbourSearch:
                 for i in range(GROUP):
                     store_sums(scores + (row + i) * n + first, sums + i * UNROLL, 1)
 
-    cdef void hide(self, Py_ssize_t column, real* scores) noexcept nogil:
+    cdef void leave_out_column(self, Py_ssize_t column, real* scores) noexcept nogil:
+        """Take a column out of one row's scores, where the row's missing value was read as 0."""
         cdef Py_ssize_t first, i, d = self.d
         cdef const real* tiles = self.tiles.data
         cdef Vec value
@@ -158,11 +177,15 @@ cdef class NeighbourSearch:
                 value = mul_add(value * splat(0.5), value, load(scores + first + i))
                 store(scores + first + i, value)
 
-    cdef void settle(
+    cdef void find_neighbours(
         self, const double* row, real* scores, double* x, double* distances, int32_t* numbers,
         Py_ssize_t to_core,
     ) noexcept nogil:
-        """`to_core` is the way from a row's list among all points to its list among the core."""
+        """Fill in one row's two lists of neighbours, given its float32 scores.
+
+        `distances` and `numbers` are its list among all points, and its list among the core is
+        `to_core` entries further on. `x` is scratch for 2 · width values.
+        """
         cdef double* core_distances = distances + to_core
         cdef int32_t* core_numbers = numbers + to_core
         cdef const real* handicaps = self.handicaps.data
@@ -180,7 +203,7 @@ cdef class NeighbourSearch:
             x[j], mask[j] = row[j], 1
             if row[j] != row[j]:
                 x[j], mask[j], hidden = 0, 0, self.largest
-                self.hide(j, scores)
+                self.leave_out_column(j, scores)
             norm += x[j] * x[j]
         for u in range(N_PEAKS // LANES):
             best[u] = splat(-INFINITE)
@@ -191,6 +214,7 @@ cdef class NeighbourSearch:
         for u in range(N_PEAKS // LANES):
             store(&peaks[u * LANES], best[u])
         cdef real least = least_of_the_best(peaks)
+        # Lower the threshold by a margin for the float32 scores' rounding.
         least -= (8 + 2 * sqrt(self.d)) * EPSILON * (2 * norm - 2 * least + hidden) + 1e-30
         for first in strided(0, self.n_padded, N_PEAKS):
             found = 0

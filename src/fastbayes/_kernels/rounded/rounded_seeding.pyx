@@ -1,8 +1,10 @@
-# The filter for k-means++: which rows may a candidate be nearer to than their centres so far?
+# An 8-bit filter for k-means++: it marks the rows that a candidate centre may be nearer to than
+# their nearest centre so far. Only those rows' true distances are then needed.
 #
-# Seeding takes a pass for each centre and is bound by memory, so the rows are rounded once. The
-# candidates are few, so here the rows are in lanes. A tile's `codes` go four columns at a time,
-# and its `notes` are its rows' scales, then their squares, then their errors.
+# Seeding takes a pass for each centre and is limited by the speed of memory, so the rows are
+# rounded once and kept. The candidates are few, so here the rows are in lanes. For each tile,
+# `codes` has words of four columns, and `notes` has ROWS scales, then ROWS squared lengths, and
+# then ROWS errors: the fields of Rounded.
 #
 # Needs rounded/rounding, rows/matrix, rows/memory, rows/tiles, scoring/scorer.
 
@@ -12,15 +14,15 @@ from libc.stdint cimport uint8_t, uint64_t
 import numpy as np
 
 cdef enum:
-    KEPT_MULTIPLE = 64  # the kept arrays are padded to whole multiples of so many rows
+    KEPT_MULTIPLE = 64  # arrays of rounded rows are padded to a multiple of this, the largest tile
 
-at_compile_time(KEPT_MULTIPLE % ROWS == 0)  # and so of tiles
+at_compile_time(KEPT_MULTIPLE % ROWS == 0)  # so they hold whole tiles
 
 
 def round_rows(
     Frame frame not None, values, cnp.ndarray codes not None, cnp.ndarray notes not None
 ):
-    """Fill in the kept arrays. Returns how many rows are not finite, or too far out."""
+    """Write the rows' `codes` and `notes`, and return how many are not finite or too far out."""
     cdef Matrix X = new_matrix(values, frame.d, False)
     cdef Py_ssize_t size = round_up(X.n_rows, KEPT_MULTIPLE), n_words = (frame.d + 3) // 4
     check_output(codes, size * n_words)
@@ -28,29 +30,35 @@ def round_rows(
     cdef real* words = <real*>items_of(codes, cnp.NPY_INT32, size * n_words)
     cdef real* figures = <real*>items_of(notes, REAL_TYPE, size * 3)
     cdef Buffer points = new_buffer(LANES * frame.stride)
-    cdef Buffer lines = new_buffer(LANES * frame.width // 4)
-    cdef real blur = frame.blur(X)
+    cdef Buffer staged = new_buffer(LANES * frame.width // 4)
+    cdef real read_error = frame.read_error(X)
     cdef Py_ssize_t row, tile, lane, slot, n_unsound = 0
-    cdef uint8_t* line
+    cdef uint8_t* row_codes
     cdef Rounded rounded
     cdef Placed placed[LANES]
     with nogil:
-        clear(lines.data, LANES * frame.width // 4)
+        clear(staged.data, LANES * frame.width // 4)
         for row in range(size):
-            tile, lane, rounded = row - row % ROWS, row % ROWS, Rounded(0, INFINITE, 0)
+            tile = row - row % ROWS
+            lane = row % ROWS
+            rounded = Rounded(0, INFINITE, 0)  # padding is infinitely far away
             slot = row % LANES
-            line = <uint8_t*>lines.data + slot * frame.width
+            row_codes = <uint8_t*>staged.data + slot * frame.width
             if slot == 0 and row < X.n_rows:
-                read_placed(frame, X, row, min(X.n_rows - row, LANES), points.data, placed, blur)
+                read_placed(
+                    frame, X, row, min(X.n_rows - row, LANES), points.data, placed, read_error
+                )
             if row < X.n_rows:
-                n_unsound += not placed[slot].fuzz < INFINITE
-                rounded = frame.round_row(points.data + slot * frame.stride, placed[slot], line)
+                n_unsound += not placed[slot].margin < INFINITE
+                rounded = frame.round_row(
+                    points.data + slot * frame.stride, placed[slot], row_codes
+                )
             figures[3 * tile + lane] = rounded.scale
             figures[3 * tile + ROWS + lane] = rounded.squares
             figures[3 * tile + 2 * ROWS + lane] = rounded.error
             if slot == LANES - 1:
                 put_in_lanes(
-                    lines.data, frame.width // 4, n_words,
+                    staged.data, frame.width // 4, n_words,
                     words + tile * n_words + lane + 1 - LANES, ROWS,
                 )
     return n_unsound
@@ -60,8 +68,13 @@ def mark_rows(
     RoundedCentres candidates not None, cnp.ndarray codes not None, cnp.ndarray notes not None,
     cnp.ndarray reaches not None, cnp.ndarray weights,
 ):
-    """For each candidate, a bit for each row that it may be within reach of, and the most by
-    which it can lower Σ weight · reach². The reaches are in the frame's units."""
+    """Mark the rows that each candidate may take, and bound what it may gain.
+
+    `reaches` has each row's distance to its nearest centre so far, in the frame's units. Returns
+    (marks, gains). `marks` has a bit for each candidate and row, packed with the lowest bit first
+    into shape (k, padded rows / 8). `gains` has the most by which each candidate can lower Σ weight
+    · reach².
+    """
     cdef Py_ssize_t n = len(reaches), size = round_up(n, KEPT_MULTIPLE), k = candidates.k
     cdef Py_ssize_t n_words = (candidates.frame.d + 3) // 4, first, c, i
     if not candidates.is_sound:
@@ -95,6 +108,7 @@ def mark_rows(
 cdef void score_tile(
     RoundedCentres centres, const real* words, const real* notes, real* scores
 ) noexcept nogil:
+    """Write the scores of one tile of rounded rows: ROWS values for each centre."""
     cdef Py_ssize_t c
     for c in strided(0, centres.k, GROUP):
         if centres.fused:
@@ -107,11 +121,12 @@ cdef inline void score_group(
     RoundedCentres centres, Py_ssize_t first, const real* words, const real* notes, real* scores,
     bint fused,
 ) noexcept nogil:
+    """Write a tile's scores ‖x‖² + ‖c‖² - 2 x·c for GROUP centres, from `first` on."""
     cdef Words sums[GROUP * UNROLL]
     cdef Words rows[UNROLL]
     cdef Words codes
     cdef Py_ssize_t j, width = centres.frame.width, n_words = (centres.frame.d + 3) // 4
-    cdef const uint8_t* lines = centres.line(first)
+    cdef const uint8_t* centre_codes = centres.codes_of(first)
     # Each group of centres fetches half of a tile that lies ahead.
     cdef const real* ahead = words + (2 + first // GROUP) * n_words * ROWS // 2
     cdef Vec product
@@ -125,7 +140,7 @@ cdef inline void score_group(
         for u in range(0, ROWS // 2, 16):
             prefetch(ahead + j * (ROWS // 2) + u)
         for c in range(GROUP):
-            codes = splat_codes(lines + c * width + 4 * j)
+            codes = splat_codes(centre_codes + c * width + 4 * j)
             for u in range(UNROLL):
                 sums[c * UNROLL + u] = dot_codes(sums[c * UNROLL + u], rows[u], codes, fused)
     for c in range(GROUP):
@@ -141,15 +156,21 @@ cdef inline uint64_t mark_tile(
     RoundedCentres candidates, Py_ssize_t c, const real* scores, const real* errors,
     const real* reaches, const real* weights, double* gains,
 ) noexcept nogil:
+    """Return a bit for each row of a tile that candidate c may take, and add to its `gains`.
+
+    A row's gain is at most weight · (reach² - least²), where `least` bounds its distance from the
+    candidate from below. `gains` has one sum for each lane.
+    """
     cdef real growth = 1 + 2 * candidates.frame.rounding
-    cdef Vec slack, edge, least, reach, own = splat(candidates.errors.data[c] + candidates.blur)
+    cdef Vec slack, edge, least, reach
+    cdef Vec centre_error = splat(candidates.errors.data[c] + candidates.read_error)
     cdef uint64_t near = 0
     cdef Py_ssize_t i
     for i in strided(0, ROWS, LANES):
-        edge = (load(reaches + i) + load(errors + i) + own) * splat(growth)
+        edge = (load(reaches + i) + load(errors + i) + centre_error) * splat(growth)
         near |= lane_bits(less(load(scores + i), edge * edge)) << i
     for i in strided(0, ROWS if near else 0, LANES):
-        reach, slack = load(reaches + i), load(errors + i) + own
+        reach, slack = load(reaches + i), load(errors + i) + centre_error
         least = square_root(maximum(load(scores + i), splat(0))) * splat(2 - growth) - slack
         least = minimum(maximum(least, splat(0)), reach)
         add_to(gains, (reach - least) * (reach + least) * load(weights + i))

@@ -1,8 +1,9 @@
-# The nearest centre of each dense row.
+# Finds the nearest centre of each dense row.
 #
-# The answer is defined by the direct sum Σ (x - c)², and ties go to the first centre. On wide
-# rows, 2 x·c - ‖c‖² takes half the arithmetic but cancels. So it only filters: a row whose two
-# best centres are within its rounding error is searched again directly.
+# The answer is defined by the "direct search", which sums Σ (x - c)². Ties go to the first centre.
+# On wide rows, the score 2 x·c - ‖c‖² takes half the arithmetic, but loses digits to cancellation.
+# So it is only a filter: a row whose two best scores are within its rounding error is searched
+# again directly.
 #
 # Needs rows/faults, rows/matrix, rows/memory, rows/tiles, scoring/normaliser, scoring/scorer.
 # Needs searches/ranking.
@@ -17,29 +18,38 @@ import numpy as np
 
 cdef enum:
     DIRECT_WIDTH = 4  # up to this many columns, the filter saves nothing
-    PAIRED_WIDTH = 64  # from this many, a few rows or centres are compared pair by pair
-    FEW = 6
+    # From this many columns, a few rows or centres are compared pair by pair, with columns in
+    # lanes, which saves transposing a tile. It is a heuristic, as is the next.
+    PAIRED_WIDTH = 64
+    FEW_CENTRES = 6  # the most centres that count as few
 
-# Squares under its own may have underflowed.
+# A distance under this may have lost digits, because its square is near underflow.
 cdef real SMALLEST_ROOT = 1e-17 if IS_FLOAT32 else 1e-150
 
 
 cdef struct Bounds:
-    # What a search leaves for the next: see bounds.pyx. These are distances, not squares.
-    real* upper
-    real* lower
+    # Bounds that a search leaves for the next (see lloyd/bounds.pyx): distances, not their squares.
+    real* upper  # for each row, at least the distance to its own centre
+    real* lower  # and at most the distance to any other
 
 
 @cython.final
 cdef class Centres:
-    """Centres, laid out for the search. Only a kernel that has its own moves them."""
+    """The (k, d) centres, laid out for the search.
+
+    They are immutable from Python. Only a kernel that made its own instance may call `move_to`.
+    """
 
     cdef Py_ssize_t k, d
     # The centres are padded to whole groups with copies of the last. A copy's score starts at
     # -infinity, so that it is neither the nearest centre nor the second nearest.
-    cdef Buffer centres, labels, first_scores
-    cdef Buffer origin, doubled, negated_norms  # the filter works about a point amid the centres
-    cdef real rounding
+    cdef Buffer centres
+    cdef Buffer labels  # each centre's index, as a real
+    cdef Buffer first_scores  # 0, or -infinity for a copy
+    cdef Buffer origin  # the filter works about this point amid the centres, to limit cancellation
+    cdef Buffer doubled  # 2 (c - origin)
+    cdef Buffer negated_norms  # -‖c - origin‖²
+    cdef real rounding  # the relative error of a sum over the columns
 
     def __init__(self, centres):
         self.k, self.d = centres.shape
@@ -62,6 +72,7 @@ cdef class Centres:
                 self.prepare_filter(c)
 
     cdef void move_to(self, const real* centres) noexcept nogil:
+        """Replace the centres with new (k, d) values. The origin stays."""
         cdef Py_ssize_t c, d = self.d
         for c in range(round_up(self.k, GROUP)):
             memcpy(self.centres.data + c * d, centres + min(c, self.k - 1) * d, d * sizeof(real))
@@ -69,7 +80,7 @@ cdef class Centres:
                 self.prepare_filter(c)
 
     cdef int choose_origin(self) except -1:
-        """The median of three centres, which one stray does not move."""
+        """Set the origin to the median of three centres, which one outlier cannot move far."""
         cdef const real* first = self.centres.data
         cdef Py_ssize_t j
         cdef Vec a, b, c
@@ -81,6 +92,7 @@ cdef class Centres:
         return 0
 
     cdef void prepare_filter(self, Py_ssize_t c) noexcept nogil:
+        """Fill in centre c's entries of `doubled` and `negated_norms`."""
         cdef const real* centre = self.centres.data + c * self.d
         cdef Py_ssize_t j
         cdef Vec delta
@@ -92,18 +104,20 @@ cdef class Centres:
         )
 
     cdef inline Vec above(self, Vec squares) noexcept nogil:
-        """A distance that exceeds the true one by more than any sum's rounding."""
+        """Return an upper bound on distances, given their squares as computed."""
         return mul_add(square_root(squares), splat(1 + 2 * self.rounding), splat(SMALLEST_ROOT))
 
     cdef inline Vec below(self, Vec squares) noexcept nogil:
+        """Return a finite lower bound on distances, given their squares as computed."""
         squares = minimum(maximum(squares, splat(0)), splat(1 / SMALLEST_ROOT / SMALLEST_ROOT))
         return mul_add(square_root(squares), splat(1 - 2 * self.rounding), splat(-SMALLEST_ROOT))
 
     cdef Buffer new_scratch(self):
+        """Return the scratch that `search` needs: a tile with one more column."""
         return new_buffer((self.d + 1) * ROWS)
 
     def nearest(self, values, cnp.ndarray out not None):
-        """Write each row's label into `out`."""
+        """Write the index of each row's nearest centre into the int32 array `out`."""
         cdef Matrix X = new_matrix(values, self.d, False)
         check_output(out, X.n_rows)
         cdef Buffer work = self.new_scratch()
@@ -119,14 +133,17 @@ cdef class Centres:
         self, Matrix X, const Py_ssize_t* listed, Py_ssize_t size, int32_t* labels,
         Bounds* bounds, real* tile,
     ) noexcept nogil:
-        """Label the listed rows, or without a list the first ones, and renew any bounds."""
+        """Label `size` rows, which are those listed, or the first ones if `listed` is NULL.
+
+        Their bounds are renewed too, unless `bounds` is NULL.
+        """
         cdef Py_ssize_t doubtful[2 * ROWS]
         cdef Py_ssize_t first, n_doubtful = 0
         cdef Tile rows
         cdef uint64_t unsure = 0
         cdef bint direct = self.d <= DIRECT_WIDTH or (size <= LANES and bounds == NULL)
         cdef bint paired = bounds == NULL and listed == NULL and self.d >= PAIRED_WIDTH and (
-            size <= LANES // 2 or (self.k <= FEW and X.column_stride == 1)
+            size <= LANES // 2 or (self.k <= FEW_CENTRES and X.column_stride == 1)
         )
         for first in strided(0, size, ROWS):
             rows = Tile(NULL, first, min(<Py_ssize_t>ROWS, size - first))
@@ -147,6 +164,7 @@ cdef class Centres:
                 doubtful[n_doubtful] = row_at(rows, lowest_bit(unsure))
                 n_doubtful += 1
                 unsure &= unsure - 1
+            # Doubtful rows are searched directly once they fill a tile, and at the end.
             while n_doubtful >= ROWS or (n_doubtful and first + ROWS >= size):
                 rows.count = min(<Py_ssize_t>ROWS, n_doubtful)
                 n_doubtful -= rows.count
@@ -155,7 +173,7 @@ cdef class Centres:
                 self.search_directly(X, tile, rows, labels, bounds)
 
     cdef uint64_t compare_pairs(self, Matrix X, Tile rows, int32_t* labels, real* x) noexcept nogil:
-        """Label rows with columns in lanes. Returns a bit for each that is too close to call."""
+        """Label rows with columns in lanes, and return a bit for each that is too close to call."""
         cdef uint64_t unsure = 0
         cdef Py_ssize_t row, c
         cdef real squares, best, second
@@ -174,6 +192,7 @@ cdef class Centres:
     cdef void search_directly(
         self, Matrix X, const real* tile, Tile rows, int32_t* labels, Bounds* bounds
     ) noexcept nogil:
+        """Label a tile by Σ (x - c)², and renew any bounds. An overflow is noted in X's faults."""
         cdef Ranking ranking
         cdef int u
         start_ranking(&ranking)
@@ -192,7 +211,7 @@ cdef class Centres:
             write_lanes(ranking.second, rows, bounds.lower)
 
     cdef inline void centre(self, const real* tile, real* centred) noexcept nogil:
-        """About the origin, with the rows' squared lengths as one more column."""
+        """Write a tile less the origin, with the rows' squared lengths as one more column."""
         cdef Vec norm[UNROLL]
         cdef Vec x
         cdef Py_ssize_t j
@@ -208,6 +227,7 @@ cdef class Centres:
     cdef inline void rank_by_products(
         self, Ranking* ranking, const real* centred, Py_ssize_t c, int n
     ) noexcept nogil:
+        """Update a ranking with the scores 2 x·c - ‖c‖² of n centres, from c on."""
         cdef Vec sums[GROUP * UNROLL]
         cdef int i
         for i in range(n):
@@ -218,7 +238,7 @@ cdef class Centres:
     cdef uint64_t filter(
         self, const real* centred, Tile rows, int32_t* labels, Bounds* bounds
     ) noexcept nogil:
-        """Label a tile by 2 x·c - ‖c‖². Returns a bit for each row that is too close to call."""
+        """Label a tile by 2 x·c - ‖c‖², and return a bit for each row that is too close to call."""
         cdef Ranking ranking
         cdef Py_ssize_t c, grouped = round_up(self.k - GROUP // 2, GROUP)
         start_ranking(&ranking)
@@ -231,6 +251,7 @@ cdef class Centres:
     cdef inline uint64_t doubts(
         self, Ranking* ranking, const real* centred, Tile rows, int32_t* labels, Bounds* bounds
     ) noexcept nogil:
+        """Write a filtered tile's labels and bounds, and return a bit for each doubtful row."""
         cdef Vec norm[UNROLL]
         cdef Vec error
         cdef uint64_t sure = 0
@@ -252,13 +273,16 @@ cdef class Centres:
         return ~sure & (~<uint64_t>0 >> (64 - rows.count))
 
     cdef inline Vec below_score(self, Vec norm, Vec score) noexcept nogil:
-        """The same from the filter's score, whose error is as above."""
+        """Return a lower bound on distances from ‖x‖² and the filter's scores.
+
+        The score's error is the one derived in `doubts`.
+        """
         return self.below(
             (norm - score) * splat(1 - 4 * self.rounding) - norm * splat(5 * self.rounding)
         )
 
     def squared_distances(self, values, cnp.ndarray labels not None):
-        """From each row to the centre that its label names, in float64."""
+        """Return each row's squared distance to the centre that its label names, as float64."""
         cdef Matrix X = new_matrix(values, self.d, False)
         cdef const int32_t* codes = labels_of(labels, X.n_rows, self.k)
         cdef cnp.ndarray out = np.empty(X.n_rows)
@@ -283,7 +307,10 @@ cdef class Centres:
         return out
 
     cdef inline real error_of(self, const real* x, Py_ssize_t step, Py_ssize_t c) noexcept nogil:
-        """A narrow row's values may be `step` apart."""
+        """Return the squared distance from x to centre c.
+
+        x's values are `step` apart, which must be 1 if it has over DIRECT_WIDTH columns.
+        """
         cdef const real* centre = self.centres.data + c * self.d
         cdef real total = 0
         cdef Py_ssize_t j
@@ -297,6 +324,7 @@ cdef class Centres:
 cdef inline void rank_by_distance(
     Centres centres, Ranking* ranking, const real* tile, int vectors
 ) noexcept nogil:
+    """Rank all centres by -Σ (x - c)², for the rows in a tile's first `vectors` vectors."""
     cdef Vec sums[GROUP * UNROLL]
     cdef Py_ssize_t c, d = centres.d
     cdef int i

@@ -1,4 +1,4 @@
-# The two nearest centres of each row in a tile, and the way from its lanes back to its rows.
+# Tracks the two nearest centres of each row in a tile, and writes results from lanes back to rows.
 #
 # Needs rows/tiles.
 
@@ -6,13 +6,14 @@ from libc.stdint cimport int32_t
 
 
 cdef struct Ranking:
-    # Higher scores are nearer.
-    Vec best[UNROLL]
-    Vec second[UNROLL]
-    Vec label[UNROLL]
+    # For each row of a tile, in lanes. A higher score means a nearer centre.
+    Vec best[UNROLL]  # the highest score so far
+    Vec second[UNROLL]  # the second highest
+    Vec label[UNROLL]  # the index, as a real, of the centre with the highest
 
 
 cdef inline void start_ranking(Ranking* ranking) noexcept nogil:
+    """Reset a ranking to one that has seen no centre."""
     fill_sums(ranking.best, splat(-INFINITE), 1)
     fill_sums(ranking.second, splat(-INFINITE), 1)
     fill_sums(ranking.label, splat(0), 1)
@@ -21,6 +22,10 @@ cdef inline void start_ranking(Ranking* ranking) noexcept nogil:
 cdef inline void rank(
     Ranking* ranking, const Vec* scores, const real* labels, int n, int vectors
 ) noexcept nogil:
+    """Update a ranking with the scores of n centres. Ties go to the earlier centre.
+
+    `scores` has UNROLL vectors for each centre, of which the first `vectors` are used.
+    """
     cdef Vec score, best
     cdef int c, u
     for c in range(n):
@@ -32,7 +37,7 @@ cdef inline void rank(
 
 
 cdef struct Tile:
-    # The rows in a tile: those listed, or else those from `first` on.
+    # Which rows a tile holds: `count` that are listed, or if the list is NULL, those from `first`.
     const Py_ssize_t* listed
     Py_ssize_t first, count
 
@@ -43,10 +48,12 @@ ctypedef fused result:
 
 
 cdef inline Py_ssize_t row_at(Tile rows, Py_ssize_t lane) noexcept nogil:
+    """Return the index of the row at one position of a tile."""
     return rows.listed[lane] if rows.listed else rows.first + lane
 
 
 cdef inline void write_lanes(const Vec* values, Tile rows, result* out) noexcept nogil:
+    """Write each of a tile's values into `out`, at the index of its row."""
     cdef real found[ROWS]
     cdef Py_ssize_t i
     store_sums(found, values, 1)

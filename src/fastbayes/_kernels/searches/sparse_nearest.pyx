@@ -1,7 +1,8 @@
-# The nearest centre of each sparse row.
+# Finds the nearest centre of each sparse row.
 #
-# SparseGaussian's sums define the answer. x·c - ‖c‖² / 2 takes a sixth of their arithmetic, and
-# filters: a row whose two best centres are within its rounding error is searched again by them.
+# The answer is defined by the "direct search", which uses SparseGaussian's sums. The score x·c -
+# ‖c‖² / 2 takes a sixth of their arithmetic, but is only a filter: a row whose two best scores are
+# within its rounding error is searched again directly.
 #
 # Needs gaussians/sparse_gaussian, rows/faults, rows/indices, rows/lookup, rows/matrix.
 # Needs rows/memory, rows/tiles, searches/nearest, searches/ranking.
@@ -14,10 +15,12 @@ from libc.string cimport memset
 import numpy as np
 
 cdef enum:
-    FEW_ENTRIES = 6  # in a row, on average
+    # Rows with at most this many entries on average share one loop in `write_dots`. A heuristic.
+    FEW_ENTRIES = 6
 
 
 cdef Matrix new_sparse_matrix(values, Py_ssize_t n_columns):
+    """Return a reader of `values`, or raise TypeError if they are dense."""
     cdef Matrix X = new_matrix(values, n_columns, True)
     if not X.sparse:
         raise TypeError("This kernel needs sparse rows.")
@@ -25,7 +28,7 @@ cdef Matrix new_sparse_matrix(values, Py_ssize_t n_columns):
 
 
 def repeats_a_column(values):
-    """Whether any sparse row stores one twice."""
+    """Return whether any sparse row stores the same column twice."""
     cdef Matrix X = new_sparse_matrix(values, values.shape[1])
     cdef Py_ssize_t row, n_distinct = 0
     with nogil:
@@ -43,7 +46,8 @@ cdef class SparseCentres:
     cdef Py_ssize_t k, d
 
     def __init__(self, centres):
-        self.density, (self.k, self.d) = SparseGaussian(centres), centres.shape
+        self.density = SparseGaussian(centres)
+        self.k, self.d = centres.shape
 
     def nearest(self, values, cnp.ndarray out not None):
         """Write each row's label into `out`. Ties go to the first centre."""
@@ -70,7 +74,7 @@ cdef class SparseCentres:
     cdef uint64_t filter(
         self, Matrix X, Py_ssize_t n_entries, const real* dots, Tile rows, int32_t* labels
     ) noexcept nogil:
-        """Returns a bit for each row that is too close to call."""
+        """Label a tile from its dot products, and return a bit for each row too close to call."""
         cdef const real* norms = self.density.totals.data
         cdef const real* norm_errors = self.density.total_errors.data
         cdef Py_ssize_t c, u, stride = round_up(self.k, LANES)
@@ -79,7 +83,7 @@ cdef class SparseCentres:
         cdef Vec found[UNROLL]
         cdef uint64_t sure = 0
         cdef int i
-        # The bound is that for dense rows. All the entries' Σ |x| is at least any row's ‖x‖.
+        # The error bound is that of `Centres.doubts`. Σ |x| over all entries is at least any ‖x‖.
         cdef real length = absolute_sum(X.entries.data, n_entries)
         cdef real rounding = (n_entries + 8) * EPSILON
         for u in range(round_up(rows.count, LANES) // LANES):
@@ -96,11 +100,13 @@ cdef class SparseCentres:
                         second, best = maximum(minimum(score, best), second), maximum(score, best)
             error = mul_sub(splat(8), best, splat(9 * length * length)) * splat(rounding)
             error = maximum(splat(0) - error, error) + splat(SMALLEST_ROOT * SMALLEST_ROOT)
-            sure, found[u] = sure | lane_bits(less(error, best - second)) << u * LANES, label
+            sure = sure | lane_bits(less(error, best - second)) << u * LANES
+            found[u] = label
         write_lanes(found, rows, labels)
         return ~sure & (~<uint64_t>0 >> (64 - rows.count))
 
     cdef int32_t search_directly(self, Matrix X, Py_ssize_t row, real* scores) noexcept nogil:
+        """Return one row's nearest centre. An overflow is noted in X's faults."""
         cdef Py_ssize_t c, label = 0, size = X.read_entries(row, True)
         cdef real best = -INFINITE
         for c in strided(0, self.k, LANES):
@@ -113,7 +119,7 @@ cdef class SparseCentres:
         return label
 
     def squared_distances(self, values, cnp.ndarray labels not None):
-        """From each row to the centre that its label names."""
+        """Return each row's squared distance to the centre that its label names."""
         cdef Matrix X = new_sparse_matrix(values, self.d)
         cdef const int32_t* codes = labels_of(labels, X.n_rows, self.k)
         cdef cnp.ndarray out = np.empty(X.n_rows)
@@ -121,7 +127,8 @@ cdef class SparseCentres:
         cdef Py_ssize_t row, size, lane
         with nogil:
             for row in range(X.n_rows):
-                size, lane = X.read_entries(row, True), codes[row] % LANES
+                size = X.read_entries(row, True)
+                lane = codes[row] % LANES
                 store(&scores[0], score_entries(self.density, X, size, codes[row] - lane, False))
                 (<double*>cnp.PyArray_DATA(out))[row] = 0 - scores[lane]
         X.check(0)
@@ -131,11 +138,15 @@ cdef class SparseCentres:
 cdef void write_dots(
     Lines table, Py_ssize_t k, Matrix X, const Py_ssize_t* starts, Py_ssize_t count, real* dots
 ) noexcept nogil:
-    """For each row of the run that was read last, a padded line of its products."""
+    """Write the dot products of the k centres with the `count` rows that X read last.
+
+    Row i has the entries starts[i]:starts[i + 1]. `dots` has shape (count, k), both rounded up to
+    whole vectors.
+    """
     cdef Py_ssize_t i, c, row = 0, stride = round_up(k, LANES), size = starts[count]
     cdef const int64_t* columns = X.columns
     cdef const real* entries = X.entries.data
-    cdef const real* line
+    cdef const real* centre_values
     cdef real* sums
     cdef uint8_t new_rows[FEW_ENTRIES * ROWS + 1]
     clear(dots, round_up(count, LANES) * stride)
@@ -152,6 +163,7 @@ cdef void write_dots(
         new_rows[starts[i]] += 1
     for i in range(size):
         row += new_rows[i]
-        sums, line = dots + row * stride, table.data + columns[i] * table.stride
+        sums = dots + row * stride
+        centre_values = table.data + columns[i] * table.stride
         for c in strided(0, stride, LANES):
-            store(sums + c, mul_add(splat(entries[i]), load(line + c), load(sums + c)))
+            store(sums + c, mul_add(splat(entries[i]), load(centre_values + c), load(sums + c)))

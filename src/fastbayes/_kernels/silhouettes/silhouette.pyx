@@ -1,9 +1,12 @@
-# Each row's mean distance to its own cluster, and to the nearest other one.
+# The distances behind the silhouette (Rousseeuw, 1987): from each row to the rows of its own
+# cluster, and to those of the nearest other cluster.
 #
-# The rows are in order of cluster, and each meets all rows in that order, so it needs just one
+# The rows are sorted by cluster, and each row "meets" all rows in that order, so it needs just one
 # running sum. The distances between two tiles serve both: the second takes them transposed. Two
-# tiles do not meet if neither needs a cluster of the other. A set of clusters is a word, with the
-# bit of each label modulo 64.
+# tiles are skipped if neither needs a cluster of the other.
+#
+# A set of clusters is a 64-bit word, with the bit of each label modulo 64. Labels that share a bit
+# only cause extra work.
 #
 # Needs rows/memory, rows/tiles, silhouettes/pairs, silhouettes/sparse_pairs.
 
@@ -16,25 +19,31 @@ import numpy as np
 
 @cython.final
 cdef class Silhouettes:
-    """Calls to `meet` that share no rows may run at once."""
+    """Accumulates each row's distances by cluster. Calls to `meet` on other rows may run at once.
+
+    `order` lists the rows by cluster. In that order, `labels` has each row's cluster, and `rivals`
+    has a set of clusters that includes its nearest other one.
+    """
 
     cdef object values
-    cdef Py_ssize_t n, d, size
-    cdef cnp.ndarray order, label_array, table, sets
-    cdef const int32_t* labels  # in order, like all else here
-    cdef double* running  # to the cluster that is being met
-    cdef double* own  # the sum for a row's own cluster
-    cdef double* other  # the least mean for another
+    cdef Py_ssize_t n, d
+    cdef Py_ssize_t size  # n, rounded up to whole tiles
+    cdef cnp.ndarray order
+    cdef cnp.ndarray label_array, table, sets  # own the memory of the pointers below
+    # By row, in sorted order.
+    cdef const int32_t* labels
+    cdef double* running  # the summed distance to the cluster that is being met
+    cdef double* own  # the summed distance to the row's own cluster
+    cdef double* other  # the least mean distance to another cluster so far
     cdef double* shares  # at a cluster's last row, one over its size; elsewhere 0
-    cdef uint64_t* needs  # by tile: the clusters that are some row's own, or may be its nearest
-    cdef uint64_t* owns
+    # Sets of clusters, by tile.
+    cdef uint64_t* needs  # those that are some row's own, or may be its nearest other
+    cdef uint64_t* owns  # those that its rows belong to
 
     def __init__(
         self, values, cnp.ndarray order not None, cnp.ndarray labels not None,
         cnp.ndarray rivals not None,
     ):
-        """`order` lists the rows by cluster. The listed rows have `labels`, and sets of `rivals`
-        among which is the nearest other cluster."""
         self.values, self.order, self.label_array = values, order, labels
         self.n, self.d = values.shape
         self.size = round_up(self.n, ROWS)
@@ -54,17 +63,24 @@ cdef class Silhouettes:
             if not 0 <= rows[i] < self.n:
                 raise ValueError("A listed row is out of range.")
             if i + 1 == self.n or self.labels[i + 1] != self.labels[i]:
-                self.shares[i], start = 1.0 / (i + 1 - start), i + 1
+                self.shares[i] = 1.0 / (i + 1 - start)
+                start = i + 1
             self.owns[i // ROWS] |= bit_of(self.labels[i])
             self.needs[i // ROWS] |= bit_of(self.labels[i]) | row_rivals[i]
 
     def totals(self):
-        """Each listed row's summed distance to its own cluster, and least mean to another."""
+        """Return two arrays, with an entry for each row in sorted order.
+
+        They are its summed distance to its own cluster, and its least mean distance to another.
+        """
         return self.table[1, :self.n], self.table[2, :self.n]
 
     def meet(self, Py_ssize_t first, Py_ssize_t second, Py_ssize_t length):
-        """Let the runs of rows that start at two places meet. Each must have met all rows before
-        the other's, and `first` may not be after `second`."""
+        """Add the distances between two runs of `length` sorted rows to the sums of both.
+
+        The runs start at `first` <= `second`, which are multiples of ROWS. Each run must already
+        have met all the rows that come before the other.
+        """
         if not (0 <= first <= second < self.n and first % ROWS == second % ROWS == 0 < length):
             raise ValueError("Expected runs of whole tiles, in order.")
         cdef Py_ssize_t stop = min(first + length, self.n), end = min(second + length, self.n)
@@ -79,7 +95,8 @@ cdef class Silhouettes:
             for tile in strided(second, end, ROWS):
                 is_held = False
                 for start in strided(first, min(stop, tile + 1), ROWS):
-                    forth, back = self.wants(tile, start), start < tile and self.wants(start, tile)
+                    forth = self.wants(tile, start)
+                    back = start < tile and self.wants(start, tile)
                     if not (forth or back):
                         continue
                     if not is_held:
@@ -94,10 +111,14 @@ cdef class Silhouettes:
         pairs.X.check(0)
 
     cdef inline bint wants(self, Py_ssize_t tile, Py_ssize_t met) noexcept nogil:
+        """Return whether the tile at row `tile` needs any cluster of the tile at row `met`."""
         return self.needs[tile // ROWS] & self.owns[met // ROWS] != 0
 
     cdef void add(self, Py_ssize_t tile, Py_ssize_t met, const real* distances) noexcept nogil:
-        """A tile meets the rows from `met` on. `distances` has ROWS values for each of those."""
+        """Add to a tile's running sums its distances to the tile that starts at row `met`.
+
+        `distances` has ROWS values for each row of the latter.
+        """
         cdef Py_ssize_t j, count = min(<Py_ssize_t>ROWS, self.n - met)
         cdef Vec sums[UNROLL]
         cdef int u
@@ -105,26 +126,33 @@ cdef class Silhouettes:
         for j in range(count):
             for u in range(UNROLL):
                 sums[u] = sums[u] + load(distances + j * ROWS + u * LANES)
+            # The sums stay in registers until a cluster or the tile ends.
             if not (self.shares[met + j] or j + 1 == count):
                 continue
             if self.needs[tile // ROWS] & bit_of(self.labels[met + j]):
                 for u in range(UNROLL):
                     add_to(self.running + tile + u * LANES, sums[u])
                 if self.shares[met + j]:
-                    self.close(tile, self.labels[met + j], self.shares[met + j])
+                    self.finish_cluster(tile, self.labels[met + j], self.shares[met + j])
             fill_sums(sums, splat(0), 1)
 
-    cdef inline void close(self, Py_ssize_t tile, int32_t label, double share) noexcept nogil:
+    cdef inline void finish_cluster(
+        self, Py_ssize_t tile, int32_t label, double share
+    ) noexcept nogil:
+        """Finish one cluster for a tile: move the running sums into `own` or `other`."""
         cdef Py_ssize_t i, count = min(<Py_ssize_t>ROWS, self.n - tile)
         cdef double* running = self.running + tile
         cdef double* other = self.other + tile
         if self.labels[tile] <= label <= self.labels[tile + count - 1]:
             for i in range(count):
                 if self.labels[tile + i] == label:
+                    # Infinity keeps a row's own cluster out of the minimum below.
                     self.own[tile + i], running[i] = running[i], INFINITE
         for i in range(ROWS):
-            other[i], running[i] = min(other[i], running[i] * share), 0
+            other[i] = min(other[i], running[i] * share)
+            running[i] = 0
 
 
 cdef inline uint64_t bit_of(int32_t label) noexcept nogil:
+    """Return the set of clusters that has just this label."""
     return <uint64_t>1 << (label & 63)

@@ -1,4 +1,4 @@
-# Texts as bags of terms: each distinct term once, with its count.
+# Turns texts into bags of words: each distinct term once, with its count.
 #
 # Needs words/tokeniser, words/vocabulary.
 
@@ -9,18 +9,25 @@ from libc.stdint cimport int64_t
 import numpy as np
 
 cdef enum:
-    LOOKAHEAD = 12  # terms between asking for a slot and reading it
+    # A term's slot in the vocabulary is prefetched this many terms before it is read. A heuristic.
+    LOOKAHEAD = 12
 
 
 @cython.final
 cdef class Bag:
-    """The distinct terms of one text, in order of first appearance, from position 1 on."""
+    """Counts the distinct terms of one text, in a small hash table with linear probing.
 
-    cdef vector[int32_t] numbers, counts, positions
-    cdef Py_ssize_t size
-    cdef int shift
+    The terms are listed in order of first appearance, from position 1 on.
+    """
+
+    cdef vector[int32_t] numbers  # by position: the term's number in the vocabulary
+    cdef vector[int32_t] counts  # by position: how often the term occurred
+    cdef vector[int32_t] positions  # the hash table: a position, or 0 for a free slot
+    cdef Py_ssize_t size  # the number of distinct terms
+    cdef int shift  # the table has 2^(32 - shift) slots
 
     cdef int empty(self, Py_ssize_t capacity) except -1 nogil:
+        """Empty the bag, and size the table so that `capacity` terms fill at most a quarter."""
         if capacity >= 2**29:
             with gil:
                 raise ValueError("A text may have at most 2**29 terms. Split it.")
@@ -33,6 +40,7 @@ cdef class Bag:
         return 0
 
     cdef inline void put(self, int32_t number) noexcept nogil:
+        """Count one occurrence of the term that has this number."""
         cdef size_t slot = <uint32_t>(number * HEAD_FACTOR >> 16) * 0x9E3779B1U >> self.shift
         cdef int32_t position = self.positions[slot]
         while (position != 0) & (self.numbers[position] != number):
@@ -48,10 +56,12 @@ cdef class Bag:
 cdef inline void look_ahead(
     Vocabulary vocabulary, const Term* terms, Py_ssize_t i, Py_ssize_t n_terms
 ) noexcept nogil:
-    vocabulary.expect(terms + min(i + LOOKAHEAD, n_terms - 1))
+    """Prefetch the vocabulary's slot for the term that comes LOOKAHEAD after term i."""
+    vocabulary.prefetch_slot(terms + min(i + LOOKAHEAD, n_terms - 1))
 
 
 cdef as_array(vector[int32_t]& values):
+    """Return a copy of a C++ vector as a NumPy array."""
     cdef cnp.ndarray array = np.empty(values.size(), np.int32)
     if values.size():
         memcpy(cnp.PyArray_DATA(array), values.data(), values.size() * sizeof(int32_t))
@@ -61,8 +71,12 @@ cdef as_array(vector[int32_t]& values):
 def bag_fingerprints(
     const uint32_t[::1] term_prints, const int32_t[::1] numbers, const int64_t[::1] starts
 ):
-    """For each bag, the sum of its terms' fingerprints, which has no trace of their order."""
-    cdef Py_ssize_t bag, at, n_bags = len(starts) - 1
+    """Return a uint32 hash of each bag, which does not depend on the order of its terms.
+
+    Bag i has the terms numbers[starts[i]:starts[i + 1]], and its hash is the sum of their entries
+    in `term_prints`.
+    """
+    cdef Py_ssize_t bag, entry, n_bags = len(starts) - 1
     cdef uint32_t[::1] sums = np.zeros(n_bags, np.uint32)
     cdef uint32_t total
     cdef bint is_sound = True
@@ -70,9 +84,9 @@ def bag_fingerprints(
         for bag in range(n_bags):
             is_sound = is_sound and 0 <= starts[bag] and starts[bag + 1] <= numbers.shape[0]
             total = 0
-            for at in range(starts[bag], starts[bag + 1] if is_sound else starts[bag]):
-                if 0 <= numbers[at] < term_prints.shape[0]:
-                    total += term_prints[numbers[at]]
+            for entry in range(starts[bag], starts[bag + 1] if is_sound else starts[bag]):
+                if 0 <= numbers[entry] < term_prints.shape[0]:
+                    total += term_prints[numbers[entry]]
                 else:
                     is_sound = False
             sums[bag] = total
@@ -82,7 +96,11 @@ def bag_fingerprints(
 
 
 def count_terms(Tokeniser tokeniser not None, list texts not None):
-    """The texts' own vocabulary, and for all bags in turn: term numbers, counts and sizes."""
+    """Count the terms of each text, and return (vocabulary, numbers, counts, sizes).
+
+    The vocabulary has just these texts' terms. `numbers` and `counts` are the indices and values of
+    a CSR matrix with a row for each text, and `sizes` has each text's number of distinct terms.
+    """
     cdef Scanner scanner = new_scanner(tokeniser, texts)
     cdef Vocabulary vocabulary = Vocabulary()
     cdef Bag bag = Bag()

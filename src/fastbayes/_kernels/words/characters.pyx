@@ -1,4 +1,5 @@
-# What Unicode says of characters: which are letters and marks, their lower case, and normal forms.
+# Unicode's properties of characters: which are letters or combining marks, their lower case, and
+# the normal forms of strings.
 
 cimport numpy as cnp
 from libc.stdint cimport uint32_t
@@ -21,17 +22,20 @@ cdef extern from "Python.h":
     uint32_t Py_UNICODE_TOLOWER(uint32_t) nogil
 
 cdef enum:
-    N_CODE_POINTS = 0x110000
-    # An entry of the character table is its lower case times 4, plus one of these or 0.
-    LETTER = 1
-    MARK = 2
+    N_CODE_POINTS = 0x110000  # all of Unicode
+    # An entry of the character table is its lower case times 4, plus one of these two flags or 0.
+    LETTER = 1  # a letter, a digit or the underscore
+    MARK = 2  # a combining mark
+    # A run of this many marks is unnatural: Unicode's stream-safe format (UAX #15) allows 30.
     MANY_MARKS = 32
 
+# Only planes 0, 1 and 14 have combining marks.
 PLANES_WITH_MARKS = (range(0x20000), range(0xE0000, 0xF0000))
 
 
 @cache
 def character_table():
+    """Return a uint32 entry for every code point, which is 0 unless it can be part of a word."""
     cdef cnp.ndarray table = np.zeros(N_CODE_POINTS, np.uint32)
     cdef uint32_t* entries = <uint32_t*>cnp.PyArray_DATA(table)
     cdef int point
@@ -47,7 +51,10 @@ def character_table():
 
 
 cdef bint has_many_marks(text) except -1:
-    """In a row. It finds every run that is twice as long as MANY_MARKS."""
+    """Return whether a text has a long run of combining marks.
+
+    It looks at aligned blocks of MANY_MARKS characters, so it finds every run of twice that length.
+    """
     cdef Py_ssize_t start, count, length = PyUnicode_GetLength(text)
     if length < 2 * MANY_MARKS or PyUnicode_KIND(text) == 1:
         return False
@@ -66,10 +73,13 @@ cdef bint has_many_marks(text) except -1:
 
 
 cpdef in_normal_form(str form, text):
-    """`normalize` orders a run of marks by insertion, in quadratic time. So long runs are first
-    put into that same order."""
+    """Return `unicodedata.normalize(form, text)`, without its quadratic worst case.
+
+    `normalize` orders a run of marks by insertion sort. So a text with long runs is first
+    decomposed in short pieces, and its runs are sorted into that same order.
+    """
     if has_many_marks(text):
-        pieces = [text[at:at + MANY_MARKS] for at in range(0, len(text), MANY_MARKS)]
+        pieces = [text[i:i + MANY_MARKS] for i in range(0, len(text), MANY_MARKS)]
         decomposed = "".join([normalize(form.replace("C", "D"), piece) for piece in pieces])
         runs = groupby(decomposed, is_starter)
         text = "".join(["".join(sorted(run, key=combining)) for _, run in runs])
@@ -77,4 +87,5 @@ cpdef in_normal_form(str form, text):
 
 
 def is_starter(character):
+    """Return whether a character has the combining class 0, so that marks never move past it."""
     return not combining(character)

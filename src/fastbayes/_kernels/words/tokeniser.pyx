@@ -1,4 +1,8 @@
-# From texts to terms. An analyzer finds a text's units, and a term is a run of those.
+# Splits texts into terms.
+#
+# An analyzer finds a text's units, which are words or characters. The terms are the n-grams of
+# those units. Each is a span of one buffer, so the built-in analyzers make no Python object for a
+# term, and `Scanner.scan` runs without the GIL.
 #
 # Needs words/characters, words/folding, words/universal, words/vocabulary.
 
@@ -14,20 +18,29 @@ cdef enum:
     BRIEF_TEXT = 2000  # for fewer characters, taking the GIL back could cost more than the work
 
 cdef enum Analyzer:
-    WORDS, UNIVERSAL, CHARACTERS, PADDED_CHARACTERS, GIVEN
+    WORDS  # runs of two or more letters, digits or underscores
+    UNIVERSAL  # see universal.pyx
+    CHARACTERS  # single characters
+    PADDED_CHARACTERS  # single characters, with n-grams only inside words padded by spaces
+    GIVEN  # whatever the user's function returns
 
 ANALYZERS = {
     "word": WORDS, "universal": UNIVERSAL, "char": CHARACTERS, "char_wb": PADDED_CHARACTERS
 }
+# The types of missing texts, by name, so that pandas need not be imported.
 MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 
 
 @cython.final
 cdef class Tokeniser:
-    """The settings. They never change, so threads share them."""
+    """The settings for splitting texts. They are immutable, so threads can share them.
+
+    `shortest` and `longest` are the range of n-grams, in units. `analyzer` is a key of ANALYZERS,
+    or a function from a text to its terms.
+    """
 
     cdef Analyzer analyzer
-    cdef object function
+    cdef object function  # the user's analyzer, used only for GIVEN
     cdef bint lowercase
     cdef Py_ssize_t shortest, longest
     cdef Vocabulary stop_words
@@ -44,13 +57,14 @@ cdef class Tokeniser:
 
 
 cdef Text view_of(value) except *:
+    """Return a view of a string's characters, which is valid while the string is alive."""
     PyUnicode_GetLength(value)  # readies a string of the old representation
     cdef int kind = ASCII if PyUnicode_IS_ASCII(value) else PyUnicode_KIND(value)
     return Text(PyUnicode_DATA(value), PyUnicode_GET_LENGTH(value), kind)
 
 
 cdef bytes spelled_terms(function, text):
-    """The user's own, a NUL apart."""
+    """Return the terms that the user's analyzer finds in a text, as bytes separated by NUL."""
     terms = function(text) if text is not None else ()
     if not isinstance(terms, (str, bytes)) and hasattr(terms, "__iter__"):
         terms = list(terms)
@@ -61,17 +75,22 @@ cdef bytes spelled_terms(function, text):
 
 @cython.final
 cdef class Scanner:
-    """One call's texts, and the terms of the one that was scanned last."""
+    """Holds one call's texts, and splits them one at a time. It is not shared between threads."""
 
     cdef Tokeniser settings
     cdef list strings  # so that no other thread can free a text that is being read
-    cdef cnp.ndarray table
-    cdef vector[Text] texts
-    cdef Py_ssize_t n_characters, n_terms
+    cdef cnp.ndarray table  # the analyzer's table of characters; None until a text needs it
+    cdef vector[Text] texts  # views of `strings`
+    cdef Py_ssize_t n_characters  # the work: the texts' total length, times the longest n-gram
+    cdef Py_ssize_t n_terms
     cdef Folded folded
-    cdef vector[Term] terms
+    cdef vector[Term] terms  # the first `n_terms` are those of the text that was scanned last
 
-    cdef int hold(self, value) except -1:
+    cdef int add_text(self, value) except -1:
+        """Check one text, do the work on it that needs the GIL, and append it to `texts`.
+
+        A missing value becomes an empty text.
+        """
         cdef Text text
         cdef bytes given
         if not isinstance(value, str):
@@ -99,7 +118,7 @@ cdef class Scanner:
         return 0
 
     cdef prepared(self, value):
-        """With the table that it needs."""
+        """Return a text in the analyzer's normal form, and load the table that it will need."""
         cdef Analyzer analyzer = self.settings.analyzer
         if self.table is None and analyzer == UNIVERSAL:
             self.table = universal_table(self.settings.lowercase)
@@ -116,9 +135,11 @@ cdef class Scanner:
         return value
 
     cdef inline const uint32_t* entries(self) noexcept nogil:
+        """Return the data of the table of characters, or NULL if none is loaded."""
         return <const uint32_t*>(NULL if self.table is None else cnp.PyArray_DATA(self.table))
 
     cdef Py_ssize_t find_units(self, Py_ssize_t index) except -1 nogil:
+        """Put the units of text number `index` into `folded`, and return how many there are."""
         cdef Text text = self.texts[index]
         cdef Analyzer analyzer = self.settings.analyzer
         cdef bint lowercase = self.settings.lowercase
@@ -135,14 +156,15 @@ cdef class Scanner:
         else:
             n_units = universal_units(text, self.entries(), self.folded)
         if self.settings.stop_words.size():
-            n_units = self.folded.drop(self.settings.stop_words, n_units)
+            n_units = self.folded.drop_stop_words(self.settings.stop_words, n_units)
         if self.settings.longest > 1:
             self.folded.join(n_units)
         return n_units
 
-    cdef inline int add_runs(
+    cdef inline int add_ngrams(
         self, Py_ssize_t first, Py_ssize_t n_units, Py_ssize_t shortest, Py_ssize_t longest
     ) except -1 nogil:
+        """Append to `terms` the n-grams of `n_units` units, from unit `first` on."""
         cdef const uint8_t* text = self.folded.letters.data()
         cdef const Py_ssize_t* edges = self.folded.edges.data() + 2 * first
         cdef Py_ssize_t span, i
@@ -162,35 +184,41 @@ cdef class Scanner:
         cdef Py_ssize_t shortest = self.settings.shortest, longest = self.settings.longest
         cdef const Py_ssize_t* edges = self.folded.edges.data()
         self.n_terms = 0
+        # Each padded word has its own n-grams. One shorter than `shortest` is a term as a whole.
         if self.settings.analyzer == PADDED_CHARACTERS:
             for i in range(n_units):
                 if i > first and self.folded.letters[edges[2 * i]] == c" ":
-                    self.add_runs(first, i + 1 - first, min(shortest, i + 1 - first), longest)
+                    self.add_ngrams(first, i + 1 - first, min(shortest, i + 1 - first), longest)
                     first = i + 1
             return self.n_terms
-        self.add_runs(0, n_units, shortest, longest)
+        self.add_ngrams(0, n_units, shortest, longest)
+        # In scripts without spaces, each pair of adjacent characters is a term too.
         if self.settings.analyzer == UNIVERSAL and longest == 1 and self.texts[index].kind != ASCII:
             for i in range(n_units - 1):
                 if edges[2 * i + 1] == edges[2 * i + 2]:
-                    self.add_runs(i, 2, 2, 2)
+                    self.add_ngrams(i, 2, 2, 2)
         return self.n_terms
 
 
 cdef inline bint has_dollar(Text text) noexcept nogil:
-    """It is ASCII's only symbol that is a term."""
+    """Return whether an ASCII text has "$", the only ASCII symbol that is a universal term."""
     return memchr(text.data, c"$", text.length) != NULL
 
 
 cdef Scanner new_scanner(Tokeniser settings, list texts):
+    """Return a scanner that holds these texts, which have all been checked."""
     cdef Scanner scanner = Scanner.__new__(Scanner)
     scanner.settings, scanner.strings, scanner.folded = settings, [], Folded.__new__(Folded)
     for value in texts:
-        scanner.hold(value)
+        scanner.add_text(value)
     return scanner
 
 
 def running_lengths(list texts not None):
-    """The characters up to the end of each text, with a few more for each text's fixed cost."""
+    """Return the cumulative lengths of texts, as a measure of the work of scanning them.
+
+    Each text counts 16 more characters for its fixed cost, which is a heuristic.
+    """
     cdef cnp.ndarray ends = np.zeros(len(texts), np.intp)
     cdef Py_ssize_t i, total = 0
     for i, value in zip(range(len(ends)), texts):
