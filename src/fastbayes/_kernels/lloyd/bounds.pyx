@@ -30,7 +30,7 @@ cdef class BoundedRows:
     cdef Matrix X
     cdef Centres centres
     cdef Buffer tile  # scratch for the search
-    cdef Bounds bounds
+    cdef HamerlyState bounds
     cdef int32_t* labels
     cdef cnp.ndarray waiting_array  # owns the memory of `waiting`
     cdef Py_ssize_t* waiting  # the indices of the rows that need a search
@@ -130,7 +130,8 @@ cdef class Neighbourhoods:
         """
         cdef Vec nearest = splat(-INFINITE), outside = splat(-INFINITE), near_drift = splat(0)
         cdef Vec score, cutoff
-        cdef real found[3][LANES]
+        cdef Mask is_neighbour
+        cdef real found[3][LANES]  # near_drift, clearance and reach
         cdef Py_ssize_t c
         for c in range(self.centres.k):
             nearest = maximum(load(scores + c * ROWS), nearest)
@@ -138,10 +139,9 @@ cdef class Neighbourhoods:
         cutoff = nearest * splat(NEIGHBOURHOOD)
         for c in range(self.centres.k):
             score = load(scores + c * ROWS)
-            near_drift = maximum(
-                select(less(cutoff, score), splat(drifts[c]), splat(0)), near_drift
-            )
-            outside = maximum(select(less(cutoff, score), outside, score), outside)
+            is_neighbour = less(cutoff, score)
+            near_drift = maximum(select(is_neighbour, splat(drifts[c]), splat(0)), near_drift)
+            outside = maximum(select(is_neighbour, outside, score), outside)
         store(&found[0][0], near_drift)
         store(&found[1][0], self.centres.below(splat(0) - nearest))
         store(&found[2][0], self.centres.below(splat(0) - outside))

@@ -54,6 +54,7 @@ cdef class RoughSearch:
         self, RoundedCentres centres not None, values, RoundedCentres means, Py_ssize_t n_visits
     ):
         cdef Frame frame = centres.frame
+        cdef Py_ssize_t n_cells
         self.centres, self.means, self.n_visits = centres, means, n_visits
         self.X = new_listed_matrix(values, frame.d, False)
         self.height = STRIP if means is None else max(min(ROWS_PER_CHUNK, self.X.n_rows), 1)
@@ -64,9 +65,8 @@ cdef class RoughSearch:
         self.codes = new_buffer(self.height * frame.width // 4)
         self.rows = <RoundedRow*>self.row_buffer.data
         if means is not None:
-            if means.frame is not frame or means.k * CENTRES_PER_CELL != round_up(
-                centres.k, CENTRES_PER_CELL
-            ):
+            n_cells = round_up(centres.k, CENTRES_PER_CELL) // CENTRES_PER_CELL
+            if means.frame is not frame or means.k != n_cells:
                 raise ValueError("The means do not match the districts.")
             self.scores = new_buffer(STRIP * means.padded)
             self.visitors = np.empty((means.padded, self.height), np.uint16)

@@ -72,7 +72,7 @@ cdef class Groups:
         self.most_rivals = min(most_rivals, k - 1)
         self.few_rivals = min(self.most_rivals, 3 + 48 * LANES // centres.frame.d, LANES)
 
-    cdef RoundedSearch new_search(self, values, labels, upper, lower, GroupBounds* bounds):
+    cdef RoundedSearch new_search(self, values, labels, upper, lower, YinyangState* bounds):
         """Check the arrays, point `bounds` at them, and return a search that renews them."""
         cdef RoundedSearch search = RoundedSearch(self.centres, values, labels)
         cdef Py_ssize_t n = search.X.n_rows
@@ -89,7 +89,7 @@ cdef class Groups:
 
     def bound_all(self, values, labels, cnp.ndarray upper not None, cnp.ndarray lower not None):
         """Write every row's label and bounds from scratch. The result is like that of `relabel`."""
-        cdef GroupBounds bounds
+        cdef YinyangState bounds
         cdef RoundedSearch search = self.new_search(values, labels, upper, lower, &bounds)
         doubtful, contested = search.label_all()
         return doubtful, contested, (0, 0, len(labels))
@@ -101,7 +101,7 @@ cdef class Groups:
         `work` counts the rows that were read, the rivals that were tried one by one, and the rows
         that were scored against all centres.
         """
-        cdef GroupBounds bounds
+        cdef YinyangState bounds
         cdef RoundedSearch search = self.new_search(values, labels, upper, lower, &bounds)
         cdef Py_ssize_t listed[CHUNK + 1]
         cdef Py_ssize_t first, row, i, n_listed, n = search.X.n_rows
@@ -140,7 +140,7 @@ cdef class Groups:
             repeated[i] = lower[i & (self.n_groups - 1)]
         return load(&repeated[0]) - load(self.travelled_at_most.data)
 
-    cdef inline bint has_rivals(self, const GroupBounds* bounds, Py_ssize_t row) noexcept nogil:
+    cdef inline bint has_rivals(self, const YinyangState* bounds, Py_ssize_t row) noexcept nogil:
         """Return whether any of a row's lower bounds is under its upper bound."""
         cdef const uint16_t* lower = bounds.lower + row * self.n_groups
         cdef Vec least = splat(INFINITE)

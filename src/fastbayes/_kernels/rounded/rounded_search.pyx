@@ -21,7 +21,7 @@ cdef enum:
     RIVAL_SHARE = 8
 
 
-cdef struct GroupBounds:
+cdef struct YinyangState:
     # The bounds that a search renews, in the frame's units. rounded_bounds.pyx explains them.
     real* upper  # (n_rows,)
     uint16_t* lower  # (n_rows, n_groups)
@@ -41,7 +41,7 @@ cdef class RoundedSearch:
     cdef RoundedCentres centres
     cdef Frame frame
     cdef Matrix X
-    cdef GroupBounds* bounds  # NULL if there are none to renew
+    cdef YinyangState* bounds  # NULL if there are none to renew
     cdef int32_t* labels
     cdef real read_error
     cdef Buffer points, codes, scores  # by slot: the row in the frame, its codes, and its scores

@@ -27,7 +27,7 @@ cdef enum:
 cdef real SMALLEST_ROOT = 1e-17 if IS_FLOAT32 else 1e-150
 
 
-cdef struct Bounds:
+cdef struct HamerlyState:
     # Bounds that a search leaves for the next (see lloyd/bounds.pyx): distances, not their squares.
     real* upper  # for each row, at least the distance to its own centre
     real* lower  # and at most the distance to any other
@@ -131,7 +131,7 @@ cdef class Centres:
 
     cdef void search(
         self, Matrix X, const Py_ssize_t* listed, Py_ssize_t size, int32_t* labels,
-        Bounds* bounds, real* tile,
+        HamerlyState* bounds, real* tile,
     ) noexcept nogil:
         """Label `size` rows, which are those listed, or the first ones if `listed` is NULL.
 
@@ -190,7 +190,7 @@ cdef class Centres:
         return unsure
 
     cdef void search_directly(
-        self, Matrix X, const real* tile, Tile rows, int32_t* labels, Bounds* bounds
+        self, Matrix X, const real* tile, Tile rows, int32_t* labels, HamerlyState* bounds
     ) noexcept nogil:
         """Label a tile by Σ (x - c)², and renew any bounds. An overflow is noted in X's faults."""
         cdef Ranking ranking
@@ -236,7 +236,7 @@ cdef class Centres:
         rank(ranking, sums, self.labels.data + c, n, UNROLL)
 
     cdef uint64_t filter(
-        self, const real* centred, Tile rows, int32_t* labels, Bounds* bounds
+        self, const real* centred, Tile rows, int32_t* labels, HamerlyState* bounds
     ) noexcept nogil:
         """Label a tile by 2 x·c - ‖c‖², and return a bit for each row that is too close to call."""
         cdef Ranking ranking
@@ -249,7 +249,8 @@ cdef class Centres:
         return self.doubts(&ranking, centred, rows, labels, bounds)
 
     cdef inline uint64_t doubts(
-        self, Ranking* ranking, const real* centred, Tile rows, int32_t* labels, Bounds* bounds
+        self, Ranking* ranking, const real* centred, Tile rows, int32_t* labels,
+        HamerlyState* bounds,
     ) noexcept nogil:
         """Write a filtered tile's labels and bounds, and return a bit for each doubtful row."""
         cdef Vec norm[UNROLL]

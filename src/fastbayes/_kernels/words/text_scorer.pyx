@@ -104,9 +104,9 @@ cdef class TextScorer:
         self.weighting = WEIGHTINGS[weighting]
         self.k = len(by_class[0])
         self.owners = []
-        self.base_factor, self.damping, self.least_spread, self.flattening, self.shift_length = (
-            trust
-        )
+        (
+            self.base_factor, self.damping, self.least_spread, self.flattening, self.shift_length
+        ) = trust
         self.by_class = self.keep(by_class, (4, self.k))
         for vocabulary, table, dead in layers:
             self.tables.push_back(self.keep(table, (len(<Vocabulary?>vocabulary), self.k)))
