@@ -1,7 +1,13 @@
-"""Cluster centres: the family of k-means, whose log-density is -‖x - centre‖²."""
+"""Cluster centres, and the searches for each row's nearest one.
+
+This is the family of k-means, whose log-density is -‖x - centre‖². There are three searches, which
+give the same labels: a direct one for dense rows, one for sparse rows, and one in 8 bits for wide
+rows among many centres (see `quantisation`). The tables of each are built when first needed.
+"""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -13,149 +19,190 @@ from .._record import derived, saved
 from .._types import FLOAT32, Array, DType, Rows, Shaped, is_sparse
 from .distribution import Distribution, within_float32
 from .model import Model
-from .quantisation import can_round, frame_around, rounded, rounded_cost
+from .quantisation import can_quantise, frame_around, quantised_centres, quantised_search_cost
 
 if TYPE_CHECKING:
     from .._kernels.vector import Centres, Density, RoundedCentres, SparseCentres
 
-_LEAST_ROUNDED_ROWS = 64  # fewer do not repay the rounding of the centres
+# Fewer rows do not repay the rounding of the centres. A heuristic.
+_MIN_QUANTISED_ROWS = 64
+# The 8-bit search must promise to be so many times as fast as the direct one, because the estimate
+# of the direct cost is too high where centres are many. A heuristic.
+_MIN_SPEEDUP = 1.6
 
 
-def suits_rounding(X: Shaped, k: int, least_gain: float = 1.6) -> bool:
-    """The direct search's cost is overrated where centres are many, hence the margin."""
-    return can_round(X, k) and least_gain * rounded_cost(X.shape[1], k) < _direct_cost(X, k)
+def quantising_pays(X: Shaped, k: int, min_speedup: float = _MIN_SPEEDUP) -> bool:
+    """Return whether the 8-bit search of k centres is expected to beat the direct one."""
+    if not can_quantise(X, k):
+        return False
+    return min_speedup * quantised_search_cost(X.shape[1], k) < _direct_cost(X, k)
 
 
 def search_cost(X: Shaped, k: int) -> float:
-    """That of finding a row's nearest centre."""
-    return rounded_cost(X.shape[1], k) if suits_rounding(X, k) else _direct_cost(X, k)
+    """Return the rough nanoseconds to find one row's nearest centre, by the search that suits."""
+    return quantised_search_cost(X.shape[1], k) if quantising_pays(X, k) else _direct_cost(X, k)
 
 
 def _direct_cost(X: Shaped, k: int) -> float:
     return row_cost(X, k) * float_dtype(X).itemsize / 8
 
 
+@dataclass(slots=True)
+class _SearchTables:
+    """The kernels' tables that have been built for some centres."""
+
+    # By the rows' dtype: the table, and the number of rows that are too few to share among threads.
+    dense: "dict[DType, tuple[Centres, float]]" = field(default_factory=dict)
+    sparse: "SparseCentres | None" = None
+
+
 class Centroids(Distribution):
+    """An immutable set of k centres."""
+
     centres: Array = saved("centres", "kd")  # float32 or float64
 
     sparse_differs: ClassVar[bool] = True
 
-    def is_sound(self) -> Any:
-        return self.centres.size and np.isfinite(self.centres).all()
+    def is_sound(self) -> bool:
+        """Return whether there are centres, and all are finite."""
+        return bool(self.centres.size and np.isfinite(self.centres).all())
 
     @derived
     def suits_float32(self) -> bool:
+        """Whether the centres are within the range that the float32 kernels can handle."""
         return within_float32(self.centres)
 
     def astype(self, dtype: DType) -> "Centroids":
+        """Return the centres in another precision, or these same ones if they have it."""
         return self if self.centres.dtype == dtype else Centroids(self.centres.astype(dtype))
 
     def densities(self, kernels: Kernels, sparse: bool) -> "list[Density]":
+        """Return the scorer's table for the squared distances to the centres."""
         return [self._sparse_search().density if sparse else kernels.SquaredDistance(self.centres)]
 
-    @derived
-    def _model(self) -> Model["Centroids"]:
-        # Of a twin, because a cycle would keep the tables alive until a garbage collection.
-        twin = Centroids(self.centres)
-        vars(twin)["_searches"] = self._searches
-        return Model(twin, np.ones(len(self.centres)), is_float32=self.centres.dtype == FLOAT32)
-
-    @derived
-    def _searches(self) -> dict[DType | None, Any]:
-        """By the dtype of dense rows, and under None for sparse ones."""
-        return {}
-
-    def _sparse_search(self) -> "SparseCentres":
-        if None not in self._searches:
-            self._searches[None] = float64.SparseCentres(self.centres)
-        return self._searches[None]
-
     def kernels(self, X: Shaped) -> Kernels:
-        narrow = float_dtype(X) == self.centres.dtype == FLOAT32 and self.suits_float32
-        return float32 if narrow else float64
+        """Return the float32 kernels if both rows and centres suit them, and else the float64."""
+        is_float32 = float_dtype(X) == self.centres.dtype == FLOAT32
+        return float32 if is_float32 and self.suits_float32 else float64
 
-    def _search(self, X: Rows) -> "tuple[Centres, float]":
-        """The search for dense rows, and the number of them that make one block."""
-        search = self._searches.get(X.dtype)
-        if search is None:
-            centres = self.kernels(X).Centres(self.centres)
-            search = self._searches[X.dtype] = centres, ONE_BLOCK_COST / self.cost(X)
-        return search
-
-    def search(self, X: Rows) -> "Centres":
-        return self._search(X)[0]
-
-    @derived
-    def _rounded(self) -> "RoundedCentres | None":
-        return rounded(frame_around(self.centres), self.centres)
-
-    def _is_filtered(self, X: Rows) -> bool:
-        is_large = X.shape[0] >= _LEAST_ROUNDED_ROWS and suits_rounding(X, len(self.centres))
-        return is_large and self._rounded is not None
+    def cost(self, X: Shaped) -> float:
+        """Return the rough nanoseconds to compute one row's distances to all centres."""
+        return _direct_cost(X, len(self.centres))
 
     def prepare(self, X: Rows) -> None:
         """Build the kernels' tables for such rows now, before threads race to."""
         if is_sparse(X):
             self._sparse_search()
-        elif not self._is_filtered(X):
-            self._search(X)
-
-    def cost(self, X: Shaped) -> float:
-        return _direct_cost(X, len(self.centres))
+        elif not self._searches_quantised(X):  # which builds the 8-bit table if that is used
+            self._dense_entry(X)
 
     def nearest(self, X: Rows, n_threads: int | None, out: Array | None = None) -> Array:
-        """Each row's nearest centre. Ties go to the first."""
+        """Return the index of each row's nearest centre, in any `out`. Ties go to the first."""
         labels = np.empty(X.shape[0], np.int32) if out is None else out
-        search: Callable[[Rows, Array], None]
+        label_block: Callable[[Rows, Array], None]
         if is_sparse(X):
-            search, cost = self._sparse_search().nearest, self.cost(X)
-        elif self._is_filtered(X):
-            search, cost = self._filter, search_cost(X, len(self.centres))
+            label_block = self._sparse_search().nearest
+            cost = self.cost(X)
+        elif self._searches_quantised(X):
+            label_block = self._nearest_by_quantising
+            cost = search_cost(X, len(self.centres))
         else:
-            centres, brief_rows = self._search(X)
-            if isinstance(X, np.ndarray) and len(X) < brief_rows:
-                centres.nearest(X, labels)
+            search, few_rows = self._dense_entry(X)
+            if isinstance(X, np.ndarray) and len(X) < few_rows:
+                search.nearest(X, labels)
                 return labels
-            search, cost = centres.nearest, self.cost(X)
-        Block(X, n_threads=n_threads).fill(search, labels, cost=cost)
+            label_block = search.nearest
+            cost = self.cost(X)
+        Block(X, n_threads=n_threads).fill(label_block, labels, cost=cost)
         return labels
 
-    def _filter(self, X: Rows, labels: Array) -> None:
-        assert self._rounded is not None
-        self.decide(X, *float32.RoundedSearch(self._rounded, X, labels).label_all(), labels)
+    def resolve_doubts(
+        self, X: Rows, doubtful: Array, candidates: Array | None, labels: Array
+    ) -> None:
+        """Label the rows that a quantised search left in doubt, by a direct search.
 
-    def decide(self, X: Rows, doubtful: Array, contested: Array | None, labels: Array) -> None:
-        """Label the rows that the 8-bit search left in doubt, among some centres or all."""
+        `doubtful` lists those rows. `candidates` lists the centres that may be nearest to any of
+        them, or is None if all may.
+        """
         if not len(doubtful):
             return
-        if contested is None and 4 * len(doubtful) > 3 * len(labels):
-            self.search(X).nearest(X, labels)
+        if candidates is None and 4 * len(doubtful) > 3 * len(labels):
+            self.dense_search(X).nearest(X, labels)  # rather than copy most of the rows
             return
         found = np.empty(len(doubtful), np.int32)
-        is_open = contested is None
-        search = self.search(X) if is_open else self.kernels(X).Centres(self.centres[contested])
-        search.nearest(X[doubtful], found)
-        labels[doubtful] = found if contested is None else contested[found]
+        if candidates is None:
+            self.dense_search(X).nearest(X[doubtful], found)
+            labels[doubtful] = found
+        else:
+            self.kernels(X).Centres(self.centres[candidates]).nearest(X[doubtful], found)
+            labels[doubtful] = candidates[found]
 
     def two_nearest(self, X: Rows, factors: Array | None = None) -> tuple[Array, Array, Array]:
-        """Each row's label, and to within rounding its distances to that centre and the next.
+        """Return each row's label, and its distances to the nearest and second nearest centres.
 
-        On sparse rows, the squared distances to each centre are multiplied by any factors.
+        The distances are right to within rounding. On sparse rows only, the squared distances to
+        each centre are first multiplied by any `factors`.
         """
         if is_sparse(X):
             distances = self.distances(X, 1) * (1 if factors is None else np.sqrt(factors))
             first, second = np.partition(distances, 1, axis=1)[:, :2].T
             return distances.argmin(axis=1).astype(np.int32), first, second
-        kernels, labels = self.kernels(X), np.zeros(X.shape[0], np.int32)
+        kernels = self.kernels(X)
+        labels = np.zeros(X.shape[0], np.int32)
         first, second = np.empty((2, len(labels)), kernels.dtype)
-        kernels.bound_rows(self.search(X), X, labels, first, second)
+        kernels.bound_rows(self.dense_search(X), X, labels, first, second)
         return labels, first, second
 
     def distances(self, X: Rows, n_threads: int | None) -> Array:
-        """From every row to every centre."""
+        """Return the distance from every row to every centre, in the shape (n_rows, k)."""
         return self._model.evaluate(X, "distance", n_threads)
 
     def squared_errors(self, X: Rows, labels: Array) -> Array:
-        """From each row of a block to the centre that its label names."""
-        search = self._sparse_search() if is_sparse(X) else self.search(X)
+        """Return each row's squared distance to the centre that its label names, on one thread."""
+        search = self._sparse_search() if is_sparse(X) else self.dense_search(X)
         return search.squared_distances(X, labels)
+
+    def dense_search(self, X: Rows) -> "Centres":
+        """Return the kernel's table for the direct search of such dense rows."""
+        return self._dense_entry(X)[0]
+
+    @derived
+    def _tables(self) -> _SearchTables:
+        return _SearchTables()
+
+    def _dense_entry(self, X: Rows) -> "tuple[Centres, float]":
+        """Return the entry of `_SearchTables.dense` for such rows, and build it if need be."""
+        entry = self._tables.dense.get(X.dtype)
+        if entry is None:
+            search = self.kernels(X).Centres(self.centres)
+            entry = self._tables.dense[X.dtype] = search, ONE_BLOCK_COST / self.cost(X)
+        return entry
+
+    def _sparse_search(self) -> "SparseCentres":
+        tables = self._tables
+        if tables.sparse is None:
+            tables.sparse = float64.SparseCentres(self.centres)
+        return tables.sparse
+
+    @derived
+    def _model(self) -> Model["Centroids"]:
+        """The centres as a model, whose scorer computes all distances."""
+        # It holds a twin, because a cycle would keep the tables alive until a garbage collection.
+        twin = Centroids(self.centres)
+        vars(twin)["_tables"] = self._tables
+        return Model(twin, np.ones(len(self.centres)), is_float32=self.centres.dtype == FLOAT32)
+
+    @derived
+    def _quantised(self) -> "RoundedCentres | None":
+        return quantised_centres(frame_around(self.centres), self.centres)
+
+    def _searches_quantised(self, X: Rows) -> bool:
+        """Return whether such rows are searched in 8 bits."""
+        pays = X.shape[0] >= _MIN_QUANTISED_ROWS and quantising_pays(X, len(self.centres))
+        return pays and self._quantised is not None
+
+    def _nearest_by_quantising(self, X: Rows, labels: Array) -> None:
+        """Label a block in 8 bits, and then settle the close calls directly."""
+        assert self._quantised is not None
+        doubtful, candidates = float32.RoundedSearch(self._quantised, X, labels).label_all()
+        self.resolve_doubts(X, doubtful, candidates, labels)

@@ -1,8 +1,12 @@
-"""What the k-means family shares: its state, its starts, and all that follows from centres."""
+"""What the k-means estimators share: the fitted state, the starts, and all that uses the centres.
+
+A subclass supplies `_cluster`, which finds the centres. `BaseKMeans.fit` reads the input before
+that, and publishes the result after it.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,177 +30,331 @@ from .._feedback import TooLargeError, warn
 from .._parallel import Block, Source
 from .._record import AMOUNT, POSITIVE, Record, derived, saved
 from .._segments.profile import Profile, profile
-from .._types import FLOAT32, FLOAT64, Array, Rows
+from .._types import FLOAT32, FLOAT64, Array, Data, DType, Rows
 from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
-from ._exact.lloyd import clustering
+from ._exact.lloyd import assign_rows
 from ._exact.state import Clustering
 from ._seeding.plusplus import check_enough_rows, random_centres, spread_centres
 from ._survey import with_repeats_noted
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 Init = Literal["k-means++", "random"] | Function | Numbers
 Metric = Literal["euclidean", "cosine"]
 
 
 class KMeansState(Record):
+    """All that a k-means estimator has learned."""
+
     columns: Columns = saved()
     centroids: Centroids = saved()
     cosine: bool = saved("cosine", default=False)
     labels: Array | None = saved("labels", "", "", default=None)
     inertia: float | None = saved("inertia", default=None)
     n_iter: int | None = saved("n_iter", default=None)
-    beta: float | None = saved("beta", within=POSITIVE, default=None)  # of SoftKMeans
-    counts: Array | None = saved("counts", "k", within=AMOUNT, default=None)  # from batches
+    beta: float | None = saved("beta", within=POSITIVE, default=None)  # only in SoftKMeans
+    # Only MiniBatchKMeans has these: the weight behind each centre, and the number of batches.
+    counts: Array | None = saved("counts", "k", within=AMOUNT, default=None)
     n_steps: int | None = saved("n_steps", default=None)
 
     @derived
     def soft_model(self) -> Model[SoftCentroids]:
+        """The mixture that gives `SoftKMeans` its probabilities."""
         if self.beta is None:
             raise ValueError("Centres that were assigned need a number for beta, not 'auto'.")
         return soft_model(SoftCentroids(self.centroids.centres, self.beta))
 
 
-def _with_centres(model: "BaseKMeans", value: Any) -> KMeansState:
+class KMeansResult(NamedTuple):
+    """What `_cluster` finds: the clustering, and the fields of the state that only some have."""
+
+    clustering: Clustering
+    beta: float | None = None
+    counts: Array | None = None
+    n_steps: int | None = None
+    keeps_labels: bool = True
+
+
+def _state_with_centres(model: "BaseKMeans", value: ArrayLike) -> KMeansState:
+    """Return the model's state once `cluster_centers_` has been assigned, fitted or not."""
     centres = finite_array(value, "cluster_centers_").astype(float_dtype(np.asarray(value)))
     if centres.ndim != 2:
         raise ValueError(f"cluster_centers_ must have 2 dimensions, but has shape {centres.shape}.")
-    state, beta = model._state, getattr(model, "beta", "auto")
+    state = model._state
     if state is None or state.columns.count != centres.shape[1]:
-        state = KMeansState(Columns(centres.shape[1]), Centroids(centres), model.metric == "cosine")
-        state = replace(state, beta=None if isinstance(beta, str) else float(beta))
-    centres = unit_length(centres) if state.cosine else centres
+        beta = getattr(model, "beta", "auto")
+        state = KMeansState(
+            Columns(centres.shape[1]),
+            Centroids(centres),
+            cosine=model.metric == "cosine",
+            beta=None if isinstance(beta, str) else float(beta),
+        )
+    if state.cosine:
+        centres = unit_length(centres)
     if centres.shape != state.centroids.centres.shape:
         state = replace(state, labels=None, counts=None)
     return replace(state, centroids=Centroids(centres))
 
 
-def report(name: str, convert: Callable[[Any], T]) -> FittedAttribute[T]:
-    """An attribute that describes the fit. No prediction depends on it."""
-    return FittedAttribute(name, lambda it, new: replace(it._fitted(), **{name: convert(new)}))
+def fit_summary(name: str, convert: Callable[..., T]) -> FittedAttribute[T]:
+    """Return an attribute for a field that no prediction depends on, so that it may be assigned."""
+
+    def assign(model: "BaseKMeans", value: object) -> KMeansState:
+        changes: dict[str, Any] = {name: convert(value)}
+        return replace(model._fitted(), **changes)
+
+    return FittedAttribute(name, assign)
 
 
 class BaseKMeans(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator[KMeansState]
 ):
+    """The base of `KMeans`, `MiniBatchKMeans` and `SoftKMeans`."""
+
     n_clusters: int
     init: Init
     n_init: int | Auto
     metric: Metric
     random_state: Seed
 
-    _random_starts: ClassVar[int] = 10  # what n_init="auto" means without k-means++
+    _random_starts: ClassVar[int] = 10  # n_init="auto" without k-means++, as in scikit-learn
     _input_tags: ClassVar = {"sparse": True}
     _state_type = KMeansState
 
-    cluster_centers_ = FittedAttribute[Array]("centroids.centres", _with_centres)
-    labels_: FittedAttribute[Array] = report("labels", np.array)
-    inertia_: FittedAttribute[float] = report("inertia", float)
-    n_iter_: FittedAttribute[int] = report("n_iter", int)
+    cluster_centers_ = FittedAttribute[Array]("centroids.centres", _state_with_centres)
+    labels_: FittedAttribute[Array] = fit_summary("labels", np.array)
+    inertia_: FittedAttribute[float] = fit_summary("inertia", float)
+    n_iter_: FittedAttribute[int] = fit_summary("n_iter", int)
     _n_features_out = FittedAttribute[int](lambda state: len(state.centroids.centres))
 
-    def _cluster(self, source: Source) -> tuple[Clustering, dict[str, Any]]:
-        """The clusters, and any more fields of the state."""
+    def _cluster(self, source: Source) -> KMeansResult:
+        """Find the clusters of rows that have been read and checked."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Cluster the rows of an array or a sparse matrix. `y` is ignored."""
+    def fit(self, X: Data, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of X.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self._learning():
-            source, columns, idle = self._source(X, sample_weight, None)
-            check_enough_rows(source, self.n_clusters, "n_clusters", bool(idle))
+            source, columns, zero_weight = self._read_source(X, sample_weight, None)
+            check_enough_rows(source, self.n_clusters, "n_clusters", bool(zero_weight))
             source = source.if_whole(with_repeats_noted) or source
-            (run, more), cosine = without_overflow(self._cluster, source), self.metric == "cosine"
-            if (found := np.count_nonzero(run.weights)) < self.n_clusters and "beta" not in more:
+            result = without_overflow(self._cluster, source)
+            clustering = result.clustering
+            n_found = np.count_nonzero(clustering.weights)
+            if n_found < self.n_clusters and result.beta is None:  # soft clusters share the rows
                 warn(
-                    f"Only {found} of the {self.n_clusters} clusters have rows. X may have too "
+                    f"Only {n_found} of the {self.n_clusters} clusters have rows. X may have too "
                     "few distinct rows.",
                     ConvergenceWarning,
                 )
-            inertia = self._inertia(run, cosine, idle)
-            centroids = run.centroids.astype(float_dtype(source))
-            state = KMeansState(columns, centroids, cosine, run.labels, inertia, run.n_iter)
-            if run.labels is None:
+            cosine = self.metric == "cosine"
+            state = KMeansState(
+                columns,
+                clustering.centroids.astype(float_dtype(source)),
+                cosine,
+                labels=clustering.labels if result.keeps_labels else None,
+                inertia=self._inertia(clustering, cosine, zero_weight),
+                n_iter=clustering.n_iter,
+                beta=result.beta,
+                counts=result.counts,
+                n_steps=result.n_steps,
+            )
+            if state.labels is None and result.keeps_labels:  # the rows are on other machines
                 state = replace(state, labels=BaseKMeans.predict(with_state(self, state), X))
-            self._state = replace(state, **more) if more else state
+            self._state = state
         return self
 
-    def fit_predict(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Array:
-        """Fit, and return each row's cluster."""
+    def fit_predict(self, X: Data, y: None = None, sample_weight: ArrayLike | None = None) -> Array:
+        """Cluster the rows of X, and return their labels.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            The index of each row's nearest centre.
+        """
         with self._write_lock():
             labels = BaseKMeans.fit(self, X, y, sample_weight)._fitted().labels
             return self.predict(X) if labels is None else labels.copy()
 
     def fit_transform(
-        self, X: Any, y: None = None, sample_weight: ArrayLike | None = None
+        self, X: Data, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Array:
-        """Fit, and return the distance from each row to each centre."""
+        """Cluster the rows of X, and return their distances to the centres.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_clusters)
+            As from `transform`.
+        """
         with self._write_lock():
             return BaseKMeans.fit(self, X, y, sample_weight)._transform(X)
 
     @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """The nearest centre of each row."""
+    def predict(self, X: Data) -> Array:
+        """Return the index of each row's nearest centre.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Of centres that are equally near, the first is given.
+        """
         state = self._fitted()
-        rows = self._read(state, X)
+        rows = self._read_rows(state, X)
         try:
             return state.centroids.nearest(rows, self.n_threads)
-        except TooLargeError:
+        except TooLargeError:  # the squares may still fit in float64
             return state.centroids.astype(FLOAT64).nearest(rows, self.n_threads)
 
-    def transform(self, X: Any) -> Array:
-        """The distance from each row to each centre; or with "cosine", 1 - cosine."""
+    def transform(self, X: Data) -> Array:
+        """Return the distance from each row to each centre.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_clusters)
+            The Euclidean distances, or with `metric="cosine"`, 1 - cosine.
+        """
         return self._transform(X)
 
     @lazy_on_dask
-    def _transform(self, X: Any) -> Array:
+    def _transform(self, X: Data) -> Array:
+        """Do the work of `transform`, without the wrapping of scikit-learn's `set_output`."""
         state = self._fitted()
-        rows = self._read(state, X)
+        rows = self._read_rows(state, X)
         distances = state.centroids.distances(rows, self.n_threads)
-        if state.cosine:
+        if state.cosine:  # on the unit sphere, 1 - cosine = distance² / 2
             distances *= distances
             distances /= 2
             distances[zero_rows(rows, self.n_threads)] = 1
         return distances
 
-    def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the inertia of X, so that higher is better."""
-        state = self._fitted()
-        source, _, idle = self._source(X, sample_weight, state)
-        run = without_overflow(lambda rows: clustering(rows, state.centroids, 0), source)
-        return -self._inertia(run, state.cosine, idle)
+    def score(self, X: Data, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return minus the inertia of X, so that higher is better.
 
-    def profile(self, X: Any, sample_weight: ArrayLike | None = None, *, top: Count = 4) -> Profile:
-        """Each cluster's share of X, and the `top` columns that most set it apart."""
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        score : float
+            Minus the weighted sum of the squared distances to the nearest centre, or of 1 - cosine.
+        """
+        state = self._fitted()
+        source, _, zero_weight = self._read_source(X, sample_weight, state)
+        clustering = without_overflow(lambda rows: assign_rows(rows, state.centroids), source)
+        return -self._inertia(clustering, state.cosine, zero_weight)
+
+    def profile(
+        self, X: Data, sample_weight: ArrayLike | None = None, *, top: Count = 4
+    ) -> Profile:
+        """Describe each cluster by its share of X, and the columns that most set it apart.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+        top : int, default=4
+            The most columns to show for each cluster.
+
+        Returns
+        -------
+        profile : Profile
+            A summary that prints as text, and gives a pandas frame by `to_frame`.
+        """
         state = self._fitted()
         clusters = list(range(len(state.centroids.centres)))
         return profile(with_state(self, state), state.columns, clusters, X, sample_weight, top)
 
-    def _answer_type(self, method: str, X: Any) -> tuple[tuple[int, ...], Any]:
+    def _answer_type(self, method: str, X: Data) -> tuple[tuple[int, ...], DType]:
         centres = self._fitted().centroids.centres
         if method == "predict":
-            return (), np.int32
+            return (), np.dtype(np.int32)
         return centres.shape[:1], result_dtype(X, centres.dtype == FLOAT32)
 
-    def _read(self, state: KMeansState, X: Any) -> Rows:
+    def _read_rows(self, state: KMeansState, X: Data) -> Rows:
+        """Check X against the fitted columns, and return its rows as the centres see them."""
         rows = read_rows(X, state.columns, type(self).__name__, True)
         return unit_rows(rows, self.n_threads) if state.cosine else rows
 
-    def _source(
-        self, X: Any, sample_weight: Any, state: KMeansState | None, may_be_weightless: bool = False
+    def _read_source(
+        self,
+        X: Data,
+        sample_weight: ArrayLike | None,
+        state: KMeansState | None,
+        may_be_weightless: bool = False,
     ) -> tuple[Source, Columns, float]:
-        """The rows, their columns, and the weight of any that have no direction."""
+        """Read weighted rows, and check them against the state if there is one.
+
+        Returns the rows, their columns, and the weight of the zero rows that the cosine metric
+        has left out.
+        """
         reader = ArrayReader(type(self).__name__, True, None if state is None else state.columns)
         source, columns, _ = read_batch(
             reader, X, sample_weight, self.n_threads, may_be_weightless=may_be_weightless
         )
-        if not (self.metric == "cosine" if state is None else state.cosine):
+        cosine = self.metric == "cosine" if state is None else state.cosine
+        if not cosine:
             return source, columns, 0
         directions = source.mapped(on_the_sphere)
         return directions, columns, source.total_weight - directions.total_weight
 
     @staticmethod
-    def _inertia(run: Clustering, cosine: bool, idle_weight: float) -> float:
-        return run.inertia / 2 + idle_weight if cosine else run.inertia
+    def _inertia(clustering: Clustering, cosine: bool, zero_weight: float) -> float:
+        """Return the inertia in the user's metric. For a zero row, 1 - cosine counts as 1."""
+        return clustering.inertia / 2 + zero_weight if cosine else clustering.inertia
 
     def _n_starts(self) -> int:
+        """Return the number of starts that `n_init` and `init` ask for."""
         is_named = isinstance(self.init, str)
         if isinstance(self.n_init, str):
             is_random = callable(self.init) or (is_named and self.init == "random")
@@ -209,43 +367,57 @@ class BaseKMeans(
         return 1
 
     def _starts(
-        self, source: Source, random: np.random.RandomState, spread: bool = True
+        self, source: Source, random: np.random.RandomState, quick: bool = False
     ) -> Iterator[tuple[str, Array]]:
-        """Each start's title and centres. Without `spread`, any rows stand in for k-means++."""
+        """Yield each start's title, for its progress bar, and its centres.
+
+        If `quick`, an `init` that is a name draws random rows from a small sample.
+        """
         n_starts = self._n_starts()
         for start in range(n_starts):
             title = f"{type(self).__name__}, start {start + 1} of {n_starts}"
-            yield title, self._starting_centres(source, random, spread)
+            yield title, self._starting_centres(source, random, quick)
 
     def _starting_centres(
-        self, source: Source, random: np.random.RandomState, spread: bool
+        self, source: Source, random: np.random.RandomState, quick: bool
     ) -> Array:
-        centres: Any = self.init
-        if isinstance(centres, str) and not spread:
-            rows = source.sample(2 * self.n_clusters, random)
-            centres = random_centres(rows, self.n_clusters, random)
-        elif isinstance(centres, str):
-            draw = spread_centres if centres == "k-means++" else random_centres
-            centres = draw(source, self.n_clusters, random)
+        """Return the centres of one start, in the rows' precision."""
+        if not isinstance(self.init, str):
+            centres = self._given_centres(source, random)
+        elif quick:
+            sample = source.sample(2 * self.n_clusters, random)
+            centres = random_centres(sample, self.n_clusters, random)
+        elif self.init == "k-means++":
+            centres = spread_centres(source, self.n_clusters, random)
         else:
-            if callable(centres):
-                X: Any = source.if_whole(_resident_rows)
-                X = source.sample(100 * self.n_clusters, random).X if X is None else X
-                X = X.to_scipy() if isinstance(X, SparseRows) else X
-                centres = centres(X, self.n_clusters, random_state=random)
-            centres = centres.toarray() if issparse(centres) else centres
-            centres = finite_array(centres, "init", (self.n_clusters, source.n_columns))
-            if self.metric == "cosine" and not centres.any(axis=1).all():
-                raise ValueError("With metric='cosine', no centre in init may be zero.")
-            centres = unit_length(centres) if self.metric == "cosine" else centres
+            centres = random_centres(source, self.n_clusters, random)
         return centres.astype(float_dtype(source), copy=False)
 
-    def __sklearn_tags__(self) -> Any:
+    def _given_centres(self, source: Source, random: np.random.RandomState) -> Array:
+        """Return the checked centres from an `init` that is an array or a callable."""
+        given: Any = self.init
+        if callable(given):
+            rows = source.if_whole(_rows_if_in_memory)
+            if rows is None:
+                rows = source.sample(100 * self.n_clusters, random).X
+            X = rows.to_scipy() if isinstance(rows, SparseRows) else rows
+            given = given(X, self.n_clusters, random_state=random)
+        if issparse(given):
+            given = given.toarray()
+        centres = finite_array(given, "init", (self.n_clusters, source.n_columns))
+        if self.metric != "cosine":
+            return centres
+        if not centres.any(axis=1).all():
+            raise ValueError("With metric='cosine', no centre in init may be zero.")
+        return unit_length(centres)
+
+    def __sklearn_tags__(self) -> "Tags":
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def _resident_rows(block: Block) -> Rows | None:
+def _rows_if_in_memory(block: Block) -> Rows | None:
+    """Return the rows as an array or as sparse rows, or None if they would have to be loaded."""
     X = np.asarray(block.X) if is_resident(stored(block.X)) else block.X
     return X if isinstance(X, np.ndarray | SparseRows) else None

@@ -1,6 +1,12 @@
-"""Breathing k-means (Fritzke, 2020): add centres where the error is largest, and then remove
-those that help least. A breath that lowers the cost is kept, and one that does not makes the
-next ones shallower."""
+"""Breathing k-means (Fritzke, 2020), which refines a clustering that has converged.
+
+A breath adds a few centres to the clusters with the largest errors, runs Lloyd's algorithm, removes
+as many of the least useful centres, and runs it again. A breath that lowers the inertia is kept,
+and one that gains little or nothing makes the next ones shallower.
+
+Unlike the other moves of centres (see `_utility`), this estimates no gain in advance. It tests each
+move by running Lloyd's algorithm, so it takes the most passes.
+"""
 
 from collections.abc import Callable
 
@@ -10,65 +16,61 @@ from .._families.centroids import Centroids
 from .._parallel import Source
 from .._types import Array
 from ._exact.state import Clustering
-from ._stochastic.search import RoughSearch, losses_of
+from ._stochastic.search import ApproximateSearch
+from ._utility import least_useful, measure_utilities
 
-Lloyd = Callable[[Array, int], Clustering]  # from some centres, up to so many iterations
+# Runs Lloyd's algorithm from some centres, for up to so many iterations.
+RunLloyd = Callable[[Array, int], Clustering]
 
+# The numbers of centres that a breath adds and removes. Each is used until a breath fails.
 _DEPTHS = (5, 4, 3, 2, 1, 1)
-_LEAST_GAIN = 1e-4
-_SPLIT = 0.01  # a new centre's distance from the old, as a share of that cluster's radius
-_ITERATIONS_IN, _ITERATIONS_OUT = 8, 25  # a breath shows its worth long before it converges
+# A breath fails unless it lowers the inertia by this share. A heuristic, against endless breaths.
+_MIN_GAIN = 1e-4
+# A new centre starts this share of its cluster's radius from the old one, just to break the tie.
+_OFFSET_SHARE = 0.01
+# A breath shows its worth long before it converges, so its two runs are cut short. Heuristics.
+_ITERATIONS_IN = 8
+_ITERATIONS_OUT = 25
 
 
 def breathe(
-    source: Source, best: Clustering, lloyd: Lloyd, max_iter: int, random: np.random.RandomState
+    source: Source,
+    start: Clustering,
+    run_lloyd: RunLloyd,
+    max_iter: int,
+    random: np.random.RandomState,
 ) -> Clustering:
-    k, start = len(best.errors), best
-    for depth in _DEPTHS:
-        depth = min(depth, k, source.n_weighted_rows - k)
+    """Return a clustering with a lower inertia than `start`, or `start` if no breath finds one."""
+    k = len(start.errors)
+    best = start
+    for max_depth in _DEPTHS:
+        depth = min(max_depth, k, source.n_weighted_rows - k)
         while depth and k > 1 and best.inertia:
-            larger = lloyd(_breathe_in(best, depth, random), min(_ITERATIONS_IN, max_iter))
-            smaller = _breathe_out(source, larger.centroids, depth)
-            trial = lloyd(smaller, min(_ITERATIONS_OUT, max_iter))
-            gained = trial.inertia < best.inertia * (1 - _LEAST_GAIN)
-            best = min(best, trial, key=lambda run: run.inertia)
-            if not gained:
+            larger = run_lloyd(_breathe_in(best, depth, random), min(_ITERATIONS_IN, max_iter))
+            centres = _breathe_out(source, larger.centroids, depth)
+            trial = run_lloyd(centres, min(_ITERATIONS_OUT, max_iter))
+            has_gained = trial.inertia < best.inertia * (1 - _MIN_GAIN)
+            if trial.inertia < best.inertia:
+                best = trial
+            if not has_gained:
                 break
-    return best if best is start else lloyd(best.centroids.centres, max_iter)
+    return start if best is start else run_lloyd(best.centroids.centres, max_iter)
 
 
-def _breathe_in(run: Clustering, count: int, random: np.random.RandomState) -> Array:
-    centres, worst = run.centroids.centres, np.argsort(-run.errors, kind="stable")[:count]
-    radii = np.sqrt(run.errors[worst] / np.maximum(run.weights[worst], 1e-300) / centres.shape[1])
-    offsets = _SPLIT * radii[:, None] * random.standard_normal((count, centres.shape[1]))
+def _breathe_in(clustering: Clustering, count: int, random: np.random.RandomState) -> Array:
+    """Return the centres, with a new one beside each of the `count` with the largest errors."""
+    centres = clustering.centroids.centres
+    d = centres.shape[1]
+    worst = np.argsort(-clustering.errors, kind="stable")[:count]
+    mean_errors = clustering.errors[worst] / np.maximum(clustering.weights[worst], 1e-300)
+    deviations = np.sqrt(mean_errors / d)  # in one column
+    offsets = _OFFSET_SHARE * deviations[:, None] * random.standard_normal((count, d))
     return np.concatenate([centres, centres[worst] + offsets], dtype=centres.dtype)
 
 
 def _breathe_out(source: Source, centroids: Centroids, count: int) -> Array:
+    """Return the centres without the `count` least useful ones."""
     centres = centroids.centres
-    utility = source.apply(losses_of, RoughSearch(centres))
-    gone = least_useful(centres, utility, np.ones(len(centres), bool), count, source.n_threads)
-    return np.delete(centres, gone, axis=0)
-
-
-def least_useful(
-    centres: Array, utility: Array, may_go: Array, count: int, n_threads: int | None
-) -> Array:
-    """Up to so many centres. One that goes leaves its rows to its neighbour, so that one stays."""
-    (listed,) = may_go.nonzero()
-    listed = listed[np.argsort(utility[listed], kind="stable")[: 2 * count]]
-    if not len(listed):
-        return listed
-    points, others = centres[listed], np.delete(centres, listed, axis=0)
-    distances = Centroids(points).distances(points, n_threads)
-    outside = np.full(len(listed), np.inf)
-    if len(others):
-        rest = Centroids(others)
-        outside = np.sqrt(rest.squared_errors(points, rest.nearest(points, n_threads)))
-    gone, needed = np.zeros(len(listed), bool), np.zeros(len(listed), bool)
-    for at, line in enumerate(distances):
-        if count and not needed[at]:
-            gone[at], count = True, count - 1
-            line[gone] = np.inf
-            needed[line.argmin()] |= line.min() < outside[at]
-    return listed[gone]
+    utilities = source.apply(measure_utilities, ApproximateSearch(centres))
+    removed = least_useful(centres, utilities, np.ones(len(centres), bool), count, source.n_threads)
+    return np.delete(centres, removed, axis=0)

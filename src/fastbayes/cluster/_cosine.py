@@ -1,7 +1,12 @@
-"""Cosine k-means is k-means on the unit sphere, where ‖x - c‖² = 2 (1 - cosine)."""
+"""Scale rows and centres to length 1, for the cosine metric.
+
+Cosine k-means is spherical k-means (Dhillon and Modha, 2001). On the unit sphere,
+‖x - c‖² = 2 (1 - cosine), so the Euclidean searches serve unchanged. Dense rows are usually not
+copied: the kernels multiply each by its factor as they read it.
+"""
 
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -14,75 +19,89 @@ from .._kernels import float64
 from .._parallel import Block, row_cost
 from .._types import Array, Rows
 
+# A row's squared length must lie between these two. Then the length, and the factor that
+# undoes it, are well within the range of float32.
+_MAX_SQUARED_LENGTH = 1e60
+_MIN_SQUARED_LENGTH = 1e-60
+
+
+def on_the_sphere(source: Block) -> Block:
+    """Return the block with rows of length 1. A zero row has no direction, and loses its weight."""
+    X = unit_rows(source.X, source.n_threads)
+    weights = source.weights
+    is_zero = zero_rows(X, source.n_threads)
+    if is_zero.any():
+        weights = np.where(is_zero, 0, 1.0 if weights is None else weights)
+    return replace(source, X=X, weights=weights)
+
+
+def unit_centres(means: Array, centres: Array) -> Array:
+    """Return the means at length 1. Where a mean is zero, the old centre is kept."""
+    return np.where(means.any(axis=1, keepdims=True), unit_length(means), centres)
+
 
 def unit_length(X: Array) -> Array:
-    """A copy. Zero rows stay zero."""
-    return np.ascontiguousarray(_scaled(X, 1) or _scaled(_moderated(X), 1))
+    """Return a copy of an array with each row at length 1. Zero rows stay zero."""
+    return np.ascontiguousarray(_scaled_view(X, 1) or _scaled_view(_with_peaks_near_one(X), 1))
 
 
-def _scaled(X: Array, n_threads: int | None) -> ScaledRows | None:
-    """None if some row's length is too extreme to square."""
-    origin, squares = float64.Centres(np.zeros((1, X.shape[1]))), np.empty(len(X))
+def unit_rows(X: Rows, n_threads: int | None) -> Rows:
+    """Return any kind of rows at length 1, as a view where possible. Zero rows stay zero."""
+    if isinstance(X, SparseRows):
+        return _unit_sparse_rows(X)
+    if isinstance(X, np.ndarray) and (view := _scaled_view(X, n_threads)):
+        return view
+    return unit_length(cast(Array, X)) if is_resident(X) else ConvertedRows.over(X, unit_length)
 
-    def measure(rows: Any, out: Array) -> int:
-        out[:] = origin.squared_distances(rows, np.zeros(len(rows), np.int32))
-        return int(rows[(out < 1e-60) | (out > 1e60)].any())
 
-    if Block(X, n_threads=n_threads).fill(measure, squares, cost=row_cost(X, 1)):
+def zero_rows(X: Rows, n_threads: int | None) -> Array:
+    """Return a mask of the rows that are zero, among those that `unit_rows` has returned."""
+    if isinstance(X, SparseRows):
+        return X.row_sums(np.abs(X.data)) == 0
+    if isinstance(X, ScaledRows):
+        return X.factors == 0
+
+    def mark_block(rows: Array, is_zero: Array) -> None:
+        np.equal(np.einsum("ij,ij->i", rows, rows), 0, out=is_zero)
+
+    is_zero = np.empty(X.shape[0], bool)
+    Block(X, n_threads=n_threads).fill(mark_block, is_zero, cost=row_cost(X, 1))
+    return is_zero
+
+
+def _scaled_view(X: Array, n_threads: int | None) -> ScaledRows | None:
+    """Return a view of the rows at length 1, or None if some row's length is too extreme."""
+    origin = float64.Centres(np.zeros((1, X.shape[1])))
+
+    def measure_block(rows: Array, squares: Array) -> int:
+        squares[:] = origin.squared_distances(rows, np.zeros(len(rows), np.int32))
+        is_extreme = (squares < _MIN_SQUARED_LENGTH) | (squares > _MAX_SQUARED_LENGTH)
+        return int(rows[is_extreme].any())  # a row of zeros is no trouble
+
+    squares = np.empty(len(X))
+    n_extreme = Block(X, n_threads=n_threads).fill(measure_block, squares, cost=row_cost(X, 1))
+    if n_extreme:
         return None
     factors = ratio(np.ones(1), np.sqrt(squares)).astype(float_dtype(X))
     return ScaledRows(X, factors.astype(np.float64))
 
 
-def _moderated(X: Array) -> Array:
-    """With each row's peak brought near 1 by a power of two, which changes no digit."""
-    return np.ldexp(X, -np.frexp(np.abs(X).max(axis=1, keepdims=True))[1])
-
-
-def _divisors(lengths: Array) -> Array:
-    return np.where((lengths > 0) & (lengths < np.inf), lengths, 1)
-
-
-def unit_rows(X: Any, n_threads: int | None) -> Rows:
-    if isinstance(X, SparseRows):
-        return _unit_sparse_rows(X)
-    scaled = _scaled(X, n_threads) if isinstance(X, np.ndarray) else None
-    return scaled or (unit_length(X) if is_resident(X) else ConvertedRows.over(X, unit_length))
+def _with_peaks_near_one(X: Array) -> Array:
+    """Scale each row by a power of two, which changes no digit, until its peak is near 1."""
+    _, exponents = np.frexp(np.abs(X).max(axis=1, keepdims=True))
+    return np.ldexp(X, -exponents)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def _unit_sparse_rows(rows: SparseRows) -> SparseRows:
+    """Return a copy of sparse rows at length 1."""
     X = rows.canonical()
-    sizes = np.diff(X.indptr)
+    entries_per_row = np.diff(X.indptr)
+
+    def divisors(norms: Array) -> Array:
+        return np.repeat(np.where((norms > 0) & (norms < np.inf), norms, 1), entries_per_row)
+
     values = X.data.astype(np.float64)
-    values /= np.repeat(_divisors(X.row_sums(np.abs(values))), sizes)  # so that squares fit
-    values /= np.repeat(_divisors(np.sqrt(X.row_sums(values * values))), sizes)
+    values /= divisors(X.row_sums(np.abs(values)))  # first by the 1-norm, so that the squares fit
+    values /= divisors(np.sqrt(X.row_sums(values * values)))
     return SparseRows(values.astype(float_dtype(X)), X.indices, X.indptr, X.shape)
-
-
-def zero_rows(X: Any, n_threads: int | None) -> Array:
-    """Marks them, among unit rows."""
-    if isinstance(X, SparseRows):
-        return X.row_sums(np.abs(X.data)) == 0
-    if isinstance(X, ScaledRows):
-        return X.factors == 0
-    out = np.empty(X.shape[0], bool)
-
-    def mark(rows: Any, out: Array) -> None:
-        np.equal(np.einsum("ij,ij->i", rows, rows), 0, out=out)
-
-    Block(X, n_threads=n_threads).fill(mark, out, cost=row_cost(X, 1))
-    return out
-
-
-def on_the_sphere(source: Block) -> Block:
-    """With unit rows. A zero row has no direction, so it loses its weight."""
-    X, weights = unit_rows(source.X, source.n_threads), source.weights
-    if (zero := zero_rows(X, source.n_threads)).any():
-        weights = np.where(zero, 0, 1.0 if weights is None else weights)
-    return replace(source, X=X, weights=weights)
-
-
-def unit_centres(means: Array, centres: Array) -> Array:
-    """The means at length 1. Where rows cancel, the centre stays."""
-    return np.where(means.any(axis=1, keepdims=True), unit_length(means), centres)

@@ -1,7 +1,8 @@
+"""The `KMeans` estimator, which runs the exact or the approximate fit from each start."""
+
 from dataclasses import field
 from functools import partial
-from itertools import starmap
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,33 +12,36 @@ from .._estimator.base import estimator
 from .._feedback import progress_bar, warn
 from .._parallel import Source
 from .._types import Array
-from ._base import BaseKMeans, Init, Metric
+from ._base import BaseKMeans, Init, KMeansResult, Metric
 from ._breathing import breathe
 from ._exact.lloyd import lloyd
 from ._exact.state import Clustering
-from ._stochastic.approximate import approximate, is_worthwhile
+from ._stochastic.approximate import approximate_kmeans, is_worth_approximating
 from ._survey import mean_variance
 
 
 @estimator
 class KMeans(BaseKMeans):
-    """Find the centres that make the rows' squared distances to their nearest one least.
+    """Find the centres that minimise the squared distances from the rows to their nearest one.
 
     Parameters
     ----------
     n_clusters : int, default=8
+        The number of clusters.
     init : {"k-means++", "random"}, array-like or callable, default="k-means++"
         How the centres start. A callable is called as `init(X, n_clusters, random_state=...)`.
     n_init : int or "auto", default="auto"
         The number of starts, of which the best is kept. "auto" is 10 for "random" and for a
         callable, and otherwise 1.
     max_iter : int, default=300
+        The most iterations of one run.
     tol : float, default=1e-4
         A run ends once the centres' squared shifts add up to no more than this times the
         columns' mean variance.
     verbose : int, default=0
         If positive, a progress bar is shown.
     random_state : int or RandomState, default=None
+        The seed of all random draws.
     copy_x : bool, default=True
         Has no effect: X is never changed.
     algorithm : {"lloyd", "elkan", "approximate"}, default="lloyd"
@@ -57,11 +61,37 @@ class KMeans(BaseKMeans):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        Assign it to load centres, on a fitted or an unfitted model.
+        The centres. Assign it to load centres, on a fitted or an unfitted model.
     labels_ : ndarray of shape (n_samples,)
+        The index of each row's nearest centre.
     inertia_ : float
         The weighted sum of the squared distances to the nearest centre, or of 1 - cosine.
     n_iter_ : int
+        The iterations of the run that was kept, or for "approximate", its passes.
+
+    References
+    ----------
+    Lloyd, S. P. (1982). Least squares quantization in PCM. IEEE Transactions on Information
+    Theory, 28(2).
+
+    Arthur, D. and Vassilvitskii, S. (2007). k-means++: the advantages of careful seeding.
+    Proceedings of the 18th ACM-SIAM Symposium on Discrete Algorithms.
+
+    Fritzke, B. (2020). Breathing k-means. arXiv:2006.15666.
+
+    Examples
+    --------
+    Each of the four rows ends at a distance of 1 from its centre.
+
+    >>> from fastbayes import KMeans
+    >>> X = [[0, 0], [0, 2], [10, 0], [10, 2]]
+    >>> model = KMeans(2, random_state=0).fit(X)
+    >>> sorted(model.cluster_centers_.tolist())
+    [[0.0, 1.0], [10.0, 1.0]]
+    >>> model.inertia_
+    4.0
+    >>> model.cluster_centers_[model.predict([[9, 5]])].tolist()
+    [[10.0, 1.0]]
     """
 
     n_clusters: Count = field(default=8, kw_only=False)
@@ -78,40 +108,49 @@ class KMeans(BaseKMeans):
     metric: Metric = "euclidean"
     n_threads: Count | None = None
 
-    def _cluster(self, source: Source) -> tuple[Clustering, dict[str, Any]]:
+    def _cluster(self, source: Source) -> KMeansResult:
         if self.algorithm == "elkan" and self.n_clusters == 1:
             message = "algorithm='elkan' has nothing to skip with a single cluster."
             warn(message, RuntimeWarning)
-        random, unit = generator_for(self.random_state), self.metric == "cosine"
-        is_rough = self.algorithm == "approximate" and is_worthwhile(source, self.n_clusters)
-        needs_tolerance = self.tol and (self.refine or not is_rough)
+        random = generator_for(self.random_state)
+        spherical = self.metric == "cosine"
+        is_approximate = self.algorithm == "approximate" and is_worth_approximating(
+            source, self.n_clusters
+        )
+        needs_tolerance = self.tol and (self.refine or not is_approximate)  # which takes a pass
         tolerance = self.tol * mean_variance(source) if needs_tolerance else 0
+        run_lloyd = partial(lloyd, source, tolerance=tolerance, spherical=spherical)
 
         def run(title: str, centres: Array) -> Clustering:
-            if is_rough:
-                bar = self.verbose, title
-                return approximate(source, centres, self.n_passes, unit, random, bar)
-            if not self.verbose:
-                return lloyd(source, centres, self.max_iter, tolerance, None, unit)
+            if is_approximate:
+                return approximate_kmeans(
+                    source, centres, self.n_passes, spherical, random, self.verbose, title
+                )
+            if not self.verbose:  # with nothing to report, one kernel call may run all iterations
+                return run_lloyd(centres, self.max_iter)
             with progress_bar(self.verbose, title, self.max_iter, "shift") as report:
-                return lloyd(source, centres, self.max_iter, tolerance, report, unit)
+                return run_lloyd(centres, self.max_iter, report=report)
 
-        best = best_of(starmap(run, self._starts(source, random, not is_rough)), _beats)
+        starts = self._starts(source, random, quick=is_approximate)
+        best = best_of((run(title, centres) for title, centres in starts), _is_better)
         if self.refine:
-            converge = partial(lloyd, source, tolerance=tolerance, unit=unit)
-            best = breathe(source, best, converge, self.max_iter, random)
-        return best, {}
+            best = breathe(source, best, run_lloyd, self.max_iter, random)
+        return KMeansResult(best)
 
 
-def _beats(run: Clustering, other: Clustering) -> bool:
-    return run.inertia < other.inertia and not _same_groups(run, other)
+def _is_better(new: Clustering, best: Clustering) -> bool:
+    """Return whether a new clustering has a lower inertia, and not merely by rounding."""
+    return new.inertia < best.inertia and not _is_same_partition(new, best)
 
 
-def _same_groups(run: Clustering, other: Clustering) -> bool:
-    """Whether the clusters differ only in their numbering, and so in cost only by rounding."""
-    if run.labels is None or other.labels is None:
-        return bool(np.isclose(run.inertia, other.inertia, 1e-10, 0))
-    numbering = np.empty(len(run.centroids.centres), np.int32)
-    numbering[run.labels] = other.labels
-    is_finer = np.count_nonzero(run.weights) > np.count_nonzero(other.weights)
-    return not is_finer and np.array_equal(numbering[run.labels], other.labels)
+def _is_same_partition(first: Clustering, second: Clustering) -> bool:
+    """Return whether two clusterings differ only in how they number the clusters.
+
+    If the labels are on other machines, this goes by whether the inertias are nearly equal.
+    """
+    if first.labels is None or second.labels is None:
+        return bool(np.isclose(first.inertia, second.inertia, rtol=1e-10, atol=0))
+    renumbering = np.empty(len(first.centroids.centres), np.int32)
+    renumbering[first.labels] = second.labels
+    has_more_clusters = np.count_nonzero(first.weights) > np.count_nonzero(second.weights)
+    return not has_more_clusters and np.array_equal(renumbering[first.labels], second.labels)

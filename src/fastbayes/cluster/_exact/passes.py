@@ -1,5 +1,8 @@
-"""What Lloyd's iteration asks of some rows. What it remembers stays where they are, and can be
-rebuilt."""
+"""The passes that Lloyd's algorithm makes over one partition of the rows.
+
+The functions here run where the rows are, which may be on a Dask worker. Between passes, the
+partition's memo keeps a `Labeller` with the labels and bounds. If that is lost, it is rebuilt.
+"""
 
 from typing import NamedTuple
 
@@ -8,121 +11,168 @@ import numpy as np
 from ..._families.centroids import Centroids
 from ..._kernels import float64
 from ..._parallel import Block, row_cost
-from ..._types import Array
+from ..._types import Array, Rows
 from .choice import shortcuts_for
-from .state import Clustering, Course
-from .strategy import Assignment, Ledger
-from .sums import Sums
+from .state import Clustering, LloydState
+from .strategy import Handover, Strategy
+from .sums import ClusterSums
 
 
-class Labelling:
-    """One run's labels for some rows. It takes each shortcut in turn, as long as that serves."""
+class Labeller:
+    """Keep a partition's labels up to date during one run, with the best strategy that serves.
 
-    def __init__(self, source: Block, centroids: Centroids, iterates: bool) -> None:
+    The shortcuts wait in a queue, best first. The plain strategy works until the first of them is
+    due, and whenever a strategy steps aside, the next one takes over.
+    """
+
+    def __init__(self, source: Block, centroids: Centroids, will_iterate: bool) -> None:
         self.n_passes = 0
-        self.shortcuts = shortcuts_for(source, centroids) if iterates else []
-        self.way = self._next_way(source, centroids, Ledger())
-        self.centroids: Centroids | None = None  # those that the labels are for
-        self.sums: Sums | None = None
+        # A single pass would not repay the setting up of a shortcut.
+        self.shortcuts = shortcuts_for(source, centroids) if will_iterate else []
+        self.strategy = self._next_strategy(source, centroids, Handover())
+        self.centroids: Centroids | None = None  # the centres that the labels are for
+        self.sums: ClusterSums | None = None  # the sums under those labels, once asked for
 
-    @staticmethod
-    def following(
-        source: Block, run: bytes, centroids: Centroids, iterates: bool = False
-    ) -> "Labelling":
-        """That of the run, with its labels renewed for these centres."""
-        own = source.memo.take(Labelling, run) or Labelling(source, centroids, iterates)
-        if iterates:
-            own._switch_if_due(source, centroids)
-        if own.centroids is None or not np.array_equal(own.centroids.centres, centroids.centres):
-            while not own.way.relabel(centroids):
-                own.way = own._next_way(source, centroids, own.way.ledger())
-            own.centroids, own.sums, own.n_passes = centroids, None, own.n_passes + 1
-        source.memo.leave(own, run)
-        return own
+    def relabel(self, source: Block, centroids: Centroids) -> None:
+        """Label the rows for these centres, unless that has been done already."""
+        if self.centroids is not None and np.array_equal(self.centroids.centres, centroids.centres):
+            return
+        while not self.strategy.relabel(centroids):
+            self.strategy = self._next_strategy(source, centroids, self.strategy.handover())
+        self.centroids = centroids
+        self.sums = None
+        self.n_passes += 1
 
-    @staticmethod
-    def lead(source: Block, course: Course) -> Clustering | None:
-        """Lets the way take any whole steps that it can, given that it has all the rows."""
-        own = source.memo.take(Labelling, course.run) or Labelling(source, course.centroids, True)
-        own._switch_if_due(source, course.centroids)
-        own.centroids = own.sums = None
-        outcome = own.way.lead(course)
-        if outcome is None:
-            source.memo.leave(own, course.run)
-        return outcome
+    def start_shortcut_if_due(self, source: Block, centroids: Centroids) -> None:
+        """Replace the plain strategy by the next shortcut, if that has waited long enough."""
+        if type(self.strategy) is Strategy and self._is_shortcut_due():
+            self.strategy = self._next_strategy(source, centroids, self.strategy.handover())
+            self.centroids = None
 
-    def _switch_if_due(self, source: Block, centroids: Centroids) -> None:
-        if type(self.way) is Assignment and self._is_due():
-            self.way, self.centroids = self._next_way(source, centroids, self.way.ledger()), None
+    def _is_shortcut_due(self) -> bool:
+        return bool(self.shortcuts) and self.shortcuts[0].delay <= self.n_passes
 
-    def _is_due(self) -> bool:
-        return bool(self.shortcuts) and self.shortcuts[0].wait <= self.n_passes
-
-    def _next_way(self, source: Block, centroids: Centroids, ledger: Ledger) -> Assignment:
-        way = self.shortcuts.pop(0).way if self._is_due() else Assignment
-        return way(source, centroids, ledger)
+    def _next_strategy(self, source: Block, centroids: Centroids, handover: Handover) -> Strategy:
+        strategy_type = self.shortcuts.pop(0).strategy if self._is_shortcut_due() else Strategy
+        return strategy_type(source, centroids, handover)
 
 
-def last_labels(source: Block, run: bytes) -> Array | None:
-    """Ends a run."""
-    own = source.memo.take(Labelling, run)
-    return own.way.row_labels() if own else None
+def labeller_for(
+    source: Block, run_id: bytes, centroids: Centroids, will_iterate: bool = False
+) -> Labeller:
+    """Return the run's labeller, with its labels up to date for these centres."""
+    labeller = source.memo.take(Labeller, run_id) or Labeller(source, centroids, will_iterate)
+    if will_iterate:
+        labeller.start_shortcut_if_due(source, centroids)
+    labeller.relabel(source, centroids)
+    source.memo.leave(labeller, run_id)
+    return labeller
+
+
+def labels_for(source: Block, run_id: bytes, centroids: Centroids) -> Array:
+    """Return the index of each row's nearest centre. The array is the run's own, not a copy."""
+    return labeller_for(source, run_id, centroids).strategy.row_labels()
+
+
+def run_iterations(source: Block, state: LloydState) -> Clustering | None:
+    """Let the strategy run any whole iterations that it can, given that it has all the rows.
+
+    Returns the finished clustering, or None if the caller must continue from `state`.
+    """
+    labeller = source.memo.take(Labeller, state.run_id)
+    if labeller is None:
+        labeller = Labeller(source, state.centroids, will_iterate=True)
+    labeller.start_shortcut_if_due(source, state.centroids)
+    labeller.centroids = labeller.sums = None  # the strategy may leave both out of date
+    finished = labeller.strategy.run_iterations(state)
+    if finished is None:
+        source.memo.leave(labeller, state.run_id)
+    return finished
+
+
+def end_run(source: Block, run_id: bytes) -> Array | None:
+    """Free what the run has kept, and return its last labels, if it has any."""
+    labeller = source.memo.take(Labeller, run_id)
+    return labeller.strategy.row_labels() if labeller else None
+
+
+def cluster_sums(source: Block, run_id: bytes, centroids: Centroids) -> ClusterSums:
+    """Assign the rows to their nearest centres, and return each cluster's sums."""
+    labeller = labeller_for(source, run_id, centroids, will_iterate=True)
+    if labeller.sums is None:
+        labeller.sums = labeller.strategy.sums()
+    return labeller.sums
+
+
+def cluster_errors(source: Block, run_id: bytes, centroids: Centroids) -> Array:
+    """Return each cluster's Σ w ‖x - centre‖² and Σ w, as an array of shape (2, k)."""
+    k = len(centroids.centres)
+
+    def sum_block(block: Block, labels: Array) -> Array:
+        errors = centroids.squared_errors(block.X, labels)
+        return float64.cluster_errors(errors, block.weights, labels, k)
+
+    labels = labels_for(source, run_id, centroids)
+    return source.map_reduce(sum_block, cost=2 * row_cost(source.X, 1), beside=[labels])
+
+
+def row_errors(source: Block, centroids: Centroids, labels: Array) -> Array:
+    """Return each row's squared distance to the centre that its label names."""
+
+    def measure_block(X: Rows, labels: Array) -> list[Array]:
+        return [centroids.squared_errors(X, labels)]
+
+    return np.concatenate(source.fill(measure_block, labels, cost=2 * row_cost(source.X, 1)))
 
 
 class FarthestRows(NamedTuple):
-    """The rows that are furthest from their centroids."""
+    """The m rows that are farthest from their nearest centres, in no fixed order."""
 
-    errors: Array
-    rows: Array
-    weights: Array
-    labels: Array
-    places: Array  # each one's partition, and its row there
+    errors: Array  # (m,): the squared distances, which may be weighted
+    rows: Array  # (m, n_columns), dense
+    weights: Array  # (m,)
+    labels: Array  # (m,)
+    locations: Array  # (m, 2): each row's partition, and its index there
 
     def merge(self, other: "FarthestRows", count: int) -> "FarthestRows":
-        both = [np.concatenate(pair) for pair in zip(self, other, strict=True)]
-        worst = np.argsort(-both[0], kind="stable")[:count]
-        return FarthestRows(*(values[worst] for values in both))
+        """Return the `count` farthest rows of two partitions."""
+        both = FarthestRows._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
+        farthest = np.argsort(-both.errors, kind="stable")[:count]
+        return FarthestRows._make(values[farthest] for values in both)
 
 
-def sums_of(source: Block, run: bytes, centroids: Centroids) -> Sums:
-    own = Labelling.following(source, run, centroids, iterates=True)
-    own.sums = own.sums or own.way.sums()
-    return own.sums
-
-
-def errors_of(source: Block, run: bytes, centroids: Centroids) -> Array:
-    """For each cluster, Σ w ‖x - centre‖² and Σ w."""
-    way = Labelling.following(source, run, centroids).way
-
-    def summed(block: Block, labels: Array) -> Array:
-        errors = centroids.squared_errors(block.X, labels)
-        return float64.cluster_errors(errors, block.weights, labels, way.k)
-
-    return source.map_reduce(summed, cost=2 * row_cost(source.X, 1), beside=[way.row_labels()])
-
-
-def farthest_rows_of(
-    source: Block, run: bytes, centroids: Centroids, count: int, weighted: bool
+def farthest_rows_in(
+    source: Block, run_id: bytes, centroids: Centroids, count: int, weighted: bool
 ) -> FarthestRows:
-    way = Labelling.following(source, run, centroids).way
-    labels = way.row_labels()
-    cost = 2 * row_cost(source.X, 1)
-    parts = source.fill(lambda X, own: [centroids.squared_errors(X, own)], labels, cost=cost)
-    errors = np.concatenate(parts)
+    """Return the partition's `count` farthest rows, among those of positive weight."""
+    labels = labels_for(source, run_id, centroids)
+    errors = row_errors(source, centroids, labels)
     if source.weights is not None:
-        errors = (errors * source.weights if weighted else errors)[source.weights > 0]
-    cut = max(len(errors) - count, 0)
-    ranks = np.argpartition(errors, cut)[cut:][::-1] if len(errors) else np.zeros(0, np.intp)
+        if weighted:
+            errors = errors * source.weights
+        errors = errors[source.weights > 0]
+    n_nearer = max(len(errors) - count, 0)
+    if len(errors):
+        ranks = np.argpartition(errors, n_nearer)[n_nearer:][::-1]
+    else:
+        ranks = np.zeros(0, np.intp)
     rows = source.weighted_rows(ranks)
     weights = np.ones(len(rows)) if source.weights is None else source.weights[rows]
-    places = np.column_stack([np.full(len(rows), source.position), rows])
-    return FarthestRows(errors[ranks], source.take(rows), weights, labels[rows], places)
+    locations = np.column_stack([np.full(len(rows), source.position), rows])
+    return FarthestRows(errors[ranks], source.take(rows), weights, labels[rows], locations)
 
 
-def sums_without(source: Block, run: bytes, centroids: Centroids, places: Array) -> Sums:
-    """Afresh, and of all rows but some of `FarthestRows`."""
-    labels = Labelling.following(source, run, centroids).way.row_labels().copy()
-    labels[places[places[:, 0] == source.position, 1]] = -1
-    k, cost, none = len(centroids.centres), 4 * row_cost(source.X, 1), np.full_like(labels, -1)
-    size = 2 * centroids.centres.size
-    return source.map_reduce(Sums.of, k, cost=cost, result_size=size, beside=[labels, none])
+def sums_without(
+    source: Block, run_id: bytes, centroids: Centroids, locations: Array
+) -> ClusterSums:
+    """Sum the clusters afresh, leaving out the rows at some `FarthestRows.locations`."""
+    labels = labels_for(source, run_id, centroids).copy()
+    partitions, rows = locations.T
+    labels[rows[partitions == source.position]] = -1
+    return source.map_reduce(
+        ClusterSums.of_rows,
+        len(centroids.centres),
+        cost=4 * row_cost(source.X, 1),
+        result_size=2 * centroids.centres.size,
+        beside=[labels],
+    )

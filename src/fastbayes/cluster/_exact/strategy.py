@@ -1,5 +1,10 @@
-"""Some rows' labels and sums, as the centres move. This is the plain way, and every way of
-skipping work is a subclass that gives the same labels. `_shortcuts.py` chooses among them."""
+"""The plain assignment step of Lloyd's algorithm, which is the base of all faster strategies.
+
+A strategy serves one partition of the rows during one run. In each iteration, `relabel` finds
+every row's nearest centre, and `sums` then returns the clusters' sufficient statistics. A subclass
+skips some of that work, but gives the same labels. If it finds that it cannot serve, it steps
+aside, and the next strategy continues from its `handover`.
+"""
 
 from typing import NamedTuple
 
@@ -10,73 +15,95 @@ from ..._data.views import stored
 from ..._families.centroids import Centroids
 from ..._parallel import Block, row_cost
 from ..._types import Array
-from .state import Clustering, Course
-from .sums import Sums
+from .state import Clustering, LloydState
+from .sums import ClusterSums, unassigned
 
 
-class Ledger(NamedTuple):
-    """What one way hands to the next."""
+class Handover(NamedTuple):
+    """The running sums that a strategy passes on, so that the next need not sum every row again."""
 
-    summed: Array | None = None  # the labels that the totals are for, with -1 for none
-    totals: Sums | None = None
-    turnover: float = 1.0  # the share of the weight that moved last time
+    summed_labels: Array | None = None  # the labels that `totals` was summed under
+    totals: ClusterSums | None = None
+    moved_share: float = 1.0  # the share of the weight that changed cluster in the last iteration
 
 
-class Assignment:
-    def __init__(self, source: Block, centroids: Centroids, ledger: Ledger) -> None:
-        self.source = source.bare()
-        self.k, (summed, self.totals, self.turnover) = len(centroids.centres), ledger
-        self.summed = np.full(source.n_rows, -1, np.int32) if summed is None else summed
+class Strategy:
+    """Compare every row with every centre, and update the sums from the rows that moved."""
+
+    def __init__(self, source: Block, centroids: Centroids, handover: Handover) -> None:
+        self.source = source.bare()  # without the memo, which will hold this strategy
+        self.k = len(centroids.centres)
+        summed_labels = handover.summed_labels
+        self.summed_labels = unassigned(source.n_rows) if summed_labels is None else summed_labels
+        self.totals = handover.totals
+        self.moved_share = handover.moved_share
         self.labels = np.zeros(source.n_rows, np.int32)
 
-    def lead(self, course: Course) -> Clustering | None:
-        """Where it has all of a fit's rows, a way may take whole steps, and even end the fit."""
+    def run_iterations(self, state: LloydState) -> Clustering | None:
+        """Run whole iterations, if this strategy can. This is only called if it has all the rows.
+
+        Returns the finished clustering, or None if the caller must continue from `state`, which
+        may have advanced.
+        """
         return None
 
     def relabel(self, centroids: Centroids) -> bool:
-        """False if this way cannot serve, or does not pay. The labels are then void."""
+        """Assign each row to its nearest centre.
+
+        Returns False if this strategy cannot serve or no longer saves time. The caller must then
+        have another strategy label the rows.
+        """
         centroids.nearest(self.source.X, self.source.n_threads, self.labels)
         return True
 
     def row_labels(self) -> Array:
+        """Return each row's label, as of the last `relabel`."""
         return self.labels
 
-    def sums(self) -> Sums:
-        """They are updated from the rows that moved."""
-        moves = self._moves()
-        came, totals = moves.flows[:, 0].sum(), self.totals
+    def sums(self) -> ClusterSums:
+        """Bring the clusters' sums up to date with the labels, and return them."""
+        changes = self._take_changes()
+        moved_weight = changes.arrived_weight.sum()
+        totals = self.totals
         if totals is None:
-            totals = moves
-        elif not totals.absorb(moves):
-            totals = self._moves_from(np.full(self.source.n_rows, -1, np.int32), 1)
-        self.turnover = came / (totals.weight.sum() or 1)
-        self.totals, totals.moved = totals, came > 0
+            totals = changes
+        elif not totals.apply_changes(changes):
+            # Subtraction has left too much rounding error, so every row is summed afresh.
+            totals = self._changes_since(unassigned(self.source.n_rows), moved_share=1)
+        self.moved_share = moved_weight / (totals.weight.sum() or 1)
+        totals.any_row_moved = moved_weight > 0
+        self.totals = totals
         return totals
 
-    def ledger(self) -> Ledger:
-        return Ledger(self.summed, self.totals, self.turnover)
+    def handover(self) -> Handover:
+        """Return the running sums for the next strategy to continue from."""
+        return Handover(self.summed_labels, self.totals, self.moved_share)
 
-    def _moves(self) -> Sums:
-        return self._moves_from(self.summed, self.turnover)
+    def _take_changes(self) -> ClusterSums:
+        """Return the change in the sums since the last call."""
+        return self._changes_since(self.summed_labels, self.moved_share)
 
-    def _moves_from(self, before: Array, share: float) -> Sums:
-        """Brings `before` up to date. About `share` of the rows are expected to move."""
+    def _changes_since(self, old_labels: Array, moved_share: float) -> ClusterSums:
+        """Sum the moves from `old_labels` to the current labels, and overwrite `old_labels`.
+
+        `moved_share` is the share of rows that are expected to move. It only sizes the blocks.
+        """
         source, k = self.source, self.k
 
-        def move(block: Block, labels: Array, before: Array) -> Sums:
-            moves = Sums.of(block, labels, before, k)
-            before[:] = labels
-            return moves
+        def sum_block(block: Block, labels: Array, old_labels: Array) -> ClusterSums:
+            changes = ClusterSums.of_moves(block, labels, old_labels, k)
+            old_labels[:] = labels
+            return changes
 
         return source.map_reduce(
-            move,
-            cost=0.2 + share * 4 * row_cost(source.X, 1),
+            sum_block,
+            cost=0.2 + moved_share * 4 * row_cost(source.X, 1),
             result_size=2 * k * source.n_columns,
-            merge=Sums.__iadd__,
-            beside=[self.row_labels(), before],
+            merge=ClusterSums.__iadd__,
+            beside=[self.row_labels(), old_labels],
         )
 
 
-def has_room(source: Block) -> bool:
-    """Whether an algorithm may keep as many bytes as the rows take."""
+def is_in_memory(source: Block) -> bool:
+    """Return whether the rows are in memory. Only then may a strategy keep tables of their size."""
     return is_resident(stored(source.X))

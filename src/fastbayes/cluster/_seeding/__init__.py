@@ -1,1 +1,1 @@
-"""Starting centres."""
+"""The starting centres of k-means: random rows, or greedy k-means++."""

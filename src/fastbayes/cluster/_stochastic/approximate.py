@@ -1,153 +1,188 @@
-"""k-means in a few passes, after e-means (Bessa and others, 2026).
+"""k-means in a few passes over the rows, after e-means (Bessa and others, 2026).
 
-Centres are moving averages over large batches. At first they forget quickly, and the noise shakes
-them out of poor optima, while idle ones are revived. They forget ever less, and each ends as the
-mean of the rows that it was given in the last pass.
+The fit has three stages.
+
+1. Stochastic descent. Each step assigns one large batch to the centres, and each centre is an
+   exponential moving average of the rows that it was given. At first the averages forget quickly,
+   and their noise shakes the centres out of poor optima. They then forget ever less. In the earlier
+   steps, centres of little use are revived, by moving them to split elongated clusters.
+2. Averaging. Each centre ends as the plain mean of the rows that it was given in the last pass,
+   which removes the remaining noise.
+3. Repair. Exact passes label all rows, and mend what batches tend to miss: costly outliers, empty
+   clusters, and clusters that are far wider than the rest.
+
+So the centres are approximate, but the labels and the inertia are exact for those centres.
 """
 
-from dataclasses import dataclass, replace
-from math import ceil, cos, pi, sqrt
-from typing import Any
+from dataclasses import replace
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
 
-from ..._families.centroids import search_cost, suits_rounding
+from ..._families.centroids import quantising_pays, search_cost
 from ..._families.moments import ratio
 from ..._families.quantisation import frame_around
-from ..._feedback import progress_bar
+from ..._feedback import Report, progress_bar
 from ..._parallel import Block, Source
 from ..._parallel.costs import ONE_BLOCK_COST
 from ..._types import FLOAT32, Array, DType
-from .._exact.state import Clustering, new_run
-from .batches import Axes, BatchSums, Strata, batch_sums, in_place, kernels_of, working_dtype
-from .relocation import with_strays_served, with_wide_clusters_split, without_empty_clusters
+from .._exact.state import Clustering, new_run_id
+from .._survey import kernels_of
+from .batches import BatchSums, PrincipalAxes, Strata, batch_sums, pick_in_place, working_dtype
+from .relocation import fill_empty_clusters, give_centres_to_outliers, split_wide_clusters
 from .running_centres import Revival, RunningCentres
-from .search import Districts, RoughSearch
+from .schedule import Schedule
+from .search import ApproximateSearch, InvertedIndex
 
-_FEWEST_STEPS, _MOST_STEPS, _LARGEST_BATCH = 16, 256, 2**22  # the last in values
+# With no more rows than this, the batches would be too small. A heuristic.
 _FEW_ROWS = 4096
-_REVIVING = 0.55  # the share of the steps after which no centre is revived
-# Rows for each centre: between two revivals, and in the memory of what a centre is worth.
-_REVIVAL_ROWS, _LOSS_ROWS = 22, 160
-_REGROUPING = 3  # steps
+# The index of the centres is rebuilt every so many steps. A heuristic, which trades the cost of
+# that against rows that miss their nearest centre because it has moved.
+_STEPS_PER_REINDEXING = 3
+# The 8-bit search is used from this estimated speed-up on. It is lower than the exact search needs,
+# because no row is searched twice here. A heuristic.
+_MIN_QUANTISED_SPEEDUP = 0.8
 
-Bar = tuple[int, str]  # the verbosity, and the title
 
-
-def is_worthwhile(source: Source, k: int) -> bool:
-    """On small input the exact fit is about as quick, and batches would be too small."""
+def is_worth_approximating(source: Source, k: int) -> bool:
+    """Return whether the input is large enough. On small input the exact fit is about as quick."""
     n = source.n_weighted_rows
     return n > _FEW_ROWS and n * search_cost(source, k) > ONE_BLOCK_COST
 
 
-@dataclass(frozen=True)
-class Schedule:
-    n_steps: int
-    steps_per_pass: int
-    rows_per_centre: float  # in a batch
-
-    @staticmethod
-    def of(source: Source, k: int, n_passes: float) -> "Schedule":
-        """More rows go equally to more steps and to larger batches. Narrow rows settle slowly,
-        and get more steps. A step sweeps all centres, so its batch must hold more values."""
-        n, width = source.n_weighted_rows, max(source.size / source.n_rows, 1)
-        size = 0.24 * sqrt(n * n_passes * k * min(source.n_columns / 64, 1))
-        size = max(size, 1.8 * k * source.n_columns / width, n * n_passes / _MOST_STEPS)
-        size = min(size, n * n_passes / _FEWEST_STEPS, max(_LARGEST_BATCH / width, 16 * k))
-        steps_per_pass = max(round(n / max(size, 1)), 2)
-        n_steps = max(round(min(steps_per_pass * n_passes, _MOST_STEPS)), 1)
-        return Schedule(n_steps, steps_per_pass, n / steps_per_pass / k)
-
-    def kept(self, step: int) -> float:
-        """The share of the past that a step keeps. Larger batches and more passes can afford
-        more noise. The rate falls along a cosine."""
-        n_passes = self.n_steps / self.steps_per_pass
-        first_rate = min(0.16 * self.rows_per_centre**0.22 * sqrt(n_passes), 0.9)
-        return 1 - first_rate * (0.54 + 0.46 * cos(pi * (step + 1) / self.n_steps))
-
-    @property
-    def revivals(self) -> range:
-        """The steps that end with one."""
-        last = int(_REVIVING * self.n_steps)
-        interval = max(min(ceil(_REVIVAL_ROWS / self.rows_per_centre), last), 3)
-        return range(interval - 1, last, interval)
-
-    @property
-    def losses_kept(self) -> float:
-        return 1 - min(self.rows_per_centre / _LOSS_ROWS, 0.28)
-
-    @property
-    def last_pass(self) -> int:
-        """Its first step. A very short fit leaves out the batches of its start."""
-        return max(self.n_steps - self.steps_per_pass, self.n_steps // 3)
-
-
-def approximate(
-    source: Source, centres: Array, n_passes: float, unit: bool, random: RandomState, bar: Bar
+def approximate_kmeans(
+    source: Source,
+    centres: Array,
+    n_passes: float,
+    spherical: bool,
+    random: RandomState,
+    verbose: int,
+    title: str,
 ) -> Clustering:
-    schedule = Schedule.of(source, len(centres), n_passes)
-    scaled = source.with_unit_weights()[0]
-    search, loss = _descend(scaled, centres, schedule, unit, random, bar)
-    search, run = replace(search, centres=search.centres.astype(centres.dtype)), new_run()
-    centroids = with_strays_served(source, search, loss * source.total_weight, unit, run)
-    final = without_empty_clusters(source, centroids, run)
-    final = with_wide_clusters_split(source, final, unit, run)
-    return final._replace(n_iter=ceil(schedule.n_steps / schedule.steps_per_pass))
+    """Cluster the rows from the given centres, reading them about `n_passes` times in batches.
+
+    If `spherical`, the centres are kept at length 1. `verbose` and `title` set the progress bar.
+    """
+    schedule = Schedule.plan(source, len(centres), n_passes)
+    scaled, _ = source.with_unit_weights()
+    with progress_bar(verbose, title, schedule.n_steps, "cost") as report:
+        search, median_utility = _descend(scaled, centres, schedule, spherical, random, report)
+    search = replace(search, centres=search.centres.astype(centres.dtype))
+
+    run_id = new_run_id()
+    typical_utility = median_utility * source.total_weight
+    centroids = give_centres_to_outliers(source, search, typical_utility, spherical, run_id)
+    clustering = fill_empty_clusters(source, centroids, run_id)
+    clustering = split_wide_clusters(source, clustering, spherical, run_id)
+    return clustering._replace(n_iter=ceil(schedule.n_steps / schedule.steps_per_pass))
 
 
 def _descend(
-    source: Source, centres: Array, schedule: Schedule, unit: bool, random: RandomState, bar: Bar
-) -> tuple[RoughSearch, float]:
-    """The last centres, and what a typical one is worth for each unit of all rows' weight."""
-    k, run, seed = len(centres), new_run(), random.randint(2**31)
-    running = RunningCentres(centres, None, unit, _precision(source, centres))
-    # Only the rounded search reads batches in place and applies the noise factors.
-    frame = frame_around(centres) if suits_rounding(source, k, 0.8) else None
-    districts, revival = Districts.among(centres) if frame else None, Revival(running)
-    last_pulls, last_weights = np.zeros(running.means.shape, running.means.dtype), np.zeros(k)
-    with progress_bar(*bar, schedule.n_steps, "cost") as report:
-        for step in range(schedule.n_steps):
-            if districts and (step < 2 or step % _REGROUPING == 0):
-                districts = districts.regrouped(running.centres, source.n_threads)
-            is_watched = step <= max(schedule.revivals, default=schedule.n_steps // 2)
-            search = RoughSearch(running.centres, running.noise_factors, frame, districts)
-            axes = revival.axes if is_watched else None
-            draw = run, seed, schedule.steps_per_pass, step
-            sums = source.apply(_step_sums, draw, search, running.means, axes)
-            running.absorb(sums, schedule.kept(step))
-            if step >= schedule.last_pass:
-                # The pulls are about the centres, which have just gone some of the way.
-                last_weights += sums.weight
-                rates = 1 - ratio(last_weights, running.counts)
-                kernels_of(last_pulls).blend(last_pulls, 1, sums.pulls, rates)
-            if is_watched:
-                revival.observe(sums, schedule.kept(step), schedule.losses_kept)
-            if step in schedule.revivals:
-                halves = revival.revive(True, source.n_threads)
-                last_pulls[halves] = last_weights[halves] = 0
-            report(float(ratio(sums.errors.sum(), sums.weight.sum())))
-    running.move(last_pulls, last_weights)
-    return RoughSearch(running.centres, None, frame, districts), float(np.median(revival.worth))
+    source: Source,
+    centres: Array,
+    schedule: Schedule,
+    spherical: bool,
+    random: RandomState,
+    report: Report,
+) -> tuple[ApproximateSearch, float]:
+    """Run the stochastic descent and the averaging.
+
+    Returns a search that holds the final centres, and the median of their utilities for each unit
+    of the rows' total weight.
+    """
+    sampler = _BatchSampler(new_run_id(), random.randint(2**31), schedule.steps_per_pass)
+    running = RunningCentres(centres, None, spherical, _descent_dtype(source, centres))
+    revival = Revival(running)
+    last_pass = _LastPassMeans(running)
+    # On dense rows, only the 8-bit search reads batches in place and applies the noise factors.
+    is_quantised = quantising_pays(source, len(centres), _MIN_QUANTISED_SPEEDUP)
+    frame = frame_around(centres) if is_quantised else None
+    index = InvertedIndex.initial(centres) if frame else None
+
+    for step in range(schedule.n_steps):
+        if index and (step < 2 or step % _STEPS_PER_REINDEXING == 0):
+            index = index.updated(running.centres, source.n_threads)
+        search = ApproximateSearch(running.centres, running.noise_factors, frame, index)
+        is_observed = step <= schedule.last_observed_step
+        axes = revival.axes if is_observed else None
+        sums = source.apply(_sum_next_batch, sampler, step, search, running.means, axes)
+
+        decay = schedule.decay(step)
+        running.update(sums, decay)
+        if step >= schedule.last_pass_start:
+            last_pass.add(sums)
+        if is_observed:
+            revival.observe(sums, axes_decay=decay, utility_decay=schedule.utility_decay)
+        if step in schedule.revival_steps:
+            last_pass.forget(revival.revive(may_move=True, n_threads=source.n_threads))
+        report(float(ratio(sums.errors.sum(), sums.weight.sum())))
+
+    running.move(last_pass.residuals, last_pass.weights)
+    final_search = ApproximateSearch(running.centres, None, frame, index)
+    return final_search, float(np.median(revival.utilities))
 
 
-def _precision(source: Source, centres: Array) -> DType:
-    """Rows that float32 holds exactly cost no more than float32 rows."""
-    is_narrow = np.can_cast(source.dtype, FLOAT32)
-    return working_dtype(source, centres, FLOAT32 if is_narrow else centres.dtype)
+class _LastPassMeans:
+    """The mean of the rows that each centre is given in the last pass.
+
+    It is kept as Σ w (x - centre) about the moving centre, and is centre + residuals / weights.
+    """
+
+    def __init__(self, running: RunningCentres) -> None:
+        self.running = running
+        self.residuals = np.zeros(running.means.shape, running.means.dtype)
+        self.weights = np.zeros(len(running.means))
+
+    def add(self, sums: BatchSums) -> None:
+        """Add a batch, which the running centres must have just been updated from."""
+        # That update moved each centre by sums.residuals / counts. So it took as much off the
+        # residual of every unit of weight so far, this batch's included.
+        self.weights += sums.weight
+        rates = 1 - ratio(self.weights, self.running.counts)
+        kernels_of(self.residuals).blend(self.residuals, 1, sums.residuals, rates)
+
+    def forget(self, clusters: Array) -> None:
+        """Drop the rows so far of the listed clusters, whose centres have jumped."""
+        self.residuals[clusters] = 0
+        self.weights[clusters] = 0
 
 
-def _step_sums(
-    part: Block, draw: tuple[Any, ...], search: RoughSearch, means: Array, axes: Axes | None
+def _descent_dtype(source: Source, centres: Array) -> DType:
+    """Return the precision of the running centres: float32 if that holds the rows exactly."""
+    fits_float32 = np.can_cast(source.dtype, FLOAT32)
+    return working_dtype(source, centres, FLOAT32 if fits_float32 else centres.dtype)
+
+
+class _BatchSampler(NamedTuple):
+    """What a partition needs in order to draw its share of any step's batch."""
+
+    run_id: bytes
+    seed: int
+    steps_per_pass: int
+
+    def ranks(self, part: Block, step: int) -> Array:
+        """Return the batch's rows in this partition, by rank among those of positive weight."""
+        strata = part.memo.take(Strata, self.run_id)
+        if strata is None:
+            n = part.n_weighted_rows
+            strata = Strata(n, ceil(n / self.steps_per_pass), seed=[self.seed, part.position])
+        part.memo.leave(strata, self.run_id)
+        return strata.ranks(step / self.steps_per_pass)
+
+
+def _sum_next_batch(
+    part: Block,
+    sampler: _BatchSampler,
+    step: int,
+    search: ApproximateSearch,
+    means: Array,
+    axes: PrincipalAxes | None,
 ) -> BatchSums:
-    """Each partition gives the same share of its rows."""
-    run, seed, steps_per_pass, step = draw
-    n = part.n_weighted_rows
-    strata = part.memo.take(Strata, run)
-    strata = strata or Strata(n, ceil(n / steps_per_pass), [seed, part.position])
-    part.memo.leave(strata, run)
-    ranks = strata.ranks(step / steps_per_pass)
+    """Assign one partition's share of a step's batch to the centres, and return its sums."""
+    ranks = sampler.ranks(part, step)
     if not len(ranks):
-        return BatchSums(0 * means, axes and 0 * means, *np.zeros((4, len(means))))
-    batch = in_place(part, ranks) if search.frame else part.pick(ranks)
+        return BatchSums.empty(means, has_axes=axes is not None)
+    batch = pick_in_place(part, ranks) if search.frame else part.pick(ranks)
     return batch_sums(batch, search, means, axes)

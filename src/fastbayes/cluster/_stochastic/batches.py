@@ -1,112 +1,144 @@
-"""Mini-batches: which rows they have, and what they say about the centres."""
+"""Draw mini-batches, and sum what a batch says about the centres."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..._data.views import ListedRows, stored
+from ..._data.views import ListedRows, ScaledRows, stored
 from ..._families.distribution import within_float32
-from ..._kernels import Kernels, float32, float64
 from ..._parallel import Block, Source, for_each, row_cost, thread_count
 from ..._parallel.costs import DISPATCH_COST, LONGEST_BLOCK_COST
-from ..._types import FLOAT32, FLOAT64, Array, DType
+from ..._types import FLOAT64, Array, DType
+from .._survey import kernels_of
 
-# Gives each row's label and, if it can, its loss: what going to its second centre would cost.
+# A search returns each row's label and, if it can, the row's margin. That is how much its squared
+# distance would grow if it went to its second nearest centre.
 Search = Callable[[Block], tuple[Array, Array | None]]
+
+# NumPy's letters for the dtypes whose rows the kernels can read one by one: float16, float32,
+# float64, int8 and uint8.
+_READABLE_DTYPES = "efdbB"
 
 
 class Strata:
-    """Cuts the rows into runs, and gives each batch one row of every run.
+    """Stratified sampling: cut the rows into stretches, and give each batch one row of each.
 
-    So a batch is a fair sample even of sorted rows, and a pass has every row. Each run starts at
-    a random row of its own, so that rows which repeat a pattern are no trouble either.
+    So a batch is a fair sample even of sorted rows, and a pass has every row. Each stretch is read
+    in a circle from a random row of its own, so rows that repeat a pattern are no trouble either.
     """
 
-    def __init__(self, n_rows: int, size: int, seed: Any) -> None:
-        edges = np.arange(size + 1) * n_rows // max(size, 1)
-        self.starts, self.lengths = edges[:-1], np.diff(edges)
-        self.phases = np.random.default_rng(seed).random(size)
+    def __init__(self, n_rows: int, batch_size: int, seed: int | list[int]) -> None:
+        edges = np.arange(batch_size + 1) * n_rows // max(batch_size, 1)
+        self.starts = edges[:-1]
+        self.lengths = np.diff(edges)
+        self.phases = np.random.default_rng(seed).random(batch_size)
 
     def ranks(self, n_passes: float) -> Array:
-        """Of the batch that is due after so many passes, among the rows of positive weight."""
-        places = self.phases + n_passes
-        places -= np.floor(places)
-        return self.starts + (places * self.lengths).astype(np.intp)
+        """Return the batch that is due after so many passes, by rank among the weighted rows."""
+        fractions = self.phases + n_passes
+        fractions -= np.floor(fractions)
+        return self.starts + (fractions * self.lengths).astype(np.intp)
 
 
-def in_place(source: Block, ranks: Array) -> Block:
-    """`source.pick`, with no copy of rows that the kernels can read one by one."""
-    X: Any = source.X
-    values = stored(X)
-    is_plain = isinstance(values, np.ndarray) and values.flags.aligned and values.dtype.isnative
-    if not (is_plain and values.strides[1] == values.itemsize and values.dtype.char in "efdbB"):
+def pick_in_place(source: Block, ranks: Array) -> Block:
+    """Return `source.pick(ranks)`, but as a view if the kernels can read the rows in place."""
+    values = stored(source.X)
+    is_readable = (
+        isinstance(values, np.ndarray)
+        and values.flags.aligned
+        and values.dtype.isnative
+        and values.strides[1] == values.itemsize
+        and values.dtype.char in _READABLE_DTYPES
+    )
+    if not is_readable:
         return source.pick(ranks)
     rows = source.weighted_rows(ranks)
+    view = ListedRows(cast("Array | ScaledRows", source.X), rows)
     weights = None if source.weights is None else source.weights[rows]
-    return Block(ListedRows(X, rows), weights, n_threads=source.n_threads)
+    return Block(view, weights, n_threads=source.n_threads)
 
 
 def working_dtype(source: Source, centres: Array, wanted: DType) -> DType:
+    """Return the wanted precision, or float64 for sparse rows or centres beyond float32's range."""
     return wanted if not source.is_sparse and within_float32(centres) else FLOAT64
 
 
-def kernels_of(table: Array) -> Kernels:
-    return float32 if table.dtype == FLOAT32 else float64
+class PrincipalAxes(NamedTuple):
+    """Each cluster's direction u of greatest variance, as estimated by power iteration."""
+
+    vectors: Array  # (k, n_columns and padding): along u
+    lengths: Array  # (k,): those of the vectors, which estimate Σ w (r·u)² over the residuals r
 
 
-class Axes(NamedTuple):
-    """Each cluster's longest axis. Its length estimates Σ w (g·u)² along its direction u."""
+@dataclass(slots=True)
+class BatchSums:
+    """Each cluster's sums over its rows in a batch. A row's residual is r = x - centre."""
 
-    vectors: Array
-    lengths: Array
+    residuals: Array  # (k, n_columns and padding): Σ w r
+    axis_updates: Array | None  # likewise: Σ w r (r·u), one step of the power iteration
+    weight: Array  # (k,): Σ w
+    squared_weight: Array  # (k,): Σ w²
+    errors: Array  # (k,): Σ w ‖r‖²
+    margins: Array  # (k,): Σ w · margin, or zeros if the search gives no margins
+
+    @staticmethod
+    def empty(means: Array, has_axes: bool) -> "BatchSums":
+        """Return the sums of no rows."""
+        weight, squared_weight, errors, margins = np.zeros((4, len(means)))
+        axis_updates = 0 * means if has_axes else None
+        return BatchSums(0 * means, axis_updates, weight, squared_weight, errors, margins)
+
+    def __add__(self, other: "BatchSums") -> "BatchSums":
+        return BatchSums(
+            self.residuals + other.residuals,
+            None if self.axis_updates is None else self.axis_updates + other.axis_updates,
+            self.weight + other.weight,
+            self.squared_weight + other.squared_weight,
+            self.errors + other.errors,
+            self.margins + other.margins,
+        )
 
 
-class BatchSums(NamedTuple):
-    """By centre, with g = x - centre."""
+def batch_sums(batch: Block, search: Search, means: Array, axes: PrincipalAxes | None) -> BatchSums:
+    """Label a batch that is in memory by the search, and return its sums about the padded `means`.
 
-    pulls: Array  # Σ w g
-    turns: Array | None  # Σ w g (g·u), if there are axes
-    weight: Array
-    squared_weight: Array
-    errors: Array  # Σ w ‖g‖²
-    losses: Array
+    Threads share the work by cluster, and each cluster is summed in row order. So the number of
+    threads changes no bit.
+    """
+    labels, margins = search(batch)
+    k, weights = len(means), batch.weights
+    residuals = np.empty_like(means)
+    axis_updates = None if axes is None else np.empty_like(means)
+    row_errors = np.empty(batch.n_rows)
 
-    def __add__(self, other: Any) -> "BatchSums":
-        pairs = zip(self, other, strict=True)
-        sums: list[Any] = [None if mine is None else mine + theirs for mine, theirs in pairs]
-        return BatchSums(*sums)
+    def sum_clusters(clusters: slice) -> None:
+        vectors = None if axes is None else axes.vectors[clusters]
+        lengths = None if axes is None else axes.lengths[clusters]
+        updates = None if axis_updates is None else axis_updates[clusters]
+        kernel = kernels_of(means).Pulls(
+            batch.X, labels, weights, clusters.start, means[clusters], vectors, lengths
+        )
+        kernel.write(residuals[clusters], updates, row_errors)
 
-
-def batch_sums(batch: Block, search: Search, points: Array, axes: Axes | None) -> BatchSums:
-    """Of rows in memory, about `points`. A line is summed in row order, whatever the threads."""
-    (labels, losses), k, weights = search(batch), len(points), batch.weights
-    pulls, turns = np.empty_like(points), None if axes is None else np.empty_like(points)
-    errors = np.empty(batch.n_rows)
-
-    def write(ends: tuple[int, int]) -> None:
-        at = slice(*ends)
-        own = (None, None) if axes is None else (axes.vectors[at], axes.lengths[at])
-        kernel = kernels_of(points).Pulls(batch.X, labels, weights, at.start, points[at], *own)
-        kernel.write(pulls[at], None if turns is None else turns[at], errors)
-
-    cost = batch.n_rows * 2 * row_cost(batch.X, 1) + points.size / 4
+    cost = batch.n_rows * 2 * row_cost(batch.X, 1) + means.size / 4
     n_threads = thread_count(batch.n_threads) if cost > 4 * DISPATCH_COST else 1
-    n_parts = min(k, n_threads * ceil(cost / n_threads / LONGEST_BLOCK_COST))
-    for_each(write, list(pairwise(k * part // n_parts for part in range(n_parts + 1))), n_threads)
+    n_tasks = min(k, n_threads * ceil(cost / n_threads / LONGEST_BLOCK_COST))
+    edges = [k * task // n_tasks for task in range(n_tasks + 1)]
+    for_each(sum_clusters, [slice(start, stop) for start, stop in pairwise(edges)], n_threads)
 
-    def total(values: Array) -> Array:
+    def weighted_sums(values: Array) -> Array:
         return np.bincount(labels, values if weights is None else values * weights, k)
 
     weight = np.bincount(labels, weights, k).astype(np.float64)
-    squared_weight = weight if weights is None else total(weights)
     return BatchSums(
-        pulls,
-        turns,
+        residuals,
+        axis_updates,
         weight,
-        squared_weight,
-        total(errors),
-        np.zeros(k) if losses is None else total(losses),
+        squared_weight=weight if weights is None else weighted_sums(weights),
+        errors=weighted_sums(row_errors),
+        margins=np.zeros(k) if margins is None else weighted_sums(margins),
     )

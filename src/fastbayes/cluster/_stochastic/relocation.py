@@ -1,4 +1,9 @@
-"""Centres that move to the rows which fit worst."""
+"""Repair the centres that mini-batches leave, by moving some onto rows that are fitted badly.
+
+Batches see each row only a few times, so they can miss three faults: a cluster with no rows, an
+outlier that costs more than a centre is worth, and a cluster that spans several groups. Each has a
+repair here, which uses exact passes over all the rows. `_utility` compares all moves of centres.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,164 +12,203 @@ import numpy as np
 
 from ..._families.centroids import Centroids
 from ..._families.moments import ratio
-from ..._parallel import Block, Source, row_cost
+from ..._parallel import Block, Source
 from ..._types import Array, Rows
-from .._breathing import least_useful
 from .._exact.lloyd import farthest_rows, lloyd_step
-from .._exact.passes import Labelling, errors_of, last_labels
-from .._exact.state import Clustering, new_run
-from .search import RoughSearch, losses_of
+from .._exact.passes import cluster_errors, end_run, labeller_for, labels_for, row_errors
+from .._exact.state import Clustering, new_run_id
+from .._utility import least_useful, measure_utilities, profitable_moves
+from .search import ApproximateSearch
 
-_STRAY_ROUNDS, _FEW_STRAYS, _LEAST_GAIN = 4, 32, 0.002
-# A cluster is wide if its mean squared error is so many times the lower quartile of all clusters'.
-# A round of splits costs about three passes, so it must promise a tenth of the cost.
-_WIDE, _LEAST_SPLIT_GAIN, _MOST_SPLIT_ROUNDS = 4, 0.1, 12
-_DISTANCES_AT_ONCE = 2**20
+# Unless they say otherwise, these are heuristics that trade passes against inertia.
+_MAX_OUTLIER_ROUNDS = 4  # each round takes several passes
+_PROBED_OUTLIERS = 32  # so many of the costliest rows tell whether a round is worth running
+_MIN_OUTLIER_GAIN = 0.002  # the share of the inertia that those rows must promise
+_WIDE_RATIO = 4  # a wide cluster's mean squared error is so many times the lower quartile of all
+_MIN_SPLIT_GAIN = 0.1  # a round of splits costs about three passes, so it must promise this share
+_MAX_SPLIT_ROUNDS = 12  # a backstop, since the rounds end once they gain little
+_DISTANCES_AT_ONCE = 2**20  # between centres. They take 8 MB in float64.
 
 
-def relocated(source: Source, centroids: Centroids, lines: Array, run: bytes = b"") -> Centroids:
-    """With some centres moved to distinct rows that fit worst, as far as any fit badly."""
-    worst = farthest_rows(source, centroids, 4 * len(lines), run)
-    order = np.argsort(-worst.errors, kind="stable")[: np.count_nonzero(worst.errors)]
-    distinct = list({row.tobytes(): row for row in worst.rows[order]}.values())[: len(lines)]
+def fill_empty_clusters(source: Source, centroids: Centroids, run_id: bytes = b"") -> Clustering:
+    """Move the centres of empty clusters onto the farthest rows, and return the clustering.
+
+    Unlike the refill within Lloyd's iteration, this changes no other centre, and repeats until no
+    cluster is empty. Each round must lower the inertia, so it also ends if all rows are on centres.
+    """
+    run_id = run_id or new_run_id()
+    errors, weights = source.apply(cluster_errors, run_id, centroids)
+    while not weights.all():
+        empty = np.flatnonzero(weights == 0)
+        old_inertia = errors.sum()
+        moved = move_to_farthest_rows(source, centroids, empty, run_id)
+        errors, weights = source.apply(_errors_after_moves, run_id, centroids, moved, empty)
+        centroids = moved
+        if errors.sum() >= old_inertia:
+            break
+    return Clustering(centroids, source.if_whole(end_run, run_id), errors, weights, n_iter=0)
+
+
+def move_to_farthest_rows(
+    source: Source, centroids: Centroids, movers: Array, run_id: bytes = b""
+) -> Centroids:
+    """Return the centres with the listed ones moved onto distinct rows, the farthest first.
+
+    If too few distinct rows are found that are not on a centre already, the last movers stay.
+    """
+    farthest = farthest_rows(source, centroids, 4 * len(movers), run_id)  # some may be copies
+    order = np.argsort(-farthest.errors, kind="stable")[: np.count_nonzero(farthest.errors)]
+    distinct_rows = {row.tobytes(): row for row in farthest.rows[order]}.values()
     centres = centroids.centres.copy()
-    for line, row in zip(lines, distinct, strict=False):
-        centres[line] = row
+    for mover, row in zip(movers, distinct_rows, strict=False):
+        centres[mover] = row
     return Centroids(centres)
 
 
-def with_strays_served(
-    source: Source, search: RoughSearch, typical_loss: float, unit: bool, run: bytes
-) -> Centroids:
-    """Gives centres to single rows that cost more than a centre is worth elsewhere.
+def _errors_after_moves(
+    part: Block, run_id: bytes, before: Centroids, after: Centroids, movers: Array
+) -> Array:
+    """Return `cluster_errors` for centres that differ from the last ones only in the `movers`.
 
-    Mini-batches meet such a row too seldom. `typical_loss` is about what a centre is worth.
+    Of dense rows, only those that a moved centre had, or may take, are searched again.
     """
-    centroids, k = Centroids(search.centres), len(search.centres)
-    for _ in range(_STRAY_ROUNDS if k > 1 else 0):
-        worst = farthest_rows(source, centroids, min(k // 2, _FEW_STRAYS), run, weighted=True)
-        gain = np.maximum(worst.errors - typical_loss, 0).sum()
-        if not gain or gain < _LEAST_GAIN * source.apply(errors_of, run, centroids)[0].sum():
+    moved = Centroids(after.centres[movers])
+
+    def relabel_block(X: Rows, labels: Array) -> None:
+        errors_if_taken = moved.squared_errors(X, moved.nearest(X, 1))
+        may_be_taken = errors_if_taken <= 1.01 * after.squared_errors(X, labels)  # with a margin
+        (rows,) = (may_be_taken | np.isin(labels, movers)).nonzero()
+        if len(rows):
+            labels[rows] = after.nearest(X[rows], 1)
+
+    if not part.is_sparse:
+        labeller = labeller_for(part, run_id, before)
+        part.fill(relabel_block, labeller.strategy.row_labels(), cost=3 * moved.cost(part.X))
+        labeller.centroids = after
+    return cluster_errors(part, run_id, after)
+
+
+def give_centres_to_outliers(
+    source: Source,
+    search: ApproximateSearch,
+    typical_utility: float,
+    spherical: bool,
+    run_id: bytes,
+) -> Centroids:
+    """Move the search's least useful centres onto single rows that cost more than those are worth.
+
+    Revival cannot do this, because batches meet such a row too seldom. The gain is simply the
+    row's own weighted error, so no trial is needed. `typical_utility` gives a cheap first test of
+    whether any row costs enough.
+    """
+    centroids = Centroids(search.centres)
+    k = len(search.centres)
+    if k == 1:
+        return centroids
+    for _ in range(_MAX_OUTLIER_ROUNDS):
+        n_probed = min(k // 2, _PROBED_OUTLIERS)
+        probed = farthest_rows(source, centroids, n_probed, run_id, weighted=True)
+        promised_gain = np.maximum(probed.errors - typical_utility, 0).sum()
+        if not promised_gain:
             break
-        worst = farthest_rows(source, centroids, k // 2, run, weighted=True)
-        order, centres = np.argsort(-worst.errors, kind="stable"), centroids.centres.copy()
-        losses = source.apply(losses_of, replace(search, centres=centroids.centres))
-        idle = least_useful(centres, losses, np.ones(k, bool), len(order), source.n_threads)
-        order = order[: len(idle)]
-        pays = losses[idle] < worst.errors[order]
-        centres[idle[pays]] = worst.rows[order[pays]]
-        centroids = lloyd_step(source, Centroids(centres), run, unit)[0]
+        errors, _ = source.apply(cluster_errors, run_id, centroids)
+        if promised_gain < _MIN_OUTLIER_GAIN * errors.sum():
+            break
+
+        outliers = farthest_rows(source, centroids, k // 2, run_id, weighted=True)
+        targets = np.argsort(-outliers.errors, kind="stable")
+        centres = centroids.centres.copy()
+        utilities = source.apply(measure_utilities, replace(search, centres=centroids.centres))
+        movers = least_useful(centres, utilities, np.ones(k, bool), len(targets), source.n_threads)
+        movers, targets = profitable_moves(movers, utilities, targets, outliers.errors)
+        centres[movers] = outliers.rows[targets]
+        centroids, _, _ = lloyd_step(source, Centroids(centres), run_id, spherical)
     return centroids
 
 
-def with_wide_clusters_split(
-    source: Source, best: Clustering, unit: bool, run: bytes
+def split_wide_clusters(
+    source: Source, best: Clustering, spherical: bool, run_id: bytes
 ) -> Clustering:
-    """Move idle centres into the clusters that are far wider than the rest, while that pays.
+    """Move the least useful centres into clusters that are far wider than the rest, while it pays.
 
-    Among groups of near copies, a random start gives some groups two centres and others none.
-    With few rows for each centre, the mini-batches cannot mend them all.
+    Among groups of near copies, a random start gives some groups two centres and others none. With
+    few rows for each centre, revival cannot mend them all. Unlike breathing, this moves many
+    centres at once, tries them with one Lloyd iteration, and makes no pass if no cluster is wide.
     """
-    for _ in range(_MOST_SPLIT_ROUNDS):
+    for _ in range(_MAX_SPLIT_ROUNDS):
         excess = _excess_errors(best)
-        if not excess.sum() > _LEAST_SPLIT_GAIN * best.inertia:
+        if not excess.sum() > _MIN_SPLIT_GAIN * best.inertia:
             break
         centres = best.centroids.centres.copy()
-        wide = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess)]
-        losses = best.weights * _squared_spacings(best.centroids, source.n_threads)
-        idle = least_useful(centres, losses, excess == 0, len(wide), source.n_threads)
-        wide = wide[: len(idle)]
-        pays = losses[idle] < excess[wide] / 2  # a split removes about half of the excess or more
-        if pays.any():  # or the wide clusters' centres may only be off their means
+        targets = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess)]
+        utilities = best.weights * _squared_spacings(best.centroids, source.n_threads)
+        movers = least_useful(centres, utilities, excess == 0, len(targets), source.n_threads)
+        # A split removes about half of the excess, or more.
+        movers, targets = profitable_moves(movers, utilities, targets, excess / 2)
+        if len(movers):
             outermost = source.apply(
-                _outermost_rows, run, best.centroids, merge=_OutermostRows.merge
+                _outermost_rows, run_id, best.centroids, merge=_OutermostRows.merge
             )
-            centres[idle[pays]] = outermost.rows[wide[pays]]
-        moved = lloyd_step(source, Centroids(centres), run, unit)[0]
-        trial = without_empty_clusters(source, moved, run)
-        if trial.inertia > (1 - _LEAST_SPLIT_GAIN / 4) * best.inertia:
+            centres[movers] = outermost.rows[targets]
+
+        # This runs even with no movers, since the wide clusters' centres may be off their means.
+        stepped, _, _ = lloyd_step(source, Centroids(centres), run_id, spherical)
+        trial = fill_empty_clusters(source, stepped, run_id)
+        if trial.inertia > (1 - _MIN_SPLIT_GAIN / 4) * best.inertia:
             return min(best, trial, key=lambda clustering: clustering.inertia)
         best = trial
     return best
 
 
 def _squared_spacings(centroids: Centroids, n_threads: int | None) -> Array:
-    """From each centre to the nearest other one, which is what each of its rows would lose
-    without it. The 8-bit search is too coarse to tell that among near copies."""
-    centres, spacings = centroids.centres, []
-    run_length = 1 + _DISTANCES_AT_ONCE // len(centres)
-    for start in range(0, len(centres), run_length):
-        distances = centroids.distances(centres[start : start + run_length], n_threads)
+    """Return the squared distance from each centre to the nearest other one.
+
+    That is about what each of its rows would lose without it. The margins of the 8-bit search are
+    too coarse to tell this among near copies.
+    """
+    centres = centroids.centres
+    length = 1 + _DISTANCES_AT_ONCE // len(centres)
+    spacings = []
+    for start in range(0, len(centres), length):
+        distances = centroids.distances(centres[start : start + length], n_threads)
         np.fill_diagonal(distances[:, start:], np.inf)
         spacings.append(distances.min(axis=1))
     return np.square(np.concatenate(spacings), dtype=np.float64)
 
 
 def _excess_errors(clustering: Clustering) -> Array:
-    """What each wide cluster costs beyond a tight one of its weight, and 0 for the others."""
+    """Return what each wide cluster costs beyond a tight one of its weight, and 0 for others."""
     mean_errors = ratio(clustering.errors, clustering.weights)
-    spread_out = mean_errors[mean_errors > 0]
+    positive = mean_errors[mean_errors > 0]
     # Exact copies leave most clusters with no error at all. Single rows may leave many so.
-    tight = np.quantile(spread_out, 0.25) if 2 * len(spread_out) > len(mean_errors) else 0
-    excess = clustering.errors - tight * clustering.weights
-    return np.where(mean_errors > _WIDE * tight, excess, 0)
+    tight_error = np.quantile(positive, 0.25) if 2 * len(positive) > len(mean_errors) else 0
+    excess = clustering.errors - tight_error * clustering.weights
+    return np.where(mean_errors > _WIDE_RATIO * tight_error, excess, 0)
 
 
 class _OutermostRows(NamedTuple):
-    """Each cluster's farthest row, and its squared distance. That is -1 if there is no row."""
+    """Each cluster's farthest row."""
 
-    errors: Array
-    rows: Array
+    errors: Array  # (k,): the row's squared distance, or -1 if the cluster has no row
+    rows: Array  # (k, n_columns)
 
     def merge(self, other: "_OutermostRows") -> "_OutermostRows":
+        """Return each cluster's farther row of two partitions."""
         is_farther = other.errors > self.errors
         rows = np.where(is_farther[:, None], other.rows, self.rows)
         return _OutermostRows(np.maximum(self.errors, other.errors), rows)
 
 
-def _outermost_rows(part: Block, run: bytes, centroids: Centroids) -> _OutermostRows:
-    labels = Labelling.following(part, run, centroids).way.row_labels()
-    cost = 2 * row_cost(part.X, 1)
-    by_block = part.fill(lambda X, own: [centroids.squared_errors(X, own)], labels, cost=cost)
-    errors = np.concatenate(by_block)
+def _outermost_rows(part: Block, run_id: bytes, centroids: Centroids) -> _OutermostRows:
+    """Return each cluster's farthest row of positive weight in one partition."""
+    k = len(centroids.centres)
+    labels = labels_for(part, run_id, centroids)
+    errors = row_errors(part, centroids, labels)
     if part.weights is not None:
         errors[part.weights == 0] = -1
-    largest, places = np.full(len(centroids.centres), -1.0), np.zeros(len(centroids.centres), int)
+    largest = np.full(k, -1.0)
     np.maximum.at(largest, labels, errors)
     (outermost,) = (errors == largest[labels]).nonzero()
-    places[labels[outermost]] = outermost
-    return _OutermostRows(largest, part.take(places))
-
-
-def without_empty_clusters(source: Source, centroids: Centroids, run: bytes = b"") -> Clustering:
-    """Each move lowers the cost, so this ends: with no empty cluster, or no row off a centre."""
-    run = run or new_run()
-    errors, weights = source.apply(errors_of, run, centroids)
-    while not weights.all():
-        empty, cost = np.flatnonzero(weights == 0), errors.sum()
-        moved = relocated(source, centroids, empty, run)
-        errors, weights = source.apply(_errors_after_moves, run, centroids, moved, empty)
-        centroids = moved
-        if errors.sum() >= cost:
-            break
-    return Clustering(centroids, source.if_whole(last_labels, run), errors, weights, 0)
-
-
-def _errors_after_moves(
-    part: Block, run: bytes, before: Centroids, after: Centroids, lines: Array
-) -> Array:
-    """Only the rows that a moved centre had, or may take, are searched again."""
-    moved = Centroids(after.centres[lines])
-
-    def relabel(X: Rows, labels: Array) -> None:
-        offers = moved.squared_errors(X, moved.nearest(X, 1))
-        is_open = offers <= 1.01 * after.squared_errors(X, labels)
-        (rows,) = (is_open | np.isin(labels, lines)).nonzero()
-        if len(rows):
-            labels[rows] = after.nearest(X[rows], 1)
-
-    if not part.is_sparse:
-        own = Labelling.following(part, run, before)
-        part.fill(relabel, own.way.row_labels(), cost=3 * moved.cost(part.X))
-        own.centroids = after
-    return errors_of(part, run, after)
+    row_of_cluster = np.zeros(k, int)
+    row_of_cluster[labels[outermost]] = outermost
+    return _OutermostRows(largest, part.take(row_of_cluster))

@@ -1,124 +1,161 @@
-"""The search that mini-batches use where a label may be slightly wrong."""
+"""An approximate search for the two nearest centres, for where a label may be slightly wrong.
 
+It saves time in two ways. It trusts the 8-bit scores, where the exact search would check the close
+calls again. And among very many centres it uses an inverted index, as in IVF search: the centres
+are grouped into cells, and a row is only compared with those in the cells that are nearest to it.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import ceil, sqrt
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..._data.views import ListedRows
 from ..._families.centroids import Centroids
-from ..._families.quantisation import rounded, rounded_cost
+from ..._families.quantisation import quantised_centres, quantised_search_cost
 from ..._kernels import float32
 from ..._parallel import Block
-from ..._types import Array
-from .._exact.sums import Sums
+from ..._types import Array, Rows
+from .._exact.sums import ClusterSums
 
 if TYPE_CHECKING:
     from ..._kernels.vector import Frame
 
-DISTRICT = float32.district_size
-_LEAST_CENTRES, _VISITED = 1536, 16  # a row meets about _VISITED √k centres
-_RUN_VALUES = 2**22  # that are read at a time, where all rows are searched
-_MOST_SLACK = 0.1  # its squares, as a share of the distances'. Beyond it rounding blurs too much.
+# The number of centres in a cell of the index, which the kernel fixes.
+CELL_SIZE = float32.district_size
+# A row is compared with about this many times √k centres. A heuristic, which trades time against
+# the chance of missing the nearest centre.
+_PROBED_PER_ROOT = 16
+# At this many centres a row meets 16 / √1536 = 41% of them. With fewer, an index saves little.
+_MIN_INDEXED_CENTRES = 1536
+# The 8-bit result is dropped if the squares of its rounding errors add up to this share of the
+# squared distances, because rounding then blurs too much. A heuristic.
+_MAX_ROUNDING_SHARE = 0.1
 
 
-class Districts(NamedTuple):
-    """Runs of DISTRICT centres that lie near each other. A row visits only the nearest runs."""
+class InvertedIndex(NamedTuple):
+    """The centres, in cells of `CELL_SIZE` that lie near one another. The last may have fewer."""
 
-    order: Array
-    means: Array
-    n_visits: int
+    order: Array  # (k,): the indices of the centres, cell by cell
+    cell_means: Array  # (n_cells, n_columns)
+    n_probes: int  # the number of cells that a row searches
 
     @staticmethod
-    def among(centres: Array) -> "Districts | None":
-        """None if the centres are too few for that to save much."""
+    def initial(centres: Array) -> "InvertedIndex | None":
+        """Return arbitrary cells for `updated` to improve, or None if the centres are too few."""
         k = len(centres)
-        n_visits = ceil(_VISITED * sqrt(k) / DISTRICT)
-        districts = Districts(np.arange(k), centres[::DISTRICT].copy(), n_visits)
-        return districts if k >= _LEAST_CENTRES else None
+        if k < _MIN_INDEXED_CENTRES:
+            return None
+        n_probes = ceil(_PROBED_PER_ROOT * sqrt(k) / CELL_SIZE)
+        return InvertedIndex(np.arange(k), centres[::CELL_SIZE].copy(), n_probes)
 
-    def regrouped(self, centres: Array, n_threads: int | None) -> "Districts":
-        """One of Lloyd's iterations on the centres, with clusters of a fixed size."""
-        districts = _admitted(Centroids(self.means).distances(centres, n_threads))
-        sums = Sums.of(Block(centres), districts, np.full_like(districts, -1), len(self.means))
-        means = sums.values[:, : centres.shape[1]] / sums.weight[:, None]
-        order = np.argsort(districts, kind="stable").astype(np.int32)
-        return Districts(order, means.astype(centres.dtype), self.n_visits)
+    def updated(self, centres: Array, n_threads: int | None) -> "InvertedIndex":
+        """Return the index after one Lloyd iteration on the centres, with cells of a fixed size."""
+        cells = _balanced_assignment(Centroids(self.cell_means).distances(centres, n_threads))
+        sums = ClusterSums.of_rows(Block(centres), cells, len(self.cell_means))
+        cell_means = sums.values[:, : centres.shape[1]] / sums.weight[:, None]
+        order = np.argsort(cells, kind="stable").astype(np.int32)
+        return InvertedIndex(order, cell_means.astype(centres.dtype), self.n_probes)
+
+
+def _balanced_assignment(distances: Array) -> Array:
+    """Return a cell for each centre, such that every cell gets exactly its number of centres.
+
+    `distances` has the shape (k, n_cells), and is overwritten. In each round, every centre without
+    a cell applies to the nearest one that has room. A cell admits first the applicants that are
+    nearest to it, compared with their mean distance to all cells.
+    """
+    k, n_cells = distances.shape
+    distances -= distances.mean(axis=1, keepdims=True)
+    room = np.full(n_cells, CELL_SIZE)
+    room[-1] -= ceil(k / CELL_SIZE) * CELL_SIZE - k
+    cells = np.empty(k, np.int32)
+    waiting = np.arange(k)
+    while len(waiting):
+        (open_cells,) = room.nonzero()
+        wanted = open_cells[distances[np.ix_(waiting, open_cells)].argmin(axis=1)]
+        by_cell_then_distance = np.lexsort((distances[waiting, wanted], wanted))
+        waiting = waiting[by_cell_then_distance]
+        wanted = wanted[by_cell_then_distance]
+        place_in_queue = np.arange(len(wanted)) - np.searchsorted(wanted, wanted)
+        is_admitted = place_in_queue < room[wanted]
+        cells[waiting[is_admitted]] = wanted[is_admitted]
+        room -= np.bincount(wanted[is_admitted], minlength=n_cells)
+        waiting = waiting[~is_admitted]
+    return cells
+
+
+class _TwoNearest(NamedTuple):
+    """Each row's nearest centre, and its squared distances to that one and to the next."""
+
+    labels: Array
+    first: Array
+    second: Array
 
 
 @dataclass(frozen=True)
-class RoughSearch:
+class ApproximateSearch:
+    """Some centres, with all that a partition needs in order to search them."""
+
     centres: Array
-    factors: Array | None = None  # of the squared distances, where the search can apply them
-    frame: "Frame | None" = None  # without one, the rows are not rounded
-    districts: Districts | None = None
+    factors: Array | None = None  # (k,): multiply the squared distances, on 8-bit or sparse rows
+    frame: "Frame | None" = None  # without one, the search is direct and in full precision
+    index: InvertedIndex | None = None  # only the 8-bit search uses it
 
     def __call__(self, batch: Block) -> tuple[Array, Array]:
-        """Each row's label, and what going to its second nearest centre would cost."""
+        """Return each row's label, and its margin.
+
+        The margin is how much its squared distance would grow if it went to its second centre.
+        """
         if len(self.centres) == 1:
             return np.zeros(batch.n_rows, np.int32), np.zeros(batch.n_rows)
-        found = self._rounded(batch, self.frame) if self.frame else None
+        found = self._search_quantised(batch, self.frame) if self.frame else None
         if found is None:
-            centroids, X = Centroids(self.centres), batch.X
-            batch = replace(batch, X=X.rows[X.listed]) if isinstance(X, ListedRows) else batch
-            centroids.prepare(batch.X)
-            found = _joined(batch, self._direct, centroids, cost=centroids.cost(batch.X))
-        return found[0], np.maximum(found[2] - found[1], 0)
+            found = self._search_directly(batch)
+        return found.labels, np.maximum(found.second - found.first, 0)
 
-    def _rounded(self, batch: Block, frame: "Frame") -> list[Array] | None:
+    def _search_quantised(self, batch: Block, frame: "Frame") -> _TwoNearest | None:
+        """Search in 8 bits. Returns None if those are too coarse for these rows or centres."""
         k, d = self.centres.shape
-        order, means, n_visits = self.districts or (None, None, 0)
-        table = rounded(frame, self.centres, self.factors, order)
-        if table is None:
+        order, cell_means, n_probes = self.index or (None, None, 0)
+        centres = quantised_centres(frame, self.centres, self.factors, order)
+        if centres is None:
             return None
-        guide = None if means is None else rounded(frame, means)
-        labels, best, second, slack = _joined(
-            batch,
-            lambda X: float32.RoughSearch(table, X, guide, n_visits).two_nearest(),
-            cost=rounded_cost(d, n_visits * DISTRICT or k),
-        )
-        labels = labels if order is None else order[labels]
-        if not np.square(slack, dtype=float).sum() < _MOST_SLACK * best.sum(dtype=float) < np.inf:
+        cells = None if cell_means is None else quantised_centres(frame, cell_means)
+
+        def search_block(X: Rows) -> tuple[Array, ...]:
+            return float32.RoughSearch(centres, X, cells, n_probes).two_nearest()
+
+        n_compared = n_probes * CELL_SIZE if self.index else k
+        cost = quantised_search_cost(d, n_compared)
+        labels, first, second, rounding_errors = _map_blocks(batch, search_block, cost)
+        if order is not None:
+            labels = order[labels]
+        total_rounding = np.square(rounding_errors, dtype=float).sum()
+        if not total_rounding < _MAX_ROUNDING_SHARE * first.sum(dtype=float) < np.inf:
             return None
-        second = np.where(second < np.inf, second, best)  # a district may have a single centre
-        return [labels, best / frame.stretch**2, second / frame.stretch**2]
+        second = np.where(second < np.inf, second, first)  # a cell may have a single centre
+        return _TwoNearest(labels, first / frame.stretch**2, second / frame.stretch**2)
 
-    def _direct(self, X: Any, centroids: Centroids) -> tuple[Array, ...]:
-        labels, first, second = centroids.two_nearest(X, self.factors)
-        return labels, *np.square([first, second], dtype=np.float64)
+    def _search_directly(self, batch: Block) -> _TwoNearest:
+        """Compare every row with every centre, in full precision."""
+        if isinstance(batch.X, ListedRows):  # the direct search needs a copy of such rows
+            batch = replace(batch, X=batch.X.rows[batch.X.listed])
+        centroids = Centroids(self.centres)
+        centroids.prepare(batch.X)
 
+        def search_block(X: Rows) -> tuple[Array, ...]:
+            labels, first, second = centroids.two_nearest(X, self.factors)
+            return labels, np.square(first, dtype=np.float64), np.square(second, dtype=np.float64)
 
-def losses_of(part: Block, search: RoughSearch) -> Array:
-    """What each centre's rows would add to the cost by going to their second nearest."""
-    k, run_length = len(search.centres), 1 + _RUN_VALUES * part.n_rows // (part.size + part.n_rows)
-    totals = np.zeros(k)
-    for start in range(0, part.n_rows, run_length):
-        rows = part.block(slice(start, start + run_length), part.n_threads)
-        labels, losses = search(rows)
-        totals += np.bincount(labels, losses if rows.weights is None else losses * rows.weights, k)
-    return totals
+        return _TwoNearest._make(_map_blocks(batch, search_block, centroids.cost(batch.X)))
 
 
-def _joined(batch: Block, function: Any, *parameters: Any, cost: float) -> list[Array]:
-    parts = batch.map_reduce(lambda block: [function(block.X, *parameters)], cost=cost, exact=True)
-    return [np.concatenate(column) for column in zip(*parts, strict=True)]
-
-
-def _admitted(distances: Array) -> Array:
-    """Each centre asks for the nearest district that has room, and the keenest get in."""
-    k, m = distances.shape
-    distances -= distances.mean(axis=1, keepdims=True)
-    room, districts = np.full(m, DISTRICT), np.empty(k, np.int32)
-    room[-1] -= ceil(k / DISTRICT) * DISTRICT - k
-    waiting = np.arange(k)
-    while len(waiting):
-        (vacant,) = room.nonzero()
-        asked = vacant[distances[np.ix_(waiting, vacant)].argmin(axis=1)]
-        order = np.lexsort((distances[waiting, asked], asked))
-        waiting, asked = waiting[order], asked[order]
-        admitted = np.arange(len(asked)) - np.searchsorted(asked, asked) < room[asked]
-        districts[waiting[admitted]] = asked[admitted]
-        room -= np.bincount(asked[admitted], minlength=m)
-        waiting = waiting[~admitted]
-    return districts
+def _map_blocks(
+    batch: Block, function: Callable[[Rows], tuple[Array, ...]], cost: float
+) -> list[Array]:
+    """Call the function on each block of rows, and join each of its results across the blocks."""
+    results = batch.map_reduce(lambda block: [function(block.X)], cost=cost, exact=True)
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
