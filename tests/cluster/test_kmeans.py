@@ -1,3 +1,5 @@
+"""`KMeans` gives scikit-learn's fit from the same seed, and copes with awkward input."""
+
 import numpy as np
 import pandas as pd
 import pytest

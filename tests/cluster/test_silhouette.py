@@ -1,3 +1,5 @@
+"""The silhouette has scikit-learn's values, for every kind of input."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,7 +70,8 @@ def test_tight_clusters_far_from_the_origin_keep_their_digits(form, d):
 
 @pytest.mark.parametrize(("k", "spread", "offset"), [(3, 9, 0), (12, 3, 1e3), (64, 5, 0)])
 def test_far_clusters_are_passed_over(k, spread, offset, calls):
-    (X, y), found = blobs(11_001, 9, k, spread=spread), calls(_silhouette, "_rivals")
+    X, y = blobs(11_001, 9, k, spread=spread)
+    found = calls(_silhouette, "_rival_clusters")
     X[y == 1] *= 3  # a wide cluster is further than its mean suggests
     assert_allclose(silhouette_samples(X + offset, y), metrics.silhouette_samples(X, y), 0, 1e-9)
     marked = found[0][-1][:, None] >> np.arange(k, dtype=np.uint64) & np.uint64(1)
@@ -83,11 +86,13 @@ def test_sparse_columns_may_be_common_rare_or_unused():
     assert_allclose(silhouette_samples(csr_array(X), y), expected, 0, 1e-9)
 
 
-def test_cosine_takes_many_wide_clusters_a_few_at_a_time(monkeypatch):
-    monkeypatch.setattr(_silhouette, "_TABLE_CELLS", 70)
+def test_cosine_takes_many_wide_clusters_a_few_at_a_time(monkeypatch, calls):
+    monkeypatch.setattr(_silhouette, "_MAX_MEAN_CELLS", 70)
+    comparisons = calls(_silhouette, "_compare_with_clusters")
     X, y = blobs(300, 10, 25)
     expected = metrics.silhouette_samples(X, y, metric="cosine")
     assert_allclose(silhouette_samples(X, y, metric="cosine"), expected, 0, 1e-9)
+    assert len(comparisons) == 4  # of 7 clusters at most
 
 
 def test_a_sample_is_the_one_that_scikit_learn_draws():
@@ -100,7 +105,7 @@ def test_a_sample_is_the_one_that_scikit_learn_draws():
 @pytest.mark.parametrize("metric", METRICS)
 def test_threads_change_no_bit_and_memory_goes_with_the_rows(metric):
     X, y = blobs(12_000, 12, 3000)
-    one, three = (silhouette_samples(X, y, metric=metric, n_threads=it) for it in (1, 3))
+    one, three = (silhouette_samples(X, y, metric=metric, n_threads=n) for n in (1, 3))
     assert_array_equal(one, three)
     assert peak_bytes(lambda: silhouette_score(X, y, metric=metric, n_threads=1)) < 30 * X.nbytes
 

@@ -1,3 +1,5 @@
+"""Tests of refining, of soft and mini-batch k-means, and of the cosine metric."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
