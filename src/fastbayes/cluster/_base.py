@@ -1,4 +1,4 @@
-"""What the k-means estimators share: the fitted state, the starts, and all that uses the centres.
+"""What the k-means estimators share: reading the input, the starts, and all that uses the centres.
 
 A subclass supplies `_cluster`, which finds the centres. `BaseKMeans.fit` reads the input before
 that, and publishes the result after it.
@@ -6,7 +6,7 @@ that, and publishes the result after it.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,17 +24,15 @@ from .._estimator.arguments import Auto, Count, Function, Numbers, Seed, finite_
 from .._estimator.base import Estimator, FittedAttribute, T, with_state
 from .._estimator.lazy import lazy_on_dask, result_dtype
 from .._families.centroids import Centroids
-from .._families.model import Model
-from .._families.soft import SoftCentroids, soft_model
 from .._feedback import TooLargeError, warn
 from .._parallel import Block, Source
-from .._record import AMOUNT, POSITIVE, Record, derived, saved
 from .._segments.profile import Profile, profile
 from .._types import FLOAT32, FLOAT64, Array, Data, DType, Rows
 from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
 from ._exact.lloyd import assign_rows
 from ._exact.state import Clustering
 from ._seeding.plusplus import check_enough_rows, random_centres, spread_centres
+from ._state import KMeansResult, KMeansState
 from ._survey import with_repeats_noted
 
 if TYPE_CHECKING:
@@ -42,38 +40,6 @@ if TYPE_CHECKING:
 
 Init = Literal["k-means++", "random"] | Function | Numbers
 Metric = Literal["euclidean", "cosine"]
-
-
-class KMeansState(Record):
-    """All that a k-means estimator has learned."""
-
-    columns: Columns = saved()
-    centroids: Centroids = saved()
-    cosine: bool = saved("cosine", default=False)
-    labels: Array | None = saved("labels", "", "", default=None)
-    inertia: float | None = saved("inertia", default=None)
-    n_iter: int | None = saved("n_iter", default=None)
-    beta: float | None = saved("beta", within=POSITIVE, default=None)  # only in SoftKMeans
-    # Only MiniBatchKMeans has these: the weight behind each centre, and the number of batches.
-    counts: Array | None = saved("counts", "k", within=AMOUNT, default=None)
-    n_steps: int | None = saved("n_steps", default=None)
-
-    @derived
-    def soft_model(self) -> Model[SoftCentroids]:
-        """The mixture that gives `SoftKMeans` its probabilities."""
-        if self.beta is None:
-            raise ValueError("Centres that were assigned need a number for beta, not 'auto'.")
-        return soft_model(SoftCentroids(self.centroids.centres, self.beta))
-
-
-class KMeansResult(NamedTuple):
-    """What `_cluster` finds: the clustering, and the fields of the state that only some have."""
-
-    clustering: Clustering
-    beta: float | None = None
-    counts: Array | None = None
-    n_steps: int | None = None
-    keeps_labels: bool = True
 
 
 def _state_with_centres(model: "BaseKMeans", value: ArrayLike) -> KMeansState:

@@ -12,11 +12,12 @@ from .._estimator.base import estimator
 from .._feedback import progress_bar, warn
 from .._parallel import Source
 from .._types import Array
-from ._base import BaseKMeans, Init, KMeansResult, Metric
+from ._base import BaseKMeans, Init, Metric
 from ._breathing import breathe
 from ._exact.lloyd import lloyd
 from ._exact.state import Clustering
-from ._stochastic.approximate import approximate_kmeans, is_worth_approximating
+from ._state import KMeansResult
+from ._stochastic.approximate import approximate_kmeans, is_worthwhile
 from ._survey import mean_variance
 
 
@@ -114,9 +115,7 @@ class KMeans(BaseKMeans):
             warn(message, RuntimeWarning)
         random = generator_for(self.random_state)
         spherical = self.metric == "cosine"
-        is_approximate = self.algorithm == "approximate" and is_worth_approximating(
-            source, self.n_clusters
-        )
+        is_approximate = self.algorithm == "approximate" and is_worthwhile(source, self.n_clusters)
         needs_tolerance = self.tol and (self.refine or not is_approximate)  # which takes a pass
         tolerance = self.tol * mean_variance(source) if needs_tolerance else 0
         run_lloyd = partial(lloyd, source, tolerance=tolerance, spherical=spherical)

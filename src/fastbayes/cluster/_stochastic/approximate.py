@@ -46,8 +46,8 @@ _STEPS_PER_REINDEXING = 3
 _MIN_QUANTISED_SPEEDUP = 0.8
 
 
-def is_worth_approximating(source: Source, k: int) -> bool:
-    """Return whether the input is large enough. On small input the exact fit is about as quick."""
+def is_worthwhile(source: Source, k: int) -> bool:
+    """Return whether to approximate. On small input the exact fit is about as quick."""
     n = source.n_weighted_rows
     return n > _FEW_ROWS and n * search_cost(source, k) > ONE_BLOCK_COST
 
