@@ -5,7 +5,7 @@ model from `covariances/`. A row with missing values is scored by the marginal d
 that it has. The E-step then sums each missing value's conditional mean and variance.
 """
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -93,7 +93,7 @@ class Gaussians(
     def origins(self) -> Array:
         return self.means
 
-    def pieces(self, block: Block) -> list[tuple[Block, LearnsByEM[MeansAndSquares, Array]]]:
+    def pieces(self, block: Block) -> list[tuple[Block, LearnsByEM[Any, Array]]]:
         """Give rows with missing values to `marginal`. If it is diagonal, it takes all the rows."""
         if not (self.has_missing and self.kind.has_products):
             return [(block, self.marginal if self.has_missing else self)]
