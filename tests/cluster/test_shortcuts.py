@@ -144,13 +144,13 @@ def spoiled(X, kind):
 def check_against_plain(watch, monkeypatch):
     """A function that fits with a strategy and without any, and compares the two fits."""
 
-    def check(X, k, strategy, may_step_aside=False, **arguments):
+    def check(X, k, strategy, **arguments):
         def fit():
             return KMeans(k, **{"max_iter": 12, "random_state": 0} | arguments).fit(X)
 
         attempts = watch(strategy)
         model = fit()
-        assert attempts if may_step_aside else count_served(attempts)
+        assert count_served(attempts)
 
         attempts.clear()
         monkeypatch.setattr(passes, "shortcuts_for", lambda *_: [])
