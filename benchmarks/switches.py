@@ -1,7 +1,7 @@
-"""Time k-means on either side of each switch between its ways of skipping work.
+"""Time k-means on either side of each switch between its strategies.
 
-Along each line of shapes, it finds the neighbours that take different ways. Their times should be
-alike, and both should lead every rival.
+Along each line of shapes, it finds the neighbours that take different strategies. Their times
+should be alike, and both should lead every rival.
 """
 
 import warnings
@@ -16,7 +16,7 @@ import fastbayes
 from fastbayes._data.arrays import read_new_rows
 from fastbayes._families.centroids import Centroids
 from fastbayes._parallel import Block
-from fastbayes.cluster._exact import choice as _shortcuts
+from fastbayes.cluster._exact import choice
 
 # Rows, columns and centres, of which one is a range, and the form.
 LINES = [
@@ -35,17 +35,17 @@ HARD = [
 ]
 
 
-def ways(n, d, k, form):
+def strategies(n, d, k, form):
     X = FORMS[form](np.ones((n, d), np.float32 if form == "float32" else float))
     source, centroids = Block(read_new_rows(X, "", True)[0]), Centroids(np.ones((k, d), X.dtype))
-    seeding = _shortcuts.potentials_for(source, centroids.kernels(source.X), k, 2 + int(np.log(k)))
-    lloyd = next((it.way.__name__ for it in _shortcuts.shortcuts_for(source, centroids)), "plain")
+    seeding = choice.potentials_for(source, centroids.kernels(source.X), k, 2 + int(np.log(k)))
+    lloyd = next((it.strategy.__name__ for it in choice.shortcuts_for(source, centroids)), "plain")
     return seeding.__name__, lloyd
 
 
 def switches(shape, low, high):
-    """The pairs of sizes, within 2% or one of each other, whose shapes take different ways."""
-    if ways(*shape(low)) == ways(*shape(high)):
+    """The pairs of sizes, within 2% or one of each other, that take different strategies."""
+    if strategies(*shape(low)) == strategies(*shape(high)):
         return []
     if high <= max(low + 1, 1.02 * low):
         return [(low, high)]
@@ -60,8 +60,9 @@ def report(n, d, k, form):
     model = fastbayes.KMeans(k, max_iter=20, tol=0, random_state=0)
     seconds = min(brief_time(lambda: model.fit(rows))[0] for _ in range(3))
     leads = [contest(*calls[1:])[1:] for calls in means("", X, y, form)]
+    chosen = " + ".join(strategies(n, d, k, form))
     print(
-        f"{n} × {d}, k {k}, {form}: {' + '.join(ways(n, d, k, form))}, {seconds * 1e3:.3g} ms for "
+        f"{n} × {d}, k {k}, {form}: {chosen}, {seconds * 1e3:.3g} ms for "
         f"{model.n_iter_} iterations; fit and predict lead by",
         *(f"{lead:.1f}× ({rival})" for lead, rival in leads),
     )

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -36,6 +37,21 @@ def test_imports_form_no_circle(depth):
         own, *others = (tuple(it.split(".")[:depth]) for it in (name, *imported))
         graph.setdefault(own, set()).update(set(others) - {own})
     assert len(list(TopologicalSorter(graph).static_order())) >= 25
+
+
+def test_no_folder_has_more_than_16_modules():
+    sizes = Counter(path.parent for path in SOURCE.rglob("*.py*") if path.suffix in (".py", ".pyx"))
+    assert max(sizes.values()) <= 16
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name
+        for path in [*SOURCE.rglob("*.py"), *SOURCE.rglob("*.pyi")]
+        for node in ast.parse(path.read_text("utf-8")).body
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def included(unit):

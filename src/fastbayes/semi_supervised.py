@@ -25,6 +25,7 @@ from ._estimator.base import (
     with_state,
 )
 from ._estimator.scoring import Classifier
+from ._families.capabilities import LearnsByEM
 from ._feedback import progress_bar, warn
 from ._parallel import Block
 from ._record import Record, saved
@@ -128,8 +129,15 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
         with self._learning():
             bayes = checked_clone(self.estimator, self.n_threads)
             share = self.unlabelled_weight
-            how = {"labelling": read_some_labels, "drops_unlabelled": share == 0}
-            batch = read_batch(reader_for(bayes), X, sample_weight, bayes.n_threads, y, **how)
+            batch = read_batch(
+                reader_for(bayes),
+                X,
+                sample_weight,
+                bayes.n_threads,
+                y,
+                labelling=read_some_labels,
+                drops_unlabelled=share == 0,
+            )
             source, layout, classes = batch
             assert classes is not None
             if not len(classes):
@@ -144,6 +152,7 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
             labelled_batch = Batch(labelled, layout, classes)
             state = learn(bayes, labelled_batch)
             rows = source if share in (0, 1) else source.mapped(partial(_weighted, share))
+            assert isinstance(state.model.family, LearnsByEM)
             start = replace(state.model, family=state.model.family.surveyed(rows))
             tol = self.tol * source.total_weight / rows.total_weight
             with progress_bar(self.verbose, "EM", self.max_iter, "log-likelihood") as report:
@@ -152,7 +161,7 @@ class SemiSupervisedNB(MetaEstimatorMixin, Classifier, Estimator[SemiSupervisedS
 
             weight = state.class_count if run.weight is None else run.weight
             state = replace(state, class_count=weight, model=run.model)
-            bayes = with_state(bayes, bayes._calibrated(state, added=labelled_batch))
+            bayes = with_state(bayes, bayes._tuned(state, added=labelled_batch))
             self._state = SemiSupervisedState(bayes, len(run.lower_bounds), run.converged)
         return self
 

@@ -63,7 +63,7 @@ def test_categorical(float64, most_levels):
         lines = np.where(sizes > X, X + np.cumsum(sizes) - sizes, sizes.sum()).astype(int)
         expected = np.c_[table, np.zeros(k)][:, lines].sum(axis=2).T
         assert_near(
-            float64, log_density(float64, float64.Categorical(sizes, table), given), expected
+            float64, log_density(float64, float64.CategoricalDensity(sizes, table), given), expected
         )
 
         labels, weights, _ = labelled(random, n, k)
@@ -80,7 +80,7 @@ def test_known_levels_give_the_same_bits_in_any_order(float64, dtype, fewest_lev
     for random, n, d, k in shapes():
         sizes = random.integers(fewest_levels, 20, size=d)
         X, table = random.integers(sizes, size=(n, d)), random.normal(size=(k, sizes.sum()))
-        density, wider = float64.Categorical(sizes, table), np.c_[X, X].astype(dtype)
+        density, wider = float64.CategoricalDensity(sizes, table), np.c_[X, X].astype(dtype)
         by_column = log_density(float64, density, X.astype(dtype, order="F"))
         assert_near(float64, by_column, table[:, X + sizes.cumsum() - sizes].sum(axis=2).T)
         for given in X.astype(dtype), unaligned(X.astype(dtype)), wider[:, :d]:
@@ -90,7 +90,7 @@ def test_known_levels_give_the_same_bits_in_any_order(float64, dtype, fewest_lev
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
 @pytest.mark.parametrize("cell", [(0, 0), (70, 4), (127, 10)])
 def test_one_odd_code_is_found_anywhere(float64, dtype, cell):
-    density = float64.Categorical(np.full(11, 20), np.ones((3, 220)))
+    density = float64.CategoricalDensity(np.full(11, 20), np.ones((3, 220)))
     X, is_float = np.ones((128, 11), dtype), dtype != "i8"
     for skipped in [20, 2**31, 2**32, 2**62] + [np.nan] * is_float:
         X[cell] = skipped
@@ -123,7 +123,7 @@ def test_add_counts(float64, sparse):
         lowest = int(random.integers(k))
         readings = [({}, np.nan_to_num(X)), ({"threshold": 1}, X > 1), ({"gaps": 1}, np.isnan(X))]
         for options, values in readings:
-            sums = float64.new_lines(k - lowest, d)
+            sums = float64.new_padded_table(k - lowest, d)
             float64.Tally(given, labels, weights, lowest, k - lowest).add_counts(sums, **options)
             assert_near(float64, sums[:, :d], (by_label @ values)[lowest:])
 
@@ -136,7 +136,7 @@ def test_rows_are_summed_in_any_type(float64, dtype, weighted):
         labels, weights, _ = labelled(random, n, k)
         by_label = (labels == np.arange(k)[:, None]) * (weights if weighted else 1.0)
         tally = float64.Tally(X, labels, weights if weighted else None, 0, k)
-        tables = [float64.new_lines(k, X.shape[1]) for _ in range(4)]
+        tables = [float64.new_padded_table(k, X.shape[1]) for _ in range(4)]
         tally.add_counts(tables[0])
         tally.add_moments(*tables[1:], False)
         sums, weight = by_label @ X, by_label @ np.ones(X.shape)
@@ -159,7 +159,7 @@ def test_one_bad_value_is_found_anywhere(float64, dtype, weight, row, column):
         return float64.Tally(X, labels, weights, 0, 1)
 
     def tables(count):
-        return [float64.new_lines(1, 11) for _ in range(count)]
+        return [float64.new_padded_table(1, 11) for _ in range(count)]
 
     for value, cause in (-1, "[Nn]egative"), (np.inf, "infinity"), (-np.inf, "infinity"):
         with pytest.raises(ValueError, match=cause):
@@ -181,7 +181,7 @@ def test_repeated_columns_add_up_in_runs_of_sparse_rows(float64, longest):
         )
         present = given.toarray() > 1
         labels, weights, by_label = labelled(random, n, k)
-        sums, table = float64.new_lines(k, d), random.normal(size=(k, d))
+        sums, table = float64.new_padded_table(k, d), random.normal(size=(k, d))
         float64.Tally(given, labels, weights, 0, k).add_counts(sums, 1)
         assert_near(float64, sums[:, :d], by_label @ present)
         actual = log_density(float64, float64.Linear(table, 0, 1), given)
@@ -193,7 +193,7 @@ def test_add_moments(float64, sparse):
     for random, n, d, k in shapes():
         X, given = counts_with_missing(random, n, d, sparse)
         labels, weights, by_label = labelled(random, n, k)
-        tables = [float64.new_lines(k, d) for _ in range(3)]
+        tables = [float64.new_padded_table(k, d) for _ in range(3)]
         float64.Tally(given, labels, weights, 0, k).add_moments(*tables, True)
         weight = by_label @ ~np.isnan(X)
         mean = by_label @ np.nan_to_num(X) / np.maximum(weight, 1e-9)
@@ -210,7 +210,7 @@ def test_move_rows(float64, sparse):
         before = random.integers(-1, k, size=n, dtype=np.int32)
         went = (before == np.arange(k)[:, None]) * weights
         came, went = came * (labels != before), went * (labels != before)
-        sums, flows = float64.new_lines(k, d), np.zeros((k, 5))
+        sums, flows = float64.new_padded_table(k, d), np.zeros((k, 5))
         given = csr_array(X) if sparse else laid_out(random, X)
         float64.Tally(given, labels, weights, 0, k).move_rows(before, sums, flows)
         assert_near(float64, sums[:, :d], (came - went) @ X)

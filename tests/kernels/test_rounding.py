@@ -138,7 +138,7 @@ def test_the_rough_search_is_within_its_slack(route, k, in_districts):
     frame, back = frame_of(kernels, X), order.argsort()
     table = kernels.RoundedCentres(frame, centres[back], fused, factors[back], order)
     guide = kernels.RoundedCentres(frame, means, fused) if in_districts else None
-    labels, best, second, slack = kernels.RoughSearch(table, X, guide, 2).two_nearest()
+    labels, best, second, slack = kernels.ApproximateKernel(table, X, guide, 2).two_nearest()
     distances = cdist(X, centres) * frame.stretch * np.sqrt(factors)
     assert (np.abs(np.sqrt(best) - distances[np.arange(1500), labels]) < slack).all()
     np.testing.assert_allclose(np.sqrt([best, second]).T, np.sort(distances)[:, :2], 0.05)

@@ -14,7 +14,7 @@ from fastbayes._tables.kinds.categorical import CategoricalColumns
 
 def test_merging_shards_lays_each_level_out_a_few_times(calls):
     shards = [MixedNB().fit([[f"{at}a"], [f"{at}b"]], [0, 1]) for at in range(256)]
-    seen = calls(CategoricalColumns, "relaid")
+    seen = calls(CategoricalColumns, "realigned")
     assert len(merge(shards).parameters_[0]["levels"]) == 512
     assert sum(call[-1].sizes.sum() for call in seen) <= 2 * 512 * np.log2(256)
 

@@ -23,7 +23,7 @@ from .reader import Reader
 from .sparse import read_sparse
 
 if TYPE_CHECKING:
-    import pandas as pd  # type: ignore[import, unused-ignore]
+    import pandas as pd
     from dask.typing import DaskCollection
 
 

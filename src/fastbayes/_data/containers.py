@@ -18,7 +18,7 @@ from .columns import Column, is_missing
 from .series import fill_masked, numpy_column, series_column
 
 if TYPE_CHECKING:
-    import pandas as pd  # type: ignore[import, unused-ignore]
+    import pandas as pd
     from dask.typing import DaskCollection
 
 # NumPy converts a list of these types correctly without help.

@@ -17,9 +17,9 @@ from .._types import Array, kind_of
 from .columns import NUMBERS, ArrayColumn, Column, ObjectColumn, is_missing
 
 if TYPE_CHECKING:
-    import pandas as pd  # type: ignore[import, unused-ignore]
-    import polars as pl  # type: ignore[import, unused-ignore]
-    import pyarrow as pa  # type: ignore[import, unused-ignore]
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
 
 # pandas' own codes are used if there are at least this many rows for each declared category. They
 # save hashing the rows, but every category must be converted, used or not. It is a heuristic.

@@ -17,7 +17,7 @@ from .columns import Column, ObjectColumn, is_missing
 from .containers import OpenedFrame, labels_of_row, open_column, open_frame
 
 if TYPE_CHECKING:
-    import pandas as pd  # type: ignore[import, unused-ignore]
+    import pandas as pd
     from dask.typing import DaskCollection
 
 Key = TypeVar("Key", bound=Hashable)

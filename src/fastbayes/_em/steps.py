@@ -143,7 +143,7 @@ def _block_sums(
             inputs, rows.weights, accumulators, values
         )
         if n_impossible and rows.labels is None:  # a classifier has its prior to fall back on
-            cause = family.when_impossible
+            cause = family.impossible_row_message
             raise TooLargeError(cause) if cause else TooLargeError()
         totals = family.totals(accumulators, weight[:k], origins)
         sums.append(_BlockSums(log_likelihood, weight, totals))

@@ -82,7 +82,7 @@ class LearnsByEM(_Learns[Statistics], Generic[Statistics, Origins]):
     """
 
     # The error message for a row that no component can explain, if overflow is not the only cause.
-    when_impossible: ClassVar[str] = ""
+    impossible_row_message: ClassVar[str] = ""
 
     if TYPE_CHECKING:  # `Distribution` provides it
 
@@ -133,7 +133,7 @@ class Selectable:
         """Return a mask of the components that fit too few rows too well to be trusted."""
         return np.zeros(len(prior), bool)
 
-    def unearned(self, prior: Array) -> float:
+    def rounding_gain(self, prior: Array) -> float:
         """Return the part of the mean log-likelihood that is due only to rounded values."""
         return 0.0
 

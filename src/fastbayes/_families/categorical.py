@@ -147,7 +147,7 @@ class ByLevels(
         return np.where(is_known, terms, np.nan)
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
-        return [kernels.Categorical(self.modelled.sizes, self.log_probabilities)]
+        return [kernels.CategoricalDensity(self.modelled.sizes, self.log_probabilities)]
 
 
 class Categorical(ByLevels):

@@ -63,14 +63,16 @@ def _block_counts(
     labels = block.labels
     assert labels is not None
     d = block.n_columns
-    sums = float64.new_lines(n_labels, d)  # padded beyond d columns
+    sums = float64.new_padded_table(n_labels, d)  # padded beyond d columns
     found_missing = tally(
         block, labels, n_labels, lambda kernel, span: kernel.add_counts(sums[span], threshold)
     )
     if not (track_missing and any(found_missing)):
         return Counts(sums[:, :d])
-    missing = float64.new_lines(n_labels, d)
-    tally(block, labels, n_labels, lambda kernel, span: kernel.add_counts(missing[span], gaps=True))
+    missing = float64.new_padded_table(n_labels, d)
+    tally(
+        block, labels, n_labels, lambda kernel, span: kernel.add_counts(missing[span], missing=True)
+    )
     return Counts(sums[:, :d], missing[:, :d])
 
 

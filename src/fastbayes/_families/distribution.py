@@ -12,12 +12,6 @@ from .._types import Array, Rows
 from .capabilities import (
     Accumulators,
     Collected,
-    Explains,
-    Extrapolates,
-    LearnsByEM,
-    LearnsFromLabels,
-    Samples,
-    Selectable,
     Totals,
 )
 
@@ -27,13 +21,7 @@ __all__ = ["Accumulators", "Collected", "Totals"]  # families import these from 
 PENDING: Any = None
 
 
-class _AllCapabilities(
-    LearnsFromLabels[Any], LearnsByEM[Any, Any], Selectable, Extrapolates, Explains, Samples
-):
-    """Every mixin, for the families in other folders, which do not name their own."""
-
-
-class Distribution(Record, _AllCapabilities):
+class Distribution(Record):
     """The parameters of k components, and the settings that estimate them."""
 
     adds_prior: ClassVar[bool] = True  # whether a classifier adds the log prior to the scores

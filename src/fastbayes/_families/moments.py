@@ -101,7 +101,9 @@ class Moments(Record):
 def _block_moments(block: Block, k: int, skip_missing: bool) -> Moments:
     """Return the moments of one block, by label."""
     d = block.n_columns
-    weight, mean, squares = (float64.new_lines(k, d) for _ in range(3))  # padded beyond d columns
+    weight, mean, squares = (
+        float64.new_padded_table(k, d) for _ in range(3)
+    )  # padded beyond d columns
     labels = np.zeros(block.n_rows, np.int32) if block.labels is None else block.labels
     tally(
         block,

@@ -20,7 +20,7 @@ from .._types import FLOAT32
 from ..ensemble._conversion import boosting_from_sklearn, weak_learners_for_sklearn
 from ..mixture._gaussians.bayesian_fit import BayesianMixtureState
 from ..naive_bayes._shared.base import estimated
-from ..naive_bayes._shared.state import Learned
+from ..naive_bayes._shared.state import ClassStatistics
 
 _BAYES = ("BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "MultinomialNB")
 _MODULES = dict.fromkeys(_BAYES, "naive_bayes") | {
@@ -123,7 +123,9 @@ def _bayes_state(counterpart: BaseEstimator, model: BaseEstimator, columns: Colu
         statistics = LevelCounts(sizes, np.hstack(model.category_count_, dtype=np.float64))
     else:
         statistics = Counts(np.array(model.feature_count_, np.float64))
-    state = estimated(counterpart, Learned(columns, model.classes_.copy(), class_count, statistics))
+    state = estimated(
+        counterpart, ClassStatistics(columns, model.classes_.copy(), class_count, statistics)
+    )
     if not hasattr(model, "theta_"):
         return state
     # scikit-learn takes epsilon from unweighted rows, and from the last batch alone.

@@ -154,7 +154,7 @@ class Silhouettes:
 # Only in float32.
 
 dot_routes: tuple[str, str]
-district_size: int
+centres_per_cell: int
 most_rounded_columns: int
 
 Doubts = tuple[Array, Array | None]
@@ -187,7 +187,7 @@ class Groups:
     def bound_all(self, values: Rows, labels: Array, upper: Array, lower: Array) -> Relabelling: ...
     def relabel(self, values: Rows, labels: Array, upper: Array, lower: Array) -> Relabelling: ...
 
-class RoughSearch:
+class ApproximateKernel:
     def __init__(
         self, centres: RoundedCentres, values: Rows, means: RoundedCentres | None, n_visits: int
     ) -> None: ...
@@ -207,7 +207,7 @@ class CompactCentres:
 # Only in float64.
 
 def take_logarithms(table: Array) -> Array: ...
-def new_lines(n_lines: int, n_columns: int) -> Array: ...
+def new_padded_table(n_lines: int, n_columns: int) -> Array: ...
 
 N_FLOWS: int
 
@@ -223,7 +223,7 @@ class Linear(Density):
 class ZeroProbability(Density):
     def __init__(self, objections: Density) -> None: ...
 
-class Categorical(Density):
+class CategoricalDensity(Density):
     def __init__(self, sizes: Array, log_probabilities: Array) -> None: ...
 
 class SparseGaussian(Density):
@@ -285,7 +285,7 @@ class Tally:
         self, values: Rows, labels: Array, weights: Array | None, lowest: int, n_labels: int
     ) -> None: ...
     def add_counts(
-        self, sums: Array, threshold: float | None = None, gaps: bool = False
+        self, sums: Array, threshold: float | None = None, missing: bool = False
     ) -> bool: ...
     def move_rows(self, previous: Array, sums: Array, flows: Array) -> None: ...
     def add_moments(

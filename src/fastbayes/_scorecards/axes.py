@@ -27,7 +27,7 @@ _TREND_IN_A_PAIR = 0.7  # the trend's standard deviation on a coarse axis. On a 
 
 
 class BasisKind(IntEnum):
-    """The kinds of basis function. Those of one kind in one term share a prior variance."""
+    """The kinds of basis function. Learned prior variances are pulled toward their kind's."""
 
     INTERCEPT = 0
     TREND = 1  # a monotone function of a number, or the contrast between just two bins

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._em.steps import expect
+from .._families.capabilities import LearnsByEM
 from .._families.distribution import Accumulators, Collected, Distribution, Totals
 from .._families.model import Model
 from .._kernels import Density, Kernels, float64
@@ -56,7 +57,7 @@ class CellLayout(Record):
         return [piece.reshape(*shape, -1) for piece, shape in pieces]
 
 
-class CellModel(Distribution):
+class CellModel(Distribution, LearnsByEM[list[Array], None]):
     """Scores rows of bins by a table, and sums their posteriors by cell.
 
     The cells that are `counted` may differ from those that score, as in the search for pairs.

@@ -1,7 +1,7 @@
 """Minimise the labels' log loss under Gaussian priors on the coefficients, by L-BFGS.
 
-The descent goes in rounds. Each round re-estimates the priors' variances, and then takes a few
-steps of L-BFGS (Nocedal, 1980) under them, preconditioned by the diagonal of the Hessian. Past
+The descent goes in rounds. Each round takes a few steps of L-BFGS (Nocedal, 1980), preconditioned
+by the diagonal of the Hessian. Between rounds, the priors' variances are estimated again. Past
 steps are remembered without the priors' part, so that they stay valid when the priors change.
 """
 
@@ -149,7 +149,7 @@ def descend(
         descent = PenalisedDescent(shrinkage, point.curvature, past)
         round_gain = 0.0
         for step_number in range(_STEPS_IN_A_ROUND):
-            # The curvature costs extra sums, and only the next round needs it.
+            # The curvature costs extra sums, and only the next round and the pruning need it.
             is_last_step = step_number == _STEPS_IN_A_ROUND - 1
             better, gain = descent.step(likelihood, point, renew_curvature=is_last_step)
             if not gain:

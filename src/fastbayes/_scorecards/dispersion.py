@@ -22,7 +22,7 @@ import numpy as np
 from .._data.observations import FULL_TABLE, SHARE_OF_SMALL_COUNTS, SMALL_COUNT, are_whole
 from .._families.model import Model
 from .._parallel import Block, Source
-from .._tables.encoding import Parts
+from .._tables.encoding import EncodedTable
 from .._tables.schema import Schema
 from .._types import Array
 from .columns import HASH_MULTIPLIER, usable_axes
@@ -97,7 +97,7 @@ class _CaseSample(NamedTuple):
 def _case_keys(block: Block) -> Array:
     """Return a key for each row: a hash of its pattern, followed by its label."""
     hashes = np.zeros(block.n_rows, np.uint64)
-    for matrix in cast(Parts, block.X[:]).matrices:
+    for matrix in cast(EncodedTable, block.X[:]).matrices:
         for codes in matrix.T:
             np.add(hashes, codes, out=hashes, dtype=np.uint64, casting="unsafe")
             hashes *= HASH_MULTIPLIER

@@ -10,7 +10,8 @@ counts. `fit_scorecard` goes through these stages:
 
 1. Choose the columns that can have a term (`columns`), and replace their values by bins (`axes`).
 2. Fit a term for each column (`terms`) by L-BFGS (`descent`), under Gaussian priors whose variances
-   are learned as well (`shrinkage`). Then prune the columns that could be noise.
+   are learned as well (`shrinkage`). Then zero the terms that could be noise. Their columns may
+   still enter pairs.
 3. Find the pairs of columns whose counts that model predicts worst (`pairs`), add a term for each,
    and fit all terms together.
 4. If stages 2 and 3 ran on a sample, take the last steps on all the rows.
@@ -26,7 +27,7 @@ from .._data.chunked import ConvertedRows
 from .._estimator.arguments import generator_for
 from .._kernels import float64
 from .._parallel import Block, Source
-from .._tables.encoding import Parts
+from .._tables.encoding import EncodedTable
 from .._tables.schema import Schema
 from .._types import Array
 from .axes import TrainingAxis
@@ -141,7 +142,7 @@ def _binned_rows(source: Source, encoder: BinEncoder, n_classes: int) -> BinnedR
 
 def _binned_block(encoder: BinEncoder, block: Block) -> Block:
     """Bin a block's rows: at once if they are in memory, and else whenever they are read."""
-    X = encoder(block.X) if isinstance(block.X, Parts) else ConvertedRows(block.X, encoder)
+    X = encoder(block.X) if isinstance(block.X, EncodedTable) else ConvertedRows(block.X, encoder)
     return replace(block, X=X)
 
 
@@ -170,7 +171,7 @@ def _bases_for_pairs(
 def _scorecard_without_terms(schema: Schema, n_classes: int) -> Scorecard:
     """Return the scorecard that gives every row the prior."""
     return Scorecard(
-        placing=BinEncoder(schema, ()),
+        encoder=BinEncoder(schema, ()),
         n_classes=n_classes,
         term_axes=np.zeros((0, 2), np.intp),
         table=np.zeros((0, width_for(n_classes))),
@@ -213,7 +214,7 @@ def _finished_scorecard(
         return _scorecard_without_terms(encoder.schema, n_classes)
     kept_axes, renumbered_axes = np.unique(layout.term_axes[kept_terms], return_inverse=True)
     return Scorecard(
-        placing=BinEncoder(encoder.schema, tuple(encoder.axes[axis] for axis in kept_axes)),
+        encoder=BinEncoder(encoder.schema, tuple(encoder.axes[axis] for axis in kept_axes)),
         n_classes=n_classes,
         term_axes=renumbered_axes.reshape(-1, 2),
         table=np.vstack([tables[term].reshape(-1, table.shape[1]) for term in kept_terms]),

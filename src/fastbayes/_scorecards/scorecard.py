@@ -10,7 +10,7 @@ from .._kernels import Density, Kernels, Scorer
 from .._kernels.binning import Placer
 from .._record import AMOUNT, Record, derived, saved
 from .._tables.bins import Bins
-from .._tables.encoding import Parts
+from .._tables.encoding import EncodedTable
 from .._tables.levels import Levels
 from .._tables.schema import Schema
 from .._types import Array, Rows
@@ -50,7 +50,7 @@ class BinEncoder(Record):
         return Placer([location_of[key] for key in self.keys], [axis.places for axis in self.axes])
 
     def __call__(self, X: Rows) -> Array:
-        return self.kernel(cast(Parts, X).matrices, X.shape[0])
+        return self.kernel(cast(EncodedTable, X).matrices, X.shape[0])
 
 
 class Term(NamedTuple):
@@ -64,7 +64,7 @@ class Term(NamedTuple):
 class Scorecard(Distribution):
     """An additive model of the classes' scores. The sum of its terms stands for a log-density."""
 
-    placing: BinEncoder = saved()
+    encoder: BinEncoder = saved()
     n_classes: int = saved("n_components", "k")
     term_axes: Array = saved("term_axes", "t2", "i", within=AMOUNT)  # as in `CellLayout`
     table: Array = saved("term_scores", "lv", within=(-1e6, 1e6))  # of shape (n_cells, width)
@@ -72,15 +72,15 @@ class Scorecard(Distribution):
 
     def is_sound(self) -> bool:
         """Check the axes by building their kernel, which raises if they are inconsistent."""
-        return not self.placing.axes or bool(self.placing.kernel)
+        return not self.encoder.axes or bool(self.encoder.kernel)
 
     @property
     def schema(self) -> Schema:
-        return self.placing.schema
+        return self.encoder.schema
 
     @derived
     def layout(self) -> CellLayout:
-        return CellLayout(self.placing.sizes, self.term_axes)
+        return CellLayout(self.encoder.sizes, self.term_axes)
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
         if not len(self.term_axes):
@@ -89,7 +89,7 @@ class Scorecard(Distribution):
 
     def write(self, scorer: Scorer, output: str, X: Rows, out: Array) -> int:
         """Bin the rows, and have the scorer fill `out`. Without terms, every score is 0."""
-        inputs = self.placing(X) if len(self.term_axes) else np.zeros((len(out), self.n_classes))
+        inputs = self.encoder(X) if len(self.term_axes) else np.zeros((len(out), self.n_classes))
         return scorer.evaluate(inputs, output, out)
 
     @property
@@ -102,7 +102,7 @@ class Scorecard(Distribution):
         """The terms, each with a name of its own and a score for every class."""
         if not len(self.term_axes):
             return []
-        keys = self.placing.keys
+        keys = self.encoder.keys
         tables = self.layout.by_term(self.table)
         taken_names = set(self.schema.keys)
         terms = []
@@ -127,7 +127,7 @@ class Scorecard(Distribution):
     @derived
     def pairs(self) -> dict[Hashable, tuple[Hashable, ...]]:
         """The two columns of each pair's term, by the term's name."""
-        keys = self.placing.keys
+        keys = self.encoder.keys
         return {
             term.name: tuple(keys[axis] for axis in term.axes)
             for term in self.terms
@@ -136,22 +136,22 @@ class Scorecard(Distribution):
 
     def complete_columns(self, total_weight: float) -> list[Hashable]:
         """Return the columns that have a term, and that had no missing value in training."""
-        keys_and_axes = zip(self.placing.keys, self.placing.axes, strict=True)
+        keys_and_axes = zip(self.encoder.keys, self.encoder.axes, strict=True)
         return list(dict.fromkeys(key for key, axis in keys_and_axes if not axis.has_missing))
 
     def known(self, axis: int) -> Bins | Levels:
         """Return the bins or the levels that an axis' column is coded by."""
-        return self.schema.coding[self.placing.keys[axis]]
+        return self.schema.coding[self.encoder.keys[axis]]
 
-    def terms_by_name(self, X: Parts, components: Array) -> Iterator[tuple[Hashable, Array]]:
+    def terms_by_name(self, X: EncodedTable, components: Array) -> Iterator[tuple[Hashable, Array]]:
         """Yield each term's name and its scores for the rows, with NaN where it is skipped.
 
         `components` has the classes to score, and broadcasts against the rows.
         """
         if not self.terms:
             return
-        bins = self.placing(X).T
-        skipped_bins = self.placing.sizes - 1
+        bins = self.encoder(X).T
+        skipped_bins = self.encoder.sizes - 1
         for name, axes, scores in self.terms:
             is_skipped = np.any([bins[axis] == skipped_bins[axis] for axis in axes], axis=0)
             yield name, np.where(is_skipped, np.nan, scores[*bins[list(axes)], components])
@@ -159,7 +159,7 @@ class Scorecard(Distribution):
     @derived
     def importances(self) -> Array:
         """Each column's share of the terms' sizes. A pair gives half to either column."""
-        column_of_axis = np.array([axis.column for axis in self.placing.axes], np.intp)
+        column_of_axis = np.array([axis.column for axis in self.encoder.axes], np.intp)
         columns = column_of_axis[self.term_axes].ravel()
         totals = np.bincount(columns, np.repeat(self.term_sizes, 2), self.schema.count)
         return totals / (totals.sum() or 1.0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._families.model import Model
 from .._tables.bins import Bins
-from .._tables.summary import Figures, Summary, summary_of
+from .._tables.summary import Summary, SummaryRows, lay_out_summary
 from .._types import Array
 from .scorecard import Scorecard, Term
 
@@ -19,7 +19,7 @@ _MOST_CELLS_SHOWN = 4  # of a pair's term, for the same reason
 
 def bin_labels(scorecard: Scorecard, axis_number: int) -> list[str]:
     """Return a label for each bin of an axis, except the skipped bin."""
-    axis = scorecard.placing.axes[axis_number]
+    axis = scorecard.encoder.axes[axis_number]
     coding = scorecard.known(axis_number)
     bin_of_code = axis.places[:-2]
     bin_ends = np.cumsum(np.bincount(bin_of_code))
@@ -41,8 +41,8 @@ def scorecard_summary(model: Model[Scorecard], title: str, classes: list[Hashabl
     is_binary = len(classes) == 2
     shown_classes = slice(1 if is_binary else 0, None)
 
-    all_rows: Figures = {}  # for each term, rows of a cell's label and its scores
-    printed_rows: Figures = {}
+    all_rows: SummaryRows = {}  # for each term, rows of a cell's label and its scores
+    printed_rows: SummaryRows = {}
     for term in scorecard.strongest_terms:
         without_skipped_bins = (slice(-1),) * len(term.axes)
         scores = term.scores[without_skipped_bins].reshape(-1, len(classes))[:, shown_classes]
@@ -56,12 +56,14 @@ def scorecard_summary(model: Model[Scorecard], title: str, classes: list[Hashabl
 
     prior = model.log_prior - model.log_prior[0] if is_binary else model.log_prior
     prior_row = ["prior", *prior[shown_classes].tolist()]
-    return summary_of(title, classes[shown_classes], prior_row, all_rows, printed_rows, "others")
+    return lay_out_summary(
+        title, classes[shown_classes], prior_row, all_rows, printed_rows, "others"
+    )
 
 
 def _printed_cells(scorecard: Scorecard, term: Term) -> Array:
     """Choose a pair's weightiest cells, bins from all along a curve, or the commonest levels."""
-    axes = [scorecard.placing.axes[axis] for axis in term.axes]
+    axes = [scorecard.encoder.axes[axis] for axis in term.axes]
     if len(axes) == 2:
         sizes = np.abs(term.scores[:-1, :-1]).max(axis=2)
         sizes *= np.outer(axes[0].shares[:-1], axes[1].shares[:-1])

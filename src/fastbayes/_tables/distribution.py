@@ -5,17 +5,18 @@ It is a product of the schema's groups, so most methods call each group and join
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from .._families.capabilities import Extrapolates, LearnsByEM, LearnsFromLabels, Samples, Selectable
 from .._families.categorical import LevelCounts
 from .._families.distribution import PENDING, Accumulators, Collected, Distribution, Totals
 from .._kernels import Density, Kernels, Scorer
 from .._parallel import Block, row_cost
 from .._record import derived, read_only, saved
 from .._types import Array, Rows, Shaped
-from .encoding import Parts
+from .encoding import EncodedTable
 from .kinds import ColumnKind, Smoothing
 from .kinds.categorical import CategoricalColumns
 from .kinds.gaussian import GaussianColumns
@@ -29,14 +30,21 @@ _GROUP_OVERHEAD = 500
 _WEIGHT_TOLERANCE = 1e-9
 
 
-class TableDistribution(Distribution):
-    """The components of a table model. The rows that it takes are `Parts`."""
+class TableDistribution(
+    Distribution,
+    LearnsFromLabels[TableStatistics],
+    LearnsByEM[TableStatistics, list[Any]],
+    Selectable,
+    Extrapolates,
+    Samples,
+):
+    """The components of a table model. The rows that it takes are `EncodedTable`."""
 
     smoothing: Smoothing = saved()
     statistics: TableStatistics = saved(default=PENDING)
     blend: float = 0  # the share of each component's levels that comes from the whole table
 
-    when_impossible = "A row of X has density 0 in every component. Check its family."
+    impossible_row_message = "A row of X has density 0 in every component. Check its family."
     operations = 4
 
     @property
@@ -55,7 +63,7 @@ class TableDistribution(Distribution):
 
     def with_matrices(self, X: Rows) -> Iterable[tuple[ColumnKind, Array]]:
         """Pair each group with its matrix of the encoded rows."""
-        assert isinstance(X, Parts)
+        assert isinstance(X, EncodedTable)
         return zip(self.groups, X.matrices, strict=True)
 
     # Accumulating and estimating.

@@ -36,7 +36,7 @@ _ROWS_WORTH_THREADS = 20_000
 
 
 @dataclass(slots=True)
-class Parts:
+class EncodedTable:
     """The encoded rows of a table, as one matrix for each group of its schema."""
 
     matrices: tuple[Array, ...]
@@ -52,23 +52,27 @@ class Parts:
         return self.shape[0] * self.shape[1]
 
     @staticmethod
-    def joined(parts: list["Parts"]) -> "Parts":
+    def joined(parts: list["EncodedTable"]) -> "EncodedTable":
         """Return the rows of several encoded tables, one table after another."""
         matrices_by_group = zip(*(part.matrices for part in parts), strict=True)
         n_rows = sum(part.shape[0] for part in parts)
-        return Parts(tuple(map(np.concatenate, matrices_by_group)), (n_rows, parts[0].shape[1]))
+        return EncodedTable(
+            tuple(map(np.concatenate, matrices_by_group)), (n_rows, parts[0].shape[1])
+        )
 
-    def clip(self, low: Array, high: Array) -> "Parts":
+    def clip(self, low: Array, high: Array) -> "EncodedTable":
         """Return the rows with their floats clipped, and their codes as they are."""
         matrices = tuple(
             matrix.clip(low, high) if matrix.dtype.kind == "f" else matrix
             for matrix in self.matrices
         )
-        return Parts(matrices, self.shape)
+        return EncodedTable(matrices, self.shape)
 
-    def __getitem__(self, rows: slice | Array) -> "Parts":
+    def __getitem__(self, rows: slice | Array) -> "EncodedTable":
         n_rows = len(range(self.shape[0])[rows] if isinstance(rows, slice) else rows)
-        return Parts(tuple(matrix[rows] for matrix in self.matrices), (n_rows, self.shape[1]))
+        return EncodedTable(
+            tuple(matrix[rows] for matrix in self.matrices), (n_rows, self.shape[1])
+        )
 
 
 def map_columns(
@@ -131,7 +135,7 @@ def _check_dict_keys(
         )
 
 
-def _encode_plain_row(row: dict[Hashable, object], schema: Schema) -> Parts | None:
+def _encode_plain_row(row: dict[Hashable, object], schema: Schema) -> EncodedTable | None:
     """Encode one dict, such as a request to a server, without building a table.
 
     Returns None if any key or value needs the checks of the general path.
@@ -150,10 +154,10 @@ def _encode_plain_row(row: dict[Hashable, object], schema: Schema) -> Parts | No
                 cell = group.missing_cells[index]
             cells.append(cell)
         matrices.append(np.array([cells], group.dtype))
-    return Parts(tuple(matrices), (1, sum(matrix.size for matrix in matrices)))
+    return EncodedTable(tuple(matrices), (1, sum(matrix.size for matrix in matrices)))
 
 
-def describe_row(table: Table, row: Parts, schema: Schema) -> dict[Hashable, str]:
+def describe_row(table: Table, row: EncodedTable, schema: Schema) -> dict[Hashable, str]:
     """Return a text such as "age = 42" for each column in which one row has a usable value.
 
     `table` is the row as it was given, and `row` is the same row encoded.
@@ -204,7 +208,7 @@ def matched(table: Table, schema: Schema, model: str) -> Table:
 
 
 def encode_table(table: Table, schema: Schema, n_threads: int | None, use: Use) -> Rows:
-    """Encode a table that has the schema's keys, as `Parts` or as rows whose blocks are `Parts`."""
+    """Encode a table that has the schema's keys, as an `EncodedTable` or as rows of such blocks."""
     if table.outsized is not None:
         return ConvertedRows(table.outsized, partial(_encode_block, table.keys, schema, use))
     width = sum(len(group.keys) for group in schema.groups)
@@ -230,7 +234,7 @@ def encode_table(table: Table, schema: Schema, n_threads: int | None, use: Use) 
     for warning in map_columns(encode_column, jobs, table, n_threads):
         if warning:
             warn(warning)
-    return Parts(tuple(matrices), (table.n_rows, width))
+    return EncodedTable(tuple(matrices), (table.n_rows, width))
 
 
 def _encode_block(keys: Sequence[Hashable], schema: Schema, use: Use, block: Array) -> Rows:
@@ -263,7 +267,7 @@ def _encode_thin_table(table: Table, schema: Schema, use: Use) -> SparseRows:
     return read_sparse(matrix)
 
 
-def _expand_thin_block(groups: Sequence[ColumnKind], block: SparseRows) -> Parts:
+def _expand_thin_block(groups: Sequence[ColumnKind], block: SparseRows) -> EncodedTable:
     """Turn some rows of `_encode_thin_table` into a dense matrix for each group."""
     stored = block.to_scipy().tocoo()
     matrices = []
@@ -275,4 +279,4 @@ def _expand_thin_block(groups: Sequence[ColumnKind], block: SparseRows) -> Parts
         matrix[stored.row[in_group], stored.col[in_group] - start] = stored.data[in_group]
         matrices.append(matrix)
         start = stop
-    return Parts(tuple(matrices), block.shape)
+    return EncodedTable(tuple(matrices), block.shape)

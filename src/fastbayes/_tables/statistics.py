@@ -12,7 +12,7 @@ from .._families.moments import Moments
 from .._parallel import Block, Source, row_cost
 from .._record import Record, saved
 from .._types import Array
-from .encoding import Parts
+from .encoding import EncodedTable
 from .kinds import GroupStatistics
 from .schema import Schema
 
@@ -68,13 +68,13 @@ class TableStatistics(Record):
         parts = []
         for group in schema.groups:
             old_group, old_part = old.get(group.identity, (None, None))
-            parts.append(group.relaid(old_group, old_part, self.n_components))
+            parts.append(group.realigned(old_group, old_part, self.n_components))
         return tuple(parts)
 
 
 def _tally_block(block: Block, k: int, schema: Schema) -> TableStatistics:
     """Return the statistics of one block, by tallying each group's matrix."""
-    assert isinstance(block.X, Parts)
+    assert isinstance(block.X, EncodedTable)
     parts = tuple(
         group.tally(replace(block, X=matrix, n_threads=1), k, None)
         for group, matrix in zip(schema.groups, block.X.matrices, strict=True)

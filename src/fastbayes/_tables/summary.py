@@ -12,14 +12,14 @@ from .distribution import TableDistribution
 _MAX_LEVELS_SHOWN = 50
 
 # Each column's rows of a summary. A row is a label, and then a number for each class or component.
-Figures = dict[Hashable, Sequence[Sequence[object]]]
+SummaryRows = dict[Hashable, Sequence[Sequence[object]]]
 
 
 class Summary(Display):
     """A model's parameters as a string, which a notebook shows as a table."""
 
     _names: Sequence[object]
-    _figures: Figures
+    _figures: SummaryRows
     _shares: Sequence[object]
 
     def to_frame(self) -> Any:
@@ -46,7 +46,7 @@ def summary(
     model: Model[TableDistribution], title: str, names: Sequence[object], share: str
 ) -> Summary:
     """Summarise a model whose components are called `names`. `share` labels the prior's row."""
-    figures: Figures = {key: [] for key in model.family.schema.keys}
+    figures: SummaryRows = {key: [] for key in model.family.schema.keys}
     shown = dict(figures)
     for key, (group, index) in model.family.places.items():
         rows = [(label, values.tolist()) for label, values in group.summary_rows(index)]
@@ -55,15 +55,15 @@ def summary(
             rows = sorted(rows, key=lambda row: -max(row[1]))[:_MAX_LEVELS_SHOWN]
         shown[key] = [[label, *numbers] for label, numbers in rows]
     prior_row = [share, *model.prior.tolist()]
-    return summary_of(title, names, prior_row, figures, shown, "rarer levels")
+    return lay_out_summary(title, names, prior_row, figures, shown, "rarer levels")
 
 
-def summary_of(
+def lay_out_summary(
     title: str,
     names: Sequence[object],
     shares: Sequence[object],
-    figures: Figures,
-    shown: Figures,
+    figures: SummaryRows,
+    shown: SummaryRows,
     rest: str,
 ) -> Summary:
     """Lay out a summary, with a column for each of `names`, under a first row `shares`.

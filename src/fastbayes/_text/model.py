@@ -34,6 +34,7 @@ import numpy as np
 
 from .._data.sparse import SparseRows
 from .._families.bernoulli import Bernoulli
+from .._families.capabilities import LearnsByEM, LearnsFromLabels
 from .._families.counts import Counts
 from .._families.distribution import PENDING, Accumulators, Collected, Distribution, Given, Totals
 from .._families.model import Model
@@ -73,7 +74,7 @@ def smoothing_shares(variant: str, totals: Array) -> Array:
     return np.where(has_terms, shares, 1)
 
 
-class TextDistribution(Distribution):
+class TextDistribution(Distribution, LearnsFromLabels[TermCounts], LearnsByEM[TermCounts, None]):
     """The classes' distributions over terms: the counts, the variant and the smoothing.
 
     Its rows are texts that have been encoded as sparse counts, as in fitting and in semi-supervised

@@ -276,7 +276,7 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
         table = matched(open_table(as_batch(row)), schema, type(self).__name__)
         if table.n_rows != 1:
             raise ValueError(f"explain takes one row, but was given {table.n_rows}.")
-        (encoded,) = to_matrix(encode_table(table, schema, 1, "judging"), schema)
+        (encoded,) = to_matrix(encode_table(table, schema, 1, "detecting"), schema)
 
         keys = column_keys(schema)
         has_levels = is_categorical(schema)
@@ -310,7 +310,7 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
             # An absent key beside an unknown one is likely to be misspelt.
             if given - known and known - given and given & known:
                 warn(f"X lacks {known - given}, which count as missing, but has {given - known}.")
-        parts = read_table(table, schema, type(self).__name__, self.n_threads, "judging")
+        parts = read_table(table, schema, type(self).__name__, self.n_threads, "detecting")
         results = Block(parts, n_threads=self.n_threads).map_reduce(
             lambda block: [model.evaluate(to_matrix(block.X, schema), output, block.n_threads)],
             cost=model.cost(parts),

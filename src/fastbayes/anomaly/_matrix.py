@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from .._kernels.encoding import encode_items
-from .._tables.encoding import Parts
+from .._tables.encoding import EncodedTable
 from .._tables.schema import Schema
 from .._types import Array, Rows
 
@@ -69,7 +69,7 @@ def rows_by_missing_pattern(rows: Array) -> Iterator[tuple[Array | slice, Array]
 
 def to_matrix(parts: Rows, schema: Schema) -> Array:
     """Join an encoded table, which has a matrix for each group of columns, into one matrix."""
-    assert isinstance(parts, Parts)
+    assert isinstance(parts, EncodedTable)
     matrices = []
     for group, matrix in zip(schema.groups, parts.matrices, strict=True):
         if group.has_levels:
@@ -84,7 +84,7 @@ def to_matrix(parts: Rows, schema: Schema) -> Array:
     return rows
 
 
-def to_parts(rows: Array, schema: Schema) -> Parts:
+def to_parts(rows: Array, schema: Schema) -> EncodedTable:
     """Split the matrix into one for each group of columns, as the models of tables take it."""
     ends = np.cumsum([len(group.keys) for group in schema.groups])
-    return Parts(tuple(np.split(rows, ends[:-1], axis=1)), rows.shape)
+    return EncodedTable(tuple(np.split(rows, ends[:-1], axis=1)), rows.shape)

@@ -13,7 +13,7 @@ from .._data.arrays import Columns
 from .._estimator.base import checked_clone
 from .._parallel import Block, Source, for_each, thread_count
 from .._record import derived, saved
-from .._tables.encoding import Parts
+from .._tables.encoding import EncodedTable
 from .._tables.schema import Schema
 from .._types import Array, Shaped
 from ..mixture import GaussianMixture, Mixture
@@ -161,7 +161,7 @@ def _split_rows(
     """Return the sorted positions of the training rows, and those of the held-out rows."""
     n_held_out = held_out_count(n_rows, rate)
     n_training = n_rows - n_held_out
-    is_in_memory = source.if_whole(lambda block: isinstance(block.X, Parts))
+    is_in_memory = source.if_whole(lambda block: isinstance(block.X, EncodedTable))
     if not is_in_memory:
         sample_size = max(_MAX_TRAINING_VALUES // source.n_columns, _MIN_TRAINING_ROWS)
         n_training = min(n_training, sample_size)

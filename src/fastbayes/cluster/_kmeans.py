@@ -48,7 +48,8 @@ class KMeans(BaseKMeans):
     algorithm : {"lloyd", "elkan", "approximate"}, default="lloyd"
         The first two give the plain iteration's clustering, and skip work by bounds where that
         pays. "approximate" seeks the lowest cost in `n_passes`, from mini-batches. It starts
-        from random rows in place of k-means++, and has no use for `max_iter` and `tol`.
+        from random rows in place of k-means++, and only `refine` uses `max_iter` and `tol`. On
+        small data, such as 4,096 rows or fewer, it takes the exact fit instead.
     n_passes : float, default=3
         For "approximate": about how many times it reads the rows, before it labels them.
     refine : bool, default=False

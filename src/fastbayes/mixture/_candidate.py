@@ -27,6 +27,7 @@ from scipy.special import chdtrc
 from .._em.loop import MOST_ITERATIONS, Limits, Run, expectation_maximisation
 from .._em.steps import expect
 from .._estimator.scoring import weighted_sums
+from .._families.capabilities import Selectable
 from .._families.distribution import Distribution
 from .._families.gaussians.multivariate import Gaussians
 from .._families.model import Model
@@ -147,6 +148,7 @@ class Candidate(Generic[FamilyT]):
         if self.run is None or self.run.model.prior[is_collapsed].sum() > _MAX_STRAY_SHARE:
             return None
         model = self.run.model
+        assert isinstance(model.family, Selectable)
         model = replace(model, family=model.family.widened(is_collapsed, model.prior))
         copy = replace(self, n_widened=int(is_collapsed.sum()))
         copy._record(self.run._replace(model=model), is_bound_stale=True)
@@ -198,7 +200,8 @@ class Candidate(Generic[FamilyT]):
         self.run = run
         self.log_likelihood = log_likelihood
         self._collapsed = None
-        self.rounding_gain = model.family.unearned(model.prior)
+        assert isinstance(model.family, Selectable)
+        self.rounding_gain = model.family.rounding_gain(model.prior)
 
 
 def _count_clumps(model: Model[Gaussians], n_rows: float) -> int:

@@ -60,7 +60,8 @@ class GaussianMixture(
     Parameters
     ----------
     n_components : int or "auto", default=1
-        The number of Gaussians. "auto" takes the number with the lowest `criterion`.
+        The number of Gaussians. "auto" takes the number with the lowest `criterion`, among fits
+        that did not collapse, and after penalties for fitting rounded values or tiny clumps.
     covariance_type : str, default="full"
         "full" has a matrix for each component, "tied" one for all, "diag" a variance for each
         component and column, and "spherical" one for each component. "auto" chooses among those
@@ -130,7 +131,8 @@ class GaussianMixture(
         The covariance type, as given or chosen.
     selection_ : structured ndarray
         After a search, a row for each size and type: n_components, covariance_type, bic,
-        log_likelihood, n_parameters, collapsed and, if it is the criterion, icl.
+        log_likelihood, n_parameters, collapsed and, if it is the criterion, icl. "collapsed" also
+        marks a fit that failed, or that lost only through the penalties.
     converged_ : bool
         Whether the run that was kept met its tolerance.
     n_iter_ : int

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ._shared.base import NaiveBayes, estimated
-from ._shared.state import ClassifierState, Learned
+from ._shared.state import ClassifierState, ClassStatistics
 
 Bayes = TypeVar("Bayes", bound=NaiveBayes)
 
@@ -65,11 +65,11 @@ def merge(models: Iterable[Bayes]) -> Bayes:
     if learned.columns is not None:
         is_float32 = all(state.columns and state.columns.is_float32 for state in states)
         learned.columns = replace(learned.columns, is_float32=is_float32)
-    merged._state = merged._calibrated(estimated(merged, learned), states)
+    merged._state = merged._tuned(estimated(merged, learned), states)
     return merged
 
 
-def _sum_by_halves(parts: list[Learned]) -> Learned:
+def _sum_by_halves(parts: list[ClassStatistics]) -> ClassStatistics:
     """Add statistics in a tree. One by one, each would cost as much as all the levels before it."""
     if len(parts) == 1:
         return parts[0]

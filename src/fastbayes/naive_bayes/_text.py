@@ -40,7 +40,7 @@ from ._shared.base import chosen_prior
 from ._shared.contributions import ClassComparison, sparse_shares
 from ._shared.explanation import RowEvidence
 from ._shared.on_arrays import column_evidence
-from ._shared.state import ClassifierState, Learned, NaiveBayesState
+from ._shared.state import ClassifierState, ClassStatistics, NaiveBayesState
 from ._shared.text_tuning import TextState, TextTuning
 from ._shared.unlearning import CountingNB
 
@@ -238,7 +238,7 @@ class TextNB(CountingNB):
 
     def _count_one_row(
         self, state: ClassifierState, reader: Reader, X: Data, y: Data
-    ) -> Learned | None:
+    ) -> ClassStatistics | None:
         """Count one string of a known class directly, unless it belongs in the held-out sample."""
         text = _only_item(X)
         if not isinstance(text, str):
@@ -255,14 +255,14 @@ class TextNB(CountingNB):
         held_out = cast(TextModel, state.model).held_out
         if held_out is not None and held_out.admits(position, counts.newest.vocabulary):
             return None  # it must be scored, as the texts of a batch are
-        return Learned(None, state.classes, class_weights, counts)
+        return ClassStatistics(None, state.classes, class_weights, counts)
 
     @property
     def _calibrates(self) -> bool:
         """The argument `calibrate`, with "auto" resolved."""
         return self.alpha != 0 if isinstance(self.calibrate, str) else bool(self.calibrate)
 
-    def _calibrated(
+    def _tuned(
         self,
         state: ClassifierState,
         previous: Sequence[ClassifierState] = (),

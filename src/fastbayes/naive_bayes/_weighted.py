@@ -96,8 +96,8 @@ class WeightedNB(TableClassifier):
         y : array-like of shape (n_samples,)
             The labels, which are strings or whole numbers.
         sample_weight : array-like of shape (n_samples,), default=None
-            A row of weight 2 is the same as a repeated row. Weights may have any scale: how much
-            evidence they and any repeated rows carry is estimated.
+            Small whole weights act as repeated rows. Weights may have any scale: how much evidence
+            they and any repeated rows carry is estimated.
 
         Returns
         -------

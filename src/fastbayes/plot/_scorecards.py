@@ -109,7 +109,7 @@ def _draw_curves(
     card: Scorecard, axis: int, scores: Array, class_names: Sequence[str], ax: Axes
 ) -> None:
     """Draw a numeric column as steps for each class, with a point for its missing values."""
-    n_bins = len(card.placing.axes[axis].value_shares)
+    n_bins = len(card.encoder.axes[axis].value_shares)
     edges = np.arange(n_bins + 1) - 0.5
     missing_x = _MISSING_POSITION * n_bins
     for class_scores, name, colour in zip(scores.T, class_names, cycle(COLOURS)):
@@ -126,7 +126,7 @@ def _draw_bars(
     card: Scorecard, axis: int, scores: Array, class_names: Sequence[str], ax: Axes
 ) -> None:
     """Draw a categorical column's commonest levels, with a bar for each class."""
-    shares = card.placing.axes[axis].shares[:-1]
+    shares = card.encoder.axes[axis].shares[:-1]
     shown = np.sort(np.argsort(-shares, kind="stable")[:_MAX_BARS])
     height = 0.8 / len(class_names)
     for index, (name, colour) in enumerate(zip(class_names, cycle(COLOURS))):
@@ -151,7 +151,7 @@ def _draw_heat_map(
     for side, axis in zip((ax.xaxis, ax.yaxis), term.axes, strict=True):
         ticks, labels = _ticks(card, axis)
         side.set_ticks(ticks, labels, **AS_TEXT)
-        side.set_label_text(drawable(title(card.placing.keys[axis])), **AS_TEXT)
+        side.set_label_text(drawable(title(card.encoder.keys[axis])), **AS_TEXT)
     ax.tick_params("x", labelrotation=30)
 
 
@@ -162,7 +162,7 @@ def _ticks(card: Scorecard, axis: int) -> tuple[list[int], list[str]]:
         labels = [_shorten(label) for label in bin_labels(card, axis)]
         return list(range(len(labels))), labels
 
-    binning = card.placing.axes[axis]
+    binning = card.encoder.axes[axis]
     n_bins = len(binning.value_shares)
     ticks = np.unique(np.linspace(0, n_bins - 1, _MAX_TICKS).round().astype(int)).tolist()
     labels = []

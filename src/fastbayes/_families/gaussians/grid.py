@@ -12,7 +12,7 @@ from ..._types import Array
 from ..covariances import CovarianceModel
 
 
-class Grid(Record):
+class RoundingGrid(Record):
     """Each column's step, or 0 if it has none, and the least variance that is allowed in it."""
 
     steps: Array = saved("grid_steps", "d", within=AMOUNT)
@@ -26,11 +26,11 @@ class Grid(Record):
             return np.zeros(len(self.steps), bool)
         return ~np.isnan(self.flag_lows)
 
-    def without_flags(self) -> "Grid":
+    def without_flags(self) -> "RoundingGrid":
         """Return the grid that treats the flags as continuous columns."""
-        return Grid(self.steps * ~self.is_flag, self.least_variances * ~self.is_flag)
+        return RoundingGrid(self.steps * ~self.is_flag, self.least_variances * ~self.is_flag)
 
-    def unearned(
+    def rounding_gain(
         self, kind: CovarianceModel, means: Array, covariances: Array, roots: Array
     ) -> Array:
         """Return, by component, how far a log-density overstates the log-probability on the grid.

@@ -27,7 +27,7 @@ from ..covariances import COVARIANCE_MODELS, CovarianceModel, Marginal
 from ..distribution import PENDING, Distribution, within_float32
 from ..moments import centred, ratio
 from .common_columns import with_common_columns
-from .grid import Grid
+from .grid import RoundingGrid
 
 COLLAPSED = (
     "A component has an ill-defined empirical covariance, because its rows are too few, repeated "
@@ -63,7 +63,7 @@ class Gaussians(
     units: Array | None = None  # each column's scale, if the fit is in standard units
     has_missing: bool = False  # whether the training rows have missing values
     common: Array | None = None  # columns in which all components are alike
-    grid: Grid | None = None  # if some columns lie on one, which sets their least variances
+    grid: RoundingGrid | None = None  # if some columns lie on one, which sets their least variances
 
     def is_sound(self) -> bool:
         """Check that the arrays have the covariance type's shape, and the roots' diagonals."""
@@ -221,10 +221,10 @@ class Gaussians(
         is_unexplained = self.raised_floor and not whole.raised_floor and not marks.any()
         return marks | is_unexplained
 
-    def unearned(self, prior: Array) -> float:
+    def rounding_gain(self, prior: Array) -> float:
         if self.grid is None:
             return 0.0
-        by_component = self.grid.unearned(self.kind, self.means, self.covariances, self.roots)
+        by_component = self.grid.rounding_gain(self.kind, self.means, self.covariances, self.roots)
         return float((prior * by_component).sum())
 
     def widened(self, marks: Array, prior: Array) -> Self:

@@ -151,7 +151,7 @@ cdef Buffer padded_entries(table, sizes, Py_ssize_t* stride):
 
 
 @cython.final
-cdef class Categorical(Density):
+cdef class CategoricalDensity(Density):
     """Scores a row by Σ_j log_probabilities[c, level of x_j], leaving out skipped codes.
 
     `log_probabilities` has shape (k, sum(sizes)).

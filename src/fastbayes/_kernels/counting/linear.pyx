@@ -115,7 +115,7 @@ cdef class Linear(Density):
             n_read = X.read_run(first, stop - first, 0, reading != COUNTS, starts)
             reinterpret(X, X.entries.data, starts[n_read], reading, self.threshold)
             for i in range(n_read):
-                add_lines(
+                add_table_rows(
                     sums + i * stride, table, X.columns + starts[i], X.entries.data + starts[i],
                     starts[i + 1] - starts[i], table.is_large,
                 )
@@ -135,7 +135,7 @@ cdef class Linear(Density):
             for j in range(width):
                 columns[size], values[size] = start + j, values[j]
                 size += values[j] != 0
-            add_lines(sums, table, &columns[0], values, size, False)
+            add_table_rows(sums, table, &columns[0], values, size, False)
 
     cdef void add_tile(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, Lines table, Reading reading,

@@ -1,8 +1,8 @@
 # The sufficient statistics of rows whose labels are known, for naive Bayes and k-means.
 #
-# Each method adds to tables that the caller makes with `new_lines`. They have a row for each label
-# from `lowest` on, whose index is called the label's slot. Rows with other labels are skipped, so
-# threads can share a large table by label. Columns go in lanes.
+# Each method adds to tables that the caller makes with `new_padded_table`. They have a row for
+# each label from `lowest` on, whose index is called the label's slot. Rows with other labels are
+# skipped, so threads can share a large table by label. Columns go in lanes.
 #
 # Needs counting/by_label, counting/readings, lloyd/means, rows/faults, rows/indices, rows/matrix.
 # Needs rows/memory, rows/tiles, searches/nearest.
@@ -19,7 +19,7 @@ cdef enum:
     ROWS_AHEAD = 4
 
 
-def new_lines(Py_ssize_t n_lines, Py_ssize_t n_columns):
+def new_padded_table(Py_ssize_t n_lines, Py_ssize_t n_columns):
     """Return a table of zeros, `n_columns` wide and then padded to whole cache lines."""
     cdef Py_ssize_t stride = round_up(n_columns, LINE)
     cdef Buffer zeros = new_zeros(n_lines * stride)
@@ -98,14 +98,14 @@ cdef class Tally:
             self.X.stream_ahead() if in_place else 0, self.lowest, self.n_labels, self.stride,
         )
 
-    def add_counts(self, cnp.ndarray sums, threshold=None, bint gaps=False):
+    def add_counts(self, cnp.ndarray sums, threshold=None, bint missing=False):
         """Add weight · x to sums[label], and return whether any value was missing.
 
-        x is interpreted as in `Linear`. With `gaps`, it is instead 1 where a value is missing.
+        x is interpreted as in `Linear`. With `missing`, it is instead 1 where a value is missing.
         """
         cdef double* table = self.table(sums, self.stride)
         cdef Reading reading = COUNTS if threshold is None else PRESENCE
-        if gaps:
+        if missing:
             reading = MISSING_VALUES
         cdef real limit = threshold or 0
         with nogil:

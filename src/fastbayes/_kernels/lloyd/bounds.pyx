@@ -2,7 +2,8 @@
 #
 # This is the algorithm of Hamerly (2010). Each row keeps `upper`, a bound on the distance to its
 # own centre, and `lower`, a bound on the distance to every other. When the centres move, both are
-# loosened by how far they moved (their "drift"). A row is searched again only if upper >= lower.
+# loosened by how far they moved (their "drift"). A row must be searched if upper >= lower. Settled
+# rows are searched too where that is quicker than picking them out.
 #
 # Both bounds keep a margin for the rounding of any sum of squares, so a row is skipped only where
 # the direct search would leave its label unchanged.

@@ -81,7 +81,7 @@ cdef class SumChanges:
             for row in range(X.n_rows if self.n_changed else 0):
                 size = X.read_slotted(row, <const int32_t*>cnp.PyArray_DATA(self.slots))
                 clear(sums.data, round_up(self.n_changed, LANES))
-                add_lines(sums.data, self.table, X.columns, X.entries.data, size, False)
+                add_table_rows(sums.data, self.table, X.columns, X.entries.data, size, False)
                 for i in range(self.n_changed):
                     products[row * stride + changed[i]] += sums.data[i]
         X.check(0)

@@ -5,7 +5,7 @@
 # With many centres, the search works like an inverted-file index. The caller orders the centres so
 # that each run of CENTRES_PER_CELL consecutive ones, a "cell", lies close together. A row is first
 # scored against the cells' means, and then only against the centres of the nearest cells. Python
-# knows the size of a cell as `district_size`.
+# knows the size of a cell as `centres_per_cell`.
 #
 # Needs rounded/rounded_products, rounded/rounding, rows/matrix, rows/memory.
 
@@ -25,11 +25,11 @@ cdef enum:
 
 at_compile_time(CENTRES_PER_CELL % LANES == 0)  # a cell is whole vectors
 
-district_size = CENTRES_PER_CELL
+centres_per_cell = CENTRES_PER_CELL
 
 
 @cython.final
-cdef class RoughSearch:
+cdef class ApproximateKernel:
     """An approximate search of one block of rows.
 
     `means` has the mean of each cell of centres, and a row is scored against the centres of at

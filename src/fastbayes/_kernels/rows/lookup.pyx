@@ -55,7 +55,7 @@ cdef inline void add_line_vectors(
 ) noexcept nogil:
     """Add Σ_i factors[i] · table[indices[i]] to the first `vectors` vectors of `sums`.
 
-    Meanwhile it prefetches `n_fetched` values of the table row that is LINES_AHEAD entries further
+    It also prefetches `n_fetched` values of the table row that is ENTRIES_AHEAD entries further
     on. Unless that is 0, `indices` must be readable so far past its end.
     """
     cdef Vec total[UNROLL]
@@ -66,7 +66,7 @@ cdef inline void add_line_vectors(
         total[u] = load(sums + u * LANES)
     for i in range(count):
         if n_fetched:
-            table_row = table + <size_t>indices[i + LINES_AHEAD] * stride
+            table_row = table + <size_t>indices[i + ENTRIES_AHEAD] * stride
             for j in strided(0, vectors * LANES, CACHE_LINE // sizeof(real)):
                 prefetch(table_row + j)
             for j in strided(ROWS, n_fetched * (vectors == UNROLL), CACHE_LINE // sizeof(real)):
@@ -80,7 +80,7 @@ cdef inline void add_line_vectors(
         store(sums + u * LANES, total[u])
 
 
-cdef inline void add_lines(
+cdef inline void add_table_rows(
     real* sums, Lines table, const index* indices, const real* factors, Py_ssize_t count,
     bint prefetches,
 ) noexcept nogil:

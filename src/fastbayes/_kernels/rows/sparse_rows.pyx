@@ -14,7 +14,7 @@ from libc.string cimport memset
 cdef enum:
     # How many entries ahead a kernel prefetches a parameter table's rows. `columns` is padded by
     # as many. It is a heuristic: far enough to hide the wait for memory.
-    LINES_AHEAD = 32
+    ENTRIES_AHEAD = 32
     # The entries that the buffers hold even if all rows are short, so that many such rows can be
     # read at once. It is a heuristic: larger buffers would need more cache.
     MIN_CAPACITY = 2048
@@ -57,7 +57,7 @@ cdef class SparseRowReader(StoredValues):
         longest = max(longest, min(MIN_CAPACITY, index_at(self.indptr, self.n_rows)))
         self.capacity = longest
         self.entries = new_buffer(2 * round_up(longest, LANES))
-        self.columns = <int64_t*>calloc(longest + LINES_AHEAD, sizeof(int64_t))
+        self.columns = <int64_t*>calloc(longest + ENTRIES_AHEAD, sizeof(int64_t))
         if self.columns == NULL:
             raise MemoryError()
         return 0

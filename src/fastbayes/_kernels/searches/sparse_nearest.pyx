@@ -152,7 +152,7 @@ cdef void write_dots(
     clear(dots, round_up(count, LANES) * stride)
     if size > FEW_ENTRIES * count:
         for i in range(count):
-            add_lines(
+            add_table_rows(
                 dots + i * stride, table, columns + starts[i], entries + starts[i],
                 starts[i + 1] - starts[i], False,
             )

@@ -82,7 +82,7 @@ cdef class TextScorer:
 
     `scale` is each term's idf for "tfidf", and the mean length for "length".
 
-    `trust` is the calibration: (base_factor, damping, least_spread, flattening, shift_length).
+    `calibration` is (base_factor, damping, least_spread, flattening, shift_length).
     """
 
     cdef Tokeniser tokeniser
@@ -98,7 +98,7 @@ cdef class TextScorer:
     cdef const double* scale
 
     def __cinit__(
-        self, Tokeniser tokeniser not None, layers, by_class, str weighting, scale, trust
+        self, Tokeniser tokeniser not None, layers, by_class, str weighting, scale, calibration
     ):
         self.tokeniser = tokeniser
         self.weighting = WEIGHTINGS[weighting]
@@ -106,7 +106,7 @@ cdef class TextScorer:
         self.owners = []
         (
             self.base_factor, self.damping, self.least_spread, self.flattening, self.shift_length
-        ) = trust
+        ) = calibration
         self.by_class = self.keep(by_class, (4, self.k))
         for vocabulary, table, dead in layers:
             self.tables.push_back(self.keep(table, (len(<Vocabulary?>vocabulary), self.k)))

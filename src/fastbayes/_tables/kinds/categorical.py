@@ -86,7 +86,9 @@ class CategoricalColumns(ColumnKind, ByLevels):
     def tally(self, block: Block, k: int, layout: object) -> LevelCounts:
         return LevelCounts.with_sizes(block, k, self.sizes)
 
-    def relaid(self, old: Self | None, statistics: GroupStatistics | None, k: int) -> LevelCounts:
+    def realigned(
+        self, old: Self | None, statistics: GroupStatistics | None, k: int
+    ) -> LevelCounts:
         sizes = self.sizes
         check_cells(self.keys, sizes, k)
         counts = np.zeros((k, sizes.sum()))
@@ -203,7 +205,7 @@ def _all_unseen_warning(known: Levels, unseen: list[Level], codes: Array, use: U
     ends = known.values[:1] + known.values[-1:]
     has_known_type = isinstance(unseen[0], str) in {isinstance(level, str) for level in ends}
     unseen_code = len(known.values)
-    if has_known_type and ((codes == unseen_code).sum() == 1 or use == "judging"):
+    if has_known_type and ((codes == unseen_code).sum() == 1 or use == "detecting"):
         return None
     return (
         f"Column {known.key!r} has no level that was seen in fitting, such as "

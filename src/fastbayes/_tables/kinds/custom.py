@@ -73,7 +73,7 @@ class CustomColumn(NumberKind):
             return Collected(Moments.empty(len(weight), 0), origins)
         return super().collect(weight, totals, origins)
 
-    def relaid(self, old: Self | None, statistics: GroupStatistics | None, k: int) -> Moments:
+    def realigned(self, old: Self | None, statistics: GroupStatistics | None, k: int) -> Moments:
         if old is None:
             return Moments.empty(k, 0)
         assert isinstance(statistics, Moments)

@@ -11,6 +11,14 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from ..._data.columns import Column
+from ..._families.capabilities import (
+    Explains,
+    Extrapolates,
+    LearnsByEM,
+    LearnsFromLabels,
+    Samples,
+    Selectable,
+)
 from ..._families.categorical import LevelCounts
 from ..._families.distribution import PENDING, Distribution
 from ..._families.moments import ByMoments, Moments
@@ -19,8 +27,8 @@ from ..._types import Array
 from ..levels import Levels
 
 # What rows are being encoded for. Predicting skips an unseen level. Anomaly detection, which is
-# "judging", counts it as evidence against the row.
-Use = Literal["learning", "predicting", "judging"]
+# "detecting", counts it as evidence against the row.
+Use = Literal["learning", "predicting", "detecting"]
 GroupStatistics = Moments | LevelCounts
 
 _PLAIN_NUMBER_TYPES = float, int, np.float64, np.int64
@@ -58,7 +66,15 @@ class Smoothing(Record):
     constant_takes_least: bool = saved("constant_takes_least", default=False)
 
 
-class ColumnKind(Distribution):
+class ColumnKind(
+    Distribution,
+    LearnsFromLabels[Any],
+    LearnsByEM[Any, Any],
+    Selectable,
+    Extrapolates,
+    Explains,
+    Samples,
+):
     """A group of columns of one kind, with one density and one accumulator.
 
     A schema holds *blank* groups, which know only their columns. `fitted` gives one its share of
@@ -132,7 +148,7 @@ class ColumnKind(Distribution):
 
     # Statistics.
 
-    def relaid(
+    def realigned(
         self, old: Self | None, statistics: GroupStatistics | None, k: int
     ) -> GroupStatistics:
         """Return the statistics of the group `old`, laid out for this group's columns and levels.
@@ -186,7 +202,7 @@ class NumberKind(ColumnKind, ByMoments):
                 f"but a {self.name} column takes {self.requirement}."
             )
 
-    def relaid(self, old: Self | None, statistics: GroupStatistics | None, k: int) -> Moments:
+    def realigned(self, old: Self | None, statistics: GroupStatistics | None, k: int) -> Moments:
         tables = np.zeros((3, k, len(self.keys)))
         if old is not None:
             assert isinstance(statistics, Moments)

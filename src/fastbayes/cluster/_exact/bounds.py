@@ -115,12 +115,12 @@ class GroupBounds(Bounds):
 
     This is Yinyang k-means (Ding and others, 2015), or with one centre in each group, Elkan's
     method (2003). Centre c is in group c mod n_groups. A row is only compared with its rivals,
-    which are the centres of the groups whose bounds fail. The search uses 8-bit products, and the
-    rows that those leave in doubt are searched again in full precision.
+    which are the centres of the groups whose bounds fail. They are compared in float32, after an
+    8-bit filter if they are many. A row that this leaves in doubt goes to the direct search.
 
     A lower bound takes 16 bits, and is stored plus its group's `total_drifts` at the time. The
     kernel subtracts the current total as it reads the bound, so the lower bounds of a skipped row
-    are never written.
+    are never written. The bounds are in the frame's units, and the drifts in those of the data.
     """
 
     def __init__(self, source: Block, centroids: Centroids, handover: Handover) -> None:
@@ -143,7 +143,7 @@ class GroupBounds(Bounds):
         # These are rough nanoseconds for the three kinds of work that the kernel counts.
         reading_cost = 70 + d / 3
         rival_cost = 8 + d / 32
-        full_search_cost = quantised_search_cost(d, k) - 50
+        full_search_cost = quantised_search_cost(d, k) - 50  # less a rough share for the reading
         unit_costs = np.array([reading_cost, rival_cost, full_search_cost])
         max_rivals = int(full_search_cost / rival_cost)  # with more, a full search is cheaper
 
@@ -177,8 +177,9 @@ class GroupBounds(Bounds):
 def _count_groups(source: Block, k: int) -> int:
     """Return the number of groups of centres.
 
-    Smaller groups prune more, but a row's bounds may take no more memory than the row. So this
-    finds the smallest size of group that fits, and the fewest whole vectors of such groups.
+    Smaller groups prune more, but a row's bounds may take no more memory than the row would in
+    float32. So this finds the smallest size of group that fits, and the fewest whole vectors of
+    such groups. If not one vector fits, or the rows are not in memory, there are `_FEW_GROUPS`.
     """
     lanes = float32.lanes
     row_bytes = source.n_columns * min(source.X.dtype.itemsize, 4)

@@ -74,7 +74,7 @@ class SparseProducts(Strategy):
         self.row_norms = _row_norms(source)
         max_entries = int(np.diff(cast(SparseRows, source.X).indptr).max())
         self.direct_error = 2 * (max_entries + 8) * float(np.finfo(np.float64).eps)
-        self.products = float64.new_lines(source.n_rows, self.k)
+        self.products = float64.new_padded_table(source.n_rows, self.k)
         self.row_starts = np.arange(0, self.products.size, self.products.shape[1])
         self.traffic = np.zeros(self.k)
         self._move_rows(np.flatnonzero(self.weights), self.summed_labels, unassigned(source.n_rows))

@@ -50,7 +50,7 @@ class ClusterSums:
     @staticmethod
     def zeros(k: int, n_columns: int) -> "ClusterSums":
         """Return the sums of k empty clusters."""
-        return ClusterSums(float64.new_lines(k, n_columns), np.zeros((k, float64.N_FLOWS)))
+        return ClusterSums(float64.new_padded_table(k, n_columns), np.zeros((k, float64.N_FLOWS)))
 
     @staticmethod
     def of_moves(block: Block, labels: Array, old_labels: Array, k: int) -> "ClusterSums":

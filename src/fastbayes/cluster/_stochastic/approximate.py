@@ -7,7 +7,7 @@ The fit has three stages.
    and their noise shakes the centres out of poor optima. They then forget ever less. In the earlier
    steps, centres of little use are revived, by moving them to split elongated clusters.
 2. Averaging. Each centre ends as the plain mean of the rows that it was given in the last pass,
-   which removes the remaining noise.
+   which has less noise. The repairs may move it again.
 3. Repair. Exact passes label all rows, and mend what batches tend to miss: costly outliers, empty
    clusters, and clusters that are far wider than the rest.
 

@@ -2,7 +2,8 @@
 
 Batches see each row only a few times, so they can miss three faults: a cluster with no rows, an
 outlier that costs more than a centre is worth, and a cluster that spans several groups. Each has a
-repair here, which uses exact passes over all the rows. `_utility` compares all moves of centres.
+repair here, which uses exact labels and errors of all the rows, but estimated utilities.
+`_utility` compares all moves of centres.
 """
 
 from dataclasses import replace

@@ -56,7 +56,7 @@ class RunningCentres:
         self._refresh_centres()
 
     def split(self, targets: Array, offsets: Array, movers: Array) -> None:
-        """Put each target and its mover on either side of the old mean, with half its weight."""
+        """Put each target and its mover on either side of the old mean, with half its rows."""
         self.means[movers] = self.means[targets] + offsets
         self.means[targets] -= offsets
         for counts in self.counts, self.squared_counts:

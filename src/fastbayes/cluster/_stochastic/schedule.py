@@ -47,13 +47,13 @@ class Schedule:
     def decay(self, step: int) -> float:
         """Return the share of the past batches' weight that the centres keep at this step.
 
-        The rate of forgetting falls along a cosine, to 8% of its first value. That value is higher
+        The rate of forgetting falls along a cosine, from its peak to 8% of that. The peak is higher
         for larger batches and more passes, which can afford more noise.
         """
         n_passes = self.n_steps / self.steps_per_pass
-        first_rate = min(0.16 * self.rows_per_centre**0.22 * sqrt(n_passes), 0.9)
+        peak_rate = min(0.16 * self.rows_per_centre**0.22 * sqrt(n_passes), 0.9)
         annealing = 0.54 + 0.46 * cos(pi * (step + 1) / self.n_steps)
-        return 1 - first_rate * annealing
+        return 1 - peak_rate * annealing
 
     @property
     def utility_decay(self) -> float:

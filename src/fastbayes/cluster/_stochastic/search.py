@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ..._kernels.vector import Frame
 
 # The number of centres in a cell of the index, which the kernel fixes.
-CELL_SIZE = float32.district_size
+CELL_SIZE = float32.centres_per_cell
 # A row is compared with about this many times √k centres. A heuristic, which trades time against
 # the chance of missing the nearest centre.
 _PROBED_PER_ROOT = 16
@@ -126,7 +126,7 @@ class ApproximateSearch:
         cells = None if cell_means is None else quantised_centres(frame, cell_means)
 
         def search_block(X: Rows) -> tuple[Array, ...]:
-            return float32.RoughSearch(centres, X, cells, n_probes).two_nearest()
+            return float32.ApproximateKernel(centres, X, cells, n_probes).two_nearest()
 
         n_compared = n_probes * CELL_SIZE if self.index else k
         cost = quantised_search_cost(d, n_compared)

@@ -99,4 +99,4 @@ def _merge(
 def _fair_bound(run: Run[Posterior], data: Training) -> float:
     """Return a run's bound, less what its components gain only by fitting rounded values."""
     family = run.model.family
-    return run.lower_bound - data.weight * family.unearned(family.counts / family.counts.sum())
+    return run.lower_bound - data.weight * family.rounding_gain(family.counts / family.counts.sum())

@@ -8,7 +8,7 @@ many starts for each would be slow. The search spends its starts on the pairs th
 3. The best pairs get more starts. Most are *borrowed*: the fit of another type, or of a size one
    larger or smaller, is adapted to the pair, because its components are often nearly right. On few
    rows this takes several rounds, and also reaches pairs that are not yet among the best.
-4. `select` runs on the candidates that could still win, and picks the winner.
+4. `select` resumes EM for the candidates that could still win, and picks the winner.
 """
 
 from collections import Counter
@@ -136,8 +136,8 @@ class _CandidatePool:
     def try_size(self, k: int, report: Report) -> None:
         """Give every type its first starts with k components (step 1).
 
-        The types start from different scalings. If the types are few, each gets several starts, so
-        that the scalings are still covered.
+        On few rows, the types take the scalings in turn. If the types are few, each gets several
+        starts, so that the scalings are still covered. On many rows, they share the same starts.
         """
         n_types = len(self.types)
         n_scalings = len(self.scalings) if self.has_few_rows or n_types == 1 else 1

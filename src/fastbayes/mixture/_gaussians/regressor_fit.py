@@ -26,7 +26,7 @@ _SAMPLED_ROWS = 2000
 # A column with one value in over this share of the rows could draw a component to it. A heuristic.
 _REPEATED_SHARE = 0.1
 # What a component with a tenth of the rows gains from rounded values at the floor, in nats a row:
-# about 0.1 · log 1.39 (see `Grid`).
+# about 0.1 · log 1.39 (see `RoundingGrid`).
 _ROUNDING_GAIN_AT_FLOOR = 0.03
 
 
@@ -40,7 +40,7 @@ def fit_joint(settings: GaussianSettings, source: Source, n_inputs: int) -> Gaus
     model = choice.run.model
     n_rows = max(data.weight, source.n_weighted_rows)
     is_collapsed = len(model.prior) > 1 and model.family.collapsed(model.prior, n_rows).any()
-    fits_rounding = model.family.unearned(model.prior) > _ROUNDING_GAIN_AT_FLOOR
+    fits_rounding = model.family.rounding_gain(model.prior) > _ROUNDING_GAIN_AT_FLOOR
     has_slopes = settings.covariance_type in ("full", "tied", "auto")
     if has_slopes and (choice.collapse_decided or is_collapsed or fits_rounding):
         sample = source.sample(_SAMPLED_ROWS, generator_for(0))

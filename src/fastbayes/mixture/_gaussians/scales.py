@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._data.grids import distinct_spacings, grid_step
 from ..._estimator.arguments import generator_for
-from ..._families.gaussians.grid import Grid
+from ..._families.gaussians.grid import RoundingGrid
 from ..._families.moments import Moments
 from ..._parallel import Source
 from ..._types import Array
@@ -36,7 +36,7 @@ class ColumnScales(NamedTuple):
 
     overall: Moments
     local_deviations: Array  # about the deviations within a group, even if groups are far apart
-    grid: Grid | None  # None if no column's values are rounded
+    grid: RoundingGrid | None  # None if no column's values are rounded
 
     @staticmethod
     def of(source: Source) -> "ColumnScales":
@@ -57,7 +57,7 @@ class ColumnScales(NamedTuple):
                 flag_lows[column] = values[0]
         # Rounding to a step adds a variance of step² / 12. A column with less is mostly constant.
         least_variances = np.minimum(steps**2 / 12, overall.variance[0])
-        grid = Grid(steps, least_variances, flag_lows) if steps.any() else None
+        grid = RoundingGrid(steps, least_variances, flag_lows) if steps.any() else None
         return ColumnScales(overall, deviations, grid)
 
     def floor(self, is_one_gaussian: bool) -> Array:

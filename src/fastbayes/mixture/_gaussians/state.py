@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..._data.arrays import Columns, float_dtype
 from ..._estimator.arguments import finite_array
 from ..._families.covariances import CHOICES, COVARIANCE_MODELS, CovarianceModel
-from ..._families.gaussians.grid import Grid
+from ..._families.gaussians.grid import RoundingGrid
 from ..._families.gaussians.multivariate import Gaussians
 from ..._families.model import Model
 from ..._families.moments import Moments
@@ -58,7 +58,7 @@ class GaussianMixtureState(BaseGaussianState):
     noise: Noise | None = saved(default=None)
     # What `reg_covar="auto"` came to, which later batches need.
     floor: Array | None = saved("variance_floor", "d", within=AMOUNT, default=None)
-    grid: Grid | None = saved(default=None)
+    grid: RoundingGrid | None = saved(default=None)
 
     def is_sound(self) -> bool:
         """Return whether loaded fields agree, and make a valid model if all of them are there."""

@@ -15,7 +15,7 @@ from ..._data.observations import SAMPLED_ROWS, n_observations
 from ..._estimator.arguments import generator_for
 from ..._families.covariances import COVARIANCE_MODELS
 from ..._families.distribution import PENDING
-from ..._families.gaussians.grid import Grid
+from ..._families.gaussians.grid import RoundingGrid
 from ..._families.gaussians.multivariate import Gaussians
 from ..._families.model import Model
 from ..._families.moments import Moments
@@ -44,7 +44,7 @@ class Training(NamedTuple):
     weight_unit: float = 1  # what a weight of 1 in the source stands for
     has_missing: bool = False
     floor: Array | float = 0  # added to the variances
-    grid: Grid | None = None  # the steps of the columns whose values are rounded
+    grid: RoundingGrid | None = None  # the steps of the columns whose values are rounded
     has_automatic_floor: bool = False
     scales: ColumnScales | None = None  # with `reg_covar="auto"`
     overall: Moments | None = None  # with `standardize`: the moments of all rows so far

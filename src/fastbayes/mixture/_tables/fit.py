@@ -14,7 +14,7 @@ from ..._feedback import Report, progress_bar
 from ..._parallel import Block, Source
 from ..._record import AMOUNT, saved
 from ..._tables.distribution import TableDistribution
-from ..._tables.encoding import Parts
+from ..._tables.encoding import EncodedTable
 from ..._tables.kinds import Smoothing
 from ..._tables.schema import Schema
 from ..._types import Array
@@ -127,7 +127,7 @@ def _weighted_as_observations(source: Source) -> Source:
     sample = source.sample(SAMPLED_ROWS, generator_for(0))
     if sample.weights is None:
         return source
-    assert isinstance(sample.X, Parts)
+    assert isinstance(sample.X, EncodedTable)
     X = np.hstack([np.empty((sample.n_rows, 0)), *sample.X.matrices], dtype=np.float64)
     n = n_observations(X, sample.weights, source.n_weighted_rows, source.total_weight)
     if n == source.total_weight:

@@ -10,7 +10,7 @@ from ..._families.model import Model
 from ..._families.moments import Moments
 from ..._parallel import Block, Source
 from ..._tables.distribution import TableDistribution
-from ..._tables.encoding import Parts
+from ..._tables.encoding import EncodedTable
 from ..._tables.kinds import Smoothing
 from ..._tables.schema import Schema
 from ..._tables.statistics import TableStatistics
@@ -34,7 +34,7 @@ class TableStarts:
         self.random = random
         statistics = TableStatistics.of(source, 1, schema)
         self.sample = source.sample(_SAMPLED_ROWS, random)
-        assert isinstance(self.sample.X, Parts)
+        assert isinstance(self.sample.X, EncodedTable)
         resolutions = tuple(map(_resolution, self.sample.X.matrices))
         # The distribution of the whole table, as one component.
         self.overall = TableDistribution(replace(smoothing, resolutions=resolutions), statistics)

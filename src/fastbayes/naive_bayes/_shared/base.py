@@ -17,11 +17,12 @@ from ..._data.batches import read_batch
 from ..._data.labels import read_classes, read_labels
 from ..._data.reader import Batch, Reader
 from ..._estimator.arguments import ClassPrior, finite_array
+from ..._families.capabilities import LearnsFromLabels
 from ..._families.distribution import Distribution
 from ..._families.model import Model
 from ..._types import Array, Data
 from .classifier import BayesClassifier
-from .state import ClassifierState, Learned, NaiveBayesState
+from .state import ClassifierState, ClassStatistics, NaiveBayesState
 
 
 class NaiveBayes(BayesClassifier):
@@ -45,11 +46,11 @@ class NaiveBayes(BayesClassifier):
 
     def _count_one_row(
         self, state: ClassifierState, reader: Reader, X: Data, y: Data
-    ) -> Learned | None:
+    ) -> ClassStatistics | None:
         """Count a single row of a known class by a fast path, or return None if none applies."""
         return None
 
-    def _calibrated(
+    def _tuned(
         self,
         state: ClassifierState,
         previous: Sequence[ClassifierState] = (),
@@ -85,7 +86,7 @@ class NaiveBayes(BayesClassifier):
             batch = read_batch(
                 reader, X, sample_weight, self.n_threads, y, labelling=read_labels, one_pass=True
             )
-            state = self._calibrated(learn(self, batch), added=batch)
+            state = self._tuned(learn(self, batch), added=batch)
             # This builds the kernels' tables now. `partial_fit` leaves that to the next prediction.
             state.model.plan(batch.source)
             self._state = state
@@ -123,7 +124,7 @@ class NaiveBayes(BayesClassifier):
             if state is not None and classes is None and sample_weight is None:
                 row = self._count_one_row(state, reader, X, y)
                 if row is not None:
-                    self._state = self._calibrated(estimated(self, state.learned + row), [state])
+                    self._state = self._tuned(estimated(self, state.learned + row), [state])
                     return self
 
             declared = None if classes is None else read_classes(classes)
@@ -139,7 +140,7 @@ class NaiveBayes(BayesClassifier):
                 one_pass=True,
             )
             updated = learn(self, batch, state, declared)
-            self._state = self._calibrated(updated, [] if state is None else [state], added=batch)
+            self._state = self._tuned(updated, [] if state is None else [state], added=batch)
         return self
 
 
@@ -160,8 +161,9 @@ def learn(
     """
     source, layout, classes = batch
     family = bayes._family(layout if type(layout) is Columns else None)
+    assert isinstance(family, LearnsFromLabels)
     counting_family = family if previous is None else family.after(previous.model.statistics)
-    learned = source.apply(Learned.of, counting_family, layout, classes)
+    learned = source.apply(ClassStatistics.of, counting_family, layout, classes)
     if previous is not None:
         learned = previous.learned + learned
     if declared is not None:
@@ -171,7 +173,7 @@ def learn(
 
 
 def estimated(
-    bayes: NaiveBayes, learned: Learned, family: Distribution | None = None
+    bayes: NaiveBayes, learned: ClassStatistics, family: Distribution | None = None
 ) -> NaiveBayesState[Any]:
     """Return the fitted state that some statistics give under the estimator's settings.
 
@@ -182,6 +184,7 @@ def estimated(
     class_count = learned.class_count
     if family is None:
         family = bayes._family(columns)
+    assert isinstance(family, LearnsFromLabels)
     family = family.estimate(class_count, learned.statistics)
 
     prior = bayes._prior(classes)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from ..._data.sparse import SparseRows
+from ..._families.capabilities import Explains
 from ..._families.distribution import Distribution
 from ..._families.model import Model
 from ..._parallel import for_each, thread_count
@@ -132,6 +133,7 @@ def sparse_shares(
     What a row's zeros say together goes with the prior, so that the result stays sparse. `factors`
     scale each row's evidence.
     """
+    assert isinstance(family, Explains)
     rows = rows.canonical()
     row_of_value = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
     shares = np.zeros(0)

@@ -10,6 +10,7 @@ from ..._data.arrays import ArrayReader, read_rows
 from ..._data.containers import as_array, labels_of_row, open_frame, table_like
 from ..._data.sparse import SparseRows
 from ..._display import title
+from ..._families.capabilities import Explains
 from ..._families.distribution import Distribution
 from ..._parallel import Block
 from ..._text.reader import Texts
@@ -50,6 +51,7 @@ class ArrayNB(NaiveBayes):
         names = range(state.columns.count) if state.columns.names is None else state.columns.names
         values = Block(cast(Rows, row)).take(np.zeros(1, np.intp))[0]
         evidence = column_evidence(family, len(state.classes), values, names)
+        assert isinstance(family, Explains)
         listed_values = values[family.listed(values)].tolist()
         descriptions = {
             name: f"{title(name)} = {value:.7g}"
@@ -63,6 +65,7 @@ class ArrayNB(NaiveBayes):
         family = state.model.family
         if isinstance(rows, SparseRows):
             return sparse_shares(family, rows, comparison)
+        assert isinstance(family, Explains)
         dense_rows = cast(Rows, rows)
         columns = np.arange(dense_rows.shape[1])
 
@@ -81,6 +84,7 @@ def column_evidence(
 
     If the other columns say anything, as a Bernoulli model's absences do, they make one more term.
     """
+    assert isinstance(family, Explains)
     listed = np.flatnonzero(family.listed(row))
     terms = family.log_terms(row[listed], listed, np.arange(n_classes)[:, None])
     listed_names = [names[column] for column in listed.tolist()]

@@ -9,7 +9,7 @@ from ..._data.containers import table_like
 from ..._data.tables import as_batch, open_table
 from ..._display import title
 from ..._estimator.base import FittedAttribute
-from ..._tables.encoding import Parts, describe_row, read_table
+from ..._tables.encoding import EncodedTable, describe_row, read_table
 from ..._tables.schema import IGNORED, Kind, Schema
 from ..._text.reader import Texts
 from ..._types import Array, Data, Rows
@@ -61,7 +61,7 @@ class TableClassifier(BayesClassifier):
     def _row_evidence(self, state: ClassifierState, row: Rows | Texts, given: Data) -> RowEvidence:
         """List every column that is not ignored, and every pair that is not skipped."""
         family = cast(AdditiveTableFamily, state.model.family)
-        codes = cast(Parts, row)
+        codes = cast(EncodedTable, row)
         n_classes = len(state.classes)
         kinds = family.schema.kind_of
         scores = dict(family.terms_by_name(codes, np.arange(n_classes)[:, None]))

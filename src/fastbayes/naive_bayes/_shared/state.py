@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._data.arrays import Columns
 from ..._data.labels import find_positions, united_classes
+from ..._families.capabilities import LearnsFromLabels
 from ..._families.distribution import Distribution
 from ..._families.model import Model
 from ..._families.tally import regrouped
@@ -19,7 +20,7 @@ M_co = TypeVar("M_co", bound=Model[Distribution], covariant=True)
 
 
 @dataclass(slots=True)
-class Learned:
+class ClassStatistics:
     """The sufficient statistics of some labelled rows. Those of batches and shards add up."""
 
     columns: Columns | None  # None for tables and texts, whose statistics hold their layout
@@ -31,18 +32,21 @@ class Learned:
     largest_taken: float = 0.0
 
     @staticmethod
-    def of(block: Block, family: Distribution, layout: object, classes: Array) -> "Learned":
+    def of(block: Block, family: Distribution, layout: object, classes: Array) -> "ClassStatistics":
         """Count a block of rows, whose labels are positions in `classes`."""
         n_classes = len(classes)
         columns = layout if type(layout) is Columns else None
         class_count = block.label_weights(n_classes)
-        return Learned(columns, classes, class_count, family.tally(block, n_classes, layout))
+        assert isinstance(family, LearnsFromLabels)
+        return ClassStatistics(
+            columns, classes, class_count, family.tally(block, n_classes, layout)
+        )
 
-    def including(self, classes: Array) -> "Learned":
+    def including(self, classes: Array) -> "ClassStatistics":
         """Add empty statistics for any of these classes that are not yet known."""
         return self._widened_to(united_classes(self.classes, classes))
 
-    def _widened_to(self, classes: Array) -> "Learned":
+    def _widened_to(self, classes: Array) -> "ClassStatistics":
         """Lay the statistics out over `classes`, which must include the present ones."""
         n_classes = len(classes)
         if n_classes == len(self.classes):
@@ -50,14 +54,14 @@ class Learned:
         positions = find_positions(self.classes, classes)
         statistics = self.statistics.regrouped(positions, n_classes)
         class_count = regrouped(self.class_count, positions, n_classes)
-        return Learned(
+        return ClassStatistics(
             self.columns, classes, class_count, statistics, self.declared, self.largest_taken
         )
 
-    def __add__(self, other: "Learned") -> "Learned":
+    def __add__(self, other: "ClassStatistics") -> "ClassStatistics":
         first = self.including(other.classes)
         second = other._widened_to(first.classes)
-        return Learned(
+        return ClassStatistics(
             self.columns,
             first.classes,
             np.add(first.class_count, second.class_count),
@@ -68,7 +72,7 @@ class Learned:
 
 
 class NaiveBayesState(Record, Generic[M_co]):
-    """A classifier's fitted state: the model, and the other fields as `Learned` describes them."""
+    """A classifier's fitted state: the model, and the fields that `ClassStatistics` has."""
 
     columns: Columns | None = saved()
     classes: Array = saved("classes", "k", "")
@@ -90,9 +94,9 @@ class NaiveBayesState(Record, Generic[M_co]):
         return classes.dtype == np.intp and np.array_equal(classes, np.arange(len(classes)))
 
     @property
-    def learned(self) -> Learned:
+    def learned(self) -> ClassStatistics:
         """The sufficient statistics that the model was estimated from."""
-        return Learned(
+        return ClassStatistics(
             self.columns,
             self.classes,
             self.class_count,

@@ -8,11 +8,12 @@ import numpy as np
 from ..._data.batches import read_batch
 from ..._data.labels import read_labels
 from ..._estimator.arguments import ClassPrior
+from ..._families.capabilities import LearnsFromLabels
 from ..._families.distribution import Distribution
 from ..._families.tally import NOT_LEARNED, subtracted
 from ..._types import Data
 from .base import NaiveBayes, estimated
-from .state import ClassifierState, Learned
+from .state import ClassifierState, ClassStatistics
 
 
 class CountingNB(NaiveBayes):
@@ -61,17 +62,23 @@ class CountingNB(NaiveBayes):
                     may_be_weightless=True,
                     one_pass=True,
                 )
+                assert isinstance(family, LearnsFromLabels)
                 counting_family = family.after(state.model.statistics)
-                taken = batch.source.apply(Learned.of, counting_family, batch.layout, state.classes)
+                taken = batch.source.apply(
+                    ClassStatistics.of, counting_family, batch.layout, state.classes
+                )
             remaining = self._subtract(state, taken, family)
             updated = estimated(self, remaining, family)
-            self._state = self._calibrated(updated, [state], removed=batch)
+            self._state = self._tuned(updated, [state], removed=batch)
         return self
 
-    def _subtract(self, state: ClassifierState, taken: Learned, family: Distribution) -> Learned:
+    def _subtract(
+        self, state: ClassifierState, taken: ClassStatistics, family: Distribution
+    ) -> ClassStatistics:
         """Return the state's statistics less `taken`, without any emptied classes that may go."""
         classes = state.classes
         class_count = subtracted(state.class_count, taken.class_count, state.largest_taken)
+        assert isinstance(family, LearnsFromLabels)
         statistics = family.less(
             state.model.statistics, taken.statistics, class_count, state.largest_taken
         )
@@ -91,6 +98,6 @@ class CountingNB(NaiveBayes):
 
         largest_now = max(taken.class_count.max(), taken.statistics.class_totals.max())
         largest_taken = max(state.largest_taken, float(largest_now))
-        return Learned(
+        return ClassStatistics(
             state.columns, classes, class_count, statistics, state.declared, largest_taken
         )

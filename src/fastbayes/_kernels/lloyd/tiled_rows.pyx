@@ -4,7 +4,7 @@
 # copied once into tiles, and the whole loop runs here. It uses the same functions as the general
 # passes over blocks.
 #
-# Needs gaussians/gaussian, lloyd/held_search, lloyd/means, lloyd/seeding, rows/lookup.
+# Needs gaussians/gaussian, lloyd/repeated_search, lloyd/means, lloyd/seeding, rows/lookup.
 # Needs rows/matrix, rows/memory, rows/tiles, searches/nearest.
 
 cimport cython
