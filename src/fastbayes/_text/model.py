@@ -14,8 +14,9 @@ recomputing them all, the logarithm is split:
 
 A row of the table now depends on its own term's counts alone. So each layer of `TermCounts` has a
 table of its own, and after a small batch only the new layer's table and the normaliser are
-computed. The `TextScorer` kernel evaluates that formula straight from strings. A class's score is
-its log prior plus its evidence, which a `TextCalibration` may scale and shift.
+computed, unless `alpha` is chosen anew. The `TextScorer` kernel evaluates that formula straight
+from strings. A class's score is its log prior plus its evidence, which a `TextCalibration` may
+scale and shift.
 
 The complement variant (Rennie et al., 2003) is the same with all other classes' counts, and with
 the signs reversed. Two cases cannot use the layers:

@@ -1,4 +1,4 @@
-"""Each class's counts of terms, kept in layers so that learning one text costs only its own terms.
+"""Each class's counts of terms, in layers, so that a new text usually costs only its own terms.
 
 A fitted state is immutable, so that one thread can predict while another learns. With one table of
 counts, every `partial_fit` would therefore copy the whole vocabulary. Instead the counts are a
@@ -124,7 +124,8 @@ class TermCounts(Record):
         self._check_same_settings(other)
         batch = other.flat
         totals = self.totals + other.totals
-        if batch.vocabulary is self.newest.vocabulary and not self.older:  # the columns match
+        if batch.vocabulary is self.newest.vocabulary and not self.older:
+            # Counts over the very same vocabulary add column by column, and need no new layer.
             layer = CountLayer(batch.vocabulary, batch.counts + self.newest.counts)
             return replace(self, newest=layer, totals=totals)
         counts, n_new_terms = counts_in(self.layers, batch.vocabulary, len(totals))
@@ -184,11 +185,11 @@ class TermCounts(Record):
         counts, _ = counts_in(self.layers, vocabulary, len(self.totals))
         return counts
 
-    # Whatever needs the whole vocabulary merges the layers first.
+    # Whatever needs the whole vocabulary reads `flat`, a merged copy. The stack stays as it is.
 
     @derived
     def flat(self) -> CountLayer:
-        """One layer with all living terms, in order of first appearance."""
+        """One layer with all living terms, as first learned, or alphabetically after loading."""
         merged = self.newest
         for layer in self.older:
             merged = layer.overlaid_with(merged)
