@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from .._data.arrays import Columns, read_new_rows, read_rows
+from .._data.arrays import read_new_rows, read_rows
 from .._data.batches import in_memory
 from .._data.labels import as_labels, read_labels
 from .._data.weights import read_weights
@@ -21,9 +21,9 @@ from .._estimator.scoring import Classifier, hits, mean_of
 from .._families.distribution import Given
 from .._families.model import Model
 from .._parallel import Block
-from .._record import FINITE, Record, saved
 from .._types import Array, Data, is_dask, is_sparse
-from ._stumps import Stump, StumpFinder, Stumps, used_columns
+from ._state import AdaBoostState
+from ._stumps import StumpFinder, Stumps, used_columns
 
 Learner = TypeVar("Learner")
 
@@ -31,50 +31,6 @@ _LEARNER = Rule(
     "a classifier whose fit takes sample_weight",
     lambda it: hasattr(it, "predict") and has_fit_parameter(it, "sample_weight"),
 )
-
-
-class AdaBoostState(Record):
-    """A fitted ensemble, of either stumps or other learners.
-
-    Without `columns`, the learners get X as the user gives it.
-    """
-
-    classes: Array = saved("classes", "k", "")
-    weights: Array = saved("learner_weights", "r", within=FINITE)
-    errors: Array = saved("learner_errors", "r")
-    columns: Columns | None = saved(default=None)
-    stumps: Model[Stumps] | None = saved("stumps", default=None)
-    learners: tuple[Any, ...] = saved("learners", default=())
-
-    def is_sound(self) -> object:
-        if self.stumps is None:
-            known = set(self.classes)
-            fit = all(known.issuperset(learner.classes_) for learner in self.learners)
-            return fit and 0 < len(self.learners) <= len(self.weights)
-        return self.columns and self.stumps.family.shape == (len(self.classes), self.columns.count)
-
-    @property
-    def estimators(self) -> list[BaseEstimator] | list[Stump]:
-        return list(self.learners) if self.stumps is None else self.stumps.family.each(self.classes)
-
-    @property
-    def importances(self) -> Array | None:
-        """Each column's share of the votes, or None if the learners do not tell."""
-        if self.stumps is not None:
-            stumps = self.stumps.family
-            splits = np.isfinite(stumps.thresholds) | ~stumps.gaps_go_left
-            totals = np.bincount(stumps.columns, stumps.weights * splits, stumps.shape[1])
-        elif hasattr(self.learners[0], "feature_importances_"):
-            each = [learner.feature_importances_ for learner in self.learners]
-            totals = np.einsum("r,rj->j", self.weights[: len(each)], each)
-        else:
-            return None
-        return totals / self.weights.sum()
-
-    def of_input(self, own: str, theirs: str) -> object:
-        """Return an attribute of our `columns`, or failing those, the first learner's like one."""
-        owner, name = (self.columns, own) if self.columns else (self.learners[0], theirs)
-        return getattr(owner, name, None)
 
 
 @estimator

@@ -13,7 +13,7 @@ from .._data.arrays import Columns
 from .._estimator.base import Estimator
 from .._feedback import warn
 from .._types import Array
-from ._adaboost import AdaBoostState
+from ._state import AdaBoostState
 from ._stumps import Stump, Stumps
 
 
