@@ -1,4 +1,4 @@
-"""Mixtures beyond scikit-learn's: model choice, gaps and categorical columns."""
+"""Mixtures beyond scikit-learn's: model choice, missing values and categorical columns."""
 
 import subprocess
 from functools import partial
@@ -32,7 +32,7 @@ def model_choice():
     yield Problem(title, ours, {"scikit-learn": loop}, 10, lambda a, b: b - 100 < a < b + 0.1)
 
 
-def gaps():
+def missing_values():
     X, labels = blobs(100_000, 10, 8)
     incomplete = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
     start = {
@@ -47,9 +47,9 @@ def gaps():
         return model.means_
 
     yield Problem(
-        "10 EM iterations, full, 100k × 10, k 8, 10% gaps",
+        "10 EM iterations, full, 100k × 10, k 8, 10% missing",
         partial(fit, fastbayes, incomplete),
-        {"scikit-learn, no gaps": partial(fit, mixture, X)},
+        {"scikit-learn, complete": partial(fit, mixture, X)},
         1,
         close(0.03),
     )
@@ -170,5 +170,13 @@ def mclust():
         yield Problem(title, partial(ours, rows), rivals, 20, lambda a, b: a < b + 0.1)
 
 
-SUITES = [model_choice, variational, acceleration, mclust, gaps, latent_classes, known_labels]
+SUITES = [
+    model_choice,
+    variational,
+    acceleration,
+    mclust,
+    missing_values,
+    latent_classes,
+    known_labels,
+]
 SUITES += [many_components]

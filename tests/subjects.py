@@ -56,7 +56,7 @@ def counts(n=200, d=5, k=3, seed=0):
 
 
 def table(n=200, d=5, k=3, seed=0):
-    """Numbers, words, booleans and gaps."""
+    """Numbers, words, booleans and missing values."""
     X, y = counts(n, d, k, seed)
     random = np.random.default_rng(seed)
     frame = pd.DataFrame(X, columns=[f"x{j}" for j in range(d)])
@@ -117,7 +117,7 @@ def subject(template, traits="", data=counts):
 
     array: takes numeric arrays of a fixed width     sparse: takes sparse matrices too
     table: takes mixed tables                        text: takes raw texts
-    gaps: skips NaN                                  counts: refuses negative values
+    missing: skips NaN                               counts: refuses negative values
     labels: is a classifier                          stream: `partial_fit` ends where `fit` does
     weights: a weight of 2 is a repeated row         zero: a weight of 0 is a dropped row
     local: reads Dask collections in memory          streams: has a `partial_fit` that works
@@ -135,8 +135,8 @@ def subject(template, traits="", data=counts):
 
 
 LEARNER = "bayes labels stream weights zero"
-BAYES = f"{LEARNER} array gaps"
-MIXTURE = "array gaps zero"
+BAYES = f"{LEARNER} array missing"
+MIXTURE = "array missing zero"
 SUBJECTS = [
     subject(fastbayes.GaussianNB(), f"{BAYES} sparse"),
     subject(fastbayes.GaussianNB(var_smoothing=1e-9), f"{BAYES} sparse"),
@@ -147,7 +147,7 @@ SUBJECTS = [
     subject(fastbayes.MixedNB(), f"{BAYES} table"),
     subject(fastbayes.MixedNB(column_kinds={3: "poisson"}), f"{LEARNER} table", table),
     subject(fastbayes.MixedNB(numbers="binned"), "bayes labels weights zero streams table", table),
-    subject(fastbayes.WeightedNB(), "labels weights zero array gaps table copies reasons"),
+    subject(fastbayes.WeightedNB(), "labels weights zero array missing table copies reasons"),
     subject(fastbayes.WeightedNB(), "labels weights zero table reasons", crossed),
     subject(textbook(), f"{LEARNER} text", texts),
     subject(textbook(variant="complement", ngram_range=(1, 2)), f"{LEARNER} text", texts),
@@ -165,7 +165,9 @@ SUBJECTS = [
         "labels zero reasons text",
         texts,
     ),
-    subject(fastbayes.SemiSupervisedNB(fastbayes.GaussianNB()), "weights zero array gaps sparse"),
+    subject(
+        fastbayes.SemiSupervisedNB(fastbayes.GaussianNB()), "weights zero array missing sparse"
+    ),
     subject(fastbayes.SemiSupervisedNB(fastbayes.TextNB()), "weights zero text", texts),
     *(
         subject(fastbayes.GaussianMixture(3, covariance_type=kind, random_state=0), MIXTURE)
@@ -193,7 +195,7 @@ SUBJECTS = [
     subject(fastbayes.Mixture(2, n_init=2, tol=1e-3, random_state=0), "zero table", table),
     subject(fastbayes.Mixture(2, numbers="binned", n_init=2, random_state=0), "zero table", table),
     subject(fastbayes.MixtureRegressor(2, tol=1e-3, random_state=0), f"{MIXTURE} copies"),
-    subject(fastbayes.AnomalyDetector(0.05, random_state=0), "array gaps table copies"),
+    subject(fastbayes.AnomalyDetector(0.05, random_state=0), "array missing table copies"),
     subject(fastbayes.AnomalyDetector(0.05, random_state=0), "table", table),
     subject(fastbayes.AnomalyDetector(0.05, trim=0.04, window=150), "table", crossed),
     subject(fastbayes.AnomalyDetector(0.06, random_state=0), "table", fleet),
@@ -205,7 +207,7 @@ SUBJECTS = [
     subject(fastbayes.KMeans(3, algorithm="approximate", random_state=0), "array sparse zero"),
     subject(
         fastbayes.AdaBoostClassifier(n_estimators=9),
-        "labels weights zero array sparse gaps copies local",
+        "labels weights zero array sparse missing copies local",
     ),
     subject(
         fastbayes.AdaBoostClassifier(fastbayes.TextNB(alpha=30), n_estimators=3),

@@ -36,7 +36,7 @@ def test_infinity(subject, value):
         assert_refused(subject, lambda X: sparse.csr_array(with_value(X, value)), "infinity")
 
 
-@each("array", without="gaps")
+@each("array", without="missing")
 def test_nan(subject):
     assert_refused(subject, lambda X: with_value(X, np.nan), "NaN")
 

@@ -27,8 +27,8 @@ def in_pandas(dtype):
     return lambda values: pd.Series(pd.array(values, dtype))
 
 
-def objects_with(gap):
-    return lambda values: pd.Series([gap if it is None else it for it in values], dtype=object)
+def objects_with(marker):
+    return lambda values: pd.Series([marker if it is None else it for it in values], dtype=object)
 
 
 def in_chunks(values):
@@ -45,7 +45,7 @@ def floats(values):
     return np.array(values, float)
 
 
-# From a list of small whole numbers, with None for a gap, to a column.
+# From a list of small whole numbers, with None for a missing value, to a column.
 SERIES = {
     "pandas": [
         *(in_pandas(spelled(name)) for name in [*INTEGERS, "float64"]),
@@ -102,7 +102,7 @@ ALL_SERIES = [
 
 def with_missing(subject, random):
     X, y = subject.data(seed=random.integers(100))
-    X[random.random(X.shape) < 0.1 * ("gaps" in subject.traits)] = np.nan
+    X[random.random(X.shape) < 0.1 * ("missing" in subject.traits)] = np.nan
     return X, y, [[None if it != it else int(it) for it in row] for row in X]
 
 
@@ -238,7 +238,7 @@ def test_the_repeated_hour_of_a_time_zone_is_two_times():
         assert fastbayes.WeightedNB().fit(X, y).score(X, y) == 1
 
 
-def test_masked_dates_are_gaps():
+def test_masked_dates_are_missing_values():
     days, is_masked, y = (
         np.arange(200).astype("M8[D]"),
         np.arange(200) % 9 == 0,

@@ -42,7 +42,7 @@ def test_words():
     assert why.evidence == pytest.approx({"win": 2 * log(3)})
 
 
-def test_gaps_and_unseen_levels_are_ignored():
+def test_missing_values_and_unseen_levels_are_ignored():
     model = MixedNB().fit([{"a": "x", "b": 1, "c": "u"}, {"a": "y", "b": 2, "c": "v"}], [0, 1])
     why = model.explain({"a": "z", "c": "v"})
     assert (why.ignored, why.evidence) == (["a", "b"], pytest.approx({"c": log(2)}))

@@ -93,8 +93,8 @@ def test_precisions_mix(subject, fitted_on, asked_in):
     assert_same(answers(other, X.astype(asked_in)), answers(model, X), 2e-3)
 
 
-@each("gaps array")
-def test_every_spelling_of_a_gap(subject):
+@each("missing array")
+def test_every_spelling_of_a_missing_value(subject):
     X, y = subject.data()
     X[::3, 1] = X[1::4, 3] = np.nan
     expected = answers(subject.new().fit(X, y), X)

@@ -39,7 +39,7 @@ def test_it_is_scikit_learns_samme(k, d, layout, arguments):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_gaps_go_where_a_tree_sends_them(seed):
+def test_missing_values_go_where_a_tree_sends_them(seed):
     X, y = data(2, 3)
     random = np.random.default_rng(seed)
     X[random.random(X.shape) < random.random((2, 3))[y] ** 3] = np.nan

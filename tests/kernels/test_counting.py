@@ -121,7 +121,11 @@ def test_add_counts(float64, sparse):
         X, given = counts_with_missing(random, n, d, sparse)
         labels, weights, by_label = labelled(random, n, k)
         lowest = int(random.integers(k))
-        readings = [({}, np.nan_to_num(X)), ({"threshold": 1}, X > 1), ({"gaps": 1}, np.isnan(X))]
+        readings = [
+            ({}, np.nan_to_num(X)),
+            ({"threshold": 1}, X > 1),
+            ({"missing": 1}, np.isnan(X)),
+        ]
         for options, values in readings:
             sums = float64.new_padded_table(k - lowest, d)
             float64.Tally(given, labels, weights, lowest, k - lowest).add_counts(sums, **options)

@@ -12,18 +12,20 @@ def rows_and_means(kernels, random, n, d, k):
 
 def test_squared_distance(kernels):
     for random, n, d, k in shapes():
-        X, means, gaps = rows_and_means(kernels, random, n, d, k)
+        X, means, differences = rows_and_means(kernels, random, n, d, k)
         actual = log_density(kernels, kernels.SquaredDistance(means), X)
-        assert_near(kernels, actual, -(gaps**2).sum(axis=2))
+        assert_near(kernels, actual, -(differences**2).sum(axis=2))
 
 
 @pytest.mark.parametrize("missing", [0, 0.2])
 def test_diagonal(kernels, missing):
     for random, n, d, k in shapes():
-        X, means, gaps = rows_and_means(kernels, random, n, d, k)
+        X, means, differences = rows_and_means(kernels, random, n, d, k)
         scales, log_norms = random.uniform(0.5, 2, (2, k, d))
         X[random.random((n, d)) < missing] = np.nan
-        expected = np.where(np.isnan(X)[:, None], 0, log_norms - (gaps * scales) ** 2).sum(axis=2)
+        expected = np.where(np.isnan(X)[:, None], 0, log_norms - (differences * scales) ** 2).sum(
+            axis=2
+        )
         density = kernels.DiagonalGaussian(means, scales, log_norms, True)
         assert_near(kernels, log_density(kernels, density, X), expected)
 
@@ -31,10 +33,10 @@ def test_diagonal(kernels, missing):
 @pytest.mark.parametrize("tied", [False, True])
 def test_full_and_tied(kernels, tied):
     for random, n, d, k in shapes():
-        X, means, gaps = rows_and_means(kernels, random, n, d, k)
+        X, means, differences = rows_and_means(kernels, random, n, d, k)
         factors = np.tril(random.normal(size=(d, d) if tied else (k, d, d)))
         offset = 1.5 if tied else random.normal(size=k)
-        whitened = gaps.transpose(1, 0, 2) @ factors.mT
+        whitened = differences.transpose(1, 0, 2) @ factors.mT
         density = (kernels.TiedGaussian if tied else kernels.FullGaussian)(means, factors, offset)
         assert_near(kernels, log_density(kernels, density, X), offset - (whitened**2).sum(2).T)
 
@@ -62,7 +64,7 @@ def test_sparse_rows_far_from_the_origin(float64):
 @pytest.mark.parametrize("full", [False, True])
 def test_scatter(kernels, full):
     for random, n, d, k in shapes():
-        X, centres, gaps = rows_and_means(kernels, random, n, d, k)
+        X, centres, differences = rows_and_means(kernels, random, n, d, k)
         scores = random.normal(0, 15, (n, k)).astype(kernels.dtype)
         weights = random.integers(3, size=n).astype(np.float64)
         scatter = kernels.Scatter(centres, full)
@@ -70,16 +72,16 @@ def test_scatter(kernels, full):
         log_likelihood, weight, _ = scorer.expect(scores, weights, [scatter], [X])
 
         shares = softmax(scores.astype(np.float64), axis=1) * weights[:, None]
-        weighted = shares[:, :, None] * gaps
+        weighted = shares[:, :, None] * differences
         sums, squares = scatter.totals()
         assert_near(kernels, log_likelihood, weights @ logsumexp(scores, axis=1))
         assert_near(kernels, weight, shares.sum(axis=0))
         assert_near(kernels, sums, weighted.sum(axis=0))
         if full:
-            expected = weighted.transpose(1, 2, 0) @ gaps.transpose(1, 0, 2)
+            expected = weighted.transpose(1, 2, 0) @ differences.transpose(1, 0, 2)
             assert_near(kernels, np.tril(squares), np.tril(expected))
         else:
-            assert_near(kernels, squares, (weighted * gaps).sum(axis=0))
+            assert_near(kernels, squares, (weighted * differences).sum(axis=0))
 
 
 def test_inverse_roots(float64):

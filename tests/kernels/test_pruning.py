@@ -14,16 +14,16 @@ def many_gaussians(kernels, kind, d, spread):
     means = random.normal(0, spread, (K, d)).astype(kernels.dtype)
     X = (means[random.integers(K, size=1500)] + random.normal(size=(1500, d))).astype(kernels.dtype)
     X[700:800] = random.normal(0, spread, (100, d))
-    offset, gaps = random.normal(0, 3, K), X.astype(np.float64) - means[:, None]
+    offset, deltas = random.normal(0, 3, K), X.astype(np.float64) - means[:, None]
     if kind == "diag":
         scales, log_norms = random.uniform(0.5, 1, (K, d)), np.tile(offset[:, None] / d, d)
         X[900:1000:7, d - 1] = np.nan
-        terms = log_norms[:, None] - (gaps * scales[:, None]) ** 2
+        terms = log_norms[:, None] - (deltas * scales[:, None]) ** 2
         scores = np.where(np.isnan(X), 0, terms).sum(axis=2).T
         return kernels.DiagonalGaussian(means, scales, log_norms, True), X, scores
     factors = np.tril(random.normal(0, 0.1, (d, d) if kind == "tied" else (K, d, d))) + np.eye(d)
     density = kernels.TiedGaussian if kind == "tied" else kernels.FullGaussian
-    return density(means, factors, offset), X, offset - ((gaps @ factors.mT) ** 2).sum(axis=2).T
+    return density(means, factors, offset), X, offset - ((deltas @ factors.mT) ** 2).sum(axis=2).T
 
 
 @pytest.mark.parametrize("kind", ["diag", "full", "tied"])

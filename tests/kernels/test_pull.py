@@ -22,8 +22,8 @@ def test_pulls_and_turns(kernels, layout):
         X *= random.random((n, d)) < 0.7
         labels, weights = random.integers(k, size=n, dtype=np.int32), random.random(n)
         lengths = np.linalg.norm(axes.astype(float), axis=1)
-        shares, gaps = np.eye(k)[labels].T * weights, X.astype(float) - centres[labels]
-        along = (gaps * (axes / lengths[:, None])[labels]).sum(axis=1)
+        shares, offsets = np.eye(k)[labels].T * weights, X.astype(float) - centres[labels]
+        along = (offsets * (axes / lengths[:, None])[labels]).sum(axis=1)
         centres, axes, rows = padded(kernels, centres), padded(kernels, axes), layout(random, X)
         pulls, turns, errors = np.empty_like(centres), np.empty_like(centres), np.empty(n)
         for at in slice(0, k // 2), slice(k // 2, k):
@@ -31,9 +31,9 @@ def test_pulls_and_turns(kernels, layout):
                 rows, labels, weights, at.start, centres[at], axes[at], lengths[at]
             )
             kernel.write(pulls[at], turns[at], errors)
-        assert_near(kernels, pulls[:, :d], shares @ gaps)
-        assert_near(kernels, turns[:, :d], shares * along @ gaps)
-        assert_near(kernels, errors, (gaps**2).sum(axis=1))
+        assert_near(kernels, pulls[:, :d], shares @ offsets)
+        assert_near(kernels, turns[:, :d], shares * along @ offsets)
+        assert_near(kernels, errors, (offsets**2).sum(axis=1))
 
 
 @pytest.mark.parametrize("scale", [1, 1e25])

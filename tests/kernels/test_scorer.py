@@ -37,8 +37,8 @@ def test_ties_go_to_the_first(kernels):
 
 
 def test_small_probabilities_keep_their_digits(kernels):
-    gaps = np.linspace(0, 79 if kernels.dtype == np.float32 else 699, 5000).astype(kernels.dtype)
-    scores = np.c_[np.zeros_like(gaps), -gaps]
+    deltas = np.linspace(0, 79 if kernels.dtype == np.float32 else 699, 5000).astype(kernels.dtype)
+    scores = np.c_[np.zeros_like(deltas), -deltas]
     out = np.empty_like(scores)
     evaluate(kernels, scores, np.zeros(2), "probability", out)
     expected = softmax(scores.astype(np.float64), axis=1)

@@ -21,11 +21,11 @@ def test_marginal_density_and_completed_sums(float64):
         S, shares = np.linalg.inv(roots @ roots.mT), random.dirichlet(np.ones(k), n)
         scores, sums, squares = np.empty((n, k)), np.zeros((k, d)), np.zeros((k, d, d))
         for i, seen in enumerate(~np.isnan(X)):
-            own, gaps = S[:, seen][:, :, seen], (X[i] - means)[:, seen]
+            own, differences = S[:, seen][:, :, seen], (X[i] - means)[:, seen]
             gain = S[:, :, seen] @ np.linalg.inv(own)
-            distances = np.einsum("ci,cij,cj->c", gaps, np.linalg.inv(own), gaps)
+            distances = np.einsum("ci,cij,cj->c", differences, np.linalg.inv(own), differences)
             scores[i] = -(distances + np.linalg.slogdet(2 * np.pi * own)[1]) / 2
-            filled = np.einsum("cij,cj->ci", gain, gaps)
+            filled = np.einsum("cij,cj->ci", gain, differences)
             products = filled[:, :, None] * filled[:, None] + S - gain @ S[:, seen]
             sums += shares[i, :, None] * filled
             squares += shares[i, :, None, None] * products
