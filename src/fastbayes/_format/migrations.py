@@ -1,6 +1,7 @@
 """Translate the saved fields of earlier formats into today's. No other file knows an old name."""
 
 import sys
+from collections.abc import Container
 from types import ModuleType
 from typing import Any
 
@@ -84,12 +85,20 @@ def migrated_arguments(estimator: str, arguments: Fields, version: int) -> Field
     return implied | arguments
 
 
-def former_level(time: Any) -> Any:
-    """Return the level under which formats 1 and 2 saved a date or a duration.
+def saved_spelling(level: Any, time: Any, saved_levels: Container[Any]) -> Any:
+    """Return the level of a date or a duration, as it is spelled among a model's levels.
 
-    They used the spelling of its library and unit. Such levels cannot be told from integers and
-    strings in a file, so they are translated as rows are read.
+    Formats 1 and 2 used the spelling of the time's library and unit. Such levels cannot be told
+    from integers and strings in a file, so they are translated as rows are read.
     """
+    if level in saved_levels:
+        return level
+    former = _time_in_2(time)
+    return former if former in saved_levels else level
+
+
+def _time_in_2(time: Any) -> Any:
+    """Return the level under which formats 1 and 2 saved a date or a duration."""
     if isinstance(time, np.timedelta64):
         return time.item()
     time = time.astype("M8[us]").item() if isinstance(time, np.datetime64) else time

@@ -7,7 +7,7 @@ can be read as the known level. One that differs in type, such as "1" for 1, is 
 from collections.abc import Hashable, Iterable
 
 from .._data.columns import TIMES, Column, Level
-from .._format.migrations import former_level
+from .._format.migrations import saved_spelling
 from .._kernels.text import in_normal_form
 from .._record import Record, derived
 from .._types import Array
@@ -49,17 +49,12 @@ class Levels(Record):
         return Levels(key, values)
 
     def read(self, column: Column) -> tuple[Array, list[Level]]:
-        """Return `column.levels()`, with times spelled as they are among these levels.
-
-        Models from earlier versions spell times in another way.
-        """
+        """Return `column.levels()`, with times spelled as they are among these levels."""
         codes, levels = column.levels()
         _, distinct = column.factors
         for code, level in enumerate(levels):
-            if level not in self.codes and level is not None and isinstance(distinct[code], TIMES):
-                former = former_level(distinct[code])
-                if former in self.codes:
-                    levels[code] = former
+            if level is not None and isinstance(distinct[code], TIMES):
+                levels[code] = saved_spelling(level, distinct[code], self.codes)
         return codes, levels
 
     @derived

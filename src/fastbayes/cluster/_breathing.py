@@ -13,11 +13,11 @@ from collections.abc import Callable
 import numpy as np
 
 from .._families.centroids import Centroids
-from .._parallel import Source
+from .._parallel import Block, Source
 from .._types import Array
 from ._exact.state import Clustering
 from ._stochastic.search import ApproximateSearch
-from ._utility import least_useful, measure_utilities
+from ._utility import least_useful
 
 # Runs Lloyd's algorithm from some centres, for up to so many iterations.
 RunLloyd = Callable[[Array, int], Clustering]
@@ -31,6 +31,8 @@ _OFFSET_SHARE = 0.01
 # A breath shows its worth long before it converges, so its two runs are cut short. Heuristics.
 _ITERATIONS_IN = 8
 _ITERATIONS_OUT = 25
+# About so many values of the rows are searched at a time, which limits the memory for the results.
+_VALUES_AT_ONCE = 2**22
 
 
 def breathe(
@@ -71,6 +73,20 @@ def _breathe_in(clustering: Clustering, count: int, random: np.random.RandomStat
 def _breathe_out(source: Source, centroids: Centroids, count: int) -> Array:
     """Return the centres without the `count` least useful ones."""
     centres = centroids.centres
-    utilities = source.apply(measure_utilities, ApproximateSearch(centres))
+    utilities = source.apply(_measure_utilities, ApproximateSearch(centres))
     removed = least_useful(centres, utilities, np.ones(len(centres), bool), count, source.n_threads)
     return np.delete(centres, removed, axis=0)
+
+
+def _measure_utilities(part: Block, search: ApproximateSearch) -> Array:
+    """Return the utility of each of the search's centres, over all rows of a partition."""
+    k = len(search.centres)
+    length = 1 + _VALUES_AT_ONCE * part.n_rows // (part.size + part.n_rows)
+    utilities = np.zeros(k)
+    for start in range(0, part.n_rows, length):
+        rows = part.block(slice(start, start + length), part.n_threads)
+        labels, margins = search(rows)
+        if rows.weights is not None:
+            margins = margins * rows.weights
+        utilities += np.bincount(labels, margins, k)
+    return utilities

@@ -8,7 +8,7 @@ second nearest centres. Several methods move centres of low utility, each at ano
 - `_stochastic.running_centres.Revival` splits elongated clusters between mini-batches, from
   estimates alone.
 - `_stochastic.relocation` repairs the result of mini-batches with exact passes. It fills empty
-  clusters, gives centres to costly outliers, and splits wide clusters.
+  clusters, and splits wide clusters.
 - `_breathing` refines a converged clustering, and tests each move by running Lloyd's algorithm.
 
 An empty cluster's centre has no utility, so it can always go. The other methods choose the centres
@@ -18,26 +18,7 @@ to take with the functions here, and differ in where they put them.
 import numpy as np
 
 from .._families.centroids import Centroids
-from .._parallel import Block
 from .._types import Array
-from ._stochastic.search import ApproximateSearch
-
-# About so many values of the rows are searched at a time, which limits the memory for the results.
-_VALUES_AT_ONCE = 2**22
-
-
-def measure_utilities(part: Block, search: ApproximateSearch) -> Array:
-    """Return the utility of each of the search's centres, over all rows of a partition."""
-    k = len(search.centres)
-    length = 1 + _VALUES_AT_ONCE * part.n_rows // (part.size + part.n_rows)
-    utilities = np.zeros(k)
-    for start in range(0, part.n_rows, length):
-        rows = part.block(slice(start, start + length), part.n_threads)
-        labels, margins = search(rows)
-        if rows.weights is not None:
-            margins = margins * rows.weights
-        utilities += np.bincount(labels, margins, k)
-    return utilities
 
 
 def least_useful(

@@ -81,15 +81,12 @@ def assign_rows(
 
 
 def farthest_rows(
-    source: Source, centroids: Centroids, count: int, run_id: bytes = b"", weighted: bool = False
+    source: Source, centroids: Centroids, count: int, run_id: bytes = b""
 ) -> FarthestRows:
-    """Return the `count` rows with the largest squared distances to their nearest centre.
-
-    If `weighted`, each squared distance is first multiplied by the row's weight.
-    """
+    """Return the `count` rows with the largest squared distances to their nearest centre."""
     run_id = run_id or new_run_id()
     merge = partial(FarthestRows.merge, count=count)
-    return source.apply(passes.farthest_rows_in, run_id, centroids, count, weighted, merge=merge)
+    return source.apply(passes.farthest_rows_in, run_id, centroids, count, merge=merge)
 
 
 def _refill_empty_clusters(

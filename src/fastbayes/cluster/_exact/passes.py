@@ -128,7 +128,7 @@ def row_errors(source: Block, centroids: Centroids, labels: Array) -> Array:
 class FarthestRows(NamedTuple):
     """The m rows that are farthest from their nearest centres, in no fixed order."""
 
-    errors: Array  # (m,): the squared distances, which may be weighted
+    errors: Array  # (m,): the squared distances
     rows: Array  # (m, n_columns), dense
     weights: Array  # (m,)
     labels: Array  # (m,)
@@ -142,14 +142,12 @@ class FarthestRows(NamedTuple):
 
 
 def farthest_rows_in(
-    source: Block, run_id: bytes, centroids: Centroids, count: int, weighted: bool
+    source: Block, run_id: bytes, centroids: Centroids, count: int
 ) -> FarthestRows:
     """Return the partition's `count` farthest rows, among those of positive weight."""
     labels = labels_for(source, run_id, centroids)
     errors = row_errors(source, centroids, labels)
     if source.weights is not None:
-        if weighted:
-            errors = errors * source.weights
         errors = errors[source.weights > 0]
     n_nearer = max(len(errors) - count, 0)
     if len(errors):

@@ -8,20 +8,19 @@ The fit has three stages.
    steps, centres of little use are revived, by moving them to split elongated clusters.
 2. Averaging. Each centre ends as the plain mean of the rows that it was given in the last pass,
    which has less noise. The repairs may move it again.
-3. Repair. Exact passes label all rows, and mend what batches tend to miss: costly outliers, empty
-   clusters, and clusters that are far wider than the rest.
+3. Repair. Exact passes label all rows, and mend what batches tend to miss: empty clusters,
+   and clusters that are far wider than the rest.
 
 So the centres are approximate, but the labels and the inertia are exact for those centres.
 """
 
-from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
 
-from ..._families.centroids import quantising_pays, search_cost
+from ..._families.centroids import Centroids, quantising_pays, search_cost
 from ..._families.moments import ratio
 from ..._families.quantisation import frame_around
 from ..._feedback import Report, progress_bar
@@ -31,7 +30,7 @@ from ..._types import FLOAT32, Array, DType
 from .._exact.state import Clustering, new_run_id
 from .._survey import kernels_of
 from .batches import BatchSums, PrincipalAxes, Strata, batch_sums, pick_in_place, working_dtype
-from .relocation import fill_empty_clusters, give_centres_to_outliers, split_wide_clusters
+from .relocation import fill_empty_clusters, split_wide_clusters
 from .running_centres import Revival, RunningCentres
 from .schedule import Schedule
 from .search import ApproximateSearch, InvertedIndex
@@ -68,12 +67,10 @@ def approximate_kmeans(
     schedule = Schedule.plan(source, len(centres), n_passes)
     scaled, _ = source.with_unit_weights()
     with progress_bar(verbose, title, schedule.n_steps, "cost") as report:
-        search, median_utility = _descend(scaled, centres, schedule, spherical, random, report)
-    search = replace(search, centres=search.centres.astype(centres.dtype))
+        descended = _descend(scaled, centres, schedule, spherical, random, report)
+    centroids = Centroids(descended.astype(centres.dtype))
 
     run_id = new_run_id()
-    typical_utility = median_utility * source.total_weight
-    centroids = give_centres_to_outliers(source, search, typical_utility, spherical, run_id)
     clustering = fill_empty_clusters(source, centroids, run_id)
     clustering = split_wide_clusters(source, clustering, spherical, run_id)
     return clustering._replace(n_iter=ceil(schedule.n_steps / schedule.steps_per_pass))
@@ -86,12 +83,8 @@ def _descend(
     spherical: bool,
     random: RandomState,
     report: Report,
-) -> tuple[ApproximateSearch, float]:
-    """Run the stochastic descent and the averaging.
-
-    Returns a search that holds the final centres, and the median of their utilities for each unit
-    of the rows' total weight.
-    """
+) -> Array:
+    """Run the stochastic descent and the averaging, and return the centres."""
     sampler = _BatchSampler(new_run_id(), random.randint(2**31), schedule.steps_per_pass)
     running = RunningCentres(centres, None, spherical, _descent_dtype(source, centres))
     revival = Revival(running)
@@ -120,8 +113,7 @@ def _descend(
         report(float(ratio(sums.errors.sum(), sums.weight.sum())))
 
     running.move(last_pass.residuals, last_pass.weights)
-    final_search = ApproximateSearch(running.centres, None, frame, index)
-    return final_search, float(np.median(revival.utilities))
+    return running.centres
 
 
 class _LastPassMeans:

@@ -1,12 +1,11 @@
 """Repair the centres that mini-batches leave, by moving some onto rows that are fitted badly.
 
-Batches see each row only a few times, so they can miss three faults: a cluster with no rows, an
-outlier that costs more than a centre is worth, and a cluster that spans several groups. Each has a
-repair here, which uses exact labels and errors of all the rows, but estimated utilities.
+Batches see each row only a few times, so they can miss two faults: a cluster with no rows, and one
+that spans several groups or holds a far outlier. Each has a repair here, which uses exact labels
+and errors of all the rows, but estimated utilities.
 `_utility` compares all moves of centres.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +17,9 @@ from ..._types import Array, Rows
 from .._exact.lloyd import farthest_rows, lloyd_step
 from .._exact.passes import cluster_errors, end_run, labeller_for, labels_for, row_errors
 from .._exact.state import Clustering, new_run_id
-from .._utility import least_useful, measure_utilities, profitable_moves
-from .search import ApproximateSearch
+from .._utility import least_useful, profitable_moves
 
 # Unless they say otherwise, these are heuristics that trade passes against inertia.
-_MAX_OUTLIER_ROUNDS = 4  # each round takes several passes
-_PROBED_OUTLIERS = 32  # so many of the costliest rows tell whether a round is worth running
-_MIN_OUTLIER_GAIN = 0.002  # the share of the inertia that those rows must promise
 _WIDE_RATIO = 4  # a wide cluster's mean squared error is so many times the lower quartile of all
 _MIN_SPLIT_GAIN = 0.1  # a round of splits costs about three passes, so it must promise this share
 _MAX_SPLIT_ROUNDS = 12  # a backstop, since the rounds end once they gain little
@@ -87,44 +82,6 @@ def _errors_after_moves(
         part.fill(relabel_block, labeller.strategy.row_labels(), cost=3 * moved.cost(part.X))
         labeller.centroids = after
     return cluster_errors(part, run_id, after)
-
-
-def give_centres_to_outliers(
-    source: Source,
-    search: ApproximateSearch,
-    typical_utility: float,
-    spherical: bool,
-    run_id: bytes,
-) -> Centroids:
-    """Move the search's least useful centres onto single rows that cost more than those are worth.
-
-    Revival cannot do this, because batches meet such a row too seldom. The gain is simply the
-    row's own weighted error, so no trial is needed. `typical_utility` gives a cheap first test of
-    whether any row costs enough.
-    """
-    centroids = Centroids(search.centres)
-    k = len(search.centres)
-    if k == 1:
-        return centroids
-    for _ in range(_MAX_OUTLIER_ROUNDS):
-        n_probed = min(k // 2, _PROBED_OUTLIERS)
-        probed = farthest_rows(source, centroids, n_probed, run_id, weighted=True)
-        promised_gain = np.maximum(probed.errors - typical_utility, 0).sum()
-        if not promised_gain:
-            break
-        errors, _ = source.apply(cluster_errors, run_id, centroids)
-        if promised_gain < _MIN_OUTLIER_GAIN * errors.sum():
-            break
-
-        outliers = farthest_rows(source, centroids, k // 2, run_id, weighted=True)
-        targets = np.argsort(-outliers.errors, kind="stable")
-        centres = centroids.centres.copy()
-        utilities = source.apply(measure_utilities, replace(search, centres=centroids.centres))
-        movers = least_useful(centres, utilities, np.ones(k, bool), len(targets), source.n_threads)
-        movers, targets = profitable_moves(movers, utilities, targets, outliers.errors)
-        centres[movers] = outliers.rows[targets]
-        centroids, _, _ = lloyd_step(source, Centroids(centres), run_id, spherical)
-    return centroids
 
 
 def split_wide_clusters(
