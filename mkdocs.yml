@@ -18,6 +18,7 @@ nav:
       - Few labels: semi-supervised.md
       - Mixtures: mixtures.md
       - Clustering: clustering.md
+      - Quantisers: quantisers.md
       - Anomalies: anomalies.md
       - Boosting: boosting.md
       - Hypotheses: hypotheses.md

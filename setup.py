@@ -48,7 +48,7 @@ if PLATFORM == "linux-x86_64" and re.search(r"\b(gcc|g\+\+)", COMPILER):
     FLAGS += [f"-fno-{name}" for name in SLOW_PASSES]
 
 VECTOR_MODULES = {"float64": 64, "float32": 32}  # with their precisions, in bits
-PLAIN_MODULES = ["text", "binning", "encoding", "cpu"]
+PLAIN_MODULES = ["text", "binning", "encoding", "breaks", "transport", "cpu"]
 
 DIRECTIVES = {
     "language_level": 3,

@@ -12,6 +12,7 @@ import core
 import datasets
 import defaults
 import mixtures
+import quantisers
 import scorecards
 import tables_and_text
 import wide_clustering
@@ -19,7 +20,7 @@ from harness import HEADER, match_blas_kernels, measure
 from sklearn.exceptions import ConvergenceWarning
 
 MODULES = [core, defaults, tables_and_text, scorecards, mixtures]
-MODULES += [clustering, wide_clustering, boosting]
+MODULES += [clustering, wide_clustering, quantisers, boosting]
 SUITES = {suite.__name__: suite for module in MODULES for suite in module.SUITES}
 
 

@@ -216,6 +216,7 @@ SUBJECTS = [
     ),
     subject(fastbayes.SoftKMeans(3, random_state=0), "array sparse zero"),
     subject(fastbayes.MiniBatchKMeans(3, random_state=0), "array sparse zero"),
+    subject(fastbayes.ProductQuantizer(1, 24, random_state=0), "array copies"),
 ]
 
 
@@ -232,6 +233,11 @@ def each(traits="", without=""):
 def answers(model, X):
     found = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
     return {name: it.to_numpy() if type(it) is pd.DataFrame else it for name, it in found.items()}
+
+
+def main_method(model):
+    """`predict`, or for a model that has none, `transform`."""
+    return model.predict if hasattr(model, "predict") else model.transform
 
 
 def assert_same(actual, expected, tolerance=0.0):

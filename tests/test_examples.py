@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -59,3 +60,18 @@ def test_weather(run):
     assert fixed > 30
     assert 0.5 < following < 2
     assert "is flagged: pressure" in output
+
+
+def test_territories(run, tmp_path):
+    assert "Equal sizes: 586 to 586 houses" in run("territories.py", "--territories", "5")
+    with Image.open(tmp_path / "territories.png") as picture:
+        assert picture.size == (1000, 440)
+
+
+@pytest.mark.filterwarnings("ignore:builtin type .* has no __module__:DeprecationWarning")
+def test_vector_index_is_as_good_as_that_of_faiss(run, tmp_path):
+    pytest.importorskip("faiss")
+    np.save(tmp_path / "vectors.npy", np.random.default_rng(0).normal(size=(11_000, 16)))
+    output = run("vector_index.py", "vectors.npy", "--lists", "32", "--bytes", "8")
+    ours, theirs = map(float, re.findall(r"at 10 is ([\d.]+)", output))
+    assert ours > theirs - 0.02 > 0.5

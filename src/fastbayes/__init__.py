@@ -10,7 +10,14 @@ from ._io.converters import from_sklearn, to_sklearn
 from ._segments.profile import Profile
 from ._tables.summary import Summary
 from .anomaly import AnomalyDetector, Oddity
-from .cluster import KMeans, MiniBatchKMeans, SoftKMeans, kmeans_plusplus
+from .cluster import (
+    KMeans,
+    MiniBatchKMeans,
+    ProductQuantizer,
+    SoftKMeans,
+    kmeans_1d,
+    kmeans_plusplus,
+)
 from .cluster._silhouette import silhouette_samples, silhouette_score
 from .ensemble import AdaBoostClassifier, Stump
 from .family import Family
@@ -51,6 +58,7 @@ __all__ = [
     "MultinomialNB",
     "Oddity",
     "PredictionError",
+    "ProductQuantizer",
     "Profile",
     "SemiSupervisedNB",
     "SoftKMeans",
@@ -63,6 +71,7 @@ __all__ = [
     "build_info",
     "exceptions",
     "from_sklearn",
+    "kmeans_1d",
     "kmeans_plusplus",
     "learn_in_the_limit",
     "load",

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from subjects import METHODS, answers, assert_same, each
+from subjects import METHODS, answers, assert_same, each, main_method
 
 
 def with_value(X, value):
@@ -80,7 +80,7 @@ def test_columns_in_another_order(subject):
     frame = pd.DataFrame(X, columns=list("abcde"))
     model = subject.new().fit(frame, y)
     with pytest.raises(ValueError, match="order"):
-        model.predict(frame[list("bacde")])
+        main_method(model)(frame[list("bacde")])
 
 
 @each("zero")

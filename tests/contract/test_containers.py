@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pytest
 from PIL import Image
 from scipy.sparse import csr_array
-from subjects import answers, assert_same, blobs, each
+from subjects import answers, assert_same, blobs, each, main_method
 
 import fastbayes
 
@@ -168,7 +168,7 @@ def test_swapped_columns_are_refused(subject, container):
     columns = dict(zip("abcde", X.T, strict=True))
     model = subject.new().fit(frame_of(columns), y)
     with pytest.raises(ValueError, match="order"):
-        model.predict(frame_of(dict(reversed(columns.items()))))
+        main_method(model)(frame_of(dict(reversed(columns.items()))))
 
 
 @each("array")

@@ -13,7 +13,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
-from subjects import METHODS, SUBJECTS, answers, assert_same, each, fitted_attributes, transferred
+from subjects import (
+    METHODS,
+    SUBJECTS,
+    answers,
+    assert_same,
+    each,
+    fitted_attributes,
+    main_method,
+    transferred,
+)
 
 import fastbayes
 
@@ -142,11 +151,12 @@ def test_works_in_a_pipeline_under_a_search(subject):
     search = GridSearchCV(
         pipeline,
         {"model__n_threads": [1, 2]},
-        scoring=lambda model, X, y: len(model.predict(X)),
+        scoring=lambda model, X, y: len(main_method(model)(X)),
         cv=2,
         error_score="raise",
     )
-    np.testing.assert_array_equal(search.fit(X, y).predict(X), subject.fitted()[0].predict(X))
+    expected = main_method(subject.fitted()[0])(X)
+    np.testing.assert_array_equal(main_method(search.fit(X, y))(X), expected)
 
 
 @each()

@@ -17,7 +17,7 @@ def expected_failures(estimator):
         return dict.fromkeys(CHECKS_WITH_FRACTIONS, FRACTIONS)
     if isinstance(estimator, fastbayes.SemiSupervisedNB):
         return {"check_classifiers_classes": "The check uses -1 as a class."}
-    if "n_init" in estimator.get_params():
+    if {"n_init", "n_codes"} & estimator.get_params().keys():
         kinds = ("dense", "sparse") if get_tags(estimator).input_tags.sparse else ("dense",)
         names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in kinds)
         failures = dict.fromkeys(names, RANDOM_START)
@@ -52,6 +52,7 @@ def expected_failures(estimator):
         fastbayes.KMeans(2),
         fastbayes.KMeans(2, algorithm="approximate"),
         fastbayes.SoftKMeans(2),
+        fastbayes.ProductQuantizer(1, 2),
         fastbayes.MiniBatchKMeans(2),
     ],
     expected_failed_checks=expected_failures,

@@ -10,7 +10,7 @@ from itertools import count
 
 import numpy as np
 import pytest
-from subjects import answers, assert_same, each
+from subjects import answers, assert_same, each, main_method
 
 
 @pytest.fixture(autouse=True)
@@ -128,4 +128,5 @@ def test_a_spawned_child_gives_the_same_bits(subject, spawned):
     model, X, y = subject.fitted()
     theirs = spawned.submit(subject.new().fit, X, y).result()
     assert_same(answers(theirs, X), answers(model, X))
-    np.testing.assert_array_equal(spawned.submit(model.predict, X).result(), model.predict(X))
+    method = main_method(model)
+    np.testing.assert_array_equal(spawned.submit(method, X).result(), method(X))

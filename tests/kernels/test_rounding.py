@@ -128,8 +128,8 @@ def test_marks_cover_the_rows_that_a_candidate_takes(route):
 
 
 @pytest.mark.parametrize("k", [2, 70, 650])
-@pytest.mark.parametrize("in_districts", [False, True])
-def test_the_rough_search_is_within_its_slack(route, k, in_districts):
+@pytest.mark.parametrize("in_cells", [False, True])
+def test_the_rough_search_is_within_its_slack(route, k, in_cells):
     (kernels, fused), random = route, np.random.default_rng(0)
     means = 5 * random.normal(size=(-(-k // 64), 50))
     centres = means[np.arange(k) // 64] + random.normal(size=(k, 50))
@@ -137,7 +137,7 @@ def test_the_rough_search_is_within_its_slack(route, k, in_districts):
     order, factors = random.permutation(k).astype(np.int32), random.uniform(0.8, 1, k)
     frame, back = frame_of(kernels, X), order.argsort()
     table = kernels.RoundedCentres(frame, centres[back], fused, factors[back], order)
-    guide = kernels.RoundedCentres(frame, means, fused) if in_districts else None
+    guide = kernels.RoundedCentres(frame, means, fused) if in_cells else None
     labels, best, second, slack = kernels.ApproximateKernel(table, X, guide, 2).two_nearest()
     distances = cdist(X, centres) * frame.stretch * np.sqrt(factors)
     assert (np.abs(np.sqrt(best) - distances[np.arange(1500), labels]) < slack).all()

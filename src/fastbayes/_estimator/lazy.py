@@ -33,10 +33,16 @@ def result_dtype(X: Any, is_float32: bool) -> DType:
     return FLOAT32 if is_float32 and dtypes == {FLOAT32} else FLOAT64
 
 
-def lazy_answers(estimator: Estimator[State], method: Callable[..., object], X: Data) -> Any:
+def lazy_answers(
+    estimator: Estimator[State],
+    method: Callable[..., object],
+    X: Data,
+    answer_type: tuple[tuple[int, ...], DType] | None = None,
+) -> Any:
     """Return a Dask array with one task for each partition of X.
 
     The tasks call our own `method`, and not a subclass's override, which has already had its turn.
+    `answer_type` is the shape and dtype of one row's answer, if the estimator cannot tell them.
     """
     import dask.array
 
@@ -45,7 +51,7 @@ def lazy_answers(estimator: Estimator[State], method: Callable[..., object], X: 
 
     model = with_state(estimator, estimator._fitted())  # a later fit does not change the answers
     model.n_threads = model.n_threads or 1
-    shape, dtype = model._answer_type(method.__name__, X)
+    shape, dtype = answer_type or model._answer_type(method.__name__, X)
     shared = constant(partial(method, model))
     empty = np.empty((0, *shape), dtype)
     answer = partial(task, _answer, shared, is_ours=False)

@@ -6,29 +6,41 @@ rows among many centres (see `quantisation`). The tables of each are built when 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
 from .._data.arrays import float_dtype
+from .._data.views import ScaledRows
+from .._feedback import TooLargeError
 from .._kernels import Kernels, float32, float64
 from .._parallel import Block, row_cost
 from .._parallel.costs import ONE_BLOCK_COST
 from .._record import derived, saved
-from .._types import FLOAT32, Array, DType, Rows, Shaped, is_sparse
+from .._types import FLOAT32, FLOAT64, Array, DType, Rows, Shaped, is_sparse
 from .distribution import Distribution, within_float32
 from .model import Model
 from .quantisation import can_quantise, frame_around, quantised_centres, quantised_search_cost
 
 if TYPE_CHECKING:
-    from .._kernels.vector import Centres, Density, RoundedCentres, SparseCentres
+    from .._kernels.vector import Centres, CentreTiles, Density, RoundedCentres, SparseCentres
 
 # Fewer rows do not repay the rounding of the centres. A heuristic.
 _MIN_QUANTISED_ROWS = 64
 # The 8-bit search must promise to be so many times as fast as the direct one, because the estimate
 # of the direct cost is too high where centres are many. A heuristic.
 _MIN_SPEEDUP = 1.6
+# Up to so many rows, their distances are computed with the centres in lanes. A tile has 8 to 64.
+_FEW_ROWS = 8
+_IN_MEMORY = np.ndarray, ScaledRows
+# A shortlist may hold so many centres for each that is wanted, and this share of all besides. On
+# embeddings it has about 3 for each. Much longer lists are no quicker than the direct search.
+_LISTED_PER_WANTED = 8
+_LISTED_SHARE = 1 / 16
+# The distances of sparse rows are sorted so many at a time, which take 8 MB.
+_SORTED_DISTANCES = 2**20
 
 
 def quantising_pays(X: Shaped, k: int, min_speedup: float = _MIN_SPEEDUP) -> bool:
@@ -47,12 +59,27 @@ def _direct_cost(X: Shaped, k: int) -> float:
     return row_cost(X, k) * float_dtype(X).itemsize / 8
 
 
+def _is_few_rows(X: Rows) -> bool:
+    """Return whether X is a few dense rows in memory."""
+    return X.shape[0] <= _FEW_ROWS and isinstance(X, _IN_MEMORY)
+
+
+class _TiledSearch(NamedTuple):
+    """How rows of one dtype are compared, one by one, with all the centres."""
+
+    kernels: Kernels
+    tiles: "CentreTiles"
+    is_quantised: bool  # whether the 8-bit filter pays
+    cost: float  # for one row
+
+
 @dataclass(slots=True)
 class _SearchTables:
     """The kernels' tables that have been built for some centres."""
 
     # By the rows' dtype: the table, and the number of rows that are too few to share among threads.
     dense: "dict[DType, tuple[Centres, float]]" = field(default_factory=dict)
+    tiled: dict[DType, _TiledSearch] = field(default_factory=dict)  # by the rows' dtype
     sparse: "SparseCentres | None" = None
 
 
@@ -155,7 +182,62 @@ class Centroids(Distribution):
 
     def distances(self, X: Rows, n_threads: int | None) -> Array:
         """Return the distance from every row to every centre, in the shape (n_rows, k)."""
+        if _is_few_rows(X):
+            distances = self._tiled_search(X).tiles.distances(X)
+            if distances is not None:
+                return distances.astype(self.distance_dtype(X), copy=False)
         return self._model.evaluate(X, "distance", n_threads)
+
+    def distance_dtype(self, X: Shaped) -> DType:
+        """Return the dtype of distances: float32 if rows and centres both are, and else float64."""
+        return self.centres.dtype if X.dtype.char == "f" else FLOAT64
+
+    def several_nearest(
+        self, X: Rows, n: int, n_threads: int | None, prices: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Return each row's n nearest centres, as squared distances and indices, nearest first.
+
+        Any `prices`, which are at least 0, are added to the squared distances for the ranking.
+        """
+        k = len(self.centres)
+        squares = np.empty((X.shape[0], n))
+        indices = np.empty((X.shape[0], n), np.int32)
+        if is_sparse(X):
+            self._sparse_search()
+            sort_block = partial(self._sort_distances, prices)
+            Block(X, n_threads=n_threads).fill(
+                sort_block, squares, indices, cost=self.cost(X) + 30 * k
+            )
+            return squares, indices
+
+        kernels, tiles, is_quantised, cost = self._tiled_search(X)
+        quantised = self._quantised if is_quantised and 4 * n <= k else None
+        capacity = min(_LISTED_PER_WANTED * n + int(_LISTED_SHARE * k), k)
+
+        def search_block(X: Rows, squares: Array, indices: Array) -> None:
+            shortlists = quantised and float32.rounded_shortlists(quantised, X, n, prices, capacity)
+            kernels.SeveralNearest(tiles, X, n, prices).write(squares, indices, shortlists)
+
+        if _is_few_rows(X):
+            search_block(X, squares, indices)
+        else:
+            cost += n * (20 + X.shape[1] / 4)  # for measuring and ranking the shortlist
+            Block(X, n_threads=n_threads).fill(search_block, squares, indices, cost=cost)
+        return squares, indices
+
+    def _sort_distances(
+        self, prices: Array | None, X: Rows, squares: Array, indices: Array
+    ) -> None:
+        """Fill in the results of `several_nearest` from all distances, a few rows at a time."""
+        length = 1 + _SORTED_DISTANCES // len(self.centres)
+        for start in range(0, X.shape[0], length):
+            rows = slice(start, start + length)
+            all_squares = -self._in_float64.evaluate(X[rows], "joint", 1).clip(max=0)
+            if not np.isfinite(all_squares).all():
+                raise TooLargeError
+            ranked = all_squares if prices is None else all_squares + prices
+            indices[rows] = np.argsort(ranked, axis=1, kind="stable")[:, : indices.shape[1]]
+            squares[rows] = np.take_along_axis(all_squares, indices[rows], axis=1)
 
     def squared_errors(self, X: Rows, labels: Array) -> Array:
         """Return each row's squared distance to the centre that its label names, on one thread."""
@@ -178,6 +260,18 @@ class Centroids(Distribution):
             entry = self._tables.dense[X.dtype] = search, ONE_BLOCK_COST / self.cost(X)
         return entry
 
+    def _tiled_search(self, X: Rows) -> _TiledSearch:
+        """Return what compares such dense rows, one by one, with all the centres."""
+        search = self._tables.tiled.get(X.dtype)
+        if search is None:
+            k, kernels = len(self.centres), self.kernels(X)
+            tiles = kernels.CentreTiles(self.dense_search(X))
+            # The tiles take twice the arithmetic of the search for only the nearest centre.
+            is_quantised = quantising_pays(X, k, _MIN_SPEEDUP / 2)
+            search = _TiledSearch(kernels, tiles, is_quantised, search_cost(X, k))
+            self._tables.tiled[X.dtype] = search
+        return search
+
     def _sparse_search(self) -> "SparseCentres":
         tables = self._tables
         if tables.sparse is None:
@@ -191,6 +285,11 @@ class Centroids(Distribution):
         twin = Centroids(self.centres)
         vars(twin)["_tables"] = self._tables
         return Model(twin, np.ones(len(self.centres)), is_float32=self.centres.dtype == FLOAT32)
+
+    @derived
+    def _in_float64(self) -> Model["Centroids"]:
+        """The same model, with answers in float64."""
+        return replace(self._model, is_float32=False)
 
     @derived
     def _quantised(self) -> "RoundedCentres | None":

@@ -6,39 +6,42 @@ that, and publishes the result after it.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.arrays import ArrayReader, Columns, float_dtype, read_rows
 from .._data.batches import read_batch
-from .._data.chunked import is_resident
 from .._data.overflow import without_overflow
-from .._data.sparse import SparseRows
-from .._data.views import stored
-from .._estimator.arguments import Auto, Count, Function, Numbers, Seed, finite_array
+from .._estimator.arguments import (
+    Auto,
+    Count,
+    Seed,
+    check_arguments,
+    finite_array,
+)
 from .._estimator.base import Estimator, FittedAttribute, T, with_state
-from .._estimator.lazy import lazy_on_dask, result_dtype
+from .._estimator.lazy import lazy_answers, lazy_on_dask, result_dtype
 from .._families.centroids import Centroids
 from .._feedback import TooLargeError, warn
-from .._parallel import Block, Source
+from .._parallel import Source
 from .._segments.profile import Profile, profile
-from .._types import FLOAT32, FLOAT64, Array, Data, DType, Rows
-from ._cosine import on_the_sphere, unit_length, unit_rows, zero_rows
+from .._types import FLOAT32, FLOAT64, Array, Data, DType, Rows, is_dask
+from ._cosine import cosine_distances, on_the_sphere, unit_length, unit_rows
 from ._exact.lloyd import assign_rows
 from ._exact.state import Clustering
-from ._seeding.plusplus import check_enough_rows, random_centres, spread_centres
+from ._seeding.plusplus import check_enough_rows
+from ._seeding.starts import Init, starting_centres
 from ._state import KMeansResult, KMeansState
 from ._survey import with_repeats_noted
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
 
-Init = Literal["k-means++", "random"] | Function | Numbers
 Metric = Literal["euclidean", "cosine"]
 
 
@@ -230,11 +233,44 @@ class BaseKMeans(
         state = self._fitted()
         rows = self._read_rows(state, X)
         distances = state.centroids.distances(rows, self.n_threads)
-        if state.cosine:  # on the unit sphere, 1 - cosine = distance² / 2
-            distances *= distances
-            distances /= 2
-            distances[zero_rows(rows, self.n_threads)] = 1
-        return distances
+        return cosine_distances(distances, rows, self.n_threads) if state.cosine else distances
+
+    def nearest_centers(self, X: Data, n: Count) -> tuple[Array, Array]:
+        """Find each row's n nearest centres, without a matrix of all the distances.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        n : int
+            The number of centres for each row, at most `n_clusters`.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n)
+            As from `transform`, with the nearest first.
+        indices : ndarray of shape (n_samples, n)
+            The centres. Of those that are equally near, the first comes first.
+        """
+        check_arguments(BaseKMeans.nearest_centers, {"n": n})
+        state = self._fitted()
+        centres = state.centroids.centres
+        if n > len(centres):
+            raise ValueError(f"n={n} centres were asked for, but the model has {len(centres)}.")
+        if is_dask(X):
+            both = lazy_answers(self, partial(_nearest_side_by_side, n=n), X, ((2, n), FLOAT64))
+            dtype = result_dtype(X, centres.dtype == FLOAT32)
+            return both[:, 0].astype(dtype), both[:, 1].astype(np.intp)
+        rows = self._read_rows(state, X)
+        try:
+            squares, indices = state.centroids.several_nearest(rows, n, self.n_threads)
+        except TooLargeError:  # the squares may still fit in float64
+            wide = state.centroids.astype(FLOAT64)
+            squares, indices = wide.several_nearest(rows, n, self.n_threads)
+        distances = np.sqrt(squares).astype(state.centroids.distance_dtype(rows), copy=False)
+        if state.cosine:
+            distances = cosine_distances(distances, rows, self.n_threads)
+        return distances, indices.astype(np.intp)
 
     def score(self, X: Data, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the inertia of X, so that higher is better.
@@ -319,13 +355,16 @@ class BaseKMeans(
         """Return the inertia in the user's metric. For a zero row, 1 - cosine counts as 1."""
         return clustering.inertia / 2 + zero_weight if cosine else clustering.inertia
 
-    def _n_starts(self) -> int:
+    def _automatic_starts(self, source: Source) -> int:
+        """Return the number of starts for `n_init="auto"`."""
+        is_random = callable(self.init) or (isinstance(self.init, str) and self.init == "random")
+        return self._random_starts if is_random else 1
+
+    def _n_starts(self, source: Source) -> int:
         """Return the number of starts that `n_init` and `init` ask for."""
-        is_named = isinstance(self.init, str)
         if isinstance(self.n_init, str):
-            is_random = callable(self.init) or (is_named and self.init == "random")
-            return self._random_starts if is_random else 1
-        if is_named or callable(self.init):
+            return self._automatic_starts(source)
+        if isinstance(self.init, str) or callable(self.init):
             return self.n_init
         if self.n_init != 1:
             message = f"init gives the centres, so there is one start, not n_init={self.n_init}."
@@ -339,43 +378,12 @@ class BaseKMeans(
 
         If `quick`, an `init` that is a name draws random rows from a small sample.
         """
-        n_starts = self._n_starts()
+        n_starts = self._n_starts(source)
         for start in range(n_starts):
             title = f"{type(self).__name__}, start {start + 1} of {n_starts}"
-            yield title, self._starting_centres(source, random, quick)
-
-    def _starting_centres(
-        self, source: Source, random: np.random.RandomState, quick: bool
-    ) -> Array:
-        """Return the centres of one start, in the rows' precision."""
-        if not isinstance(self.init, str):
-            centres = self._given_centres(source, random)
-        elif quick:
-            sample = source.sample(2 * self.n_clusters, random)
-            centres = random_centres(sample, self.n_clusters, random)
-        elif self.init == "k-means++":
-            centres = spread_centres(source, self.n_clusters, random)
-        else:
-            centres = random_centres(source, self.n_clusters, random)
-        return centres.astype(float_dtype(source), copy=False)
-
-    def _given_centres(self, source: Source, random: np.random.RandomState) -> Array:
-        """Return the checked centres from an `init` that is an array or a callable."""
-        given: Any = self.init
-        if callable(given):
-            rows = source.if_whole(_rows_if_in_memory)
-            if rows is None:
-                rows = source.sample(100 * self.n_clusters, random).X
-            X = rows.to_scipy() if isinstance(rows, SparseRows) else rows
-            given = given(X, self.n_clusters, random_state=random)
-        if issparse(given):
-            given = given.toarray()
-        centres = finite_array(given, "init", (self.n_clusters, source.n_columns))
-        if self.metric != "cosine":
-            return centres
-        if not centres.any(axis=1).all():
-            raise ValueError("With metric='cosine', no centre in init may be zero.")
-        return unit_length(centres)
+            spherical = self.metric == "cosine"
+            centres = starting_centres(source, self.init, self.n_clusters, spherical, random, quick)
+            yield title, centres
 
     def __sklearn_tags__(self) -> "Tags":
         tags = super().__sklearn_tags__()
@@ -383,7 +391,6 @@ class BaseKMeans(
         return tags
 
 
-def _rows_if_in_memory(block: Block) -> Rows | None:
-    """Return the rows as an array or as sparse rows, or None if they would have to be loaded."""
-    X = np.asarray(block.X) if is_resident(stored(block.X)) else block.X
-    return X if isinstance(X, np.ndarray | SparseRows) else None
+def _nearest_side_by_side(model: BaseKMeans, X: Data, n: int) -> Array:
+    """Return both results of `nearest_centers` as one array, which is what a Dask task gives."""
+    return np.stack(BaseKMeans.nearest_centers(model, X, n), axis=1, dtype=FLOAT64)

@@ -54,6 +54,14 @@ def unit_rows(X: Rows, n_threads: int | None) -> Rows:
     return unit_length(cast(Array, X)) if is_resident(X) else ConvertedRows.over(X, unit_length)
 
 
+def cosine_distances(distances: Array, X: Rows, n_threads: int | None) -> Array:
+    """Turn the distances from unit rows to unit centres into 1 - cosine, in place."""
+    distances *= distances
+    distances /= 2
+    distances[zero_rows(X, n_threads)] = 1
+    return distances
+
+
 def zero_rows(X: Rows, n_threads: int | None) -> Array:
     """Return a mask of the rows that are zero, among those that `unit_rows` has returned."""
     if isinstance(X, SparseRows):

@@ -1,24 +1,39 @@
 """The `KMeans` estimator, which runs the exact or the approximate fit from each start."""
 
+from collections.abc import Iterable
 from dataclasses import field
 from functools import partial
+from itertools import starmap
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .._data.arrays import Columns, float_dtype
+from .._data.batches import in_memory
 from .._em.loop import best_of
 from .._estimator.arguments import Auto, Count, Natural, NonNegative, Positive, Seed, generator_for
 from .._estimator.base import estimator
 from .._feedback import progress_bar, warn
-from .._parallel import Source
-from .._types import Array
-from ._base import BaseKMeans, Init, Metric
+from .._parallel import Block, Source, for_each, thread_count
+from .._types import Array, Data
+from ._base import BaseKMeans, Metric
+from ._breaks import best_clustering
 from ._breathing import breathe
 from ._exact.lloyd import lloyd
 from ._exact.state import Clustering
-from ._state import KMeansResult
+from ._seeding.starts import Init
+from ._sizes import LimitedStop, SizeLimits, limited_lloyd
+from ._state import KMeansResult, KMeansState
 from ._stochastic.approximate import approximate_kmeans, is_worthwhile
 from ._survey import mean_variance
+
+# Under limits on size, the approximate fit ends with exact steps. They stop once the inertia is
+# within this share of that without limits, or a step gains under half of it. Each costs a pass.
+_APPROXIMATE_SLACK = 0.015
+# Under limits, one start in five on a town's houses ended over 10% too high. So there are several,
+# while that takes only about a second.
+_LIMITED_ROWS_OF_ALL_STARTS = 100_000
 
 
 @estimator
@@ -33,7 +48,8 @@ class KMeans(BaseKMeans):
         How the centres start. A callable is called as `init(X, n_clusters, random_state=...)`.
     n_init : int or "auto", default="auto"
         The number of starts, of which the best is kept. "auto" is 10 for "random" and for a
-        callable, and otherwise 1.
+        callable, and otherwise 1. Under limits on size, it falls from 10 to 1 as the rows go from
+        10,000 to 100,000.
     max_iter : int, default=300
         The most iterations of one run.
     tol : float, default=1e-4
@@ -54,7 +70,12 @@ class KMeans(BaseKMeans):
         For "approximate": about how many times it reads the rows, before it labels them.
     refine : bool, default=False
         Whether to look for a better optimum, by moving centres from where they help least to
-        where the error is largest.
+        where the error is largest. On one column, it gives the exact optimum.
+    size_min : int, default=None
+        The fewest rows that a cluster may have in `labels_`.
+    size_max : int, default=None
+        The most rows that a cluster may have in `labels_`. Under either limit, each step takes
+        the best assignment that meets them. `predict` still gives the nearest centre.
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", only the rows' directions count, and the centres have length 1.
     n_threads : int, default=None
@@ -65,9 +86,9 @@ class KMeans(BaseKMeans):
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
         The centres. Assign it to load centres, on a fitted or an unfitted model.
     labels_ : ndarray of shape (n_samples,)
-        The index of each row's nearest centre.
+        The index of each row's nearest centre, or under limits on size, of its cluster.
     inertia_ : float
-        The weighted sum of the squared distances to the nearest centre, or of 1 - cosine.
+        The weighted sum of the squared distances to the rows' centres, or of 1 - cosine.
     n_iter_ : int
         The iterations of the run that was kept, or for "approximate", its passes.
 
@@ -78,6 +99,9 @@ class KMeans(BaseKMeans):
 
     Arthur, D. and Vassilvitskii, S. (2007). k-means++: the advantages of careful seeding.
     Proceedings of the 18th ACM-SIAM Symposium on Discrete Algorithms.
+
+    Bradley, P. S., Bennett, K. P. and Demiriz, A. (2000). Constrained k-means clustering.
+    Microsoft Research, MSR-TR-2000-65.
 
     Fritzke, B. (2020). Breathing k-means. arXiv:2006.15666.
 
@@ -107,8 +131,35 @@ class KMeans(BaseKMeans):
     algorithm: Literal["lloyd", "elkan", "approximate"] = "lloyd"
     n_passes: Positive = 3
     refine: bool = False
+    size_min: Natural | None = None
+    size_max: Count | None = None
     metric: Metric = "euclidean"
     n_threads: Count | None = None
+
+    @property
+    def _limits_sizes(self) -> bool:
+        return bool(self.size_min) or self.size_max is not None
+
+    def _automatic_starts(self, source: Source) -> int:
+        is_drawn = isinstance(self.init, str) or callable(self.init)
+        if self._limits_sizes and is_drawn and self.algorithm != "approximate":
+            return min(max(_LIMITED_ROWS_OF_ALL_STARTS // source.n_rows, 1), self._random_starts)
+        return super()._automatic_starts(source)
+
+    def _read_source(
+        self,
+        X: Data,
+        sample_weight: ArrayLike | None,
+        state: KMeansState | None,
+        may_be_weightless: bool = False,
+    ) -> tuple[Source, Columns, float]:
+        if state is None and self._limits_sizes:
+            if sample_weight is not None:
+                raise ValueError("size_min and size_max count rows, so they take no sample_weight.")
+            if self.refine:
+                raise ValueError("refine=True cannot keep to size_min and size_max. Raise n_init.")
+            X, _, _ = in_memory(X, None, None)  # the assignment weighs all rows against each other
+        return super()._read_source(X, sample_weight, state, may_be_weightless)
 
     def _cluster(self, source: Source) -> KMeansResult:
         if self.algorithm == "elkan" and self.n_clusters == 1:
@@ -116,6 +167,9 @@ class KMeans(BaseKMeans):
             warn(message, RuntimeWarning)
         random = generator_for(self.random_state)
         spherical = self.metric == "cosine"
+        if self.refine and source.n_columns == 1 and not spherical:
+            return KMeansResult(best_clustering(source, self.n_clusters, float_dtype(source)))
+        limits = SizeLimits.checked(self.size_min, self.size_max, source.n_rows, self.n_clusters)
         is_approximate = self.algorithm == "approximate" and is_worthwhile(source, self.n_clusters)
         needs_tolerance = self.tol and (self.refine or not is_approximate)  # which takes a pass
         tolerance = self.tol * mean_variance(source) if needs_tolerance else 0
@@ -131,8 +185,28 @@ class KMeans(BaseKMeans):
             with progress_bar(self.verbose, title, self.max_iter, "shift") as report:
                 return run_lloyd(centres, self.max_iter, report=report)
 
+        def run_under_limits(title: str, centres: Array) -> Clustering:
+            assert isinstance(source, Block)
+            stop = LimitedStop(self.max_iter, tolerance)
+            n_passes = 0
+            if is_approximate:
+                free = run(title, centres)
+                centres, n_passes = free.centroids.centres, free.n_iter
+                low_enough = (1 + _APPROXIMATE_SLACK) * free.inertia
+                stop = stop._replace(min_gain=_APPROXIMATE_SLACK / 2, low_enough=low_enough)
+            with progress_bar(self.verbose, title, self.max_iter, "shift") as report:
+                limited = limited_lloyd(source, centres, limits, stop, spherical, report)
+            return limited._replace(n_iter=n_passes + limited.n_iter)
+
         starts = self._starts(source, random, quick=is_approximate)
-        best = best_of((run(title, centres) for title, centres in starts), _is_better)
+        runs: Iterable[Clustering] = starmap(
+            run_under_limits if self._limits_sizes else run, starts
+        )
+        if self._limits_sizes and not (is_approximate or self.verbose):
+            # Half of such a run is on one thread, and it draws nothing. So runs go side by side.
+            n_threads = thread_count(self.n_threads)
+            runs = for_each(lambda start: run_under_limits(*start), list(starts), n_threads)
+        best = best_of(runs, _is_better)
         if self.refine:
             best = breathe(source, best, run_lloyd, self.max_iter, random)
         return KMeansResult(best)

@@ -23,11 +23,12 @@ from .._families.centroids import Centroids, search_cost
 from .._feedback import progress_bar, warn
 from .._parallel import Block, Source
 from .._types import Array, Data
-from ._base import BaseKMeans, Init, Metric, fit_summary
+from ._base import BaseKMeans, Metric, fit_summary
 from ._exact.lloyd import assign_rows
 from ._exact.state import Clustering
 from ._exact.sums import squared_shift
 from ._seeding.plusplus import check_enough_rows
+from ._seeding.starts import Init
 from ._state import KMeansResult, KMeansState
 from ._stochastic.batches import BatchSums, Strata, batch_sums, working_dtype
 from ._stochastic.relocation import fill_empty_clusters, move_to_farthest_rows

@@ -17,11 +17,12 @@ from .._families.soft import SoftCentroids, soft_model
 from .._feedback import progress_bar
 from .._parallel import Source
 from .._types import Array, Data
-from ._base import BaseKMeans, Init, Metric
+from ._base import BaseKMeans, Metric
 from ._breathing import breathe
 from ._cosine import unit_centres
 from ._exact.lloyd import assign_rows, lloyd
 from ._exact.sums import squared_shift
+from ._seeding.starts import Init
 from ._state import KMeansResult
 from ._survey import mean_variance
 

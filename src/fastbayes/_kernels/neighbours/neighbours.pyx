@@ -8,7 +8,7 @@
 # best score is its "peak". At least N_NEAREST points reach the N_NEAREST-th highest peak, so no
 # point that scores under it, by more than rounding, can be among the nearest.
 #
-# Needs rows/memory, rows/tiles.
+# Needs rows/memory, rows/tiles, searches/selection.
 
 cimport cython
 cimport numpy as cnp
@@ -42,18 +42,6 @@ cdef inline double masked_distance(
             delta = (x[j + u] - point[j + u]) * mask[j + u]
             sums[u] += delta * delta
     return ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7]))
-
-
-cdef inline real least_of_the_best(const real* peaks) noexcept nogil:
-    """Return the N_NEAREST-th highest peak: the highest that so many of them reach."""
-    cdef Vec peak, n_as_high, best = splat(-INFINITE)
-    cdef Py_ssize_t i, j
-    for i in strided(0, N_PEAKS, LANES):
-        peak, n_as_high = load(peaks + i), splat(0)
-        for j in range(N_PEAKS):
-            n_as_high = select(less(splat(peaks[j]), peak), n_as_high, n_as_high + splat(1))
-        best = select(less(n_as_high, splat(N_NEAREST)), best, maximum(peak, best))
-    return -least_lane(splat(0) - best)
 
 
 cdef inline void insert_if_nearer(
@@ -193,7 +181,7 @@ cdef class NeighbourSearch:
         cdef double* mask = x + self.width
         cdef const double* points = <const double*>cnp.PyArray_DATA(self.points)
         cdef double distance, norm = 0, hidden = 0
-        cdef real peaks[N_PEAKS]
+        cdef real negated_peaks[N_PEAKS]
         cdef Vec best[N_PEAKS]
         cdef Vec score
         cdef Mask is_near
@@ -212,8 +200,8 @@ cdef class NeighbourSearch:
                 score = load(scores + first + u * LANES) + load(handicaps + first + u * LANES)
                 best[u] = maximum(score, best[u])
         for u in range(N_PEAKS // LANES):
-            store(&peaks[u * LANES], best[u])
-        cdef real least = least_of_the_best(peaks)
+            store(&negated_peaks[u * LANES], splat(0) - best[u])
+        cdef real least = -nth_lowest_of(negated_peaks, N_PEAKS, N_NEAREST)
         # Lower the threshold by a margin for the float32 scores' rounding.
         least -= (8 + 2 * sqrt(self.d)) * EPSILON * (2 * norm - 2 * least + hidden) + 1e-30
         for first in strided(0, self.n_padded, N_PEAKS):

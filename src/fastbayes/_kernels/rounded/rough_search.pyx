@@ -67,7 +67,7 @@ cdef class ApproximateKernel:
         if means is not None:
             n_cells = round_up(centres.k, CENTRES_PER_CELL) // CENTRES_PER_CELL
             if means.frame is not frame or means.k != n_cells:
-                raise ValueError("The means do not match the districts.")
+                raise ValueError("The means do not match the cells.")
             self.scores = new_buffer(STRIP * means.padded)
             self.visitors = np.empty((means.padded, self.height), np.uint16)
             self.n_visitors = np.empty(means.padded, np.int32)
