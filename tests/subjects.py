@@ -88,6 +88,15 @@ def fleet(n=200, d=5, k=3, seed=0):
     return frame.assign(x0=frame["x0"] + 30 * hosts, x1=[f"host {it}" for it in hosts]), y
 
 
+def reviewed(n=200, d=5, k=3, seed=0):
+    """A table with a column of prose, some of which is missing."""
+    frame, y = table(n, d, k, seed)
+    random = np.random.default_rng(seed + 1)
+    words = random.zipf(1.5, (n, 8)) + y[:, None]
+    prose = pd.Series([" ".join(f"wörd{word}" for word in text) for text in words])
+    return frame.assign(x4=prose.mask(random.random(n) < 0.1)), y
+
+
 def typed(n=200, d=5, k=3, seed=0):
     """The same with emoji, Chinese and line feeds."""
     X, y = texts(n, d, k, seed)
@@ -147,8 +156,11 @@ SUBJECTS = [
     subject(fastbayes.MixedNB(), f"{BAYES} table"),
     subject(fastbayes.MixedNB(column_kinds={3: "poisson"}), f"{LEARNER} table", table),
     subject(fastbayes.MixedNB(numbers="binned"), "bayes labels weights zero streams table", table),
+    subject(fastbayes.MixedNB(column_kinds={4: "text"}), f"{LEARNER} table", reviewed),
     subject(fastbayes.WeightedNB(), "labels weights zero array missing table copies reasons"),
     subject(fastbayes.WeightedNB(), "labels weights zero table reasons", crossed),
+    subject(fastbayes.WeightedNB(), "labels zero table reasons", reviewed),
+    subject(fastbayes.WeightedTextNB(), "labels weights zero text reasons local", typed),
     subject(textbook(), f"{LEARNER} text", texts),
     subject(textbook(variant="complement", ngram_range=(1, 2)), f"{LEARNER} text", texts),
     subject(textbook(variant="bernoulli"), f"{LEARNER} text", texts),

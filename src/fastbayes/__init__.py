@@ -34,6 +34,7 @@ from .naive_bayes import (
     MultinomialNB,
     TextNB,
     WeightedNB,
+    WeightedTextNB,
     merge,
 )
 from .semi_supervised import SemiSupervisedNB
@@ -66,6 +67,7 @@ __all__ = [
     "Summary",
     "TextNB",
     "WeightedNB",
+    "WeightedTextNB",
     "__version__",
     "bayes_theorem",
     "build_info",

@@ -1,7 +1,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .._types import Array
+from scipy.sparse import csr_array
+
+from .._types import Array, Rows
 
 MISSING_TYPES: tuple[str, ...]
 ANALYZERS: dict[str, int]
@@ -36,6 +38,21 @@ class TextScorer:
     def scalings(self, texts: list[Any]) -> Array: ...
     def joint(self, texts: list[Any]) -> Array: ...
 
+class WeightedScorer:
+    def __init__(
+        self,
+        tokeniser: Tokeniser,
+        words: Vocabulary,
+        pairs: Vocabulary,
+        runs: Vocabulary,
+        table: Array,
+        squares: Array,
+        shifts: Array,
+        offsets: Array,
+    ) -> None: ...
+    def joint(self, texts: list[Any]) -> Array: ...
+    def by_word(self, texts: list[Any]) -> tuple[Vocabulary, Array, Array, Array, Array]: ...
+
 def in_normal_form(form: str, text: str) -> str: ...
 def universal_form(text: str, lowercase: bool) -> str: ...
 def spelled(term: str) -> bytes: ...
@@ -45,4 +62,8 @@ def bag_fingerprints(term_prints: Array, numbers: Array, starts: Array) -> Array
 def count_terms(
     tokeniser: Tokeniser, texts: list[Any]
 ) -> tuple[Vocabulary, Array, Array, Array]: ...
+def count_runs(words: Vocabulary) -> tuple[Vocabulary, Array, Array, Array]: ...
+def summed_vectors(
+    words: tuple[Rows, Array], pairs: tuple[Rows, Array], vectors: csr_array, squares: Array
+) -> tuple[Array, Array, Array]: ...
 def counts_in(layers: Iterable[Any], wanted: Vocabulary, k: int) -> tuple[Array, int]: ...

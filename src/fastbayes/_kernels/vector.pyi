@@ -210,6 +210,18 @@ class ApproximateKernel:
     ) -> None: ...
     def two_nearest(self) -> tuple[Array, Array, Array, Array]: ...
 
+class MarginProblems:
+    def __init__(
+        self,
+        rows: Rows,
+        labels: Array,
+        folds: Array,
+        weights: Array,
+        classes: Array,
+        held_out_folds: Array,
+    ) -> None: ...
+    def solve(self, visits: Array, cost: float, smoothing: float) -> tuple[Array, Array]: ...
+
 def round_rows(frame: Frame, values: Rows, codes: Array, notes: Array) -> int: ...
 def mark_rows(
     candidates: RoundedCentres, codes: Rows, notes: Array, reaches: Array, weights: Array | None

@@ -1,6 +1,7 @@
 """A fitted scorecard: a table for each term, whose entries add up to the classes' scores."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -11,11 +12,13 @@ from .._kernels.binning import Placer
 from .._record import AMOUNT, Record, derived, saved
 from .._tables.bins import Bins
 from .._tables.encoding import EncodedTable
+from .._tables.kinds.text import texts_in
 from .._tables.levels import Levels
 from .._tables.schema import Schema
 from .._types import Array, Rows
 from .axes import Axis
 from .cells import CellLayout, width_for
+from .text_term import TextTerm
 
 
 class BinEncoder(Record):
@@ -25,9 +28,14 @@ class BinEncoder(Record):
     axes: tuple[Axis, ...] = saved("axes", own="bc")
 
     def is_sound(self) -> bool:
-        has_codes = all(group.has_levels for group in self.schema.groups)
+        has_codes = all(group.has_levels for group in self.schema.groups[: self.n_coded_groups])
         n_codes = self.schema.n_codes
         return has_codes and all(len(axis.places) == n_codes[axis.column] + 2 for axis in self.axes)
+
+    @derived
+    def n_coded_groups(self) -> int:
+        """The number of the schema's groups that come before any texts."""
+        return len(self.schema.groups) - len(self.schema.text_keys)
 
     @derived
     def keys(self) -> list[Hashable]:
@@ -50,7 +58,7 @@ class BinEncoder(Record):
         return Placer([location_of[key] for key in self.keys], [axis.places for axis in self.axes])
 
     def __call__(self, X: Rows) -> Array:
-        return self.kernel(cast(EncodedTable, X).matrices, X.shape[0])
+        return self.kernel(cast(EncodedTable, X).matrices[: self.n_coded_groups], X.shape[0])
 
 
 class Term(NamedTuple):
@@ -69,10 +77,13 @@ class Scorecard(Distribution):
     term_axes: Array = saved("term_axes", "t2", "i", within=AMOUNT)  # as in `CellLayout`
     table: Array = saved("term_scores", "lv", within=(-1e6, 1e6))  # of shape (n_cells, width)
     term_sizes: Array = saved("term_sizes", "t", within=AMOUNT)  # mean absolute scores
+    texts: tuple[TextTerm, ...] = saved("texts", own="tv", default=())  # one for each text column
 
     def is_sound(self) -> bool:
         """Check the axes by building their kernel, which raises if they are inconsistent."""
-        return not self.encoder.axes or bool(self.encoder.kernel)
+        text_keys = tuple(self.schema.keys[text.column] for text in self.texts)
+        has_sound_axes = not self.encoder.axes or bool(self.encoder.kernel)
+        return has_sound_axes and text_keys == self.schema.text_keys
 
     @property
     def schema(self) -> Schema:
@@ -83,19 +94,40 @@ class Scorecard(Distribution):
         return CellLayout(self.encoder.sizes, self.term_axes)
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
+        given = kernels.GivenScores(self.n_classes)
         if not len(self.term_axes):
-            return [kernels.GivenScores(self.n_classes)]
-        return [kernels.CellScores(self.layout.kernel, self.table, self.n_classes)]
+            return [given]
+        cells = kernels.CellScores(self.layout.kernel, self.table, self.n_classes)
+        return [cells, given] if self.texts else [cells]
 
     def write(self, scorer: Scorer, output: str, X: Rows, out: Array) -> int:
         """Bin the rows, and have the scorer fill `out`. Without terms, every score is 0."""
-        inputs = self.encoder(X) if len(self.term_axes) else np.zeros((len(out), self.n_classes))
+        if len(self.term_axes) and not self.texts:
+            return scorer.evaluate(self.encoder(X), output, out)
+        given = np.zeros((len(out), self.n_classes))
+        for text, cells in self._with_cells(X):
+            given += text.scores(cells, skipped=0)
+        inputs = (self.encoder(X), given) if len(self.term_axes) else given
         return scorer.evaluate(inputs, output, out)
+
+    def _with_cells(self, X: Rows) -> Iterator[tuple[TextTerm, list[object]]]:
+        """Pair each text term with its column of the encoded rows."""
+        matrices = cast(EncodedTable, X).matrices[self.encoder.n_coded_groups :]
+        return zip(self.texts, map(texts_in, matrices), strict=False)
+
+    def scaled(self, factors: Array) -> "Scorecard":
+        """Return a scorecard in which each term's table is multiplied by its factor."""
+        if not len(factors):
+            return self
+        by_cell = np.repeat(factors, self.layout.shapes.prod(axis=1))
+        return replace(
+            self, table=self.table * by_cell[:, None], term_sizes=self.term_sizes * factors
+        )
 
     @property
     def operations(self) -> float:
         """A rough cost for each value and class, which sets the length of blocks."""
-        return 16 * (1 + len(self.term_axes)) / max(self.schema.count, 1)
+        return 16 * (1 + len(self.term_axes) + 1000 * len(self.texts)) / max(self.schema.count, 1)
 
     @derived
     def terms(self) -> list[Term]:
@@ -148,6 +180,9 @@ class Scorecard(Distribution):
 
         `components` has the classes to score, and broadcasts against the rows.
         """
+        for text, cells in self._with_cells(X):
+            scores = text.scores(cells, skipped=np.nan)
+            yield self.schema.keys[text.column], scores[np.arange(len(cells)), components]
         if not self.terms:
             return
         bins = self.encoder(X).T
@@ -156,10 +191,17 @@ class Scorecard(Distribution):
             is_skipped = np.any([bins[axis] == skipped_bins[axis] for axis in axes], axis=0)
             yield name, np.where(is_skipped, np.nan, scores[*bins[list(axes)], components])
 
+    def word_evidence(self, key: Hashable, text: str) -> tuple[list[str], Array]:
+        """Return the words of one column's text, and their scores of shape (n_classes, n_words)."""
+        return self.texts[self.schema.text_keys.index(key)].word_evidence(text)
+
     @derived
     def importances(self) -> Array:
         """Each column's share of the terms' sizes. A pair gives half to either column."""
         column_of_axis = np.array([axis.column for axis in self.encoder.axes], np.intp)
         columns = column_of_axis[self.term_axes].ravel()
         totals = np.bincount(columns, np.repeat(self.term_sizes, 2), self.schema.count)
+        totals = totals.astype(np.float64)  # with no terms, they are integers
+        for text in self.texts:
+            totals[text.column] = 2 * text.size
         return totals / (totals.sum() or 1.0)

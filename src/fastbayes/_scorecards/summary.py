@@ -1,7 +1,7 @@
 """Lay out a scorecard's tables for people to read."""
 
 from collections.abc import Hashable
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from .._tables.bins import Bins
 from .._tables.summary import Summary, SummaryRows, lay_out_summary
 from .._types import Array
 from .scorecard import Scorecard, Term
+from .text_term import TextTerm
 
 MISSING = "(gap)"  # the label of the bin of missing values
 OTHERS = "(others)"  # the label of a bin that pools several levels
@@ -50,6 +51,8 @@ def scorecard_summary(model: Model[Scorecard], title: str, classes: list[Hashabl
         rows = [[label, *values] for label, values in zip(labels, scores.tolist(), strict=True)]
         all_rows[term.name] = rows
         printed_rows[term.name] = [rows[cell] for cell in _printed_cells(scorecard, term)]
+    for key, text in zip(scorecard.schema.text_keys, scorecard.texts, strict=True):
+        all_rows[key] = printed_rows[key] = _telling_words(text, shown_classes)
     for key in scorecard.schema.keys:  # a column without a term is listed too
         all_rows.setdefault(key, [])
         printed_rows.setdefault(key, [])
@@ -59,6 +62,21 @@ def scorecard_summary(model: Model[Scorecard], title: str, classes: list[Hashabl
     return lay_out_summary(
         title, classes[shown_classes], prior_row, all_rows, printed_rows, "others"
     )
+
+
+def _telling_words(text: TextTerm, shown_classes: slice) -> list[list[object]]:
+    """Return a row for each of the words that speak most for some class, as a text by itself."""
+    n_classes = len(text.terms.shifts)
+    words: list[object] = [
+        *dict.fromkeys(chain(*text.terms.top_words(1 + _MOST_BINS_SHOWN // n_classes)))
+    ]
+    scores = text.scores(words, skipped=0)
+    if n_classes == 2:
+        scores -= scores[:, :1]
+    return [
+        [word, *values]
+        for word, values in zip(words, scores[:, shown_classes].tolist(), strict=True)
+    ]
 
 
 def _printed_cells(scorecard: Scorecard, term: Term) -> Array:

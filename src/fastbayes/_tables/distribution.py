@@ -12,6 +12,7 @@ import numpy as np
 from .._families.capabilities import Extrapolates, LearnsByEM, LearnsFromLabels, Samples, Selectable
 from .._families.categorical import LevelCounts
 from .._families.distribution import PENDING, Accumulators, Collected, Distribution, Totals
+from .._families.moments import Moments
 from .._kernels import Density, Kernels, Scorer
 from .._parallel import Block, row_cost
 from .._record import derived, read_only, saved
@@ -20,8 +21,9 @@ from .encoding import EncodedTable
 from .kinds import ColumnKind, Smoothing
 from .kinds.categorical import CategoricalColumns
 from .kinds.gaussian import GaussianColumns
+from .kinds.text import TextColumn
 from .schema import Schema
-from .statistics import TableStatistics
+from .statistics import TableStatistics, mixed_part
 
 # When blocks are sized, merging one group's totals counts as this many more numbers, for the
 # overhead in Python. It is a heuristic.
@@ -45,7 +47,11 @@ class TableDistribution(
     blend: float = 0  # the share of each component's levels that comes from the whole table
 
     impossible_row_message = "A row of X has density 0 in every component. Check its family."
-    operations = 4
+
+    @property
+    def operations(self) -> float:
+        """A rough cost for each value and component. A text takes about a microsecond."""
+        return 10_000 if self.schema.text_keys else 4
 
     @property
     def schema(self) -> Schema:
@@ -102,7 +108,7 @@ class TableDistribution(
             share_of_whole = self.blend * weight[:, None] / weight.sum()
             shares = (np.eye(len(weight)) + share_of_whole) / (1 + self.blend)
             parts = tuple(
-                part.mixed(shares) if group.has_levels else part
+                mixed_part(part, shares) if group.has_levels else part
                 for group, part in zip(self.schema.groups, statistics.parts, strict=True)
             )
             statistics = replace(statistics, parts=parts)
@@ -194,8 +200,10 @@ class TableDistribution(
         for group, part in zip(self.schema.groups, self.statistics.parts, strict=True):
             if isinstance(part, LevelCounts):
                 observed = [counts.sum() for counts in part.by_column(part.counts)]
-            else:
+            elif isinstance(part, Moments):
                 observed = list(part.weight.sum(axis=0))
+            else:  # the counts of words do not tell
+                observed = []
             pairs = zip(group.keys, observed, strict=False)  # a Family has several statistics
             complete += [key for key, weight in pairs if weight > least_weight]
         return complete
@@ -208,6 +216,12 @@ class TableDistribution(
         for group, matrix in self.with_matrices(X):
             terms = group.log_terms(matrix, np.arange(len(group.keys)), components[..., None])
             yield from zip(group.keys, np.moveaxis(terms, -1, 0), strict=True)
+
+    def word_evidence(self, key: Hashable, text: str) -> tuple[list[str], Array]:
+        """Return the words of one column's text, and their terms by component and word."""
+        group, _ = self.places[key]
+        assert isinstance(group, TextColumn)
+        return group.word_evidence(text)
 
     @property
     def n_parameters(self) -> int:

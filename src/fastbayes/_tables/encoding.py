@@ -8,7 +8,6 @@ two are encoded a block at a time, as they are read.
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import isnan
 from typing import TypeVar
 
 import numpy as np
@@ -166,12 +165,7 @@ def describe_row(table: Table, row: EncodedTable, schema: Schema) -> dict[Hashab
     texts = {}
     for group, (cells,) in zip(schema.groups, row.matrices, strict=True):
         for index, (key, cell) in enumerate(zip(group.keys, cells.tolist(), strict=True)):
-            if group.has_levels:
-                unseen_code = group.missing_cells[index] - 1
-                is_usable = cell < unseen_code
-            else:
-                is_usable = not isnan(cell)
-            if is_usable:
+            if group.is_usable(index, cell):
                 texts[key] = f"{title(key)} {group.describe(index, cell, table[key])}"
     return texts
 
@@ -212,7 +206,8 @@ def encode_table(table: Table, schema: Schema, n_threads: int | None, use: Use) 
     if table.outsized is not None:
         return ConvertedRows(table.outsized, partial(_encode_block, table.keys, schema, use))
     width = sum(len(group.keys) for group in schema.groups)
-    table = table.thinned(width)
+    if not schema.text_keys:  # a thin table's cells are numbers
+        table = table.thinned(width)
     if table.is_thin:
         cells = _encode_thin_table(table, schema, use)
         return ConvertedRows(cells, partial(_expand_thin_block, schema.groups))

@@ -2,9 +2,10 @@
 
 A column's kind comes from earlier batches, or from `column_kinds`, or else from its values. Each
 part of the table is surveyed, column by column. The surveys add up, and the total decides which
-columns are identifiers, and where the bins are cut.
+columns are prose or identifiers, and where the bins are cut.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -23,11 +24,11 @@ from .._types import Array, Rows
 from ..family import Family
 from .bins import Sketch
 from .encoding import encode_table, map_columns, matched
-from .kinds import KindName, NumberKindName
+from .kinds import KindName, NumberKindName, TextColumn
 from .levels import Levels
 from .row_numbers import Numbering
 from .schema import IGNORED, Kind, Schema
-from .strings import classify_strings
+from .strings import classify_strings, is_prose
 
 # The sketches of all the columns share a capacity of this many distinct values. This and the next
 # two are heuristics, which trade memory against the accuracy of the bins' edges.
@@ -70,6 +71,7 @@ class ColumnSurvey(NamedTuple):
     sketch: Sketch | None = None
     are_identifiers: bool = False
     numbering: Numbering | None = None
+    n_values: int = 0  # if it has levels only because of what its values are
 
 
 @dataclass
@@ -81,6 +83,7 @@ class Survey:
     identifiers: set[Hashable]  # the columns whose strings are nearly all distinct
     numberings: dict[Hashable, Numbering]  # of the columns that may only number the rows
     n_rows: int  # of positive weight
+    n_values: Counter[Hashable]  # of the columns that may turn out to be prose
 
     def __add__(self, other: "Survey") -> "Survey":
         """Return the survey of these rows and the following ones together."""
@@ -101,6 +104,7 @@ class Survey:
             identifiers=self.identifiers | other.identifiers,
             numberings=numberings,
             n_rows=self.n_rows + other.n_rows,
+            n_values=self.n_values + other.n_values,
         )
 
 
@@ -117,10 +121,12 @@ class TableReader(Reader):
     numbers: NumberKindName | Literal["auto"] = "gaussian"
     ignores_identifiers: bool = False  # and row numbers, unless their kind is named
     weight_unit: float = 1  # the weight of one observation, which sets the number of bins
+    takes_texts: bool = False  # whether the model has the kind "text"
 
     def open(self, X: object) -> Table:
         table = open_table(X)
-        table = table.thinned(len(table.keys))
+        if not self._expects_texts:
+            table = table.thinned(len(table.keys))
         if self.known is None:
             return table
         table = matched(table, self.known, self.model)
@@ -128,6 +134,15 @@ class TableReader(Reader):
         if new_keys and not table.from_dicts:
             raise ValueError(f"X has columns that earlier batches did not: {new_keys}. Drop them.")
         return table
+
+    @property
+    def _expects_texts(self) -> bool:
+        """Whether `column_kinds` or an earlier batch has a column of texts."""
+        kinds = self.column_kinds
+        named = list(kinds.values()) if isinstance(kinds, Mapping) else [kinds]
+        if TextColumn.name in named and not self.takes_texts:
+            raise ValueError(f"{self.model} has no kind 'text'. WeightedNB and MixedNB have.")
+        return TextColumn.name in named or bool(self.known and self.known.text_keys)
 
     def survey(self, opened: Table, weights: Array | None) -> object:
         """Survey a table. One that is too large for memory is surveyed a block at a time."""
@@ -168,6 +183,7 @@ class TableReader(Reader):
             identifiers={key for key, column in pairs if column.are_identifiers},
             numberings={key: column.numbering for key, column in pairs if column.numbering},
             n_rows=table.n_rows if weights is None else int(np.count_nonzero(weights)),
+            n_values=Counter({key: column.n_values for key, column in pairs}),
         )
 
     def _describe(
@@ -209,14 +225,24 @@ class TableReader(Reader):
         if kind is None and counts:
             kind = "categorical"
         sorted_levels = Levels.of(column.name, counts).values
-        return ColumnSurvey(kind, sorted_levels, are_identifiers=content == "identifiers")
+        may_be_prose = self.takes_texts and not is_settled and column.rows is None
+        n_values = sum(counts.values()) - counts.get("", 0) if may_be_prose else 0
+        return ColumnSurvey(
+            kind, sorted_levels, are_identifiers=content == "identifiers", n_values=n_values
+        )
 
     def layout_from(self, survey: Survey) -> Schema:
-        """Deal with identifiers, cut the bins, and add the schema of earlier batches."""
+        """Find prose and identifiers, cut the bins, and add the schema of earlier batches."""
         schema = survey.schema
         if not schema.keys and not self.more_to_come:
             raise ValueError("Found a table with 0 feature(s): every dict in X is empty.")
-        identifier_keys = _find_identifiers(survey)
+        prose_keys = [
+            key
+            for key, n_values in survey.n_values.items()
+            if n_values and is_prose(schema.levels_of[key].values, n_values)
+        ]
+        schema = schema.with_kind(TextColumn.name, prose_keys)
+        identifier_keys = _find_identifiers(replace(survey, schema=schema))
         if self.ignores_identifiers:
             schema = schema.ignoring(identifier_keys)
         else:

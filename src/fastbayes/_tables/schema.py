@@ -11,7 +11,7 @@ from .._record import Record, derived, saved
 from .._types import Array
 from ..family import Family
 from .bins import Bins
-from .kinds import KINDS, ColumnKind, CustomColumn
+from .kinds import KINDS, ColumnKind, CustomColumn, TextColumn
 from .levels import Levels
 
 # The name of a built-in kind of column, or a user's family.
@@ -34,7 +34,7 @@ class Schema(Record):
     bins: tuple[Bins, ...] = saved("bins", own="b", default=())
 
     def is_sound(self) -> bool:
-        names = None, IGNORED, *KINDS
+        names = None, IGNORED, TextColumn.name, *KINDS
         are_known = all(kind in names or isinstance(kind, Family) for kind in self.kinds)
         binned_keys = {key for key, kind in self.kind_of.items() if kind == "binned"}
         return are_known and binned_keys == self.bins_of.keys()
@@ -79,7 +79,7 @@ class Schema(Record):
         """Return the groups of columns that are evaluated together, without any statistics.
 
         Each built-in kind that has columns is one group, in the order of `KINDS`. After those, each
-        column with a user's family is a group of its own.
+        column with a user's family is a group of its own, and last so is each column of texts.
         """
         columns = cast("Collection[Levels]", self.coding.values())  # bins stand in for levels
         pairs = list(zip(columns, self.kinds, strict=True))
@@ -91,13 +91,23 @@ class Schema(Record):
         for column, kind in pairs:
             if isinstance(kind, Family):
                 groups.append(CustomColumn((column,), family=kind))
+        groups += [TextColumn((column,)) for column, kind in pairs if kind == TextColumn.name]
         return tuple(groups)
+
+    @derived
+    def text_keys(self) -> tuple[Hashable, ...]:
+        """Return the keys of the columns of texts, in the order of their groups."""
+        return tuple(key for key, kind in self.kind_of.items() if kind == TextColumn.name)
 
     def ignoring(self, keys: Collection[Hashable]) -> "Schema":
         """Return a schema in which these columns are not modelled. They must have no bins yet."""
+        return self.with_kind(IGNORED, keys)
+
+    def with_kind(self, new: str, keys: Collection[Hashable]) -> "Schema":
+        """Return a schema in which these columns have a kind that takes neither levels nor bins."""
         if not keys:
             return self
-        kinds = tuple(IGNORED if key in keys else kind for key, kind in self.kind_of.items())
+        kinds = tuple(new if key in keys else kind for key, kind in self.kind_of.items())
         levels = tuple(() if key in keys else known.values for key, known in self.levels_of.items())
         return replace(self, kinds=kinds, levels=levels)
 

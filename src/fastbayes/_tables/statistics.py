@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._families.categorical import LevelCounts, check_cells
-from .._families.moments import Moments
+from .._families.categorical import check_cells
 from .._parallel import Block, Source, row_cost
 from .._record import Record, saved
 from .._types import Array
@@ -26,7 +25,7 @@ class TableStatistics(Record):
 
     schema: Schema = saved()
     n_components: int = saved("n_components", "k")
-    parts: tuple[Moments | LevelCounts, ...] = saved("statistics", own="dl")
+    parts: tuple[GroupStatistics, ...] = saved("statistics", own="dlt")
 
     def is_sound(self) -> bool:
         pairs = zip(self.schema.groups, self.parts, strict=True)
@@ -48,7 +47,7 @@ class TableStatistics(Record):
 
     def mixed(self, shares: Array) -> "TableStatistics":
         """Return new components, of which the ith has `shares[i, j]` of the jth old one's rows."""
-        parts = tuple(part.mixed(shares) for part in self.parts)
+        parts = tuple(mixed_part(part, shares) for part in self.parts)
         return TableStatistics(self.schema, len(shares), parts)
 
     def __add__(self, other: "TableStatistics") -> "TableStatistics":
@@ -70,6 +69,12 @@ class TableStatistics(Record):
             old_group, old_part = old.get(group.identity, (None, None))
             parts.append(group.realigned(old_group, old_part, self.n_components))
         return tuple(parts)
+
+
+def mixed_part(part: GroupStatistics, shares: Array) -> GroupStatistics:
+    """Do the work of `TableStatistics.mixed` for one group."""
+    assert isinstance(part, Moments | LevelCounts)  # only mixtures mix, and they have no texts
+    return part.mixed(shares)
 
 
 def _tally_block(block: Block, k: int, schema: Schema) -> TableStatistics:

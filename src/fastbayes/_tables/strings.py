@@ -1,8 +1,9 @@
-"""Tell whether a column of strings holds levels, numbers that are spelled out, or identifiers."""
+"""Tell whether a column of strings holds levels, spelled-out numbers, identifiers or prose."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from math import isnan
 from typing import Literal
+from unicodedata import category
 
 from .._data.columns import Level
 
@@ -12,6 +13,13 @@ _MIN_VALUES = 20
 _NEARLY_ALL = 0.9
 # Up to this many distinct numbers make good levels, whatever they stand for.
 _MAX_NUMERIC_LEVELS = 32
+# Prose has on average so many words, or so many that do not start with a capital or a digit. Names
+# and addresses have 2 to 5 words, and nearly all are capitalised.
+_PROSE_WORDS = 6
+_PROSE_PLAIN_WORDS = 2.5
+# And at least this share of its values are distinct. Long labels repeat more often.
+_PROSE_DISTINCT_SHARE = 0.15
+_SAMPLED_LEVELS = 200
 _REMEDY = "convert it to numbers or to a categorical dtype, or name its kind in column_kinds."
 
 
@@ -29,6 +37,24 @@ def classify_strings(
     if has_many_levels and _are_spelled_numbers(key, counts, n_values):
         return "numbers"
     return "identifiers" if len(counts) > _NEARLY_ALL * n_values else "levels"
+
+
+def is_prose(levels: Sequence[Level], n_values: int) -> bool:
+    """Return whether a column holds prose, given its distinct values and its number of values."""
+    if len(levels) < max(_MIN_VALUES, _PROSE_DISTINCT_SHARE * n_values):
+        return False
+    sample = levels[:: 1 + len(levels) // _SAMPLED_LEVELS]
+    n_words = n_plain_words = 0.0
+    for level in sample:
+        words = str(level)[:1000].split()
+        n_plain_words += sum(word[0].islower() for word in words)
+        for word in words:
+            # In a script without spaces, a word has about two letters. Others have shorter runs.
+            n_caseless = 0 if word.isascii() else sum(category(letter) == "Lo" for letter in word)
+            n_words += n_caseless / 2 if n_caseless > 8 else 1
+    return n_words >= _PROSE_WORDS * len(sample) or n_plain_words >= _PROSE_PLAIN_WORDS * len(
+        sample
+    )
 
 
 def _are_spelled_numbers(key: Hashable, counts: dict[Level, int], n_values: int) -> bool:

@@ -48,11 +48,9 @@ from .._record import AMOUNT, derived, saved
 from .._types import Array, Rows, Shaped
 from .calibration import NO_CALIBRATION, TextCalibration
 from .leave_one_out import HeldOutScores
-from .reader import TextEncoding, Texts, count_all_terms, in_blocks
+from .reader import TextEncoding, Texts, count_all_terms
+from .scoring import VALUES_IN_CACHE, normaliser_for, score_texts
 from .term_counts import CountLayer, TermCounts
-
-_VALUES_IN_CACHE = 2**16  # 512 KB of float64: larger tables are worked through in such pieces
-_BLOCKS_TO_PREDICT = 16  # a heuristic number of blocks, enough to keep several threads busy
 
 # The rows of the array of per-class numbers that `TextScorer` takes. The kernel sets their order.
 _OFFSETS = 0  # the log prior, if it is used
@@ -180,40 +178,14 @@ class TextModel(Model[TextDistribution]):
         scorer = self._scorer
         if scorer is None:
             return super().evaluate(self.encode(texts, n_threads), output, n_threads)
-        if len(texts) == 1:
-            return self._evaluate_block(scorer, output, texts)
-
-        # A block's joint scores are made and used at once, so that they stay in cache.
-        n_classes = len(self.prior)
-        blocks = in_blocks(texts, _BLOCKS_TO_PREDICT, most_texts=1 + _VALUES_IN_CACHE // n_classes)
-        if len(blocks) == 1:
-            return self._evaluate_block(scorer, output, texts)
-        out: Array
-        if output == "label":
-            out = np.empty(len(texts), np.intp)
-        else:
-            out = np.empty((len(texts), n_classes))
-
-        def fill(block: slice) -> None:
-            out[block] = self._evaluate_block(scorer, output, texts[block])
-
         # A user's own analyzer need not be safe on threads.
-        has_own_analyzer = callable(self.family.statistics.tokenising.analyzer)
-        for_each(fill, blocks, 1 if has_own_analyzer else thread_count(n_threads))
-        return out
-
-    def _evaluate_block(self, scorer: TextScorer, output: str, texts: Texts) -> Array:
-        joint = scorer.joint(texts)
-        if output == "label":
-            return joint.argmax(1)
-        if output == "joint":
-            return joint
-        return self._softmax.evaluate(joint, output, 1)
+        if len(texts) > 1 and callable(self.family.statistics.tokenising.analyzer):
+            n_threads = 1
+        return score_texts(scorer, self._normaliser, texts, output, n_threads)
 
     @derived
-    def _softmax(self) -> Model[Given]:
-        """A model whose rows are joint scores already, and which only normalises them."""
-        return Model(Given(len(self.prior)), self.prior, add_prior=False)
+    def _normaliser(self) -> Model[Given]:
+        return normaliser_for(self.prior)
 
     def encode(self, texts: Texts, n_threads: int | None) -> SparseRows:
         """Return the texts' weighted counts of the known terms, as sparse rows."""
@@ -303,11 +275,11 @@ class TextModel(Model[TextDistribution]):
             return cached
 
         counts = layer.counts.T
-        if counts.size <= _VALUES_IN_CACHE:
+        if counts.size <= VALUES_IN_CACHE:
             table = self._log_counts(counts, alpha)
         else:
             table = np.empty(counts.shape)
-            step = 1 + _VALUES_IN_CACHE // counts.shape[1]
+            step = 1 + VALUES_IN_CACHE // counts.shape[1]
 
             def fill(start: int) -> None:
                 terms = slice(start, start + step)

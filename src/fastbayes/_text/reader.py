@@ -133,6 +133,11 @@ def tokenising_for(
     )
 
 
+def check_texts(texts: Texts) -> None:
+    """Raise the kernels' error for any item that is neither a string nor missing."""
+    count_terms(tokenising_for("word", False, 1, 1, frozenset()).tokeniser, texts)
+
+
 class BagsOfTerms(NamedTuple):
     """Texts as rows of counts, whose columns are the terms of just those texts."""
 
@@ -150,7 +155,10 @@ _CountedBlocks = tuple[Vocabulary, list[list[Array]]]
 
 
 def count_all_terms(
-    tokenising: TokeniserSettings, texts: Texts, n_threads: int | None
+    tokenising: TokeniserSettings,
+    texts: Texts,
+    n_threads: int | None,
+    n_blocks: int = _BLOCKS_TO_COUNT,
 ) -> BagsOfTerms:
     """Tokenise the texts and count their terms, which are numbered in order of first appearance.
 
@@ -171,7 +179,7 @@ def count_all_terms(
 
     if callable(tokenising.analyzer):  # which need not be safe on threads
         n_threads = 1
-    runs = in_blocks(texts, _BLOCKS_TO_COUNT)
+    runs = in_blocks(texts, n_blocks)
     vocabulary, blocks = ordered_reduce(count, runs, merge, thread_count(n_threads))
     if len(blocks) == 1:
         columns, counts, sizes = blocks[0]

@@ -10,6 +10,7 @@ from ._multinomial import MultinomialNB
 from ._shared.explanation import Explanation
 from ._text import TextNB
 from ._weighted import WeightedNB
+from ._weighted_text import WeightedTextNB
 
 __all__ = [
     "BernoulliNB",
@@ -21,5 +22,6 @@ __all__ = [
     "MultinomialNB",
     "TextNB",
     "WeightedNB",
+    "WeightedTextNB",
     "merge",
 ]

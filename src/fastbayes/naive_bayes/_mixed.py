@@ -32,8 +32,8 @@ class MixedNB(TableClassifier, NaiveBayes):
         Overrides `alpha` with the m-estimate, (n_level + m / levels) / (n + m).
     column_kinds : str or dict, default=None
         From a column's name or position to "gaussian", "categorical", "poisson", "lognormal",
-        "binned", "ignore" or a `Family`; or one of those names for all columns. By default
-        strings, booleans and categories are categorical.
+        "binned", "text", "ignore" or a `Family`; or one of those names for all columns. By default
+        prose is text, and other strings, booleans and categories are categorical.
     numbers : {"gaussian", "binned"}, default="gaussian"
         The default kind of numeric columns. "binned" also takes dates and durations.
     class_prior : "uniform", array-like or dict, default=None
@@ -53,7 +53,7 @@ class MixedNB(TableClassifier, NaiveBayes):
     parameters_ : dict
         From each modelled column to its parameters by name, with a row for each class:
         "mean" and "sd"; "mean_of_log" and "sd_of_log"; "rate"; "probabilities" of the "levels",
-        or of the bins between the "edges"; or a `Family`'s own.
+        of the "words", or of the bins between the "edges"; or a `Family`'s own.
 
     References
     ----------
@@ -110,6 +110,7 @@ class MixedNB(TableClassifier, NaiveBayes):
             known=None if state is None else cast(TableDistribution, state.model.family).schema,
             more_to_come=more_to_come,
             numbers=self.numbers,
+            takes_texts=True,
         )
 
     def _family(self, columns: Columns | None) -> TableDistribution:

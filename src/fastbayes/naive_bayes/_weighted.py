@@ -15,8 +15,10 @@ from .._scorecards.dispersion import Dispersions, residual_dispersion
 from .._scorecards.fit import fit_scorecard
 from .._scorecards.scorecard import Scorecard
 from .._scorecards.summary import scorecard_summary
+from .._scorecards.texts import with_texts, without_texts
 from .._tables.bins import n_fine_bins
 from .._tables.reader import ColumnKinds, TableReader
+from .._tables.schema import Schema
 from .._tables.summary import Summary
 from .._types import Array, Data
 from ..family import Family
@@ -38,9 +40,10 @@ class WeightedNB(TableClassifier):
     max_pairs : int, default=30
         The most pairs of columns that get a term. 0 makes the model purely additive.
     column_kinds : str or dict, default=None
-        From a column's name or position to "binned", "categorical" or "ignore"; or one of those for
-        all columns. By default numbers and times are binned, and identifiers and row numbers are
-        ignored. Columns with any of `MixedNB`'s kinds for numbers are binned too.
+        From a column's name or position to "binned", "categorical", "text" or "ignore"; or one of
+        those for all columns. By default numbers and times are binned, prose is text, and
+        identifiers and row numbers are ignored. Columns with any of `MixedNB`'s kinds for numbers
+        are binned too.
     class_prior : "uniform", array-like or dict, default=None
         The classes' frequencies where the model is used. By default, those in y.
     n_threads : int, default=None
@@ -111,6 +114,7 @@ class WeightedNB(TableClassifier):
                 self.n_threads,
                 numbers="binned",
                 ignores_identifiers=True,
+                takes_texts=True,
             )
 
             def read(weight_unit: float) -> Batch:
@@ -153,23 +157,23 @@ def _fit_to_observations(
     `read(weight_unit)` reads the table again, given the weight of one observation.
     """
 
-    def fit(dispersions: Dispersions) -> tuple[Source, Model[Scorecard]]:
-        """Return the rescaled rows, and the model of those."""
+    def fit(dispersions: Dispersions) -> tuple[Source, Schema, Model[Scorecard]]:
+        """Return the rescaled rows, their schema, and the model of all but their texts."""
         n_observed = class_count / dispersions.by_class
         source, schema, _ = batch
         if schema.bins and n_fine_bins(n_observed.sum()) != n_fine_bins(class_count.sum()):
             source, schema, _ = read(float(class_count.sum() / n_observed.sum()))
         source = dispersions.divide_weights(source)
-        scorecard = fit_scorecard(source, schema, n_observed, max_pairs)
-        return source, Model(scorecard, n_observed / n_observed.sum())
+        scorecard = fit_scorecard(*without_texts(source, schema), n_observed, max_pairs)
+        return source, schema, Model(scorecard, n_observed / n_observed.sum())
 
-    dispersions = Dispersions.of(batch.source, batch.layout, len(class_count))
-    source, model = fit(dispersions)
+    dispersions = Dispersions.of(*without_texts(batch.source, batch.layout), len(class_count))
+    source, schema, model = fit(dispersions)
     if dispersions.may_hide_copies:
-        excess = residual_dispersion(source, model)
+        excess = residual_dispersion(without_texts(source, schema)[0], model)
         if excess > 1:
-            _, model = fit(Dispersions(dispersions.by_class * excess))
-    return model.family
+            source, schema, model = fit(Dispersions(dispersions.by_class * excess))
+    return with_texts(model.family, source, schema) if schema.text_keys else model.family
 
 
 def _scorecard_kinds(kinds: ColumnKinds | None) -> ColumnKinds:
@@ -182,4 +186,4 @@ def _scorecard_kinds(kinds: ColumnKinds | None) -> ColumnKinds:
 def _scorecard_kind(key: Hashable, kind: Any) -> Any:
     if isinstance(kind, Family | type):
         raise ValueError(f"WeightedNB takes no Family, but column {key!r} has one. Use 'binned'.")
-    return kind if kind in (None, "categorical", "ignore") else "binned"
+    return kind if kind in (None, "categorical", "text", "ignore") else "binned"

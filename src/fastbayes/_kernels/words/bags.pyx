@@ -39,13 +39,23 @@ cdef class Bag:
         self.numbers.resize(capacity + 2)
         return 0
 
-    cdef inline void put(self, int32_t number) noexcept nogil:
-        """Count one occurrence of the term that has this number."""
+    cdef inline size_t slot_of(self, int32_t number) noexcept nogil:
+        """Return the slot that holds a term, or the free one where it belongs."""
         cdef size_t slot = <uint32_t>(number * HEAD_FACTOR >> 16) * 0x9E3779B1U >> self.shift
         cdef int32_t position = self.positions[slot]
         while (position != 0) & (self.numbers[position] != number):
             slot = (slot + 1) & (self.positions.size() - 1)
             position = self.positions[slot]
+        return slot
+
+    cdef inline int32_t count_of(self, int32_t number) noexcept nogil:
+        """Return how often a term has occurred."""
+        return self.counts[self.positions[self.slot_of(number)]]
+
+    cdef inline void put(self, int32_t number) noexcept nogil:
+        """Count one occurrence of the term that has this number."""
+        cdef size_t slot = self.slot_of(number)
+        cdef int32_t position = self.positions[slot]
         # New and repeated terms come at random, so neither gets a branch.
         self.size += position == 0
         position |= self.size & -<int32_t>(position == 0)
@@ -95,6 +105,36 @@ def bag_fingerprints(
     return np.asarray(sums)
 
 
+@cython.final
+cdef class BagCollector:
+    """Gathers bags as the rows of a CSR matrix, over a vocabulary that grows with them."""
+
+    cdef Vocabulary vocabulary
+    cdef Bag bag
+    cdef vector[int32_t] numbers, counts, sizes
+
+    def __cinit__(self):
+        self.vocabulary, self.bag = Vocabulary(), Bag()
+
+    cdef inline int add(self, const Term* terms, Py_ssize_t n_terms) except -1 nogil:
+        """Count some terms into a new row."""
+        cdef Py_ssize_t i
+        self.bag.empty(n_terms)
+        for i in range(n_terms):
+            look_ahead(self.vocabulary, terms, i, n_terms)
+            self.bag.put(self.vocabulary.add(terms + i))
+        cdef const int32_t* numbers = &self.bag.numbers[1]
+        cdef const int32_t* counts = &self.bag.counts[1]
+        self.numbers.insert(self.numbers.end(), numbers, numbers + self.bag.size)
+        self.counts.insert(self.counts.end(), counts, counts + self.bag.size)
+        self.sizes.push_back(self.bag.size)
+        return 0
+
+    cdef tuple results(self):
+        """Return what `count_terms` describes."""
+        return self.vocabulary, as_array(self.numbers), as_array(self.counts), as_array(self.sizes)
+
+
 def count_terms(Tokeniser tokeniser not None, list texts not None):
     """Count the terms of each text, and return (vocabulary, numbers, counts, sizes).
 
@@ -102,20 +142,12 @@ def count_terms(Tokeniser tokeniser not None, list texts not None):
     a CSR matrix with a row for each text, and `sizes` has each text's number of distinct terms.
     """
     cdef Scanner scanner = new_scanner(tokeniser, texts)
-    cdef Vocabulary vocabulary = Vocabulary()
-    cdef Bag bag = Bag()
-    cdef vector[int32_t] numbers, counts, sizes
-    cdef Py_ssize_t index, i, n_terms
+    cdef BagCollector collector = BagCollector()
+    cdef Py_ssize_t index, n_terms
     with nogil:
-        numbers.reserve(scanner.n_characters // 6)
-        counts.reserve(scanner.n_characters // 6)
+        collector.numbers.reserve(scanner.n_characters // 6)
+        collector.counts.reserve(scanner.n_characters // 6)
         for index in range(<Py_ssize_t>scanner.texts.size()):
             n_terms = scanner.scan(index)
-            bag.empty(n_terms)
-            for i in range(n_terms):
-                look_ahead(vocabulary, scanner.terms.data(), i, n_terms)
-                bag.put(vocabulary.add(&scanner.terms[i]))
-            numbers.insert(numbers.end(), &bag.numbers[1], &bag.numbers[1] + bag.size)
-            counts.insert(counts.end(), &bag.counts[1], &bag.counts[1] + bag.size)
-            sizes.push_back(bag.size)
-    return vocabulary, as_array(numbers), as_array(counts), as_array(sizes)
+            collector.add(scanner.terms.data(), n_terms)
+    return collector.results()

@@ -23,6 +23,11 @@ from libc.math cimport log, pow, sqrt
 import numpy as np
 
 ctypedef const double* TermRow  # one term's row of a table: a value for each class
+ctypedef const float* NarrowTermRow
+
+ctypedef fused AnyTermRow:
+    TermRow
+    NarrowTermRow
 
 cdef enum Weighting:
     # What x is. Those from PRESENCE on need each distinct term once, and the code relies on the
@@ -36,7 +41,7 @@ WEIGHTINGS = {"count": COUNT, "length": LENGTH, "presence": PRESENCE, "tfidf": T
 
 
 cdef inline void sum_some_classes(
-    double* joint, const TermRow* rows, const double* values, Py_ssize_t n, Py_ssize_t c, int width
+    double* joint, AnyTermRow* rows, const double* values, Py_ssize_t n, Py_ssize_t c, int width
 ) noexcept nogil:
     """Do the work of `sum_term_rows` for `width` classes from c on, with the sums in registers."""
     cdef double sums[16]
@@ -52,7 +57,7 @@ cdef inline void sum_some_classes(
 
 
 cdef inline void sum_term_rows(
-    double* joint, Py_ssize_t k, const TermRow* rows, const double* values, Py_ssize_t n
+    double* joint, Py_ssize_t k, AnyTermRow* rows, const double* values, Py_ssize_t n
 ) noexcept nogil:
     """Write joint[c] = Σ_i values[i] · rows[i][c] over n terms. If `values` is NULL, all are 1.
 

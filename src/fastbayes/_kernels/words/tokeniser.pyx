@@ -20,12 +20,14 @@ cdef enum:
 cdef enum Analyzer:
     WORDS  # runs of two or more letters, digits or underscores
     UNIVERSAL  # see universal.pyx
+    PUNCTUATED  # the same, with each mark of punctuation as a unit too
     CHARACTERS  # single characters
     PADDED_CHARACTERS  # single characters, with n-grams only inside words padded by spaces
     GIVEN  # whatever the user's function returns
 
 ANALYZERS = {
-    "word": WORDS, "universal": UNIVERSAL, "char": CHARACTERS, "char_wb": PADDED_CHARACTERS
+    "word": WORDS, "universal": UNIVERSAL, "char": CHARACTERS, "char_wb": PADDED_CHARACTERS,
+    "punctuated": PUNCTUATED,
 }
 # The types of missing texts, by name, so that pandas need not be imported.
 MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
@@ -120,13 +122,14 @@ cdef class Scanner:
     cdef prepared(self, value):
         """Return a text in the analyzer's normal form, and load the table that it will need."""
         cdef Analyzer analyzer = self.settings.analyzer
-        if self.table is None and analyzer == UNIVERSAL:
+        cdef bint is_universal = analyzer in (UNIVERSAL, PUNCTUATED)
+        if self.table is None and is_universal:
             self.table = universal_table(self.settings.lowercase)
         elif self.table is None and analyzer == WORDS:
             self.table = character_table()
-        if analyzer == UNIVERSAL and may_compose(view_of(value), self.entries()):
+        if is_universal and may_compose(view_of(value), self.entries()):
             return universal_form(value, self.settings.lowercase)
-        if analyzer == UNIVERSAL or PyUnicode_KIND(value) == 1:  # Latin-1 is in NFC already
+        if is_universal or PyUnicode_KIND(value) == 1:  # Latin-1 is in NFC already
             return value
         value = in_normal_form("NFC", value) if analyzer == WORDS else value
         # Only these two have a lower case that no table of single characters can give.
@@ -150,11 +153,15 @@ cdef class Scanner:
             return self.folded.find_words(text.length, True)
         if analyzer in (CHARACTERS, PADDED_CHARACTERS):
             return self.folded.find_characters(text, lowercase, analyzer == PADDED_CHARACTERS)
-        if analyzer == WORDS or text.kind == ASCII and not has_dollar(text):
+        if analyzer == PUNCTUATED and text.kind == ASCII:
+            n_units = punctuated_ascii_units(text, lowercase, self.folded)
+        elif analyzer == PUNCTUATED:
+            n_units = universal_units(text, self.entries(), True, self.folded)
+        elif analyzer == WORDS or text.kind == ASCII and not has_dollar(text):
             n_units = self.folded.fold_words(text, self.entries(), lowercase)
             n_units = self.folded.find_words(n_units, analyzer == UNIVERSAL)
         else:
-            n_units = universal_units(text, self.entries(), self.folded)
+            n_units = universal_units(text, self.entries(), False, self.folded)
         if self.settings.stop_words.size():
             n_units = self.folded.drop_stop_words(self.settings.stop_words, n_units)
         if self.settings.longest > 1:

@@ -137,6 +137,12 @@ cdef struct UnitProgress:
     Py_ssize_t size  # the bytes written
     Py_ssize_t n_edges  # two for each unit
     uint32_t last_role  # the role of the unit that the next character may continue
+    bint keeps_punctuation  # whether every visible character that is no letter is a SYMBOL
+
+
+cdef inline bint is_visible(uint32_t point) noexcept nogil:
+    """Return whether a character is neither a space nor a control character."""
+    return 32 < point < 127 or point > 160 and not Py_UNICODE_ISSPACE(point)
 
 
 cdef inline void take_point(
@@ -149,6 +155,8 @@ cdef inline void take_point(
     cdef uint32_t role = entry & ROLE_BITS, last = progress.last_role
     if role == INVISIBLE:
         return
+    if role == SEPARATOR and progress.keeps_punctuation and is_visible(point):
+        role = SYMBOL
     if role == ATTACHED and last != SPACED and last != UNSPACED:
         role = SEPARATOR
     if role == SEPARATOR:
@@ -166,9 +174,11 @@ cdef inline void take_point(
     edges[progress.n_edges - 1] = progress.size
 
 
-cdef Py_ssize_t universal_units(Text text, const uint32_t* table, Folded folded) except -1 nogil:
+cdef Py_ssize_t universal_units(
+    Text text, const uint32_t* table, bint keeps_punctuation, Folded folded
+) except -1 nogil:
     """Put a text's units into `folded`, and return how many there are."""
-    cdef UnitProgress progress = UnitProgress(0, 0, SEPARATOR)
+    cdef UnitProgress progress = UnitProgress(0, 0, SEPARATOR, keeps_punctuation)
     cdef Py_ssize_t start, i
     cdef uint32_t point, entry
     cdef const uint32_t* replacement
@@ -189,3 +199,33 @@ cdef Py_ssize_t universal_units(Text text, const uint32_t* table, Folded folded)
                 take_point(&progress, replacement[0], table[replacement[0]], out, edges)
                 replacement += 1
     return progress.n_edges // 2
+
+
+cdef Py_ssize_t punctuated_ascii_units(Text text, bint lowercase, Folded folded) except -1 nogil:
+    """Do what `universal_units` does with punctuation, for ASCII, which needs no table.
+
+    Words end at random, so no branch depends on a character. Each step writes more than it may
+    keep, and a later one overwrites that.
+    """
+    cdef Py_ssize_t i, size = 0, n_edges = 2  # the first two edges take the writes before any unit
+    folded.make_room(3 * text.length + 2, 2 * text.length + 4)
+    cdef const uint8_t* given = <const uint8_t*>text.data
+    cdef uint8_t* out = folded.letters.data()
+    cdef uint8_t* letters = out + 2 * text.length + 2  # with 0 for all but the words' characters
+    cdef Py_ssize_t* edges = folded.edges.data()
+    cdef bint is_letter, is_kept, starts_unit, was_letter = False
+    fold_ascii(given, text.length, 32 * lowercase, letters)
+    for i in range(text.length):
+        is_letter = letters[i] != 0
+        is_kept = <uint8_t>(given[i] - 33) < 94
+        starts_unit = is_kept & (not (is_letter & was_letter))
+        out[size] = c" "
+        size += starts_unit
+        edges[n_edges] = size
+        n_edges += 2 * starts_unit
+        out[size] = letters[i] if is_letter else given[i]
+        size += is_kept
+        edges[n_edges - 1] = size
+        was_letter = is_letter
+    memmove(edges, edges + 2, (n_edges - 2) * sizeof(Py_ssize_t))
+    return n_edges // 2 - 1

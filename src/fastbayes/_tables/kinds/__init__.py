@@ -8,6 +8,7 @@ from .custom import CustomColumn
 from .gaussian import GaussianColumns, LogNormalColumns
 from .kind import ColumnKind, GroupStatistics, Smoothing, Use
 from .poisson import PoissonColumns
+from .text import TextColumn
 
 # Saved statistics are in this order, so a new kind goes last.
 KINDS: dict[str, type[ColumnKind]] = {
@@ -20,5 +21,5 @@ KINDS: dict[str, type[ColumnKind]] = {
         BinnedColumns,
     )
 }
-KindName = Literal["gaussian", "lognormal", "poisson", "categorical", "binned", "ignore"]
+KindName = Literal["gaussian", "lognormal", "poisson", "categorical", "binned", "text", "ignore"]
 NumberKindName = Literal["gaussian", "binned"]

@@ -74,6 +74,9 @@ class CategoricalColumns(ColumnKind, ByLevels):
             return warning
         return _all_unseen_warning(known, unseen, out, use)
 
+    def is_usable(self, index: int, cell: int) -> bool:
+        return bool(cell < self.sizes[index])
+
     def decode(self, index: int, cell: float) -> object:
         return self.columns[index].values[int(cell)]
 

@@ -6,6 +6,7 @@ A *cell* is one encoded value in that matrix, and `index` is a column's position
 """
 
 from collections.abc import Hashable, Iterator
+from math import isnan
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -23,13 +24,14 @@ from ..._families.categorical import LevelCounts
 from ..._families.distribution import PENDING, Distribution
 from ..._families.moments import ByMoments, Moments
 from ..._record import AMOUNT, Record, derived, saved
+from ..._text.term_counts import TermCounts
 from ..._types import Array
 from ..levels import Levels
 
 # What rows are being encoded for. Predicting skips an unseen level. Anomaly detection, which is
 # "detecting", counts it as evidence against the row.
 Use = Literal["learning", "predicting", "detecting"]
-GroupStatistics = Moments | LevelCounts
+GroupStatistics = Moments | LevelCounts | TermCounts
 
 _PLAIN_NUMBER_TYPES = float, int, np.float64, np.int64
 # A round bound within the range of float64. It rules out infinity, NaN and huge integers.
@@ -134,6 +136,10 @@ class ColumnKind(
     def plain_cell(self, index: int, value: object) -> float | None:
         """Return the cell for one value, or None if the value needs the checks of `encode`."""
         return None
+
+    def is_usable(self, index: int, cell: Any) -> bool:
+        """Return whether a cell is neither a missing value nor an unseen level."""
+        return not isnan(cell)
 
     def decode(self, index: int, cell: float) -> object:
         """Return the value of a cell, as the user would write it."""

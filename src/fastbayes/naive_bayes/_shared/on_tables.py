@@ -28,6 +28,9 @@ class AdditiveTableFamily(Protocol):
     def terms_by_name(self, X: Rows, components: Array) -> Iterator[tuple[Hashable, Array]]:
         """Yield each term's name and its scores for the rows, with NaN where it is skipped."""
 
+    def word_evidence(self, key: Hashable, text: str) -> tuple[list[str], Array]:
+        """Return the words of one column's text, and their scores by class, or NaN if unknown."""
+
     def complete_columns(self, total_weight: float) -> list[Hashable]:
         """Return the modelled columns that had no missing value in training."""
 
@@ -59,7 +62,7 @@ class TableClassifier(BayesClassifier):
         return as_batch(row)
 
     def _row_evidence(self, state: ClassifierState, row: Rows | Texts, given: Data) -> RowEvidence:
-        """List every column that is not ignored, and every pair that is not skipped."""
+        """List each column that is not ignored, or its words, and each pair that is not skipped."""
         family = cast(AdditiveTableFamily, state.model.family)
         codes = cast(EncodedTable, row)
         n_classes = len(state.classes)
@@ -73,6 +76,13 @@ class TableClassifier(BayesClassifier):
         for key in columns:
             if key not in scores:  # it has no term, so it says nothing, or is skipped if missing
                 scores[key] = np.full((n_classes, 1), 0 if key in described_values else np.nan)
+        for key, matrix in zip(family.schema.text_keys[::-1], codes.matrices[::-1], strict=False):
+            words, evidence = family.word_evidence(key, matrix.item() or "")
+            if not np.isnan(evidence).all():  # the words then stand for the column
+                word_names = [f"{title(key)}: {word}" for word in words]
+                names.remove(key)
+                names += word_names
+                scores |= zip(word_names, evidence.T[:, :, None], strict=True)
         by_name = np.reshape([scores[name] for name in names], (-1, n_classes))
 
         descriptions = {key: f"{title(key)} is missing" for key in kinds} | described_values

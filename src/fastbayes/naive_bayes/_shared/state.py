@@ -14,6 +14,7 @@ from ..._families.tally import regrouped
 from ..._parallel import Block
 from ..._record import AMOUNT, Record, derived, saved
 from ..._text.model import TextDistribution
+from ..._text.weighted.model import WeightedTerms
 from ..._types import Array
 
 M_co = TypeVar("M_co", bound=Model[Distribution], covariant=True)
@@ -83,7 +84,9 @@ class NaiveBayesState(Record, Generic[M_co]):
 
     def is_sound(self) -> bool:
         family = self.model.family
-        family_has_layout = hasattr(family, "schema") or isinstance(family, TextDistribution)
+        family_has_layout = hasattr(family, "schema") or isinstance(
+            family, TextDistribution | WeightedTerms
+        )
         are_distinct = len(set(self.classes)) == len(self.classes)
         return family_has_layout == (self.columns is None) and are_distinct
 
