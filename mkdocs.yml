@@ -14,6 +14,7 @@ nav:
       - Coming from scikit-learn: from-scikit-learn.md
   - Tasks:
       - Tables: tables.md
+      - Scorecards: scorecards.md
       - Text: text.md
       - Few labels: semi-supervised.md
       - Mixtures: mixtures.md
@@ -26,6 +27,7 @@ nav:
   - In production:
       - Threads: threads.md
       - Saving: saving.md
+      - Export: export.md
       - Scale: scale.md
   - Reference:
       - API: api.md

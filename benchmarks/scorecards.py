@@ -54,6 +54,12 @@ def adult():
     return "Adult", *with_categories(*datasets.labelled_table("adult.csv.gz", "income"))
 
 
+def pmlb():
+    for path in sorted((datasets.FOLDER / "pmlb").glob("*.csv.gz")):
+        table = datasets.labelled_table(f"pmlb/{path.name}", "target")
+        yield path.name.removesuffix(".csv.gz"), *with_categories(*table)
+
+
 def logistic():
     numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
     columns = make_column_transformer(
@@ -78,6 +84,8 @@ MODELS = {
     "MixedNB": MixedNB,
     "binned": partial(MixedNB, numbers="binned"),
     "EBM": ebm,
+    "additive": partial(WeightedNB, max_pairs=0),
+    "short": partial(WeightedNB, max_pairs=0, max_bins=6),
 }
 
 
@@ -148,14 +156,17 @@ def compare(title, tables, names, n_folds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=datasets.FOLDER)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS)[:-2])
     parser.add_argument("--tables", nargs="+", default=["twelve", "Adult", "others"])
     parser.add_argument("--folds", type=int, default=5, help="EBM takes minutes for each")
+    parser.add_argument("--two-classes", action="store_true", help="skip the other tables")
     arguments = parser.parse_args()
     datasets.FOLDER = arguments.data
     warnings.simplefilter("ignore")
     print("| table |", *(f"{name} |" for name in arguments.models))
     print("|---|" + "--:|" * len(arguments.models))
     groups = {"twelve": r_tables(TWELVE), "Adult": [adult()], "others": r_tables(OTHERS)}
+    groups["PMLB"] = pmlb()
     for title in arguments.tables:
-        compare(title, groups[title], arguments.models, arguments.folds)
+        tables = [it for it in groups[title] if it[2].max() == 1 or not arguments.two_classes]
+        compare(title, tables, arguments.models, arguments.folds)

@@ -97,6 +97,15 @@ def reviewed(n=200, d=5, k=3, seed=0):
     return frame.assign(x4=prose.mask(random.random(n) < 0.1)), y
 
 
+def stamped(n=200, d=5, k=3, seed=0):
+    """A table with a timestamp whose hour matters, and a ratio that can be infinite."""
+    frame, y = table(n, d, k, seed)
+    random = np.random.default_rng(seed + 1)
+    hours = 24 * random.integers(999, size=n) + 6 * y + random.integers(9, size=n)
+    when = pd.Timestamp("2020") + pd.to_timedelta(hours, "h")
+    return frame.assign(x3=frame["x4"].clip(1) / frame["x3"], x4=when), y
+
+
 def typed(n=200, d=5, k=3, seed=0):
     """The same with emoji, Chinese and line feeds."""
     X, y = texts(n, d, k, seed)
@@ -131,7 +140,7 @@ def subject(template, traits="", data=counts):
     weights: a weight of 2 is a repeated row         zero: a weight of 0 is a dropped row
     local: reads Dask collections in memory          streams: has a `partial_fit` that works
     bayes: is a naive Bayes                          copies: a fit copies some of the rows
-    reasons: has `contributions`
+    reasons: has `contributions`                     infinite: takes infinity as a value
     """
     found = (
         ["streams"]
@@ -157,9 +166,17 @@ SUBJECTS = [
     subject(fastbayes.MixedNB(column_kinds={3: "poisson"}), f"{LEARNER} table", table),
     subject(fastbayes.MixedNB(numbers="binned"), "bayes labels weights zero streams table", table),
     subject(fastbayes.MixedNB(column_kinds={4: "text"}), f"{LEARNER} table", reviewed),
-    subject(fastbayes.WeightedNB(), "labels weights zero array missing table copies reasons"),
+    subject(
+        fastbayes.WeightedNB(), "labels weights zero array missing table copies reasons infinite"
+    ),
     subject(fastbayes.WeightedNB(), "labels weights zero table reasons", crossed),
     subject(fastbayes.WeightedNB(), "labels zero table reasons", reviewed),
+    subject(
+        fastbayes.WeightedNB(max_bins=4, bins={3: [2, 5]}, class_weight="balanced"),
+        "labels weights zero table reasons",
+        table,
+    ),
+    subject(fastbayes.WeightedNB(), "labels weights zero table reasons", stamped),
     subject(fastbayes.WeightedTextNB(), "labels weights zero text reasons local", typed),
     subject(textbook(), f"{LEARNER} text", texts),
     subject(textbook(variant="complement", ngram_range=(1, 2)), f"{LEARNER} text", texts),

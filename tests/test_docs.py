@@ -34,7 +34,7 @@ def test_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capsys)
         try:
             exec(compile("\n" * (line - 1) + code, page, "exec"), namespace)
         except ModuleNotFoundError as error:
-            if error.name not in ("dask", "h5py", "skl2onnx", "zarr"):
+            if error.name not in ("dask", "h5py", "onnx", "onnxruntime", "skl2onnx", "zarr"):
                 raise
             pytest.skip(f"{error.name} is optional")
         printed = capsys.readouterr().out

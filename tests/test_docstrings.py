@@ -32,6 +32,8 @@ def test_the_example_prints_what_it_shows(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if name.startswith("plot."):
         pytest.importorskip("matplotlib").use("agg")
+    if name == "to_onnx":
+        pytest.importorskip("onnx")
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, 0)
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     result = doctest.DocTestRunner(optionflags=flags).run(example)

@@ -75,3 +75,12 @@ def test_vector_index_is_as_good_as_that_of_faiss(run, tmp_path):
     output = run("vector_index.py", "vectors.npy", "--lists", "32", "--bytes", "8")
     ours, theirs = map(float, re.findall(r"at 10 is ([\d.]+)", output))
     assert ours > theirs - 0.02 > 0.5
+
+
+def test_loan_card(run):
+    pytest.importorskip("sqlglot")
+    output = run("loan_card.py")
+    full, short = np.array(re.findall(r"has (\d+) rows, AUC ([\d.]+)", output), float)
+    assert short[0] <= 1 + 6 * 13 < full[0]
+    assert short[1] > full[1] - 0.02
+    assert float(re.search(r"at most (\S+)\.", output)[1]) < 1e-12

@@ -115,6 +115,48 @@ def test_a_posterior_as_bars_or_a_curve():
     np.testing.assert_allclose(curve.get_ydata(), 0.01)
 
 
+@pytest.mark.parametrize(("top", "height"), [(15, None), (60, None), (30, 2.5)])
+def test_no_labels_of_an_explanation_collide(top, height):
+    table = pd.DataFrame(blobs(d=60, spread=0.01)[0]).add_prefix("a rather\nlong name " * 3)
+    explained = fastbayes.MixedNB().fit(table, blobs()[1]).explain(table[:1])
+    given = height and plot.pyplot.subplots(figsize=(6, height), layout="constrained")[1]
+    ax = plot.explanation(explained, top=top, ax=given)
+    ax.figure.canvas.draw()
+    texts = [*ax.get_xticklabels(), *ax.get_yticklabels(), *ax.texts]
+    left, right = ax.get_xlim()
+    hidden = [tick for tick in ax.get_xticklabels() if not left <= tick.get_position()[0] <= right]
+    boxes = [text.get_window_extent() for text in texts if text not in hidden]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
+
+
+def test_effects_have_the_cards_edges_bands_and_counts():
+    table, y = crossed(2000, k=2)
+    model = fastbayes.WeightedNB(bins={"x0": [1, 2, 5]}).fit(table[["x0"]], y)
+    card = model.scorecard()[1:-1]  # without the prior and the missing values
+    (ax,) = plot.effects(model)
+    band = ax.patches[1].get_data()
+    assert band.edges[1:-1].tolist() == [1, 2, 5]
+    np.testing.assert_allclose([band.baseline, band.values], card[["low", "high"]].T)
+    np.testing.assert_allclose(ax.figure.axes[1].patches[0].get_data().values, card["count"])
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_effects_of_awkward_columns_have_finite_axes(k):
+    y = np.arange(900) % k
+    noisy = y + np.random.default_rng(0).normal(size=900)
+    columns = [
+        np.where(y == 1, np.inf, noisy),
+        np.where(y == 1, -np.inf, 3.0),
+        np.where(y == 1, np.nan, 3.0),
+        np.where(y == 1, np.nan, np.exp(5 * noisy)),
+        pd.to_timedelta(noisy, "h"),
+        pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(np.where(y, noisy, np.nan), "D"),
+    ]
+    for column in columns:
+        for ax in plot.effects(fastbayes.WeightedNB().fit(pd.DataFrame({"x": column}), y)):
+            assert np.isfinite([ax.get_xlim(), ax.get_ylim()]).all()
+
+
 @pytest.mark.parametrize("k", [2, 3])
 def test_effects_are_the_scorecards_terms(k):
     table, y = crossed(2000, k=k)

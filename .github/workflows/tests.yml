@@ -17,6 +17,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      - run: ls -d /usr/lib/postgresql/*/bin >> "$GITHUB_PATH"
       - run: .ci/run
   platforms:
     runs-on: ${{ matrix.runner }}

@@ -3,6 +3,7 @@
 import sys
 
 from . import exceptions
+from ._export import to_onnx, to_sql
 from ._format.migrations import alias_former_modules
 from ._info import __version__, build_info
 from ._io import load, save
@@ -83,7 +84,9 @@ __all__ = [
     "save",
     "silhouette_samples",
     "silhouette_score",
+    "to_onnx",
     "to_sklearn",
+    "to_sql",
 ]
 
 # Pickles then name a class by its public name, and not by the file that it is in.

@@ -26,11 +26,14 @@ def add_legend(ax: Any, *entries: object, **style: object) -> None:
         text.set(text=drawable(text.get_text()), **AS_TEXT)
 
 
-def label_lines(ax: Any, names: Sequence[str]) -> None:
-    """Label the y axis with names, which shrink to fit the figure whenever it is drawn."""
+def label_lines(ax: Any, names: Sequence[str], figures: Sequence[Any] = ()) -> None:
+    """Label the y axis with names, which shrink to fit the figure whenever it is drawn.
+
+    `figures` are other texts on the same lines, which shrink with them.
+    """
     names = [
         it if len(it) <= _LONGEST_LABEL else f"{it[:24]}…{it[25 - _LONGEST_LABEL :]}"
-        for it in map(drawable, names)
+        for it in (drawable(name).replace("\n", " ") for name in names)
     ]
     place, longest = ax.get_subplotspec(), max(map(len, names), default=1)
     n_beside = place.get_gridspec().ncols / len(place.colspan) if place else 1
@@ -39,11 +42,12 @@ def label_lines(ax: Any, names: Sequence[str]) -> None:
         at = round(line)
         points_per_pixel = 72 / ax.figure.dpi
         if at == 0:
-            line_height = 0.85 * ax.bbox.height / len(names)
+            line_height = 0.75 * ax.bbox.height / len(names)
             character_width = ax.figure.bbox.width / n_beside / longest
             size = min(line_height, character_width) * points_per_pixel
-            for tick in ax.yaxis.get_major_ticks(len(names)):
-                tick.label1.set_size(min(max(size, 4), 9))
+            labels = [tick.label1 for tick in ax.yaxis.get_major_ticks(len(names))]
+            for text in *labels, *figures:
+                text.set_size(min(size, 9))
         return names[at] if 0 <= at < len(names) else ""
 
     ax.set_yticks(range(len(names)), names, **AS_TEXT)

@@ -27,7 +27,7 @@ def assert_refused(subject, spoil, message, in_fit=True):
     assert_same(answers(model, X), before)
 
 
-@each("array")
+@each("array", without="infinite")
 @pytest.mark.parametrize("value", [np.inf, -np.inf])
 def test_infinity(subject, value):
     assert_refused(subject, lambda X: with_value(X, value), "infinity")

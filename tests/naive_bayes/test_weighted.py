@@ -93,7 +93,11 @@ def test_an_outlier_is_just_the_largest_value():
 def test_times_are_numbers_in_any_unit_and_container(start):
     days = X.assign(age=(X.age * 365).round())
     times = days.assign(age=start + pd.to_timedelta(days.age, "D"))
-    expected, model = WeightedNB().fit(days, Y).predict_proba(days), WeightedNB().fit(times, Y)
+    model = WeightedNB().fit(times, Y)
+    expected = model.predict_proba(times)
+    # The weekday of a moment is one more candidate, which moves the shared priors a little.
+    tolerance = 1e-8 if isinstance(start, pd.Timedelta) else 1e-3
+    assert_allclose(WeightedNB().fit(days, Y).predict_proba(days), expected, atol=tolerance)
     finer = times.assign(age=times.age.dt.as_unit("ns"))
     for other in finer, pl.from_pandas(times), pa.table(finer), times.to_dict("records"):
         assert_allclose(model.predict_proba(other), expected, atol=1e-8)

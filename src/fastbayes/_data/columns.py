@@ -135,6 +135,8 @@ class Column:
 
     # Whether its dtype is the categorical one of pandas, Polars or Arrow.
     is_declared_categorical = False
+    # Its categories, if its dtype says that they are in order.
+    declared_order: Sequence[object] = ()
     # In a thin table (see `Table.thinned`), the rows that its values belong to.
     rows: Array | None = None
 

@@ -148,7 +148,10 @@ def _pandas_column(name: Hashable, series: "pd.Series") -> Column:
         return numpy_column(name, np.asarray(series))
     is_declared = isinstance(dtype, pandas.CategoricalDtype)
     if is_declared or dtype.kind in "fiub" or isinstance(dtype, pandas.StringDtype):
-        return _PandasColumn(name, series, dtype.kind in "fiu", is_declared)
+        column = _PandasColumn(name, series, dtype.kind in "fiu", is_declared)
+        if is_declared and dtype.ordered:
+            column.declared_order = dtype.categories.tolist()
+        return column
     return ObjectColumn(name, series.tolist())
 
 
@@ -182,7 +185,10 @@ def _polars_column(name: Hashable, series: "pl.Series") -> Column:
     # NumPy has no integers of 128 bits.
     is_numeric = dtype.is_float() or (dtype.is_integer() and not str(dtype).endswith("128"))
     if is_numeric or is_declared or dtype in (polars.String, polars.Boolean):
-        return _PolarsColumn(name, series, is_numeric, is_declared)
+        column = _PolarsColumn(name, series, is_numeric, is_declared)
+        if dtype == polars.Enum:
+            column.declared_order = series.dtype.categories.to_list()  # type: ignore[attr-defined]
+        return column
     is_zoned = getattr(dtype, "time_zone", None)
     is_numpy_time = dtype.is_temporal() and dtype != polars.Time and not is_zoned
     if dtype == polars.Array or is_numpy_time:
@@ -218,7 +224,10 @@ def _arrow_column(name: Hashable, values: "pa.Array | pa.ChunkedArray") -> Colum
     is_numeric = types.is_integer(dtype) or types.is_floating(dtype)
     is_plain = is_numeric or dtype in (arrow.string(), arrow.large_string(), arrow.bool_())
     if is_plain or (is_declared and not types.is_null(dtype)):
-        return _ArrowColumn(name, decoded, is_numeric and not is_declared, is_declared)
+        column = _ArrowColumn(name, decoded, is_numeric and not is_declared, is_declared)
+        if is_declared and values.type.ordered and chunks:
+            column.declared_order = chunks[0].dictionary.to_pylist()
+        return column
     is_unzoned_moment = types.is_timestamp(dtype) and not dtype.tz
     if types.is_duration(dtype) or types.is_date(dtype) or is_unzoned_moment:
         return ArrayColumn(name, decoded.to_numpy())

@@ -112,6 +112,11 @@ class BinnedRows(NamedTuple):
         model = Model(family, np.ones(n_classes))
         return expect(self.labelled, model, labels_alone=True).statistics[0]
 
+    def counts_of_both_classes(self, layout: CellLayout) -> Array:
+        """Return the weights of two classes in each cell, of shape (n_cells, 2)."""
+        swapped = self._replace(labelled=self.labelled.mapped(_with_swapped_labels))
+        return np.hstack([swapped.observed_counts(layout), self.observed_counts(layout)])
+
     def expected_counts(
         self, layout: CellLayout, table: Array, counted: CellLayout, with_variances: bool
     ) -> tuple[float, list[Array]]:
@@ -127,6 +132,11 @@ class BinnedRows(NamedTuple):
 
 def _without_labels(block: Block) -> Block:
     return replace(block, labels=None)
+
+
+def _with_swapped_labels(block: Block) -> Block:
+    assert block.labels is not None
+    return replace(block, labels=1 - block.labels)
 
 
 def _class_count(block: Block, n_classes: int) -> Array:

@@ -279,3 +279,20 @@ def _score_cases(block: Block, model: Model[Scorecard]) -> _CaseSample:
     values = weights * np.array([np.ones(block.n_rows), of_own_label, purities])
     has_weight = weights > 0
     return _CaseSample.of(_case_keys(block)[has_weight], values[:, has_weight], np.zeros(0))
+
+
+def group_dispersion(labels: Array, weights: Array, groups: Array, n_classes: int) -> float:
+    """Return how many times the variance of independent rows the groups' summed residuals have.
+
+    The residuals are those from the classes' shares p. A group of weight n, with n_c in class c,
+    has the squares Σ (n_c - n p_c)². For independent rows their mean is n (1 - Σ p_c²).
+    """
+    prior = np.bincount(labels, weights, n_classes) / weights.sum()
+    purity = np.square(prior).sum()
+    cases, case_of_row = np.unique_inverse(groups.astype(np.int64) * n_classes + labels)
+    n = np.bincount(groups, weights)
+    agreements = np.bincount(groups, weights * prior[labels])
+    squares = np.square(np.bincount(case_of_row, weights, len(cases))).sum()
+    squares += (n * (n * purity - 2 * agreements)).sum()
+    expected = n.sum() * (1 - purity)
+    return max(float(squares / expected), 1.0) if expected > 0 else 1.0

@@ -10,6 +10,7 @@ from .._families.distribution import Distribution
 from .._kernels import Density, Kernels, Scorer
 from .._kernels.binning import Placer
 from .._record import AMOUNT, Record, derived, saved
+from .._tables.aspects import Aspect
 from .._tables.bins import Bins
 from .._tables.encoding import EncodedTable
 from .._tables.kinds.text import texts_in
@@ -39,8 +40,9 @@ class BinEncoder(Record):
 
     @derived
     def keys(self) -> list[Hashable]:
-        """The name or position of each axis' column."""
-        return [self.schema.keys[axis.column] for axis in self.axes]
+        """The name or position of each axis' column, or the name of its aspect."""
+        keys = list(self.schema.coding)
+        return [keys[axis.column] for axis in self.axes]
 
     @derived
     def sizes(self) -> Array:
@@ -67,6 +69,9 @@ class Term(NamedTuple):
     name: Hashable
     axes: tuple[int, ...]  # the numbers of its one or two axes
     scores: Array  # by the bins of each axis, and then by class
+    # Only a scorecard of two classes has these.
+    counts: Array | None  # the training weights, laid out like the scores
+    deviations: Array | None  # the posterior standard deviations of the log-odds, by the bins
 
 
 class Scorecard(Distribution):
@@ -78,6 +83,9 @@ class Scorecard(Distribution):
     table: Array = saved("term_scores", "lv", within=(-1e6, 1e6))  # of shape (n_cells, width)
     term_sizes: Array = saved("term_sizes", "t", within=AMOUNT)  # mean absolute scores
     texts: tuple[TextTerm, ...] = saved("texts", own="tv", default=())  # one for each text column
+    # By cell, as `Term` describes them.
+    counts: Array | None = saved("cell_counts", "l2", within=AMOUNT, default=None)
+    deviations: Array | None = saved("cell_deviations", "l", within=AMOUNT, default=None)
 
     def is_sound(self) -> bool:
         """Check the axes by building their kernel, which raises if they are inconsistent."""
@@ -121,8 +129,20 @@ class Scorecard(Distribution):
             return self
         by_cell = np.repeat(factors, self.layout.shapes.prod(axis=1))
         return replace(
-            self, table=self.table * by_cell[:, None], term_sizes=self.term_sizes * factors
+            self,
+            table=self.table * by_cell[:, None],
+            term_sizes=self.term_sizes * factors,
+            deviations=None if self.deviations is None else self.deviations * by_cell,
         )
+
+    def without_unused_aspects(self) -> "Scorecard":
+        """Return the same scorecard, which no longer encodes the aspects that no term reads."""
+        schema, axes = self.schema, self.encoder.axes
+        used = sorted({axis.column for axis in axes if axis.column >= schema.count})
+        aspects = tuple(schema.aspects[column - schema.count] for column in used)
+        moved = {column: schema.count + number for number, column in enumerate(used)}
+        axes = tuple(replace(axis, column=moved.get(axis.column, axis.column)) for axis in axes)
+        return replace(self, encoder=BinEncoder(replace(schema, aspects=aspects), axes))
 
     @property
     def operations(self) -> float:
@@ -135,20 +155,24 @@ class Scorecard(Distribution):
         if not len(self.term_axes):
             return []
         keys = self.encoder.keys
-        tables = self.layout.by_term(self.table)
-        taken_names = set(self.schema.keys)
+        table = self.table
+        if width_for(self.n_classes) < self.n_classes:  # the first class's 0 is not stored
+            table = np.hstack([np.zeros_like(table), table])
+        taken_names = set(self.schema.coding)
         terms = []
-        for (first, second), table in zip(self.term_axes.tolist(), tables, strict=True):
-            if width_for(self.n_classes) < self.n_classes:  # the first class's 0 is not stored
-                table = np.concatenate([np.zeros_like(table), table], axis=2)
-            if first == second:
-                terms.append(Term(keys[first], (first,), table[0]))
-            else:
+        for (first, second), end in zip(self.term_axes.tolist(), self.layout.ends, strict=True):
+            axes = (first,) if first == second else (first, second)
+            name = keys[first]
+            if first != second:
                 name = f"{keys[first]} × {keys[second]}"
                 while name in taken_names:
                     name += "'"
                 taken_names.add(name)
-                terms.append(Term(name, (first, second), table))
+            shape = self.encoder.sizes[list(axes)]
+            cells = np.arange(end - shape.prod(), end).reshape(shape)
+            counts = None if self.counts is None else self.counts[cells]
+            deviations = None if self.deviations is None else self.deviations[cells]
+            terms.append(Term(name, axes, table[cells], counts, deviations))
         return terms
 
     @property
@@ -166,12 +190,20 @@ class Scorecard(Distribution):
             if len(term.axes) == 2
         }
 
+    @derived
+    def added_terms(self) -> dict[Hashable, tuple[Hashable, ...]]:
+        """The terms of aspects and of pairs, each with the keys of what it reads."""
+        aspects = {aspect.key for aspect in self.schema.aspects}
+        of_aspects = {term.name: (term.name,) for term in self.terms if term.name in aspects}
+        return {**of_aspects, **self.pairs}
+
     def complete_columns(self, total_weight: float) -> list[Hashable]:
         """Return the columns that have a term, and that had no missing value in training."""
         keys_and_axes = zip(self.encoder.keys, self.encoder.axes, strict=True)
-        return list(dict.fromkeys(key for key, axis in keys_and_axes if not axis.has_missing))
+        complete = dict.fromkeys(key for key, axis in keys_and_axes if not axis.has_missing)
+        return [key for key in complete if key in self.schema.kind_of]
 
-    def known(self, axis: int) -> Bins | Levels:
+    def known(self, axis: int) -> Bins | Levels | Aspect:
         """Return the bins or the levels that an axis' column is coded by."""
         return self.schema.coding[self.encoder.keys[axis]]
 
@@ -187,7 +219,7 @@ class Scorecard(Distribution):
             return
         bins = self.encoder(X).T
         skipped_bins = self.encoder.sizes - 1
-        for name, axes, scores in self.terms:
+        for name, axes, scores, _, _ in self.terms:
             is_skipped = np.any([bins[axis] == skipped_bins[axis] for axis in axes], axis=0)
             yield name, np.where(is_skipped, np.nan, scores[*bins[list(axes)], components])
 
@@ -198,7 +230,12 @@ class Scorecard(Distribution):
     @derived
     def importances(self) -> Array:
         """Each column's share of the terms' sizes. A pair gives half to either column."""
-        column_of_axis = np.array([axis.column for axis in self.encoder.axes], np.intp)
+        keys = self.schema.keys
+        sources = [
+            *range(len(keys)),
+            *(keys.index(aspect.source) for aspect in self.schema.aspects),
+        ]
+        column_of_axis = np.array([sources[axis.column] for axis in self.encoder.axes], np.intp)
         columns = column_of_axis[self.term_axes].ravel()
         totals = np.bincount(columns, np.repeat(self.term_sizes, 2), self.schema.count)
         totals = totals.astype(np.float64)  # with no terms, they are integers

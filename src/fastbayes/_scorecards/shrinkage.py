@@ -18,11 +18,14 @@ from .axes import BasisKind
 
 # The default variance of each `BasisKind`, in order. They are heuristics, chosen on public tables.
 # The intercept's is so wide that it hardly matters.
-_DEFAULT_VARIANCES = np.array([100, 0.3, 0.03, 0.1, 0.01])
+_DEFAULT_VARIANCES = np.array([100, 0.3, 0.03, 0.1, 0.01, 0.15])
 # A pull is the number of determined coefficients that the next level counts for: a heuristic.
 _PULL_OF_GROUP = 6.0  # on a coefficient's variance
 _PULL_OF_KIND = 1.0  # on a group's variance
 _PULL_OF_DEFAULT = 2.0  # on a kind's variance
+# Where a few rows of a rare class can be set apart, the curvature vanishes, and the quadratic model
+# would let a variance and its coefficients drive each other up without end.
+_LARGEST_VARIANCE = 400.0
 
 
 class Shrinkage:
@@ -91,7 +94,7 @@ class Shrinkage:
 
 def _pulled_variance(squares: Array, determined: Array, toward: Array, pull: float) -> Array:
     """Return squares / determined, as if `pull` more coefficients had the variance `toward`."""
-    return (squares + pull * toward) / (determined + pull)
+    return np.minimum((squares + pull * toward) / (determined + pull), _LARGEST_VARIANCE)
 
 
 def log_bayes_factors(slope: Array, curvature: Array, variances: Array | float) -> Array:

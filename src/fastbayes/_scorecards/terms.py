@@ -4,7 +4,7 @@ import numpy as np
 
 from .._kernels import float64
 from .._types import Array
-from .axes import BasisKind, TrainingAxis
+from .axes import BasisKind, TrainingAxis, constant_basis
 from .cells import BinnedRows, CellLayout
 from .descent import LabelLikelihood, descend
 from .pairs import CandidatePair
@@ -23,9 +23,7 @@ class TrainableTerms:
     """
 
     def __init__(self, axes: list[TrainingAxis], axis_sizes: Array, width: int) -> None:
-        constant = float64.Basis(1)
-        constant.add(np.ones(1))
-        self.first_bases = [constant] * len(axes)
+        self.first_bases = [constant_basis()] * len(axes)
         self.second_bases = []
         groups = []
         for position, axis in enumerate(axes):
@@ -79,6 +77,13 @@ class TrainableTerms:
         self.shrinkage.is_free = ~is_pruned
         self.coefficients = together.coefficients * ~is_pruned[:, None]
         return bool(is_pruned.any())
+
+    def keep_directions(self, axes: list[TrainingAxis]) -> None:
+        """Set to 0 the factor on any axis' shape that has turned negative. It ends its term."""
+        ends = np.cumsum([len(basis) for basis in self.second_bases])
+        factors = [end - 1 for end, each in zip(ends, axes, strict=False) if each.shape is not None]
+        self.coefficients = self.coefficients.copy()
+        self.coefficients[factors] = self.coefficients[factors].clip(0)
 
     def add_pairs(self, pairs: list[CandidatePair], bases: dict[int, float64.Basis]) -> None:
         """Add a term for each pair, with coefficients of 0. `bases` has those of their axes."""

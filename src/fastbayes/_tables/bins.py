@@ -6,9 +6,9 @@ many. Sketches add up, and the total is cut at weighted quantiles into `Bins`.
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from datetime import UTC, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from math import ceil, log10, sqrt
+from math import ceil, inf, log10, sqrt
 
 import numpy as np
 
@@ -39,20 +39,39 @@ class Bins(Record):
 
     key: Hashable = saved("column")
     scale: str = saved("scale")
-    lows: Array = saved("lows", "b", within=FINITE)
-    highs: Array = saved("highs", "b", within=FINITE)
+    lows: Array = saved("lows", "b", within=(-inf, inf))
+    highs: Array = saved("highs", "b", within=(-inf, inf))
+    # The edges, unless all lie between the bins' values as `edges` says.
+    fixed_edges: Array | None = saved("edges", within=(-inf, inf), default=None)
+    takes_infinity: bool = saved("takes_infinity", default=False)
+    # Only a scorecard's fit reads these two: whether the user set the edges, and the bins of
+    # special values.
+    is_given: bool = False
+    special: tuple[int, ...] = ()
 
     def is_sound(self) -> bool:
         ends = np.column_stack([self.lows, self.highs]).ravel()
-        return self.scale in SCALES and len(ends) > 0 and bool((ends[:-1] <= ends[1:]).all())
+        if not (self.scale in SCALES and len(ends) and (ends[:-1] <= ends[1:]).all()):
+            return False
+        has_edges = self.edges.shape == (len(self.lows) - 1,)
+        return has_edges and (self.takes_infinity or bool(np.isfinite(ends).all()))
 
     @derived
     def edges(self) -> Array:
         """Return the n_bins - 1 edges between the bins. A value on an edge is in the lower bin."""
+        if self.fixed_edges is not None:
+            return self.fixed_edges
         below = self.highs[:-1]
         above = self.lows[1:]
-        edges = (1 - _EDGE_POSITION) * below + _EDGE_POSITION * above
+        edges = (1 - _EDGE_POSITION) * below + _EDGE_POSITION * above.clip(max=FINITE[1])
+        edges[above == inf] = inf  # so that no finite value joins an infinite one
         return edges.clip(below, np.nextafter(above, below))
+
+    @derived
+    def lower_edges(self) -> Array:
+        """Return the least value that falls in each bin after the first."""
+        with np.errstate(over="ignore"):
+            return np.nextafter(self.edges, inf)
 
     @derived
     def edge_list(self) -> list[float]:
@@ -72,9 +91,9 @@ class Bins(Record):
 
         The two outer bins stand at their inner ends, so that outliers do not move them.
         """
-        midpoints = self.lows / 2 + self.highs / 2
+        midpoints = self.lows[1:-1] / 2 + self.highs[1:-1] / 2
         last = self.lows[1:][-1:]  # empty if there is only one bin
-        return np.r_[self.highs[0], midpoints[1:-1], last]
+        return np.r_[self.highs[0], midpoints, last]
 
     def equals(self, other: "Bins") -> bool:
         """Return whether both would put every value in the same bin."""
@@ -89,7 +108,7 @@ class Bins(Record):
             high = max(high, value)
         if low == high:
             return str(self.as_given(low))
-        if self.scale != NUMBERS:
+        if self.scale != NUMBERS or low == -inf or high == inf:
             return f"{self.as_given(low)} to {self.as_given(high)}"
         # Three significant digits are shown, and more if the range is narrow beside its ends.
         magnitude = max(-low, high)
@@ -101,6 +120,12 @@ class Bins(Record):
         """Return a value as the user would write it: a number, a duration, a date or a moment."""
         if self.scale == NUMBERS:
             return as_level(value) if abs(value) < _LARGEST_SHOWN_AS_INTEGER else value
+        time = self.as_time(value)
+        is_date = self.scale == "moments" and not value % _SECONDS_PER_DAY
+        return time.date() if is_date and isinstance(time, datetime) else time
+
+    def as_time(self, value: float) -> Hashable:
+        """Return seconds as a duration or a moment, if Python's types have the range."""
         try:
             duration = timedelta(seconds=value)
             if self.scale == "durations":
@@ -108,9 +133,7 @@ class Bins(Record):
             moment = EPOCH + duration
         except OverflowError:
             return value
-        if self.scale == "zoned moments":
-            return moment.replace(tzinfo=UTC)
-        return moment if value % _SECONDS_PER_DAY else moment.date()
+        return moment.replace(tzinfo=UTC) if self.scale == "zoned moments" else moment
 
 
 def _rounded(value: float, digits: int, rounding: str) -> float:
@@ -133,7 +156,9 @@ class Sketch:
     n_rows: int  # that have a value and a positive weight
 
     @staticmethod
-    def of(column: Column, weights: Array | None, capacity: int) -> "Sketch | None":
+    def of(
+        column: Column, weights: Array | None, capacity: int, takes_infinity: bool = False
+    ) -> "Sketch | None":
         """Return a column's sketch, or None if no row of positive weight has a value."""
         values = column.quantities()
         if weights is None:
@@ -146,7 +171,7 @@ class Sketch:
             weights = weights[rows]
         if not len(values):
             return None
-        if np.isinf(values[[0, -1]]).any():
+        if np.isinf(values[[0, -1]]).any() and not takes_infinity:
             raise infinity_error(column.name)
         distinct, totals = _compress(values, weights, capacity)
         return Sketch(column.name, column.scale or NUMBERS, distinct, totals, capacity, len(values))
@@ -166,19 +191,23 @@ class Sketch:
 
         `weight_unit` is the weight of one observation.
         """
+        return self.cut_after(self.fine_cuts(weight_unit))
+
+    def fine_cuts(self, weight_unit: float) -> Array:
+        """Return the indices of the values after which `bins` cuts."""
         total_weight = float(self.weights.sum())
         n_bins = n_fine_bins(total_weight / weight_unit)
         if len(self.values) <= n_bins:
-            return self._cut_after(np.arange(len(self.values) - 1))
-        return self._cut_after(_tapered_cuts(self.weights / total_weight, n_bins))
+            return np.arange(len(self.values) - 1)
+        return _tapered_cuts(self.weights / total_weight, n_bins)
 
     def even_bins(self, n_bins: int) -> Bins:
         """Return at most `n_bins` bins of about equal weight."""
         if len(self.values) <= n_bins:
-            return self._cut_after(np.arange(len(self.values) - 1))
-        return self._cut_after(_even_cuts(self.weights / self.weights.sum(), n_bins))
+            return self.cut_after(np.arange(len(self.values) - 1))
+        return self.cut_after(_even_cuts(self.weights / self.weights.sum(), n_bins))
 
-    def _cut_after(self, cuts: Array) -> Bins:
+    def cut_after(self, cuts: Array) -> Bins:
         """Return the bins that result from a cut after each of these indices into `values`."""
         lows = self.values[np.append(0, cuts + 1)]
         highs = self.values[np.append(cuts, len(self.values) - 1)]

@@ -5,7 +5,7 @@ It is a product of the schema's groups, so most methods call each group and join
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from .._families.categorical import LevelCounts
 from .._families.distribution import PENDING, Accumulators, Collected, Distribution, Totals
 from .._families.moments import Moments
 from .._kernels import Density, Kernels, Scorer
-from .._parallel import Block, row_cost
+from .._parallel import Block, Source, row_cost
 from .._record import derived, read_only, saved
+from .._text.term_counts import TermCounts
 from .._types import Array, Rows, Shaped
 from .encoding import EncodedTable
 from .kinds import ColumnKind, Smoothing
@@ -23,7 +24,7 @@ from .kinds.categorical import CategoricalColumns
 from .kinds.gaussian import GaussianColumns
 from .kinds.text import TextColumn
 from .schema import Schema
-from .statistics import TableStatistics, mixed_part
+from .statistics import TableStatistics, as_one_class, mixed_part
 
 # When blocks are sized, merging one group's totals counts as this many more numbers, for the
 # overhead in Python. It is a heuristic.
@@ -76,6 +77,19 @@ class TableDistribution(
 
     def tally(self, block: Block, k: int, layout: Schema) -> TableStatistics:
         return TableStatistics.of(block, k, layout)
+
+    def surveyed(self, source: Source) -> Self:
+        """Add the words of the source's texts to the vocabularies, which no E-step extends."""
+        if not self.schema.text_keys:
+            return self
+        seen = TableStatistics.of(source.mapped(as_one_class), 1, self.schema)
+        parts = tuple(
+            group.with_words_of(cast(TermCounts, part))
+            if isinstance(group, TextColumn)
+            else group.statistics
+            for group, part in zip(self.groups, seen.parts, strict=True)
+        )
+        return replace(self, statistics=replace(self.statistics, parts=parts))
 
     @property
     def origins(self) -> list[Array | None]:
@@ -186,8 +200,8 @@ class TableDistribution(
     # Explaining and drawing.
 
     @property
-    def pairs(self) -> dict[Hashable, tuple[Hashable, ...]]:
-        """Return the terms that model two columns together. Only a scorecard has any."""
+    def added_terms(self) -> dict[Hashable, tuple[Hashable, ...]]:
+        """Return the terms besides each column's own. Only a scorecard has any."""
         return {}
 
     def complete_columns(self, total_weight: float) -> list[Hashable]:

@@ -145,7 +145,7 @@ def _encode_plain_row(row: dict[Hashable, object], schema: Schema) -> EncodedTab
     matrices: list[Array] = []
     for group in schema.groups:
         cells = []
-        for index, value in enumerate(map(row.get, group.keys)):
+        for index, value in enumerate(map(row.get, group.sources)):
             cell = group.plain_cell(index, value)
             if cell is None:
                 if not is_missing(value):
@@ -166,8 +166,20 @@ def describe_row(table: Table, row: EncodedTable, schema: Schema) -> dict[Hashab
     for group, (cells,) in zip(schema.groups, row.matrices, strict=True):
         for index, (key, cell) in enumerate(zip(group.keys, cells.tolist(), strict=True)):
             if group.is_usable(index, cell):
-                texts[key] = f"{title(key)} {group.describe(index, cell, table[key])}"
+                texts[key] = (
+                    f"{title(key)} {group.describe(index, cell, table[group.sources[index]])}"
+                )
     return texts
+
+
+def keys_with_unseen_levels(row: EncodedTable, schema: Schema) -> list[Hashable]:
+    """Return the columns in which one encoded row has a level that was not seen in fitting."""
+    return [
+        key
+        for group, (cells,) in zip(schema.groups, row.matrices, strict=True)
+        for key, cell, missing in zip(group.keys, cells, group.missing_cells, strict=True)
+        if group.has_levels and cell == missing - 1
+    ]
 
 
 def matched(table: Table, schema: Schema, model: str) -> Table:
@@ -224,7 +236,7 @@ def encode_table(table: Table, schema: Schema, n_threads: int | None, use: Use) 
 
     def encode_column(job: tuple[ColumnKind, int, Array]) -> str | None:
         group, index, out = job
-        return group.encode(index, table[group.keys[index]], out, use)
+        return group.encode(index, table[group.sources[index]], out, use)
 
     for warning in map_columns(encode_column, jobs, table, n_threads):
         if warning:
@@ -248,7 +260,7 @@ def _encode_thin_table(table: Table, schema: Schema, use: Use) -> SparseRows:
     rows: list[Array] = [np.zeros(0, np.intp)]
     positions: list[Array] = [np.zeros(0, np.intp)]
     for position, (group, index) in enumerate(members):
-        key = group.keys[index]
+        key = group.sources[index]
         column = table[key] if key in table.places else None
         if column and column.rows is not None:
             out: Array = np.empty(len(column.rows), group.dtype)

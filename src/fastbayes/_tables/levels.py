@@ -12,6 +12,8 @@ from .._kernels.text import in_normal_form
 from .._record import Record, derived
 from .._types import Array
 
+PADDING = "\ufeff \t\r\n"  # a byte order mark, and white space
+
 
 def sort_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
     """Sort levels, with numbers before strings, so that the rows' order leaves no trace."""
@@ -20,7 +22,7 @@ def sort_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
 
 def folded_spelling(text: str) -> str:
     """Return a spelling that ignores letter case, Unicode form and outer padding."""
-    return in_normal_form("NFKC", text).strip("\ufeff \t\r\n").casefold()
+    return in_normal_form("NFKC", text).strip(PADDING).casefold()
 
 
 def loose_spelling(value: Hashable) -> str:
@@ -66,7 +68,7 @@ class Levels(Record):
         return {loose_spelling(level): level for level in self.values}
 
     @derived
-    def _code_by_folded_spelling(self) -> dict[str, int | None]:
+    def code_by_folded_spelling(self) -> dict[str, int | None]:
         """Map each string's folded spelling to its code, or to None if several levels share it."""
         codes: dict[str, int | None] = {}
         for code, level in enumerate(self.values):
@@ -79,7 +81,7 @@ class Levels(Record):
         """Return the code of the one level that a string spells in another case or padding."""
         if not isinstance(unseen, str):
             return None
-        return self._code_by_folded_spelling.get(folded_spelling(unseen))
+        return self.code_by_folded_spelling.get(folded_spelling(unseen))
 
     def find_lookalike(self, unseen: Level) -> Level:
         """Return the known level that an unseen one is probably a slip for, or None.

@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Annotated, Any, Literal, NamedTuple, get_args
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from .._data.columns import NUMBERS, Column, Level
+from .._data.columns import NUMBERS, Column, Level, as_level
 from .._data.reader import Reader
 from .._data.tables import Table, as_key, open_table
 from .._estimator.arguments import Rule
@@ -22,7 +22,7 @@ from .._kernels.encoding import code_frequencies
 from .._parallel import Block
 from .._types import Array, Rows
 from ..family import Family
-from .bins import Sketch
+from .bins import Bins, Sketch
 from .encoding import encode_table, map_columns, matched
 from .kinds import KindName, NumberKindName, TextColumn
 from .levels import Levels
@@ -72,6 +72,7 @@ class ColumnSurvey(NamedTuple):
     are_identifiers: bool = False
     numbering: Numbering | None = None
     n_values: int = 0  # if it has levels only because of what its values are
+    order: tuple[Level, ...] = ()  # of its levels, if its dtype declares one
 
 
 @dataclass
@@ -84,6 +85,7 @@ class Survey:
     numberings: dict[Hashable, Numbering]  # of the columns that may only number the rows
     n_rows: int  # of positive weight
     n_values: Counter[Hashable]  # of the columns that may turn out to be prose
+    orders: dict[Hashable, tuple[Level, ...]]  # of the columns whose levels have a declared one
 
     def __add__(self, other: "Survey") -> "Survey":
         """Return the survey of these rows and the following ones together."""
@@ -105,6 +107,7 @@ class Survey:
             numberings=numberings,
             n_rows=self.n_rows + other.n_rows,
             n_values=self.n_values + other.n_values,
+            orders=other.orders | self.orders,
         )
 
 
@@ -122,6 +125,8 @@ class TableReader(Reader):
     ignores_identifiers: bool = False  # and row numbers, unless their kind is named
     weight_unit: float = 1  # the weight of one observation, which sets the number of bins
     takes_texts: bool = False  # whether the model has the kind "text"
+
+    takes_infinity: ClassVar[bool] = False  # in binned columns
 
     def open(self, X: object) -> Table:
         table = open_table(X)
@@ -184,6 +189,7 @@ class TableReader(Reader):
             numberings={key: column.numbering for key, column in pairs if column.numbering},
             n_rows=table.n_rows if weights is None else int(np.count_nonzero(weights)),
             n_values=Counter({key: column.n_values for key, column in pairs}),
+            orders={key: column.order for key, column in pairs if column.order},
         )
 
     def _describe(
@@ -208,7 +214,7 @@ class TableReader(Reader):
         if not is_binned:
             kind = "gaussian" if _has_a_number(column, weights) else None
             return ColumnSurvey(kind, numbering=numbering)
-        sketch = Sketch.of(column, weights, room)
+        sketch = Sketch.of(column, weights, room, self.takes_infinity)
         return ColumnSurvey("binned" if sketch else None, sketch=sketch, numbering=numbering)
 
     def _survey_levels(
@@ -228,7 +234,11 @@ class TableReader(Reader):
         may_be_prose = self.takes_texts and not is_settled and column.rows is None
         n_values = sum(counts.values()) - counts.get("", 0) if may_be_prose else 0
         return ColumnSurvey(
-            kind, sorted_levels, are_identifiers=content == "identifiers", n_values=n_values
+            kind,
+            sorted_levels,
+            are_identifiers=content == "identifiers",
+            n_values=n_values,
+            order=tuple(map(as_level, column.declared_order)),
         )
 
     def layout_from(self, survey: Survey) -> Schema:
@@ -252,7 +262,7 @@ class TableReader(Reader):
                     "identifiers, and the model keeps every one. Drop it, or name its kind."
                 )
         bins = tuple(
-            survey.sketches[key].bins(self.weight_unit)
+            self._bins_from(survey.sketches[key], schema.keys)
             for key in schema.keys
             if key in survey.sketches and schema.kind_of[key] == "binned"
         )
@@ -260,13 +270,17 @@ class TableReader(Reader):
             schema = replace(schema, bins=bins)
         return schema if self.known is None else self.known + schema
 
+    def _bins_from(self, sketch: Sketch, keys: tuple[Hashable, ...]) -> Bins:
+        """Cut a column into bins. `keys` are those of the whole table."""
+        return sketch.bins(self.weight_unit)
+
     def encode(self, opened: Table, layout: Schema) -> Rows:
         return encode_table(opened, layout, self.n_threads, "learning")
 
     def named_columns(self, keys: Sequence[Hashable]) -> set[Hashable]:
         """Return the keys of the columns to which a dict in `column_kinds` gives a kind."""
         named = self.column_kinds if isinstance(self.column_kinds, Mapping) else {}
-        return {_resolve_key(keys, name) for name, kind in named.items() if kind is not None}
+        return {resolve_key(keys, name) for name, kind in named.items() if kind is not None}
 
     def _fixed_kinds(self, table: Table) -> dict[Hashable, Kind | None]:
         """Return the kinds that `column_kinds` and earlier batches fix, which must agree."""
@@ -278,7 +292,7 @@ class TableReader(Reader):
             requested = dict.fromkeys(keys, requested)
         fixed: dict[Hashable, Kind | None] = {}
         for name, given in requested.items():
-            key = name if name in present else _resolve_key(keys, name)
+            key = name if name in present else resolve_key(keys, name)
             if key not in present and not (self.more_to_come and table.from_dicts):
                 raise ValueError(f"column_kinds names {key!r}, which is not among {keys!r:.300}.")
             kind = given() if isinstance(given, type) else given  # it may be a family's class
@@ -289,7 +303,7 @@ class TableReader(Reader):
         return fixed | {key: kind for key, kind in known.items() if kind is not None}
 
 
-def _resolve_key(keys: Sequence[Hashable], name: object) -> Hashable:
+def resolve_key(keys: Sequence[Hashable], name: object) -> Hashable:
     """Return the key that a name or a position stands for. A key wins over a position."""
     key = as_key(name)
     if isinstance(key, Integral) and 0 <= int(key) < len(keys) and key not in keys:

@@ -1,7 +1,7 @@
 """Describe what a model knows of a table: each column's kind, and its levels or bins."""
 
-from collections.abc import Collection, Hashable
-from dataclasses import replace
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import field, replace
 from typing import cast
 
 import numpy as np
@@ -10,8 +10,9 @@ from .._data.columns import Level
 from .._record import Record, derived, saved
 from .._types import Array
 from ..family import Family
+from .aspects import Aspect
 from .bins import Bins
-from .kinds import KINDS, ColumnKind, CustomColumn, TextColumn
+from .kinds import KINDS, AspectColumns, ColumnKind, CustomColumn, TextColumn
 from .levels import Levels
 
 # The name of a built-in kind of column, or a user's family.
@@ -32,12 +33,18 @@ class Schema(Record):
     kinds: tuple[Kind | None, ...] = saved("kinds", "w")
     levels: tuple[tuple[Level, ...], ...] = saved("levels", "w")
     bins: tuple[Bins, ...] = saved("bins", own="b", default=())
+    # Only a scorecard has these. The declared orders of any levels serve its fit, and are not
+    # saved.
+    aspects: tuple[Aspect, ...] = saved("aspects", default=())
+    orders: Mapping[Hashable, tuple[Level, ...]] = field(default_factory=dict)
 
     def is_sound(self) -> bool:
         names = None, IGNORED, TextColumn.name, *KINDS
         are_known = all(kind in names or isinstance(kind, Family) for kind in self.kinds)
         binned_keys = {key for key, kind in self.kind_of.items() if kind == "binned"}
-        return are_known and binned_keys == self.bins_of.keys()
+        are_distinct = len(self.coding) == self.count + len(self.aspects)
+        has_sources = all(aspect.source in binned_keys for aspect in self.aspects)
+        return are_known and binned_keys == self.bins_of.keys() and are_distinct and has_sources
 
     @property
     def count(self) -> int:
@@ -65,13 +72,13 @@ class Schema(Record):
         }
 
     @derived
-    def coding(self) -> dict[Hashable, Levels | Bins]:
-        """Return each column's bins if it has any, and otherwise its levels."""
-        return self.levels_of | self.bins_of
+    def coding(self) -> dict[Hashable, Levels | Bins | Aspect]:
+        """Return each column's bins if it has any, or else its levels; and then the aspects."""
+        return self.levels_of | self.bins_of | {aspect.key: aspect for aspect in self.aspects}
 
     @derived
     def n_codes(self) -> list[int]:
-        """Return each column's number of levels or bins, which is 0 for other kinds."""
+        """Return the number of levels or bins of each item of `coding`. It is 0 for other kinds."""
         return [len(column.values) for column in self.coding.values()]
 
     @derived
@@ -79,10 +86,11 @@ class Schema(Record):
         """Return the groups of columns that are evaluated together, without any statistics.
 
         Each built-in kind that has columns is one group, in the order of `KINDS`. After those, each
-        column with a user's family is a group of its own, and last so is each column of texts.
+        column with a user's family is a group of its own. Any aspects are one group, and last each
+        column of texts is one.
         """
         columns = cast("Collection[Levels]", self.coding.values())  # bins stand in for levels
-        pairs = list(zip(columns, self.kinds, strict=True))
+        pairs = list(zip(columns, self.kinds, strict=False))
         groups = []
         for name, group_type in KINDS.items():
             members = tuple(column for column, kind in pairs if kind == name)
@@ -91,6 +99,8 @@ class Schema(Record):
         for column, kind in pairs:
             if isinstance(kind, Family):
                 groups.append(CustomColumn((column,), family=kind))
+        if self.aspects:
+            groups.append(AspectColumns(self.aspects))
         groups += [TextColumn((column,)) for column, kind in pairs if kind == TextColumn.name]
         return tuple(groups)
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._families.categorical import check_cells
+from .._families.categorical import LevelCounts, check_cells
+from .._families.moments import Moments
 from .._parallel import Block, Source, row_cost
 from .._record import Record, saved
 from .._types import Array
@@ -34,7 +35,8 @@ class TableStatistics(Record):
     @staticmethod
     def of(source: Source, k: int, schema: Schema) -> "TableStatistics":
         """Tally encoded rows by their `k` labels, or all together if they have no labels."""
-        check_cells(schema.keys, np.array([*schema.n_codes, 0]), k)  # 0, in case of no columns
+        sizes = np.array([*schema.n_codes, 0])  # 0, in case of no columns
+        check_cells(list(schema.coding), sizes, k)
         per_component = sum(schema.n_codes) + 3 * schema.count  # a column has three moments
         size = k * per_component + _GROUP_OVERHEAD * len(schema.groups)
         cost = 2 * row_cost(source, 1)
@@ -69,6 +71,11 @@ class TableStatistics(Record):
             old_group, old_part = old.get(group.identity, (None, None))
             parts.append(group.realigned(old_group, old_part, self.n_components))
         return tuple(parts)
+
+
+def as_one_class(block: Block) -> Block:
+    """Return a block whose rows all have the label 0."""
+    return replace(block, labels=np.zeros(block.n_rows, np.int32))
 
 
 def mixed_part(part: GroupStatistics, shares: Array) -> GroupStatistics:

@@ -1,30 +1,43 @@
 """`WeightedNB`, an additive classifier of tables. `_scorecards.fit` describes how it is fitted."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from importlib import import_module
+from math import isfinite
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from .._data.batches import read_batch
 from .._data.labels import read_labels
 from .._data.reader import Batch
-from .._estimator.arguments import ClassPrior, Count, Natural
+from .._estimator.arguments import (
+    ClassPrior,
+    Count,
+    Natural,
+    Numbers,
+    Positive,
+    check_arguments,
+    instance,
+    integer,
+    number,
+)
 from .._estimator.base import FittedAttribute, estimator
 from .._families.model import Model
-from .._parallel import Block, Source
-from .._scorecards.dispersion import Dispersions, residual_dispersion
-from .._scorecards.fit import fit_scorecard
+from .._parallel import Block
+from .._scorecards.fit import ScorecardRules
+from .._scorecards.reading.reader import ScorecardReader
+from .._scorecards.review.card import PointScale, card_rows
+from .._scorecards.review.summary import scorecard_summary
 from .._scorecards.scorecard import Scorecard
-from .._scorecards.summary import scorecard_summary
-from .._scorecards.texts import with_texts, without_texts
-from .._tables.bins import n_fine_bins
-from .._tables.reader import ColumnKinds, TableReader
-from .._tables.schema import Schema
+from .._scorecards.training import GroupedRows, fit_to_observations
+from .._tables.reader import ColumnKinds
 from .._tables.summary import Summary
 from .._types import Array, Data
-from ..family import Family
 from ._shared.base import chosen_prior
 from ._shared.on_tables import TableClassifier
+from ._shared.scorecard_arguments import read_class_weights, read_directions, scorecard_kinds
 from ._shared.state import NaiveBayesState
+
+_Dict = Annotated[Mapping[Any, Any], instance("a dict", Mapping)]
 
 
 @estimator
@@ -39,6 +52,15 @@ class WeightedNB(TableClassifier):
     ----------
     max_pairs : int, default=30
         The most pairs of columns that get a term. 0 makes the model purely additive.
+    max_bins : int, default=None
+        The most bins of a column, counting that of its missing values. Neighbouring bins, and
+        levels, are merged where that loses least. It does not apply to the columns in `bins`.
+    bins : dict, default=None
+        From a column's name or position to the edges between its bins. A bin includes its lower
+        edge.
+    monotonic_cst : dict or array-like of int, default=None
+        For two classes: 1 for a column that may only raise the chance of the second as it rises, -1
+        for one that may only lower it, and 0 for a free one. A dict is by name or position.
     column_kinds : str or dict, default=None
         From a column's name or position to "binned", "categorical", "text" or "ignore"; or one of
         those for all columns. By default numbers and times are binned, prose is text, and
@@ -46,6 +68,8 @@ class WeightedNB(TableClassifier):
         are binned too.
     class_prior : "uniform", array-like or dict, default=None
         The classes' frequencies where the model is used. By default, those in y.
+    class_weight : "balanced" or dict, default=None
+        A factor on each class's weight. It scales the prior, as the terms do not depend on that.
     n_threads : int, default=None
         By default, every core that the process may use, up to `FASTBAYES_NUM_THREADS`.
 
@@ -81,15 +105,21 @@ class WeightedNB(TableClassifier):
     """
 
     max_pairs: Natural = 30
+    max_bins: Annotated[int, integer(2)] | None = None
+    bins: _Dict | None = None
+    monotonic_cst: _Dict | Numbers | None = None
     column_kinds: ColumnKinds | None = None
     class_prior: ClassPrior | None = None
+    class_weight: Literal["balanced"] | _Dict | None = None
     n_threads: Count | None = None
 
     _state_type: ClassVar = NaiveBayesState[Model[Scorecard]]
 
     feature_importances_ = FittedAttribute[Array]("model.family.importances")
 
-    def fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
+    def fit(
+        self, X: Data, y: Data, sample_weight: Data | None = None, groups: Data | None = None
+    ) -> Self:
         """Learn from labelled rows, and forget what was learned before.
 
         Parameters
@@ -101,6 +131,9 @@ class WeightedNB(TableClassifier):
         sample_weight : array-like of shape (n_samples,), default=None
             Small whole weights act as repeated rows. Weights may have any scale: how much evidence
             they and any repeated rows carry is estimated.
+        groups : array-like of shape (n_samples,), default=None
+            What each row belongs to, such as a customer. The rows of one group then count only for
+            as much as their labels are independent.
 
         Returns
         -------
@@ -108,13 +141,9 @@ class WeightedNB(TableClassifier):
             The fitted estimator.
         """
         with self._learning():
-            reader = TableReader(
-                type(self).__name__,
-                _scorecard_kinds(self.column_kinds),
-                self.n_threads,
-                numbers="binned",
-                ignores_identifiers=True,
-                takes_texts=True,
+            kinds = scorecard_kinds(self.column_kinds)
+            reader = ScorecardReader(
+                type(self).__name__, kinds, self.n_threads, edges=self.bins or {}
             )
 
             def read(weight_unit: float) -> Batch:
@@ -127,10 +156,20 @@ class WeightedNB(TableClassifier):
             classes = batch.classes
             prior = chosen_prior(self.class_prior, classes)
             class_count = batch.source.apply(Block.label_weights, len(classes))
-            scorecard = _fit_to_observations(batch, read, class_count, int(self.max_pairs))
+            class_weights = read_class_weights(self.class_weight, classes, class_count)
+            directions = read_directions(self.monotonic_cst, batch.layout, len(classes))
+            rules = ScorecardRules(int(self.max_pairs), self.max_bins, directions)
+            grouped = (
+                None
+                if groups is None
+                else GroupedRows.of(groups, y, sample_weight, batch.source.n_rows)
+            )
+            scorecard = fit_to_observations(batch, read, class_count, rules, grouped)
             if prior is None:
                 # The terms are ratios of likelihoods, so they hold under the weights' own prior.
                 prior = class_count / class_count.sum()
+            if class_weights is not None:
+                prior = prior * class_weights / (prior * class_weights).sum()
             model = Model(scorecard, prior)
             self._state = NaiveBayesState(None, classes, class_count, model)
         return self
@@ -147,43 +186,50 @@ class WeightedNB(TableClassifier):
         title = f"WeightedNB, fitted on {state.class_count.sum():.10g} rows"
         return scorecard_summary(state.model, title, state.classes.tolist())
 
+    def scorecard(
+        self,
+        points: Annotated[float, number("a finite number", isfinite)] = 600,
+        odds: Positive = 50,
+        pdo: Positive = 20,
+        *,
+        toward: Hashable = None,
+    ) -> Any:
+        """Return a card of points for a model of two classes, with a row for each bin.
 
-def _fit_to_observations(
-    batch: Batch, read: Callable[[float], Batch], class_count: Array, max_pairs: int
-) -> Scorecard:
-    """Fit a scorecard with the weights rescaled, so that they count independent observations.
+        A row of X scores the points of the card's first row, "(prior)", and those of each bin that
+        it falls in.
 
-    The number of bins depends on the number of observations. If the rescaling changes it,
-    `read(weight_unit)` reads the table again, given the weight of one observation.
-    """
+        Parameters
+        ----------
+        points : float, default=600
+            The score at the given odds.
+        odds : float, default=50
+            The odds of the class `toward` at that score.
+        pdo : float, default=20
+            The points that double the odds.
+        toward : a class, default=None
+            The class that a high score speaks for. By default, the second.
 
-    def fit(dispersions: Dispersions) -> tuple[Source, Schema, Model[Scorecard]]:
-        """Return the rescaled rows, their schema, and the model of all but their texts."""
-        n_observed = class_count / dispersions.by_class
-        source, schema, _ = batch
-        if schema.bins and n_fine_bins(n_observed.sum()) != n_fine_bins(class_count.sum()):
-            source, schema, _ = read(float(class_count.sum() / n_observed.sum()))
-        source = dispersions.divide_weights(source)
-        scorecard = fit_scorecard(*without_texts(source, schema), n_observed, max_pairs)
-        return source, schema, Model(scorecard, n_observed / n_observed.sum())
-
-    dispersions = Dispersions.of(*without_texts(batch.source, batch.layout), len(class_count))
-    source, schema, model = fit(dispersions)
-    if dispersions.may_hide_copies:
-        excess = residual_dispersion(without_texts(source, schema)[0], model)
-        if excess > 1:
-            source, schema, model = fit(Dispersions(dispersions.by_class * excess))
-    return with_texts(model.family, source, schema) if schema.text_keys else model.family
-
-
-def _scorecard_kinds(kinds: ColumnKinds | None) -> ColumnKinds:
-    """Return `column_kinds` with "binned" in place of each of `MixedNB`'s kinds for numbers."""
-    if isinstance(kinds, str):
-        return _scorecard_kind("all", kinds)
-    return {key: _scorecard_kind(key, kind) for key, kind in (kinds or {}).items()}
-
-
-def _scorecard_kind(key: Hashable, kind: Any) -> Any:
-    if isinstance(kind, Family | type):
-        raise ValueError(f"WeightedNB takes no Family, but column {key!r} has one. Use 'binned'.")
-    return kind if kind in (None, "categorical", "text", "ignore") else "binned"
+        Returns
+        -------
+        pandas.DataFrame
+            A bin of the `column` has the values from `lower` to under `upper`, or some `levels`, or
+            the `missing` values. `count` is its weight in fitting, and `rate` is the second class's
+            share of that. `log_odds` is what it adds for the second class, with a 95% interval from
+            `low` to `high`, and `points` is the same on the card's scale. The second column of a
+            pair has `lower_2`, `upper_2`, `levels_2` and `missing_2`.
+        """
+        state = self._fitted()
+        check_arguments(WeightedNB.scorecard, locals())
+        classes = state.classes.tolist()
+        if len(classes) != 2:
+            raise ValueError(
+                f"Points need two classes, but the model has {len(classes)}. See summary."
+            )
+        if texts := state.model.family.schema.text_keys:
+            raise ValueError(f"Column {texts[0]!r} holds text, which has no bins. See summary.")
+        if toward is not None and toward not in classes:
+            raise ValueError(f"toward={toward!r} is not one of the classes {classes}.")
+        scale = PointScale(points, odds, pdo, sign=-1 if toward == classes[0] else 1)
+        rows = card_rows(state.model, float(state.class_count.sum()), scale)
+        return import_module("pandas").DataFrame(rows)

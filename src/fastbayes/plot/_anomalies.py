@@ -65,7 +65,7 @@ def anomalies(detector: AnomalyDetector, X: Data, *, ax: Axes | None = None) -> 
     if has_times:
         locator = ax.xaxis.get_major_locator()
         zone = getattr(index, "tz", None)
-        formatter = ConciseDateFormatter(locator, zone)  # type: ignore[no-untyped-call]
+        formatter = ConciseDateFormatter(locator, zone)
         ax.xaxis.set_major_formatter(formatter)
 
     rate = detector._fitted().model.rate

@@ -8,6 +8,9 @@ from ..anomaly import Oddity
 from ..naive_bayes import Explanation
 from ._common import BLUE, VERMILION, axes_or_new, check_type
 
+_INCHES_PER_BAR = 0.2  # which leaves room for a label of 9 points
+_MOST_TICK_STEPS = 3  # on the axis of values, which long labels may leave narrow
+
 
 def explanation(
     explained: Explanation | list[Oddity], *, top: int = 15, ax: Axes | None = None
@@ -52,14 +55,13 @@ def explanation(
         bars = explained._lines(top)
         axis_label = f"log-odds of {explained.label}\nrather than {explained.versus}"
 
-    ax = axes_or_new(ax)
+    ax = axes_or_new(ax, min_height=_INCHES_PER_BAR * (len(bars) + 4))
     values = np.array([value for _, value in bars])
     limit = 1.5 * np.abs(values[np.isfinite(values)]).max(initial=1)  # for infinite values
     colours = [BLUE if value > 0 else VERMILION for value in values]
     ax.barh(range(len(bars)), np.clip(values, -limit, limit), color=colours)
-    label_lines(ax, [name for name, _ in bars])
     # The values are written beside the axes, where no bar or tick can hide a sign.
-    for line, value in enumerate(values):
+    figures = [
         ax.annotate(
             f"{value:+.2f}".replace("-", "\N{MINUS SIGN}"),
             xy=(1, line),
@@ -69,6 +71,11 @@ def explanation(
             va="center",
             size=8,
         )
+        for line, value in enumerate(values)
+    ]
+    label_lines(ax, [name for name, _ in bars], figures)
+    ax.locator_params("x", nbins=_MOST_TICK_STEPS)
+    ax.tick_params("x", labelsize="small")
     ax.axvline(0, color="black", lw=1)
     ax.set_xlabel(drawable(axis_label), size="small", **AS_TEXT)
     ax.use_sticky_edges = False

@@ -1,4 +1,4 @@
-"""Draw the terms of a `WeightedNB`'s scorecard, one to a panel. All bins are drawn equally wide."""
+"""Draw the terms of a `WeightedNB`'s scorecard, one to a panel."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -11,26 +11,29 @@ from matplotlib.patches import Patch
 
 from .._display import AS_TEXT, COLOURS, drawable, title
 from .._estimator.arguments import Count, check_arguments
+from .._scorecards.review.card import Z_95
+from .._scorecards.review.summary import MISSING, bin_labels
 from .._scorecards.scorecard import Scorecard, Term
-from .._scorecards.summary import MISSING, bin_labels
+from .._tables.aspects import Aspect
 from .._tables.bins import Bins
 from .._types import Array
 from ..naive_bayes import WeightedNB
 from ._common import check_type
+from ._curves import Effect, draw_curves
 
 # These limits keep a small panel legible.
 _MAX_PANELS_ACROSS = 3
 _MAX_BARS = 10  # for the commonest levels of a column
 _MAX_TICKS = 4  # on an axis of bins
 _MAX_LABEL_LENGTH = 14  # in characters
-# The point for missing values is drawn at this multiple of the number of bins, clear of the curve.
-_MISSING_POSITION = 1.25
 
 
 def effects(
     model: WeightedNB, *, top: Count = 6, ax: Axes | Sequence[Axes] | Array | None = None
 ) -> Array:
     """Draw the strongest terms: a curve for numbers, bars for levels, and a heat map for a pair.
+
+    A column's panel also has its counts in fitting, and with two classes its 95% intervals.
 
     Parameters
     ----------
@@ -70,7 +73,7 @@ def effects(
     # With two classes, the scores are the log-odds of the second.
     scored_classes = class_names[1:] if len(class_names) == 2 else class_names
     for term, panel in zip(terms, panels, strict=True):
-        _draw_term(card, term, scored_classes, panel)
+        _draw_term(card, term, scored_classes, float(state.class_count.sum()), panel)
     return panels
 
 
@@ -78,7 +81,7 @@ def _new_panels(n_panels: int, class_names: list[str]) -> Array:
     """Return the axes of a new figure, whose title or legend names the classes."""
     n_across = min(n_panels, _MAX_PANELS_ACROSS)
     n_down = ceil(n_panels / _MAX_PANELS_ACROSS)
-    figure = pyplot.figure(figsize=(3.4 * n_across, 2.7 * n_down + 0.5), layout="constrained")
+    figure = pyplot.figure(figsize=(4 * n_across, 2.7 * n_down + 0.5), layout="constrained")
     panels = [figure.add_subplot(n_down, n_across, index + 1) for index in range(n_panels)]
     if len(class_names) == 2:
         figure.suptitle(f"log-odds of {class_names[1]} rather than {class_names[0]}", **AS_TEXT)
@@ -91,7 +94,9 @@ def _new_panels(n_panels: int, class_names: list[str]) -> Array:
     return np.array(panels)
 
 
-def _draw_term(card: Scorecard, term: Term, class_names: Sequence[str], ax: Axes) -> None:
+def _draw_term(
+    card: Scorecard, term: Term, class_names: Sequence[str], total_weight: float, ax: Axes
+) -> None:
     """Draw one term's scores for the named classes, which are the last of the model's classes."""
     without_last_bins = (slice(-1),) * len(term.axes)
     scores = term.scores[without_last_bins][..., -len(class_names) :]
@@ -99,43 +104,40 @@ def _draw_term(card: Scorecard, term: Term, class_names: Sequence[str], ax: Axes
     ax.tick_params(labelsize="small")
     if len(term.axes) == 2:
         _draw_heat_map(card, term, scores, class_names, ax)
-    elif isinstance(card.known(term.axes[0]), Bins):
-        _draw_curves(card, term.axes[0], scores, class_names, ax)
+        return
+
+    (axis,) = term.axes
+    if term.counts is None or term.deviations is None:
+        effect = Effect(scores, None, card.encoder.axes[axis].shares[:-1] * total_weight)
     else:
-        _draw_bars(card, term.axes[0], scores, class_names, ax)
+        effect = Effect(scores, Z_95 * term.deviations[:-1], term.counts[:-1].sum(axis=1))
+    coding = card.known(axis)
+    if isinstance(coding, Bins) or (isinstance(coding, Aspect) and coding.name == "hour"):
+        draw_curves(card.encoder.axes[axis], coding, effect, class_names, ax)
+    else:
+        _draw_bars(bin_labels(card, axis), effect, class_names, ax)
 
 
-def _draw_curves(
-    card: Scorecard, axis: int, scores: Array, class_names: Sequence[str], ax: Axes
-) -> None:
-    """Draw a numeric column as steps for each class, with a point for its missing values."""
-    n_bins = len(card.encoder.axes[axis].value_shares)
-    edges = np.arange(n_bins + 1) - 0.5
-    missing_x = _MISSING_POSITION * n_bins
-    for class_scores, name, colour in zip(scores.T, class_names, cycle(COLOURS)):
-        ax.stairs(class_scores[:n_bins], edges, baseline=None, color=colour, lw=1.5, label=name)
-        missing_scores = class_scores[n_bins:]  # one score, or none
-        ax.plot(np.full(len(missing_scores), missing_x), missing_scores, "o", color=colour)
-    ticks, labels = _ticks(card, axis)
-    ax.set_xticks([tick if tick < n_bins else missing_x for tick in ticks], labels, **AS_TEXT)
-    ax.tick_params("x", labelrotation=45 if sum(map(len, labels)) > 10 else 0)
-    ax.axhline(0, color="black", lw=0.5)
-
-
-def _draw_bars(
-    card: Scorecard, axis: int, scores: Array, class_names: Sequence[str], ax: Axes
-) -> None:
-    """Draw a categorical column's commonest levels, with a bar for each class."""
-    shares = card.encoder.axes[axis].shares[:-1]
-    shown = np.sort(np.argsort(-shares, kind="stable")[:_MAX_BARS])
+def _draw_bars(labels: list[str], effect: Effect, class_names: Sequence[str], ax: Axes) -> None:
+    """Draw a column's commonest levels, with a bar for each class and the counts on the right."""
+    shown = np.sort(np.argsort(-effect.counts, kind="stable")[:_MAX_BARS])
+    margins = None if effect.margins is None else effect.margins[shown]
     height = 0.8 / len(class_names)
     for index, (name, colour) in enumerate(zip(class_names, cycle(COLOURS))):
         y = np.arange(len(shown)) + (index + 0.5) * height - 0.4
-        ax.barh(y, scores[shown, index], height, color=colour, label=name)
-    labels = bin_labels(card, axis)
+        ax.barh(y, effect.scores[shown, index], height, color=colour, label=name)
+    if margins is not None:
+        ax.errorbar(effect.scores[shown, 0], range(len(shown)), xerr=margins, fmt="none", c="black")
     ax.set_yticks(range(len(shown)), [_shorten(labels[level]) for level in shown], **AS_TEXT)
     ax.yaxis.set_inverted(True)
     ax.axvline(0, color="black", lw=0.5)
+    right = ax.secondary_yaxis("right")
+    right.set_ticks(
+        range(len(shown)),
+        [f"{count:,.4g}" if count < 1e3 else f"{count:,.0f}" for count in effect.counts[shown]],
+    )
+    right.tick_params(labelsize="x-small", labelcolor="dimgrey", length=0)
+    right.set_ylabel("count", size="x-small", color="dimgrey")
 
 
 def _draw_heat_map(
@@ -156,11 +158,12 @@ def _draw_heat_map(
 
 
 def _ticks(card: Scorecard, axis: int) -> tuple[list[int], list[str]]:
-    """Return the bins that get a tick, and their labels: every level, or a few bins' low ends."""
+    """Return the bins that get a tick, and their labels: some levels, or a few bins' low ends."""
     known = card.known(axis)
     if not isinstance(known, Bins):
         labels = [_shorten(label) for label in bin_labels(card, axis)]
-        return list(range(len(labels))), labels
+        step = ceil(len(labels) / _MAX_BARS)
+        return list(range(0, len(labels), step)), labels[::step]
 
     binning = card.encoder.axes[axis]
     n_bins = len(binning.value_shares)

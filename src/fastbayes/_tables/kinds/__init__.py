@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from .aspects import AspectColumns
 from .binned import BinnedColumns
 from .categorical import CategoricalColumns
 from .custom import CustomColumn

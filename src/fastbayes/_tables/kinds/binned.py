@@ -32,7 +32,7 @@ class BinnedColumns(CategoricalColumns):
                 )
         missing_code = len(bins.lows) + 1
         is_finite = bin_numbers(column.quantities(), bins.edges, missing_code, out)
-        if not is_finite:
+        if not (is_finite or bins.takes_infinity):
             raise infinity_error(bins.key)
 
     def plain_cell(self, index: int, value: object) -> int | None:

@@ -95,6 +95,11 @@ class ColumnKind(
     def keys(self) -> tuple[Hashable, ...]:
         return tuple(column.key for column in self.columns)
 
+    @derived
+    def sources(self) -> tuple[Hashable, ...]:
+        """Return the key of the table's column that each of the group's columns is read from."""
+        return self.keys
+
     def fitted(
         self, smoothing: Smoothing, resolution: Array | None, statistics: GroupStatistics
     ) -> Self:

@@ -17,7 +17,7 @@ from ..._parallel import Block
 from ..._record import derived
 from ..._text.model import TextDistribution, TextModel
 from ..._text.reader import TextReader, count_all_terms, tokenising_for
-from ..._text.term_counts import TermCounts
+from ..._text.term_counts import CountLayer, TermCounts
 from ..._types import Array, Rows
 from .kind import ColumnKind, GroupStatistics, Use
 
@@ -87,6 +87,12 @@ class TextColumn(ColumnKind):
             return False
         is_counted = statistics.weighting.name == "count" and not statistics.presence
         return is_counted and statistics.tokenising.same_as(_reader().tokenising)
+
+    def with_words_of(self, others: TermCounts) -> TermCounts:
+        """Return the statistics, with a count of 0 for each new word among the other counts."""
+        k = len(self.statistics.totals)
+        layer = CountLayer(others.flat.vocabulary, np.zeros((k, others.n_terms)))
+        return self.statistics + replace(others, newest=layer, older=(), totals=np.zeros(k))
 
     def accumulators(self, kernels: Kernels, X: Rows, k: int, origins: None) -> Accumulators:
         counts = self.model.encode(texts_in(X), n_threads=1)

@@ -35,7 +35,7 @@ _FACTOR_RANGE = 1e-3, 30.0
 
 
 class WeightedFit(NamedTuple):
-    """A model, and if it was asked for, each row's evidence from machines that never saw the row."""
+    """A model, and if asked for, each row's evidence from machines that never saw the row."""
 
     terms: WeightedTerms
     held_out_evidence: Array | None

@@ -15,10 +15,10 @@ from ..._families.capabilities import Explains
 from ..._families.distribution import Distribution
 from ..._families.model import Model
 from ..._parallel import for_each, thread_count
+from ..._scorecards.review.card import PRIOR
 from ..._text.reader import Texts
 from ..._types import Array, Rows
 
-PRIOR = "(prior)"  # the name of the prior's share
 _VALUES_IN_A_BLOCK = 2**16  # a heuristic, which keeps a block's temporary arrays small
 _LEAST_ROWS_IN_A_BLOCK = 256  # a heuristic, which spreads a block's set-up over enough wide rows
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._display import Display
+from ..._scorecards.review.card import PRIOR
 from ..._types import Array
-from .contributions import PRIOR, ClassComparison, term_differences
+from .contributions import ClassComparison, term_differences
 
 ABSENT = "(absent)"  # the name of the joint share of all that a Bernoulli row lacks
 _MOST_LINES = 15  # the most shares, and the most ignored names, that are printed

@@ -9,7 +9,7 @@ from ..._data.containers import table_like
 from ..._data.tables import as_batch, open_table
 from ..._display import title
 from ..._estimator.base import FittedAttribute
-from ..._tables.encoding import EncodedTable, describe_row, read_table
+from ..._tables.encoding import EncodedTable, describe_row, keys_with_unseen_levels, read_table
 from ..._tables.schema import IGNORED, Kind, Schema
 from ..._text.reader import Texts
 from ..._types import Array, Data, Rows
@@ -23,7 +23,8 @@ class AdditiveTableFamily(Protocol):
     """What a `TableClassifier` needs of its family."""
 
     schema: Schema
-    pairs: Mapping[Hashable, tuple[Hashable, ...]]  # the two columns of each pair's term
+    # The terms of pairs and of aspects, each with the columns or the aspect that it reads.
+    added_terms: Mapping[Hashable, tuple[Hashable, ...]]
 
     def terms_by_name(self, X: Rows, components: Array) -> Iterator[tuple[Hashable, Array]]:
         """Yield each term's name and its scores for the rows, with NaN where it is skipped."""
@@ -62,15 +63,15 @@ class TableClassifier(BayesClassifier):
         return as_batch(row)
 
     def _row_evidence(self, state: ClassifierState, row: Rows | Texts, given: Data) -> RowEvidence:
-        """List each column that is not ignored, or its words, and each pair that is not skipped."""
+        """List each column that is not ignored, or its words, and other terms unless skipped."""
         family = cast(AdditiveTableFamily, state.model.family)
         codes = cast(EncodedTable, row)
         n_classes = len(state.classes)
         kinds = family.schema.kind_of
         scores = dict(family.terms_by_name(codes, np.arange(n_classes)[:, None]))
         columns = [key for key, kind in kinds.items() if kind != IGNORED]
-        pairs = [name for name in family.pairs if not np.isnan(scores[name]).any()]
-        names = columns + pairs
+        added = [name for name in family.added_terms if not np.isnan(scores[name]).any()]
+        names = columns + added
 
         described_values = describe_row(open_table(given), codes, family.schema)
         for key in columns:
@@ -85,16 +86,21 @@ class TableClassifier(BayesClassifier):
                 scores |= zip(word_names, evidence.T[:, :, None], strict=True)
         by_name = np.reshape([scores[name] for name in names], (-1, n_classes))
 
-        descriptions = {key: f"{title(key)} is missing" for key in kinds} | described_values
-        for name in pairs:
-            descriptions[name] = " and ".join(descriptions[key] for key in family.pairs[name])
+        descriptions = {key: f"{title(key)} is missing" for key in family.schema.coding}
+        for key in keys_with_unseen_levels(codes, family.schema):
+            descriptions[key] = f"{title(key)} is new"
+        descriptions |= described_values
+        for name in added:
+            descriptions[name] = " and ".join(
+                map(descriptions.__getitem__, family.added_terms[name])
+            )
         return RowEvidence(names, by_name.T, descriptions)
 
     def _contributions(
         self, state: ClassifierState, X: Data, rows: Rows | Texts, comparison: ClassComparison
     ) -> object:
         family = cast(AdditiveTableFamily, state.model.family)
-        names = [*family.schema.keys, *family.pairs]
+        names = [*family.schema.keys, *family.added_terms]
         position_of = {name: position for position, name in enumerate(names)}
 
         def terms_of(block: Rows, classes: Array) -> Array:

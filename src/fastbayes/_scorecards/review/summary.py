@@ -5,31 +5,42 @@ from itertools import chain, product
 
 import numpy as np
 
-from .._families.model import Model
-from .._tables.bins import Bins
-from .._tables.summary import Summary, SummaryRows, lay_out_summary
-from .._types import Array
-from .scorecard import Scorecard, Term
-from .text_term import TextTerm
+from ..._families.model import Model
+from ..._tables.bins import Bins
+from ..._tables.summary import Summary, SummaryRows, lay_out_summary
+from ..._types import Array
+from ..axes import Axis
+from ..scorecard import Scorecard, Term
+from ..text_term import TextTerm
 
 MISSING = "(gap)"  # the label of the bin of missing values
-OTHERS = "(others)"  # the label of a bin that pools several levels
+OTHERS = "(others)"  # the label of the bin of the rarest levels, if it takes unseen ones too
+_MOST_LEVELS_NAMED = 4  # in the label of any other bin
 _MOST_BINS_SHOWN = 12  # of a column's term, to keep the printed summary short
 _MOST_CELLS_SHOWN = 4  # of a pair's term, for the same reason
+
+
+def codes_by_bin(axis: Axis) -> list[Array]:
+    """Return the codes of the values in each of an axis' value bins, in rising order."""
+    bin_of_code = axis.places[:-2]
+    bin_ends = np.cumsum(np.bincount(bin_of_code))
+    return np.split(np.argsort(bin_of_code, kind="stable"), bin_ends[:-1])
 
 
 def bin_labels(scorecard: Scorecard, axis_number: int) -> list[str]:
     """Return a label for each bin of an axis, except the skipped bin."""
     axis = scorecard.encoder.axes[axis_number]
     coding = scorecard.known(axis_number)
-    bin_of_code = axis.places[:-2]
-    bin_ends = np.cumsum(np.bincount(bin_of_code))
-    codes_by_bin = np.split(np.argsort(bin_of_code, kind="stable"), bin_ends[:-1])
-    if isinstance(coding, Bins):
-        labels = [coding.text(codes[0], codes[-1]) for codes in codes_by_bin]
-    else:
-        levels = coding.values
-        labels = [OTHERS if len(codes) > 1 else str(levels[codes[0]]) for codes in codes_by_bin]
+    labels = []
+    for at, codes in enumerate(codes_by_bin(axis)):
+        if isinstance(coding, Bins):
+            labels.append(coding.text(codes[0], codes[-1]))
+        elif at == axis.unseen_bin:
+            labels.append(OTHERS)
+        else:
+            named = ", ".join(str(coding.values[code]) for code in codes[:_MOST_LEVELS_NAMED])
+            n_more = len(codes) - _MOST_LEVELS_NAMED
+            labels.append(f"{named} and {n_more} more" if n_more > 0 else named)
     return [*labels, MISSING] if axis.has_missing else labels
 
 

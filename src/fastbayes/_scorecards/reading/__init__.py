@@ -1,0 +1,1 @@
+"""How a table is read for a scorecard."""
