@@ -221,6 +221,11 @@ SUBJECTS = [
         ),
         MIXTURE,
     ),
+    subject(fastbayes.StudentMixture(2, random_state=0), f"{MIXTURE} copies"),
+    subject(
+        fastbayes.StudentMixture(2, covariance_type="diag", dof=4, random_state=0),
+        f"{MIXTURE} copies",
+    ),
     subject(fastbayes.Mixture(2, n_init=2, tol=1e-3, random_state=0), "zero table", table),
     subject(fastbayes.Mixture(2, numbers="binned", n_init=2, random_state=0), "zero table", table),
     subject(fastbayes.MixtureRegressor(2, tol=1e-3, random_state=0), f"{MIXTURE} copies"),

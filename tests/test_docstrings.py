@@ -18,6 +18,7 @@ PLOTS = [
     "anomalies",
     "explanation",
     "effects",
+    "items",
     "posterior",
 ]
 PUBLIC = {name: getattr(fastbayes, name) for name in fastbayes.__all__}

@@ -84,3 +84,13 @@ def test_loan_card(run):
     assert short[0] <= 1 + 6 * 13 < full[0]
     assert short[1] > full[1] - 0.02
     assert float(re.search(r"at most (\S+)\.", output)[1]) < 1e-12
+
+
+def test_survey_classes(run, tmp_path):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pyplot.switch_backend("agg")
+    output = run("survey_classes.py")
+    pyplot.close("all")
+    assert "3 classes against 2" in output
+    assert "p = 0.01" in output
+    assert (tmp_path / "classes.png").exists()

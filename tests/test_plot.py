@@ -190,3 +190,26 @@ def test_control_characters_leave_an_svg_well_formed():
     file = io.BytesIO()
     plot.explanation(model.explain("aa")).figure.savefig(file, format="svg")
     assert ElementTree.fromstring(file.getvalue()).tag.endswith("svg")
+
+
+def test_items_have_the_probabilities_and_their_intervals():
+    table = crossed(300)[0][["x1", "x2", "x4"]].rename(columns={"x2": NAMES[0]})
+    model = fastbayes.Mixture(2, n_init=1, random_state=0).fit(table)
+    result = fastbayes.bootstrap(model, table, 20, 0)
+    frame = result.to_frame().query("parameter == 'probabilities' and component == 1")
+    frame = frame[[level is not False for level in frame["level"]]]
+    ax = plot.items(model, result, names=["_a", "$_$"])
+    np.testing.assert_allclose(ax.lines[1].get_xdata(), frame["estimate"])
+    np.testing.assert_allclose(
+        np.array(ax.collections[1].get_segments())[..., 0], frame[["low", "high"]]
+    )
+    assert [text.get_text()[:2] for text in ax.get_legend().get_texts()] == ["_a", "$_"]
+    with pytest.raises(ValueError, match="another model"):
+        plot.items(model.fit(table[:200]), result)
+
+
+def test_a_t_components_ellipse_holds_95_percent():
+    rows = stats.multivariate_t(shape=np.eye(2), df=3).rvs(5000, 0)
+    ax = plot.mixture(fastbayes.StudentMixture().fit(rows), rows)
+    inside = ax.patches[0].contains_points(ax.transData.transform(rows), radius=0)
+    assert inside.mean() == pytest.approx(0.95, abs=0.012)

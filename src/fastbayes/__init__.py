@@ -5,6 +5,8 @@ import sys
 from . import exceptions
 from ._export import to_onnx, to_sql
 from ._format.migrations import alias_former_modules
+from ._inference.bootstrap import Bootstrap, bootstrap
+from ._inference.likelihood_ratio import LikelihoodRatioTest, likelihood_ratio_test
 from ._info import __version__, build_info
 from ._io import load, save
 from ._io.converters import from_sklearn, to_sklearn
@@ -24,7 +26,13 @@ from .ensemble import AdaBoostClassifier, Stump
 from .family import Family
 from .hypotheses import HypothesisSpace, bayes_theorem, learn_in_the_limit
 from .metrics import PredictionError, mallows_cp, prediction_error
-from .mixture import BayesianGaussianMixture, GaussianMixture, Mixture, MixtureRegressor
+from .mixture import (
+    BayesianGaussianMixture,
+    GaussianMixture,
+    Mixture,
+    MixtureRegressor,
+    StudentMixture,
+)
 from .naive_bayes import (
     BernoulliNB,
     CategoricalNB,
@@ -45,6 +53,7 @@ __all__ = [
     "AnomalyDetector",
     "BayesianGaussianMixture",
     "BernoulliNB",
+    "Bootstrap",
     "CategoricalNB",
     "ComplementNB",
     "Explanation",
@@ -53,6 +62,7 @@ __all__ = [
     "GaussianNB",
     "HypothesisSpace",
     "KMeans",
+    "LikelihoodRatioTest",
     "MiniBatchKMeans",
     "MixedNB",
     "Mixture",
@@ -64,6 +74,7 @@ __all__ = [
     "Profile",
     "SemiSupervisedNB",
     "SoftKMeans",
+    "StudentMixture",
     "Stump",
     "Summary",
     "TextNB",
@@ -71,12 +82,14 @@ __all__ = [
     "WeightedTextNB",
     "__version__",
     "bayes_theorem",
+    "bootstrap",
     "build_info",
     "exceptions",
     "from_sklearn",
     "kmeans_1d",
     "kmeans_plusplus",
     "learn_in_the_limit",
+    "likelihood_ratio_test",
     "load",
     "mallows_cp",
     "merge",

@@ -22,11 +22,12 @@ class TooLargeError(ValueError):
 
 @contextmanager
 def progress_bar(
-    verbose: int, title: str, max_iter: int, figure: str, interval: int = 1
+    verbose: int, title: str, max_iter: int, figure: str = "", interval: int = 1, delay: float = 0
 ) -> Iterator[Report]:
     """Show a progress bar if `verbose`, and yield a function to call after each iteration.
 
     That function takes the current value of `figure`, which is shown every `interval` iterations.
+    The bar appears after `delay` seconds.
     """
     if not verbose:
         yield lambda _: None
@@ -34,10 +35,10 @@ def progress_bar(
 
     from tqdm.auto import tqdm
 
-    with tqdm(desc=title, total=max_iter) as bar:
+    with tqdm(desc=title, total=max_iter, delay=delay) as bar:
 
         def report(value: float) -> None:
-            if bar.n % interval == 0:
+            if figure and bar.n % interval == 0:
                 bar.set_postfix({figure: value}, refresh=False)
             bar.update()
 

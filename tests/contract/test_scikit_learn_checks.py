@@ -44,6 +44,7 @@ def expected_failures(estimator):
         fastbayes.WeightedNB(),
         fastbayes.GaussianMixture(2),
         fastbayes.BayesianGaussianMixture(2),
+        fastbayes.StudentMixture(2),
         fastbayes.Mixture(2, n_init=1),
         fastbayes.MixtureRegressor(),
         fastbayes.AnomalyDetector(0.1),

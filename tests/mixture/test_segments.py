@@ -123,3 +123,60 @@ def test_impute_returns_a_frame_for_a_frame(model):
     for other in pl.from_pandas(X), pa.Table.from_pandas(X, preserve_index=False):
         assert type(model.impute(other)) is type(other)
         assert_allclose(model.impute(other).to_pandas(), filled)
+
+
+def customers():
+    X, y = blobs(300, d=2, k=2, spread=9)
+    frame = pd.DataFrame(X, columns=["spend", "visits"])
+    frame["churn"] = np.random.default_rng(0).random(300) < 0.1 + 0.5 * y
+    return frame.assign(age=30.0 + 9 * y, name=[f"customer {row}" for row in range(300)])
+
+
+@pytest.mark.parametrize("make", [KMeans, GaussianMixture, Mixture])
+@pytest.mark.parametrize("form", ["in X", "extra", "dask"])
+def test_a_profile_describes_unused_columns_under_the_given_names(make, form):
+    frame = customers()
+    X = frame[["spend", "visits"]]
+    model = make(2, random_state=0).fit(X)
+    names = np.array(["<b>low</b>", "high"])
+    if form == "extra":
+        profile = model.profile(X, names=names, extra=frame[["churn", "age"]])
+    else:
+        rows = (
+            pytest.importorskip("dask.dataframe").from_pandas(frame, 3) if form == "dask" else frame
+        )
+        profile = model.profile(rows, names=dict(enumerate(names)))
+    found = (
+        profile.to_frame()
+        .query("not used")
+        .pivot(index="segment", columns="column", values="value")
+    )
+    expected = frame.groupby(names[model.predict(X)])[["age", "churn"]].mean()
+    np.testing.assert_allclose(found, expected)
+    assert list(found.index) == list(expected.index)
+    assert "<b>" not in profile._repr_html_()
+
+
+def test_one_extra_column_and_an_ignored_one():
+    frame = customers().drop(columns=["age", "name"])
+    model = Mixture(2, column_kinds={"churn": "ignore"}, random_state=0).fit(frame)
+    assert str(model.profile(frame)).count("churn = True (not used)") == 2
+    X = frame[["spend", "visits"]].to_numpy()
+    model = KMeans(2, random_state=0).fit(X)
+    for extra, name in (frame["churn"], "churn"), (frame["churn"].tolist(), "extra"):
+        assert str(model.profile(X, extra=extra)).count(f"{name} = True (not used)") == 2
+    with pytest.raises(ValueError, match="extra has 3 rows"):
+        model.profile(X, extra=[1, 2, 3])
+    with pytest.raises(ValueError, match="list of 2 names"):
+        model.profile(X, names=["one"])
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
+def test_one_gaussians_summary_has_the_columns_moments(kind):
+    X = customers()[["spend", "visits"]]
+    found = GaussianMixture(covariance_type=kind).fit(X).summary().to_frame().iloc[:, 0]
+    deviations = X.std(ddof=0) if kind != "spherical" else [np.sqrt(X.var(ddof=0).mean())] * 2
+    np.testing.assert_allclose(found.loc[:, "mean"], X.mean())
+    np.testing.assert_allclose(found.loc[:, "sd"], deviations)
+    if kind in ("full", "tied"):
+        assert found["visits", "correlation with spend"] == pytest.approx(X.corr().iloc[0, 1])

@@ -4,7 +4,7 @@ A column's effect is the difference between its mean in the segment and its over
 standard deviations of the whole column. A level is treated as a column of 0s and 1s.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.arrays import Columns
+from .._data.batches import in_memory
 from .._data.columns import NUMBERS
 from .._data.weights import check_some_weight
 from .._display import Display, title
@@ -19,9 +20,13 @@ from .._estimator.arguments import Count, check_arguments
 from .._estimator.base import Estimator, State
 from .._estimator.scoring import summed
 from .._families.moments import ratio
+from .._tables.bins import Bins
 from .._tables.schema import Schema
 from .._types import Data
-from .statistics import SegmentStatistics, segment_statistics
+from .statistics import SegmentStatistics
+from .unused import all_statistics
+
+SegmentNames = Sequence[Hashable] | Mapping[int, Hashable]
 
 
 class Trait(NamedTuple):
@@ -34,16 +39,19 @@ class Trait(NamedTuple):
     value: Any = np.nan  # the segment's mean, which may be a time, or the level's share
     overall: Any = np.nan  # the same over all rows
     effect: float = np.nan  # value - overall, in the whole column's standard deviations
+    used: bool = True  # whether the model was fitted on the column
 
     @property
     def texts(self) -> tuple[str, str, str]:
         """The trait's name, its value and the overall value, formatted for display."""
         if np.isnan(self.effect):
             return "", "", ""
+        note = "" if self.used else " (not used)"
         if self.level is None:
             value, overall = _format_distinctly(self.value, self.overall)
-            return title(self.column), value, overall
-        return f"{title(self.column)} = {self.level}", percent(self.value), percent(self.overall)
+            return title(self.column) + note, value, overall
+        name = f"{title(self.column)} = {self.level}{note}"
+        return name, percent(self.value), percent(self.overall)
 
 
 class Profile(Display):
@@ -53,6 +61,7 @@ class Profile(Display):
     """
 
     _traits: list[Trait]
+    _names: dict[int, Hashable]  # of the segments that the user has named
 
     def to_frame(self) -> Any:
         """Convert the profile to a pandas frame, with a row for each trait of each segment.
@@ -60,11 +69,12 @@ class Profile(Display):
         Returns
         -------
         frame : pandas.DataFrame
-            Its columns are segment, share, column, level, value, overall and effect. The value is a
-            mean, or a level's share. The effect is its distance from the overall value, in standard
-            deviations of the whole column.
+            Its columns are segment, share, column, level, value, overall, effect and used. The
+            value is a mean, or a level's share. The effect is its distance from the overall value,
+            in standard deviations of the whole column. The last says whether the model used it.
         """
-        return import_module("pandas").DataFrame(self._traits, columns=Trait._fields)
+        rows = [(self._names.get(segment, segment), *rest) for segment, *rest in self._traits]
+        return import_module("pandas").DataFrame(rows, columns=Trait._fields)
 
 
 def profile(
@@ -74,38 +84,74 @@ def profile(
     X: Data,
     weights: Data | None,
     top: Count,
+    names: SegmentNames | None,
+    extra: Data | None,
 ) -> Profile:
     """Profile the rows of X, with the `top` strongest traits of each segment.
 
     `segments` lists the labels that the model predicts, in order, with -1 last if there is noise.
     """
     check_arguments(profile, locals())
-    statistics = summed(partial(segment_statistics, layout, len(segments)), model, X, None, weights)
+    name_of = read_names(names, segments)
+    if extra is not None:  # its rows are matched with those of X by position
+        X, extra, weights = in_memory(X, extra, weights)
+    statistics, unused = summed(
+        partial(all_statistics, layout, len(segments)), model, X, extra, weights
+    )
     total_weight = statistics.weights.sum()
     check_some_weight(total_weight)
 
+    unused_scales = {
+        key: column.scales.get(key, NUMBERS) for key, column in unused.items() if column
+    }
     traits = []
-    table = [["segment", "share", "set apart by", "here", "overall"]]
+    table: list[list[Hashable]] = [["segment", "share", "set apart by", "here", "overall"]]
     for index, segment in enumerate(segments):
         blank = Trait(segment, share=float(statistics.weights[index] / total_weight))
         candidates = [
             *_numeric_traits(statistics, index, blank, top),
             *_level_traits(statistics, index, blank),
         ]
-        strongest = sorted(candidates, key=lambda trait: -abs(trait.effect))[:top] or [blank]
-        heading = [segment_name(segment), percent(blank.share)]
-        for trait in strongest:
-            shown = _in_original_units(trait, layout)
+        strongest = sorted(candidates, key=lambda trait: -abs(trait.effect))[:top]
+        others = [_unused_trait(column, index, blank) for column in unused.values() if column]
+        heading = [name_of.get(segment, segment_name(segment)), percent(blank.share)]
+        for trait in [*strongest, *filter(None, others)] or [blank]:
+            shown = _in_original_units(trait, statistics.scales | unused_scales)
             traits.append(shown)
             table.append([*heading, *shown.texts])
             heading = ["", ""]  # only a segment's first row names it
     result = Profile.of("Segments", table, n_labels=3)
     result._traits = traits
+    result._names = name_of
     return result
 
 
+def read_names(names: SegmentNames | None, segments: list[int]) -> dict[int, Hashable]:
+    """Return the user's names by segment. A list has one for each segment but any noise."""
+    if names is None:
+        return {}
+    if isinstance(names, Mapping):
+        if unknown := [key for key in names if key not in segments]:
+            raise ValueError(
+                f"names has {unknown[0]!r}, which is not among the segments {segments}."
+            )
+        return dict(names)
+    n_segments = sum(segment >= 0 for segment in segments)
+    if isinstance(names, str) or len(names) != n_segments:
+        raise ValueError(f"names must be a dict, or a list of {n_segments} names.")
+    return dict(enumerate(names))
+
+
+def _unused_trait(column: SegmentStatistics, index: int, blank: Trait) -> Trait | None:
+    """Return a segment's mean of one column, or a level's share, unless it has no value there."""
+    blank = blank._replace(used=False)
+    if column.numeric_keys:
+        return next(_numeric_traits(column, index, blank, top=1, is_always_shown=True), None)
+    return next(_level_traits(column, index, blank, is_always_shown=True), None)
+
+
 def _numeric_traits(
-    statistics: SegmentStatistics, index: int, blank: Trait, top: int
+    statistics: SegmentStatistics, index: int, blank: Trait, top: int, is_always_shown: bool = False
 ) -> Iterator[Trait]:
     """Yield the `top` numeric columns whose means differ most in the segment at this index."""
     means = statistics.moments.mean[index]
@@ -113,7 +159,7 @@ def _numeric_traits(
     overall = statistics.moments.pooled()
     effects = ratio(means - overall.mean, np.sqrt(overall.variance)) * has_values
     for column in np.argsort(-np.abs(effects), kind="stable")[:top]:
-        if effects[column]:
+        if effects[column] or (is_always_shown and has_values[column]):
             yield blank._replace(
                 column=statistics.numeric_keys[column],
                 value=float(means[column]),
@@ -122,8 +168,13 @@ def _numeric_traits(
             )
 
 
-def _level_traits(statistics: SegmentStatistics, index: int, blank: Trait) -> Iterator[Trait]:
-    """Yield, for each categorical column, the level that the segment has most in excess."""
+def _level_traits(
+    statistics: SegmentStatistics, index: int, blank: Trait, is_always_shown: bool = False
+) -> Iterator[Trait]:
+    """Yield, for each categorical column, the level that the segment has most in excess.
+
+    Of two levels that are always shown, every segment gets the later, such as True or "yes".
+    """
     n_segments = len(statistics.weights)
     for key, by_level in statistics.level_weights.items():
         levels = sorted(by_level, key=repr)  # so that ties do not follow the order of the rows
@@ -133,8 +184,8 @@ def _level_traits(statistics: SegmentStatistics, index: int, blank: Trait) -> It
         shares = ratio(in_segment, in_segment.sum())
         overall = ratio(in_total, in_total.sum())
         effects = ratio(shares - overall, np.sqrt(overall * (1 - overall).clip(0)))
-        if effects.max(initial=0) > 0:
-            best = effects.argmax()
+        if effects.max(initial=0) > 0 or (is_always_shown and in_segment.any()):
+            best = 1 if is_always_shown and len(levels) == 2 else effects.argmax()
             yield blank._replace(
                 column=key,
                 level=levels[best],
@@ -144,11 +195,12 @@ def _level_traits(statistics: SegmentStatistics, index: int, blank: Trait) -> It
             )
 
 
-def _in_original_units(trait: Trait, layout: Columns | Schema) -> Trait:
+def _in_original_units(trait: Trait, scales: dict[Hashable, str]) -> Trait:
     """Convert the means of a column of times, which are summed in seconds, back to times."""
-    bins = layout.bins_of.get(trait.column) if isinstance(layout, Schema) else None
-    if bins is None or bins.scale == NUMBERS:
+    scale = scales.get(trait.column, NUMBERS)
+    if scale == NUMBERS:
         return trait
+    bins = Bins(trait.column, scale, np.zeros(1), np.zeros(1))
     return trait._replace(
         value=bins.as_given(round(trait.value)), overall=bins.as_given(round(trait.overall))
     )
@@ -165,9 +217,11 @@ def percent(share: float) -> str:
 
 
 def _format_distinctly(first: object, second: object) -> tuple[str, str]:
-    """Format two unequal values with three digits, or with as many as their difference needs."""
+    """Format two values with three digits, or with as many as their difference needs."""
     if not (isinstance(first, float) and isinstance(second, float)):
         return str(first), str(second)
+    if first == second:
+        return f"{first:.3g}", f"{second:.3g}"
     magnitude = max(abs(first), abs(second))
     digits = max(3, int(np.log10(magnitude / abs(first - second))) + 2)
     if magnitude < 1e9:  # show the whole part in full, with no exponent

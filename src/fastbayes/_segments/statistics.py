@@ -10,7 +10,6 @@ import numpy as np
 
 from .._data.arrays import Columns, read_rows
 from .._data.tables import Table, open_table
-from .._data.weights import read_weights
 from .._families.moments import Moments
 from .._parallel import Block
 from .._tables.encoding import matched, open_rows
@@ -34,6 +33,7 @@ class SegmentStatistics(NamedTuple):
     moments: Moments  # of the numeric columns, by segment
     # For each categorical column and each of its levels, the weight in each segment.
     level_weights: dict[Hashable, dict[Hashable, Array]]
+    scales: dict[Hashable, str]  # of the numeric columns of a table, which may be times
 
     def __add__(self, other: "SegmentStatistics") -> "SegmentStatistics":  # type: ignore[override]
         level_weights = {key: dict(by_level) for key, by_level in self.level_weights.items()}
@@ -45,6 +45,7 @@ class SegmentStatistics(NamedTuple):
             numeric_keys=self.numeric_keys,
             moments=self.moments + other.moments,
             level_weights=level_weights,
+            scales=self.scales | other.scales,
         )
 
 
@@ -53,22 +54,20 @@ def segment_statistics(
     n_segments: int,
     model: Segmenter,
     X: Data,
-    y: None,
-    sample_weight: Data | None,
+    labels: Array,
+    weights: Array | None,
 ) -> SegmentStatistics:
-    """Assign the rows of X to segments, and sum them up. Any noise is the last segment."""
-    labels = (np.asarray(model.predict(X)) % n_segments).astype(np.int32)
-    weights = read_weights(sample_weight, len(labels), may_be_all_zero=True)
+    """Sum up the columns that the model uses. Any noise has the last label."""
     model_name = type(model).__name__
     if isinstance(layout, Columns):
         block = Block(read_rows(X, layout, model_name, True), weights, labels, model.n_threads)
         keys: list[Hashable] = list(range(layout.count) if layout.names is None else layout.names)
         segment_weights = block.label_weights(n_segments)
         moments = Moments.of(block, n_segments, True)
-        return SegmentStatistics(segment_weights, keys, moments, level_weights={})
+        return SegmentStatistics(segment_weights, keys, moments, level_weights={}, scales={})
     table = matched(open_rows(X, layout), layout, model_name)
     if table.outsized is None:
-        return _table_statistics(table, layout, n_segments, labels, weights)
+        return table_statistics(table, layout, n_segments, labels, weights)
     block = Block(table.outsized, weights, labels, model.n_threads)
     return block.map_reduce(_block_statistics, layout, n_segments, cost=20 * layout.count)
 
@@ -77,15 +76,16 @@ def _block_statistics(block: Block, schema: Schema, n_segments: int) -> SegmentS
     """Sum up one block of an array that is too large to read as a whole table."""
     assert block.labels is not None
     table = open_table(block.X).renamed(schema.keys)
-    return _table_statistics(table, schema, n_segments, block.labels, block.weights)
+    return table_statistics(table, schema, n_segments, block.labels, block.weights)
 
 
-def _table_statistics(
+def table_statistics(
     table: Table, schema: Schema, n_segments: int, labels: Array, weights: Array | None
 ) -> SegmentStatistics:
     """Sum up the columns of a table that the schema does not ignore."""
     numeric = {}
     level_weights = {}
+    scales = {}
     for key, kind in schema.kind_of.items():
         if kind == "categorical":
             codes, levels = schema.levels_of[key].read(table[key])
@@ -99,7 +99,11 @@ def _table_statistics(
             level_weights[key] = by_level
         elif kind not in (None, IGNORED):
             numeric[key] = table[key].quantities()
+            if scale := table[key].scale:
+                scales[key] = scale
     values = np.reshape(list(numeric.values()), (-1, len(labels))).T
     block = Block(values, weights, labels)
     moments = Moments.of(block, n_segments, True) if numeric else Moments.empty(n_segments, 0)
-    return SegmentStatistics(block.label_weights(n_segments), list(numeric), moments, level_weights)
+    return SegmentStatistics(
+        block.label_weights(n_segments), list(numeric), moments, level_weights, scales
+    )

@@ -67,6 +67,10 @@ class EncodedTable:
         )
         return EncodedTable(matrices, self.shape)
 
+    def side_by_side(self) -> Array:
+        """Return all the cells as one matrix of float64."""
+        return np.hstack([np.empty((self.shape[0], 0)), *self.matrices], dtype=np.float64)
+
     def __getitem__(self, rows: slice | Array) -> "EncodedTable":
         n_rows = len(range(self.shape[0])[rows] if isinstance(rows, slice) else rows)
         return EncodedTable(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._families.gaussians.multivariate import Gaussians
+from .._families.gaussians.student import Students
 from .._families.model import Model
 from .._families.noise import NoisyModel
 from .._record import Record, saved
@@ -31,7 +32,9 @@ class MixtureDensity(Record):
     """
 
     schema: Schema = saved()
-    gaussians: tuple[NoisyModel | Model[Gaussians], ...] = saved("gaussian_mixtures", own="kd")
+    gaussians: tuple[NoisyModel | Model[Gaussians] | Model[Students], ...] = saved(
+        "gaussian_mixtures", own="kd"
+    )
     gaussian_columns: Array = saved("gaussian_columns", "c", "i")
     tables: tuple[Model[TableDistribution], ...] = saved("table_mixtures", own="k")
     constants: Array = saved("constants", "d")  # each column's only value, or NaN

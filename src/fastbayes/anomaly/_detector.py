@@ -1,7 +1,7 @@
 """The public estimator, which reads the input and hands it to one of the two kinds of model."""
 
 from dataclasses import field
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self, get_args
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -18,7 +18,6 @@ from .._tables.encoding import encode_table, matched, open_rows, read_table
 from .._tables.kinds import NumberKindName
 from .._tables.schema import Schema
 from .._types import Array, Data
-from ..mixture import GaussianMixture, Mixture
 from ._calibration import Output, threshold
 from ._default.fit import DetectorSettings, fit_neighbour_detector, reservoir_size
 from ._default.model import NeighbourDetector
@@ -26,12 +25,14 @@ from ._default.stream import learn_batch, learn_first_batch, start_stream
 from ._explanation import Oddity, explain_row
 from ._history import History, HistoryReader
 from ._matrix import column_keys, is_categorical, level_counts, to_matrix
-from ._mixtures import MixtureDetector, fit_mixture_detector
+from ._mixtures import DensityEstimator, MixtureDetector, fit_mixture_detector
 
 # The rules that the arguments are checked against.
 _RATE = number("a number from 1e-9 to under 1", lambda rate: 1e-9 <= rate < 1)
 _SHARE = number("a number from 0 to 0.5", lambda share: 0 <= share <= 0.5)
-_DENSITY = instance("a GaussianMixture or Mixture of fastbayes", GaussianMixture, Mixture)
+_DENSITY = instance(
+    "a GaussianMixture, StudentMixture or Mixture of fastbayes", *get_args(DensityEstimator)
+)
 
 
 class DetectorState(Record):
@@ -69,7 +70,7 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
         the rest are kept out of the model and of the threshold.
     window : int, default=None
         The detector describes only this many of the latest rows. By default, it describes all.
-    estimator : GaussianMixture or Mixture, default=None
+    estimator : GaussianMixture, StudentMixture or Mixture, default=None
         A mixture whose log-density is the score instead. It is cloned. The default needs no tuning.
     shuffle : bool, default=True
         Whether `fit` takes the threshold from rows of all times. If not, it uses the latest rows.
@@ -117,7 +118,7 @@ class AnomalyDetector(OutlierMixin, Estimator[DetectorState]):
     false_alarm_rate: Annotated[float, _RATE] = field(default=0.01, kw_only=False)
     trim: Annotated[float, _SHARE] = 0.0
     window: Annotated[int, integer(3)] | None = None
-    estimator: Annotated[GaussianMixture | Mixture, _DENSITY] | None = None
+    estimator: Annotated[DensityEstimator, _DENSITY] | None = None
     shuffle: bool = True
     random_state: Seed = None
     n_threads: Count | None = None

@@ -11,13 +11,16 @@ import numpy as np
 
 from .._data.arrays import Columns
 from .._estimator.base import checked_clone
+from .._families.gaussians.multivariate import Gaussians
+from .._families.model import Model
 from .._parallel import Block, Source, for_each, thread_count
 from .._record import derived, saved
 from .._tables.encoding import EncodedTable
 from .._tables.schema import Schema
 from .._types import Array, Shaped
-from ..mixture import GaussianMixture, Mixture
+from ..mixture import GaussianMixture, Mixture, StudentMixture
 from ..mixture._gaussians.fit import fit_gaussians
+from ..mixture._student_mixture import fit_students
 from ..mixture._tables.fit import fit_table
 from ._calibration import (
     TIE_MARGIN,
@@ -36,6 +39,8 @@ from ._history import History
 from ._imputation import impute
 from ._levels import keep_recurring_levels
 from ._matrix import column_keys, is_categorical, level_counts, rows_by_missing_pattern, to_parts
+
+DensityEstimator = GaussianMixture | StudentMixture | Mixture
 
 # The cache holds about this many scores, or 16 MiB, for all patterns of missing values together.
 _MAX_CACHED_SCORES = 2**21
@@ -118,7 +123,7 @@ class MixtureDetector(CalibratedModel):
 
 
 def fit_mixture_detector(
-    estimator: GaussianMixture | Mixture,
+    estimator: DensityEstimator,
     settings: MixtureDetectorSettings,
     history: History,
     window: range,
@@ -175,7 +180,7 @@ def _split_rows(
 
 
 def _fit_density(
-    estimator: GaussianMixture | Mixture,
+    estimator: DensityEstimator,
     rows: Array,
     schema: Schema,
     random: np.random.RandomState,
@@ -203,11 +208,15 @@ def _fit_density(
     if has_levels.any():
         key = column_keys(schema)[has_levels.argmax()]
         raise ValueError(
-            f"Column {key!r} is categorical, but GaussianMixture "
+            f"Column {key!r} is categorical, but {type(clone).__name__} "
             "takes only numbers. Use Mixture, or the default."
         )
     source = Block(rows, n_threads=clone.n_threads)
-    model = fit_gaussians(clone, source, Columns(n_columns)).model
+    model: Model[Gaussians]
+    if isinstance(clone, StudentMixture):
+        model = fit_students(clone, source, Columns(n_columns)).model
+    else:
+        model = fit_gaussians(clone, source, Columns(n_columns)).model
     return MixtureDensity(
         schema,
         gaussians=(model,),

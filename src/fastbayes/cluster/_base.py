@@ -22,21 +22,19 @@ from .._estimator.arguments import (
     Count,
     Seed,
     check_arguments,
-    finite_array,
 )
 from .._estimator.base import Estimator, FittedAttribute, T, with_state
 from .._estimator.lazy import lazy_answers, lazy_on_dask, result_dtype
-from .._families.centroids import Centroids
 from .._feedback import TooLargeError, warn
 from .._parallel import Source
-from .._segments.profile import Profile, profile
+from .._segments.profile import Profile, SegmentNames, profile
 from .._types import FLOAT32, FLOAT64, Array, Data, DType, Rows, is_dask
-from ._cosine import cosine_distances, on_the_sphere, unit_length, unit_rows
+from ._cosine import cosine_distances, on_the_sphere, unit_rows
 from ._exact.lloyd import assign_rows
 from ._exact.state import Clustering
 from ._seeding.plusplus import check_enough_rows
 from ._seeding.starts import Init, starting_centres
-from ._state import KMeansResult, KMeansState
+from ._state import KMeansResult, KMeansState, with_centres
 from ._survey import with_repeats_noted
 
 if TYPE_CHECKING:
@@ -47,23 +45,13 @@ Metric = Literal["euclidean", "cosine"]
 
 def _state_with_centres(model: "BaseKMeans", value: ArrayLike) -> KMeansState:
     """Return the model's state once `cluster_centers_` has been assigned, fitted or not."""
-    centres = finite_array(value, "cluster_centers_").astype(float_dtype(np.asarray(value)))
-    if centres.ndim != 2:
-        raise ValueError(f"cluster_centers_ must have 2 dimensions, but has shape {centres.shape}.")
-    state = model._state
-    if state is None or state.columns.count != centres.shape[1]:
-        beta = getattr(model, "beta", "auto")
-        state = KMeansState(
-            Columns(centres.shape[1]),
-            Centroids(centres),
-            cosine=model.metric == "cosine",
-            beta=None if isinstance(beta, str) else float(beta),
-        )
-    if state.cosine:
-        centres = unit_length(centres)
-    if centres.shape != state.centroids.centres.shape:
-        state = replace(state, labels=None, counts=None)
-    return replace(state, centroids=Centroids(centres))
+    beta = getattr(model, "beta", "auto")
+    return with_centres(
+        model._state,
+        value,
+        model.metric == "cosine",
+        None if isinstance(beta, str) else float(beta),
+    )
 
 
 def fit_summary(name: str, convert: Callable[..., T]) -> FittedAttribute[T]:
@@ -295,7 +283,13 @@ class BaseKMeans(
         return -self._inertia(clustering, state.cosine, zero_weight)
 
     def profile(
-        self, X: Data, sample_weight: ArrayLike | None = None, *, top: Count = 4
+        self,
+        X: Data,
+        sample_weight: ArrayLike | None = None,
+        *,
+        top: Count = 4,
+        names: SegmentNames | None = None,
+        extra: Data | None = None,
     ) -> Profile:
         """Describe each cluster by its share of X, and the columns that most set it apart.
 
@@ -307,6 +301,11 @@ class BaseKMeans(
             The weight of each row.
         top : int, default=4
             The most columns to show for each cluster.
+        names : list or dict, default=None
+            A name for each segment, to show in place of its number.
+        extra : series, data frame or array-like, default=None
+            More columns to describe, such as an outcome, with a row for each of X. Any columns of X
+            that the model was not fitted on are described too.
 
         Returns
         -------
@@ -315,7 +314,9 @@ class BaseKMeans(
         """
         state = self._fitted()
         clusters = list(range(len(state.centroids.centres)))
-        return profile(with_state(self, state), state.columns, clusters, X, sample_weight, top)
+        return profile(
+            with_state(self, state), state.columns, clusters, X, sample_weight, top, names, extra
+        )
 
     def _answer_type(self, method: str, X: Data) -> tuple[tuple[int, ...], DType]:
         centres = self._fitted().centroids.centres

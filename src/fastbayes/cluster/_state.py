@@ -1,13 +1,19 @@
 """What a k-means estimator finds in a fit, and the state that it keeps afterwards."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
-from .._data.arrays import Columns
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._data.arrays import Columns, float_dtype
+from .._estimator.arguments import finite_array
 from .._families.centroids import Centroids
 from .._families.model import Model
 from .._families.soft import SoftCentroids, soft_model
 from .._record import AMOUNT, POSITIVE, Record, derived, saved
 from .._types import Array
+from ._cosine import unit_length
 from ._exact.state import Clustering
 
 
@@ -31,6 +37,22 @@ class KMeansState(Record):
         if self.beta is None:
             raise ValueError("Centres that were assigned need a number for beta, not 'auto'.")
         return soft_model(SoftCentroids(self.centroids.centres, self.beta))
+
+
+def with_centres(
+    state: KMeansState | None, value: ArrayLike, cosine: bool, beta: float | None
+) -> KMeansState:
+    """Return the state with the user's centres. The other two serve if a new one is needed."""
+    centres = finite_array(value, "cluster_centers_").astype(float_dtype(np.asarray(value)))
+    if centres.ndim != 2:
+        raise ValueError(f"cluster_centers_ must have 2 dimensions, but has shape {centres.shape}.")
+    if state is None or state.columns.count != centres.shape[1]:
+        state = KMeansState(Columns(centres.shape[1]), Centroids(centres), cosine, beta=beta)
+    if state.cosine:
+        centres = unit_length(centres)
+    if centres.shape != state.centroids.centres.shape:
+        state = replace(state, labels=None, counts=None)
+    return replace(state, centroids=Centroids(centres))
 
 
 class KMeansResult(NamedTuple):

@@ -18,7 +18,7 @@ from .._families.distribution import Distribution
 from .._families.model import Model
 from .._parallel import Block
 from .._record import Record
-from .._segments.profile import Profile, profile
+from .._segments.profile import Profile, SegmentNames, profile
 from .._tables.schema import Schema
 from .._types import Array, Data, Rows
 
@@ -143,7 +143,13 @@ class BaseMixture(DensityMixin, Estimator[StateT]):
         return log_likelihood / total_weight
 
     def profile(
-        self, X: Data, sample_weight: ArrayLike | None = None, *, top: Count = 4
+        self,
+        X: Data,
+        sample_weight: ArrayLike | None = None,
+        *,
+        top: Count = 4,
+        names: SegmentNames | None = None,
+        extra: Data | None = None,
     ) -> Profile:
         """Describe each component by its share of X and the columns that most set it apart.
 
@@ -155,6 +161,11 @@ class BaseMixture(DensityMixin, Estimator[StateT]):
             The weight of each row.
         top : int, default=4
             The most columns or levels to show for each component.
+        names : list or dict, default=None
+            A name for each segment, to show in place of its number.
+        extra : series, data frame or array-like, default=None
+            More columns to describe, such as an outcome, with a row for each of X. Any columns of X
+            that the model was not fitted on are described too.
 
         Returns
         -------
@@ -165,7 +176,16 @@ class BaseMixture(DensityMixin, Estimator[StateT]):
         labels = list(range(len(state.model.prior)))
         if len(state.model.shares) > len(labels):  # there is a noise component
             labels.append(-1)
-        return profile(with_state(self, state), self._layout(state), labels, X, sample_weight, top)
+        return profile(
+            with_state(self, state),
+            self._layout(state),
+            labels,
+            X,
+            sample_weight,
+            top,
+            names,
+            extra,
+        )
 
     def _answer_type(self, method: str, X: Data) -> tuple[tuple[int, ...], DTypeLike]:
         """Return the shape and dtype of a method's answer for one row of a Dask collection."""

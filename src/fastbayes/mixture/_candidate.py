@@ -178,6 +178,13 @@ class Candidate(Generic[FamilyT]):
         mean_fit = self.log_likelihood if is_bic else self.labelled_log_likelihood
         return self.run.model.n_parameters * log(n) - 2 * mean_fit * n
 
+    def doubt(self) -> Array:
+        """Return the means of log(a row's largest posterior) and of its posteriors' entropy."""
+        assert self.run is not None
+        model, source = self.run.model, self.source
+        cost = 2 * model.cost(source) + 10 * self.n_components
+        return source.map_reduce(_sum_doubt, model, cost=cost) / source.total_weight
+
     def rank(self, n: float) -> Rank:
         """Return whether any component has collapsed, and the score with its penalties."""
         penalty = 2 * n * self.rounding_gain
@@ -224,3 +231,15 @@ def _labelled_log_likelihood(block: Block, model: Model[Distribution]) -> float:
     """Sum log P(row, its likeliest component) over the rows of a block."""
     peaks = model.evaluate(block.X[:], "peak", 1)
     return float(weighted_sums(peaks, block.weights)[0])
+
+
+def _sum_doubt(block: Block, model: Model[Distribution]) -> Array:
+    """Sum the two quantities of `Candidate.doubt` over the rows of a block."""
+    X = block.X[:]
+    logs = model.evaluate(X, "log_probability", 1)
+    np.maximum(logs, np.finfo(logs.dtype).min, out=logs)  # so that 0 · log 0 is 0
+    entropies = -np.einsum("ic,ic->i", model.evaluate(X, "probability", 1), logs)
+    log_certainties = model.evaluate(X, "peak", 1) - model.evaluate(X, "log_density", 1)
+    return np.array(
+        [weighted_sums(each, block.weights)[0] for each in (log_certainties, entropies)]
+    )

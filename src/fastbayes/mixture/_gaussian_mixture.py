@@ -131,7 +131,7 @@ class GaussianMixture(
         The covariance type, as given or chosen.
     selection_ : structured ndarray
         After a search, a row for each size and type: n_components, covariance_type, bic,
-        log_likelihood, n_parameters, collapsed and, if it is the criterion, icl. "collapsed" also
+        log_likelihood, n_parameters, collapsed, icl, aic and relative_entropy. "collapsed" also
         marks a fit that failed, or that lost only through the penalties.
     converged_ : bool
         Whether the run that was kept met its tolerance.

@@ -10,7 +10,9 @@ is ranked. Running every candidate to its optimum would be slow, so `select` hol
 3. The best rank wins. If every candidate has collapsed, the one with the fewest components does.
 """
 
-from math import inf
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf, log
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -46,7 +48,7 @@ _TIE_DECIMALS = 3
 _TIE_MARGIN = 0.01
 
 # The fields of `selection_`.
-_BIC_TABLE = np.dtype(
+_TABLE = np.dtype(
     [
         ("n_components", "i8"),
         ("covariance_type", "U9"),
@@ -54,18 +56,27 @@ _BIC_TABLE = np.dtype(
         ("log_likelihood", "f8"),
         ("n_parameters", "i8"),
         ("collapsed", "?"),
+        ("icl", "f8"),
+        ("aic", "f8"),
+        ("relative_entropy", "f8"),
     ]
 )
-_ICL_TABLE = np.dtype([*_BIC_TABLE.descr, ("icl", "f8")])
 
 
 class Choice(NamedTuple, Generic[FamilyT]):
     """The run that a fit keeps, and what is known about the search that found it."""
 
     run: Run[FamilyT]
-    selection: Array | None = None  # the table for `selection_`, if there was a search
+    # After a search: the best candidate of each type and size, and a function that tabulates them.
+    candidates: Sequence[Candidate[FamilyT]] = ()
+    tabulate: Callable[[], Array | None] = lambda: None
     warnings: tuple[str, ...] = ()
     collapse_decided: bool = False  # whether a collapsed candidate might otherwise have won
+
+    @property
+    def selection(self) -> Array | None:
+        """The table for `selection_`, if there was a search. It takes a pass for each row."""
+        return self.tabulate()
 
     def warn(self) -> None:
         """Give the search's warnings, and one if the run has not converged."""
@@ -113,15 +124,20 @@ def select(
     if winner.run is None:
         raise CollapseError(COLLAPSED)
 
-    table = _selection_table(best_first, winner, n)
-    has_one_more = table["n_components"] == winner.n_components + 1
-    next_size_failed = bool(np.isnan(table["bic"][has_one_more]).any())
+    best_of_pair: dict[tuple[str, int], Candidate[FamilyT]] = {}
+    for candidate in best_first:
+        best_of_pair.setdefault((candidate.covariance_type, candidate.n_components), candidate)
+    shown = [best_of_pair[pair] for pair in sorted(best_of_pair)]
+    next_size_failed = any(
+        each.run is None and each.n_components == winner.n_components + 1 for each in shown
+    )
     winning_score = winner.rank(n).score
     collapse_decided = next_size_failed or any(
         rank.is_collapsed and rank.score <= winning_score for rank in ranks
     )
     warnings = _warnings(winner.n_components, max_components, collapse_decided)
-    return Choice(winner.run, table, warnings, collapse_decided)
+    tabulate = partial(_selection_table, shown, winner.score(n), n)
+    return Choice(winner.run, shown, tabulate, warnings, collapse_decided)
 
 
 def _best_first(ranks: list[Rank]) -> list[int]:
@@ -179,34 +195,35 @@ def _widen_collapsed(
             leading_score = min(leading_score, ranks[index].score)
 
 
-def _selection_table(
-    best_first: list[Candidate[FamilyT]], winner: Candidate[FamilyT], n: float
-) -> Array:
-    """Build `selection_`, which has a row for the best candidate of each type and size."""
-    best_of_pair: dict[tuple[str, int], Candidate[FamilyT]] = {}
-    for candidate in best_first:
-        best_of_pair.setdefault((candidate.covariance_type, candidate.n_components), candidate)
-    dtype = _BIC_TABLE if winner.rules.criterion == "bic" else _ICL_TABLE
-    rows = [_table_row(best_of_pair[pair], n, winner.score(n)) for pair in sorted(best_of_pair)]
-    return np.array([row[: len(dtype.descr)] for row in rows], dtype)
+def _selection_table(shown: list[Candidate[FamilyT]], winning_score: float, n: float) -> Array:
+    """Build `selection_`, which has a row for each of the candidates."""
+    return np.array([_table_row(candidate, n, winning_score) for candidate in shown], _TABLE)
 
 
 def _table_row(candidate: Candidate[FamilyT], n: float, winning_score: float) -> tuple[object, ...]:
-    """Return a candidate's fields, in the order of `_ICL_TABLE`."""
+    """Return a candidate's fields, in the order of `_TABLE`."""
     size, covariance_type = candidate.n_components, candidate.covariance_type
     if candidate.run is None:
-        return size, covariance_type, np.nan, np.nan, 0, True, np.nan
+        return size, covariance_type, np.nan, np.nan, 0, True, np.nan, np.nan, np.nan
     # A candidate that scores better than the winner lost by its penalties: it only fits rounded
     # values or a few rows. So it is shown as collapsed too.
     lost_by_penalties = candidate.score(n) < winning_score - _TIE_MARGIN
+    model = candidate.run.model
+    bic = candidate.score(n, "bic")
+    mean_log_certainty, mean_entropy = candidate.doubt()
+    n_posteriors = len(model.shares)
     return (
         size,
         covariance_type,
-        candidate.score(n, "bic"),
+        bic,
         candidate.log_likelihood * n,
-        candidate.run.model.n_parameters,
+        model.n_parameters,
         candidate.rank(n).is_collapsed or lost_by_penalties,
-        candidate.score(n),
+        candidate.score(n)
+        if candidate.rules.criterion == "icl"
+        else bic - 2 * n * mean_log_certainty,
+        2 * (model.n_parameters - n * candidate.log_likelihood),
+        1 - mean_entropy / log(n_posteriors) if n_posteriors > 1 else np.nan,
     )
 
 

@@ -83,7 +83,8 @@ class Mixture(MaximumLikelihoodMixture[MixtureState]):
     lower_bound_ : float
         The mean log-likelihood before the last M-step.
     selection_ : structured ndarray
-        With `n_components="auto"`, a row for each size, as for `GaussianMixture`.
+        With `n_components="auto"`, a row for each size, as for `GaussianMixture`. If all columns
+        have levels or bins, it also has g_squared and its degrees_of_freedom.
 
     References
     ----------

@@ -12,6 +12,7 @@ from ._anomalies import anomalies
 from ._clusters import clusters, segments
 from ._explanations import explanation
 from ._hypotheses import posterior
+from ._items import items
 from ._mixtures import bic, mixture
 from ._scorecards import effects
 
@@ -21,6 +22,7 @@ __all__ = [
     "clusters",
     "effects",
     "explanation",
+    "items",
     "mixture",
     "posterior",
     "segments",

@@ -200,6 +200,7 @@ def segments(profile: Profile, *, ax: Axes | None = None) -> Axes:
         segment_traits = list(group)
         first = segment_traits[0]
         heading = segment_name(segment) if segment < 0 else f"segment {segment}"
+        heading = str(profile._names.get(segment, heading))
         heading_colours[len(line_labels)] = _colour(segment)
         line_labels.append(f"{heading}: {percent(first.share)}")
         if not np.isfinite(first.effect):  # nothing sets this segment apart

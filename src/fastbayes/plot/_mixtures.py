@@ -8,18 +8,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import MaxNLocator
+from scipy import stats
 
 from .._display import COLOURS, GREY, add_legend
+from .._families.gaussians.student import LARGEST_DOF, Students
 from .._types import Array, Data
-from ..mixture import GaussianMixture, Mixture
+from ..mixture import GaussianMixture, Mixture, StudentMixture
 from ..mixture._gaussians.base import BaseGaussianMixture
 from ._common import axes_or_new, check_type, choose_columns
 from ._points import array_points
 
 # A curve is drawn through this many points, which is enough to look smooth.
 _CURVE_POINTS = 400
-# The squared Mahalanobis radius that holds 95% of a Gaussian in two dimensions: the χ² quantile.
-_SQUARED_RADIUS = -2 * np.log(0.05)
+_OUTSIDE_ELLIPSE = 0.05  # the share of a component that its ellipse leaves out
 
 
 def mixture(
@@ -35,7 +36,7 @@ def mixture(
 
     Parameters
     ----------
-    model : GaussianMixture or BayesianGaussianMixture
+    model : GaussianMixture, BayesianGaussianMixture or StudentMixture
         A fitted mixture.
     X : array or frame of shape (n_samples, n_features)
         The rows to draw. Of very many, a random sample is drawn.
@@ -72,10 +73,16 @@ def mixture(
     covariances = covariances[:, positions][:, :, positions]
     means = family.means[:, positions]
     values = points.rows[:, positions]
+    # That of a t distribution also keeps its degrees of freedom. With very many it is a Gaussian.
+    dofs = (
+        family.component_dofs
+        if isinstance(family, Students)
+        else np.full(n_components, LARGEST_DOF)
+    )
     if len(positions) == 1:
-        _draw_densities(ax, values[:, 0], fitted.prior, means[:, 0], covariances[:, 0, 0])
+        _draw_densities(ax, values[:, 0], fitted.prior, means[:, 0], covariances[:, 0, 0], dofs)
     else:
-        _draw_ellipses(ax, values, fitted.prior, means, covariances)
+        _draw_ellipses(ax, values, fitted.prior, means, covariances, dofs)
     if len(fitted.prior) <= len(COLOURS):
         add_legend(ax)
     return ax
@@ -87,7 +94,7 @@ def _component_style(component: int, weight: float) -> tuple[str, str]:
 
 
 def _draw_densities(
-    ax: Axes, values: Array, weights: Array, means: Array, variances: Array
+    ax: Axes, values: Array, weights: Array, means: Array, variances: Array, dofs: Array
 ) -> None:
     """Draw a histogram of one column, each component's weighted density, and their sum."""
     ax.hist(values[~np.isnan(values)], "sqrt", density=True, color=GREY, alpha=0.4)
@@ -95,9 +102,8 @@ def _draw_densities(
     grid = np.linspace(left, right, _CURVE_POINTS)
     total = np.zeros(_CURVE_POINTS)
     for component, weight in enumerate(weights):
-        variance = variances[component]
-        curve = weight * np.exp(-((grid - means[component]) ** 2) / variance / 2)
-        curve /= np.sqrt(2 * np.pi * variance)
+        scale = np.sqrt(variances[component])
+        curve = weight * stats.t.pdf(grid, dofs[component], means[component], scale)
         colour, label = _component_style(component, weight)
         ax.plot(grid, curve, color=colour, label=label)
         total += curve
@@ -106,14 +112,16 @@ def _draw_densities(
 
 
 def _draw_ellipses(
-    ax: Axes, values: Array, weights: Array, means: Array, covariances: Array
+    ax: Axes, values: Array, weights: Array, means: Array, covariances: Array, dofs: Array
 ) -> None:
     """Draw a scatter plot of two columns, with each component's mean and ellipse."""
     ax.scatter(values[:, 0], values[:, 1], s=8, color=GREY, alpha=0.5, linewidths=0)
     for component, weight in enumerate(weights):
         mean = means[component]
         variances, directions = np.linalg.eigh(covariances[component])
-        width, height = 2 * np.sqrt(_SQUARED_RADIUS * np.maximum(variances, 0))
+        # In two dimensions, a share (1 + radius² / dof)^(-dof / 2) lies beyond a radius.
+        squared_radius = dofs[component] * np.expm1(-2 * np.log(_OUTSIDE_ELLIPSE) / dofs[component])
+        width, height = 2 * np.sqrt(squared_radius * np.maximum(variances, 0))
         angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
         colour, label = _component_style(component, weight)
         ax.add_patch(
@@ -122,12 +130,12 @@ def _draw_ellipses(
         ax.plot(mean[0], mean[1], "+", color=colour, markersize=10)
 
 
-def bic(model: GaussianMixture | Mixture, *, ax: Axes | None = None) -> Axes:
+def bic(model: GaussianMixture | StudentMixture | Mixture, *, ax: Axes | None = None) -> Axes:
     """Draw the BIC or ICL of each candidate that a mixture chose among, and ring the best.
 
     Parameters
     ----------
-    model : GaussianMixture or Mixture
+    model : GaussianMixture, StudentMixture or Mixture
         A fitted mixture that made a choice, as it does with `n_components="auto"`.
     ax : matplotlib.axes.Axes, default=None
         The axes to draw on. By default, those of a new figure.
@@ -147,16 +155,16 @@ def bic(model: GaussianMixture | Mixture, *, ax: Axes | None = None) -> Axes:
     >>> plot.bic(model).get_title()
     'chosen: 2 ...'
     """
-    check_type(model, GaussianMixture, Mixture)
+    check_type(model, GaussianMixture, StudentMixture, Mixture)
     table = model._fitted().selection
     if table is None:
         raise ValueError("There was no choice to draw. Fit with n_components='auto'.")
-    criterion = "icl" if "icl" in (table.dtype.names or ()) else "bic"
+    criterion = model.criterion if model.criterion in (table.dtype.names or ()) else "bic"
     scores = np.where(table["collapsed"], np.nan, table[criterion])
     sizes = table["n_components"]
     types = table["covariance_type"]
     distinct_types = np.unique(types)
-    shows_types = isinstance(model, GaussianMixture)
+    shows_types = not isinstance(model, Mixture)
 
     ax = axes_or_new(ax)
     for name, colour, marker in zip(distinct_types, cycle(COLOURS), cycle("os^D"), strict=False):

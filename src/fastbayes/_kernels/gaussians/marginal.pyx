@@ -156,20 +156,24 @@ cdef class MarginalGaussian(Density):
     """Scores a row by the marginal log-density of its observed values.
 
     `means` has shape (k, d). `roots` has shape (k, d, d), or (1, d, d) for a tied covariance. A
-    root U is upper-triangular, with Λ = U Uᵀ.
+    root U is upper-triangular, with Λ = U Uᵀ. The log-density is that at the peak, less half the
+    squared Mahalanobis distance. Either part can be left out.
     """
 
     cdef Buffer means, whiteners, precisions
     cdef Py_ssize_t root_stride  # 0 if the covariance is tied
     cdef CompletionLayout layout
+    cdef bint with_peak, with_distance
 
-    def __init__(self, means, roots):
+    def __init__(self, means, roots, bint with_peak=True, bint with_distance=True):
         k, d = means.shape
         self.root_stride = d * d if len(roots) == k else 0
         if roots.shape not in ((k, d, d), (1, d, d)):
             raise ValueError(f"Expected roots of shape {(k, d, d)}, got {roots.shape}.")
         offset = (np.log(np.einsum("cii->ci", roots)) - np.log(2 * np.pi) / 2).sum(axis=1)
-        self.describe((k, d), offset, row_scores_size(k))
+        self.describe((k, d), offset * with_peak, row_scores_size(k))
+        self.with_peak = with_peak
+        self.with_distance = with_distance
         self.layout = lay_out_completion(self)
         self.tolerated = MISSING
         self.means = in_lanes(means)
@@ -206,10 +210,10 @@ cdef class MarginalGaussian(Density):
                 self.complete(row, c)
                 whitener = self.whiteners.data + c * self.root_stride
                 # Twice the score is |M| log 2π - log det Λ_MM - ‖Uᵀ z‖².
-                twice_score = splat(row.n_missing * log(2 * M_PI))
-                for j in range(row.n_missing):
+                twice_score = splat(self.with_peak * row.n_missing * log(2 * M_PI))
+                for j in range(row.n_missing if self.with_peak else 0):
                     twice_score = twice_score + logarithm(cell(row.factor, j * row.n_missing + j))
-                for j in range(d):
+                for j in range(d if self.with_distance else 0):
                     whitened = lane_dot(whitener + j * LANES * d, row.z, j + 1)
                     twice_score = mul_sub(whitened, whitened, twice_score)
                 store(row_scores + i * round_up(k, LANES) + c, twice_score * splat(0.5))
@@ -262,6 +266,7 @@ cdef class CompletedScatter(Accumulator):
 
     cdef MarginalGaussian gaussian
     cdef Buffer shifts
+    cdef Py_ssize_t variance_shares_at
     cdef CompletionLayout layout
     cdef cnp.ndarray sums, squares
 
@@ -269,6 +274,7 @@ cdef class CompletedScatter(Accumulator):
         """Start from zero. `shifts` are the means less the centres of the sums."""
         k, d = self.n_components, self.n_columns = gaussian.n_components, gaussian.n_columns
         self.reserve(row_scores_size(k))
+        self.variance_shares_at = self.reserve(row_scores_size(k))
         self.layout = lay_out_completion(self)
         self.tolerated = MISSING
         self.gaussian = gaussian
@@ -285,24 +291,36 @@ cdef class CompletedScatter(Accumulator):
 
     cdef void accumulate(
         self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights,
-        const real* totals, real* shares,
+        const real* totals, real* scratch,
     ) noexcept nogil:
-        cdef Py_ssize_t i, c, k = self.n_components
+        self.add_rows(X, first, count, weights, weights, scratch)
+
+    cdef void add_rows(
+        self, Matrix X, Py_ssize_t first, Py_ssize_t count, const real* weights,
+        const real* variance_weights, real* shares,
+    ) noexcept nogil:
+        """Do the work of `accumulate`, with separate weights for the conditional covariances."""
+        cdef Py_ssize_t i, c, at, k = self.n_components
+        cdef real* variance_shares = shares + self.variance_shares_at
         cdef Completion row
         cdef Vec share
         for i in range(count):
             if i % ROWS == 0:
                 by_row(weights + i * k, k, shares)
+                by_row(variance_weights + i * k, k, variance_shares)
             row = start_completion(X, first + i, shares, self.layout)
             for c in strided(0, k, LANES):
-                share = load(shares + i % ROWS * round_up(k, LANES) + c)
+                at = i % ROWS * round_up(k, LANES) + c
+                share = load(shares + at)
                 if X.stops_before(work_of(row, self.n_columns)):
                     return
                 if any_lane(less(splat(0), share)):
                     self.gaussian.complete(row, c)
-                    self.add_row(row, c, share)
+                    self.add_row(row, c, share, load(variance_shares + at))
 
-    cdef inline void add_row(self, Completion row, Py_ssize_t c, Vec share) noexcept nogil:
+    cdef inline void add_row(
+        self, Completion row, Py_ssize_t c, Vec share, Vec variance_share
+    ) noexcept nogil:
         """Add a completed row to the group from c on, whose responsibilities are `share`."""
         cdef Py_ssize_t i, j, entry, d = self.n_columns
         cdef real* sums = <real*>cnp.PyArray_DATA(self.sums) + c * d
@@ -319,4 +337,5 @@ cdef class CompletedScatter(Accumulator):
             conditional_covariances(row, j)
             for i in range(j, row.n_missing):
                 entry = row.missing[i] * d + row.missing[j]
-                set_cell(squares, entry, mul_add(share, cell(row.vector, i), cell(squares, entry)))
+                weighted = mul_add(variance_share, cell(row.vector, i), cell(squares, entry))
+                set_cell(squares, entry, weighted)

@@ -1,4 +1,4 @@
-"""The methods that the two Gaussian mixtures share: imputing missing values, and sampling."""
+"""The methods that the Gaussian and t mixtures share: imputing, sampling and summing up."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,15 +19,17 @@ from ..._families.gaussians.multivariate import Gaussians, incomplete_rows
 from ..._families.model import Model
 from ..._families.noise import NoisyModel
 from ..._parallel import Block, Source
+from ..._tables.summary import Summary
 from ..._types import FLOAT32, Array, Data, Rows, is_dask
 from .._base import BaseMixture, check_two_rows
+from .._summary import gaussian_summary
 from .state import BaseGaussianState
 
 GaussianStateT = TypeVar("GaussianStateT", bound=BaseGaussianState)
 
 
 class BaseGaussianMixture(BaseMixture[GaussianStateT]):
-    """A mixture of multivariate Gaussians, over dense rows of numbers."""
+    """A mixture of multivariate Gaussians or t distributions, over dense rows of numbers."""
 
     def impute(self, X: Any) -> Any:
         """Return a copy of X, with each missing value filled by its mean given the rest of its row.
@@ -93,15 +95,18 @@ class BaseGaussianMixture(BaseMixture[GaussianStateT]):
         """
         model = self._fitted().model
         check_arguments(BaseGaussianMixture.sample, locals())
-        random = self._generator(random_state)
-        k = len(model.prior)
-        counts = random.multinomial(n_samples, model.shares / model.shares.sum())
-        components = np.repeat(np.arange(k), counts[:k])
-        rows = model.family.draw(components, random)
-        if not isinstance(model, NoisyModel):
-            return rows, components
-        noise = random.uniform(model.noise.lows, model.noise.highs, (counts[-1], rows.shape[1]))
-        return np.vstack([rows, noise]), np.append(components, np.full(len(noise), -1))
+        return draw_rows(model, n_samples, self._generator(random_state))
+
+    def summary(self) -> Summary:
+        """Describe each component by its weight, and each column's mean and spread in it.
+
+        Returns
+        -------
+        summary : Summary
+            A string that a notebook shows as a table. With up to 8 columns it has any correlations.
+        """
+        state = self._fitted()
+        return gaussian_summary(state.model, self._layout(state), type(self).__name__)
 
     def _read_for_fit(self, X: Data, sample_weight: ArrayLike | None) -> Batch:
         batch = read_batch(self._reader(), X, sample_weight, self.n_threads)
@@ -128,6 +133,20 @@ class BaseGaussianMixture(BaseMixture[GaussianStateT]):
     def _layout(self, state: GaussianStateT) -> Columns:
         assert state.columns is not None
         return state.columns
+
+
+def draw_rows(
+    model: Model[Gaussians], n_rows: int, random: np.random.RandomState
+) -> tuple[Array, Array]:
+    """Draw rows in the order of their components, and return them with their labels."""
+    k = len(model.prior)
+    counts = random.multinomial(n_rows, model.shares / model.shares.sum())
+    components = np.repeat(np.arange(k), counts[:k])
+    rows = model.family.draw(components, random)
+    if not isinstance(model, NoisyModel):
+        return rows, components
+    noise = random.uniform(model.noise.lows, model.noise.highs, (counts[-1], rows.shape[1]))
+    return np.vstack([rows, noise]), np.append(components, np.full(len(noise), -1))
 
 
 def _impute_partition(

@@ -71,7 +71,7 @@ def best_run(
     if warm:
         bound = -inf if warm.lower_bound is None else warm.lower_bound
         run = _run_em(settings, data, _warm_start(settings, data, warm), "EM", bound)
-        return Choice(run, warm.selection)
+        return Choice(run, tabulate=lambda: warm.selection)
 
     def fit(data: Training) -> Choice[Gaussians]:
         if settings.n_components == "auto" or settings.covariance_type in CHOICES:
@@ -177,7 +177,7 @@ def draw_starts(
 ) -> Iterator[Model[Gaussians]]:
     """Yield `n_init` starts by `init_params`. By default each is the best of some trial runs."""
     covariance_type, method = settings.covariance_type, settings.init_params
-    is_unit_free = data.scales is not None
+    is_unit_free = data.scales is not None or data.dof is not None
     if allow_trials and is_unit_free and method == "kmeans" and k > 1 and settings.max_iter:
         for _ in range(settings.n_init):
             yield best_trial(data, k, covariance_type, random)

@@ -1,6 +1,6 @@
-"""Sample the rows that are no outliers, for a mixture that has a noise component.
+"""Sample the rows that are no outliers, for a mixture that has a noise component or heavy tails.
 
-Its starts and its standard units come from that sample, so that the noise sways neither. A row's
+Its starts and its standard units come from that sample, so that far rows sway neither. A row's
 *remoteness* is its distance to one of its nearest neighbours. A row is dropped if that is nearer,
 on a logarithmic scale, to the remoteness of a random point of the rows' box than to a usual row's.
 """
@@ -16,6 +16,7 @@ from ..._types import Array
 _SAMPLED_ROWS = 10_000  # the rows that are screened
 _SAMPLED_VALUES = 2**21  # wide rows are fewer, to fit in 16 MB of float64
 _ROWS_PER_COMPONENT = 50  # but each component gets at least this many
+_ROUGH_ROWS = 1500  # the fewest that a rough sample asks for
 _N_REFERENCES = 500  # the rows among which neighbours are sought
 _N_PROBES = 100  # the random points of the box, in each round
 _MAX_ROUNDS = 5  # the times that the box may shrink
@@ -25,17 +26,22 @@ _MAX_ROUNDS = 5  # the times that the box may shrink
 _SMALLEST_CLUSTER = 0.05
 
 
-def sample_without_outliers(source: Source, k: int) -> Block:
+def sample_without_outliers(source: Source, k: int, is_rough: bool = False) -> Block:
     """Return a sample, less the rows that are about as remote as a random point of their box.
 
     The box shrinks after each round, so that one huge outlier cannot hide the lesser ones. No round
-    may leave fewer than half the rows, or fewer than two for each of the k components.
+    may leave fewer than half the rows, or fewer than two for each of the k components. A rough
+    sample is smaller, which is enough for components that can bear a few outliers.
     """
     random = generator_for(0)
     n_rows = min(_SAMPLED_ROWS, _SAMPLED_VALUES // source.n_columns)
+    n_references = _N_REFERENCES
+    if is_rough:
+        n_rows = min(n_rows, max(_ROUGH_ROWS, _ROWS_PER_COMPONENT * k * source.n_columns // 10))
+        n_references = min(n_references, _ROWS_PER_COMPONENT * max(k, 2))
     rows = source.sample(max(n_rows, _ROWS_PER_COMPONENT * k), random)
     X = _in_robust_units(np.asarray(rows.X, np.float64))
-    references = Centroids(X[random.permutation(len(X))[:_N_REFERENCES]])
+    references = Centroids(X[random.permutation(len(X))[:n_references]])
     n_references = len(references.centres)
     rank = min(max(3, int(n_references * _SMALLEST_CLUSTER / k)), n_references - 1)
 

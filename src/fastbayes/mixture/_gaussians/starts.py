@@ -74,8 +74,8 @@ class StartClusters(NamedTuple):
 class GaussianStarts:
     """A supply of starts with up to k components.
 
-    They are drawn from all the rows if those are complete, in memory and need no noise component.
-    Otherwise, or if some start `rescales` the columns, a sample stands in for the rows.
+    They are drawn from all the rows if those are complete, in memory and need no noise component or
+    tails. Otherwise, or if some start `rescales` the columns, a sample stands in for the rows.
     """
 
     def __init__(
@@ -86,7 +86,9 @@ class GaussianStarts:
         needs_sample = data.has_missing or data.inliers or rescales
         all_rows = None if needs_sample else data.source.if_whole(lambda block: block)
         self.rows = all_rows or self._sample(k)
-        self.data_on_rows = data._replace(source=self.rows, has_missing=False, noise_box=None)
+        self.data_on_rows = data._replace(
+            source=self.rows, has_missing=False, noise_box=None, dof=None
+        )
         self.scaled_copies: dict[Scaling, Block] = {}
 
     def draw(
@@ -151,7 +153,7 @@ class GaussianStarts:
         return replace(blank, family=family, prior=np.full(len(chosen), 1 / n_rows))
 
     def _for_all_rows(self, start: Model[Gaussians], covariance_type: str) -> Model[Gaussians]:
-        """Give a start from the sample the settings of the whole fit, such as its noise."""
+        """Give a start from the sample the whole fit's settings, such as its noise or tails."""
         if self.rows is self.data.source:
             return start
         return with_parameters_of(self.data.blank(covariance_type), start)

@@ -12,11 +12,12 @@ import numpy as np
 
 from ..._data.arrays import float_dtype
 from ..._data.observations import SAMPLED_ROWS, n_observations
-from ..._estimator.arguments import generator_for
+from ..._estimator.arguments import Auto, generator_for
 from ..._families.covariances import COVARIANCE_MODELS
 from ..._families.distribution import PENDING
 from ..._families.gaussians.grid import RoundingGrid
 from ..._families.gaussians.multivariate import Gaussians
+from ..._families.gaussians.student import FIRST_DOF, Students
 from ..._families.model import Model
 from ..._families.moments import Moments
 from ..._families.noise import Noise, NoisyModel
@@ -51,7 +52,8 @@ class Training(NamedTuple):
     needs_float64: bool = False  # float32 cannot tell the small gains of a run to the optimum
     common_columns: Array | None = None  # the columns in which all components are to be alike
     noise_box: Array | None = None  # with noise: the rows' `bounding_box`
-    inliers: Block | None = None  # with noise: a sample that has no outliers
+    inliers: Block | None = None  # with noise or heavy tails: a sample that has no outliers
+    dof: float | Auto | None = None  # of t distributions, or None for Gaussians
     ranges: Array | None = None  # each column's least and greatest value, less two at each end
     without_far_groups: Source | None = None  # if the source has a few far rows that are a group
 
@@ -64,23 +66,26 @@ class Training(NamedTuple):
         *,
         noise: bool = False,
         standardize: bool = False,
+        dof: float | Auto | None = None,
     ) -> "Training":
         """Examine the rows for a fit of up to k components.
 
         `known_means` are places where components are known to lie, so that no row near them is
         taken for an outlier.
         """
-        is_one_gaussian = k == 1
+        is_one_gaussian = k == 1 and dof is None
         scaled_source, weight_unit = source.with_unit_weights()
         data = Training(scaled_source, weight_unit, needs_float64=isinstance(settings.tol, str))
-        if isinstance(settings.reg_covar, str) and not (noise or is_one_gaussian):
+        models_outliers = noise or dof is not None
+        if isinstance(settings.reg_covar, str) and not (models_outliers or is_one_gaussian):
             data = data.without_gross_outliers(k, known_means)
         else:
             data = data._replace(has_missing=has_missing(source))
         if noise:
-            data = data._replace(
-                noise_box=bounding_box(source), inliers=sample_without_outliers(data.source, k)
-            )
+            data = data._replace(noise_box=bounding_box(source))
+        if models_outliers:
+            inliers = sample_without_outliers(data.source, k, is_rough=not noise)
+            data = data._replace(inliers=inliers, dof=dof)
 
         ordinary_rows = data.inliers or data.without_far_groups or data.source
         if standardize:
@@ -150,6 +155,9 @@ class Training(NamedTuple):
             common=self.common_columns,
             grid=self.grid,
         )
+        if self.dof is not None:
+            dofs = np.array(FIRST_DOF if self.dof == "auto" else self.dof, np.float64)
+            family = Students(**vars(family), dofs=dofs, learns_dofs=self.dof == "auto")
         is_float32 = float_dtype(self.source) == FLOAT32 and not self.needs_float64
         least_prior = _MIN_WEIGHT / self.source.n_weighted_rows
         if self.noise_box is None:

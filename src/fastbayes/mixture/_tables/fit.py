@@ -22,9 +22,15 @@ from .._base import BaseMixtureState, row_weights
 from .._candidate import Candidate, SearchRules
 from .._selection import Choice, largest_size, no_report, select, sizes_to_try
 from .._settings import TableSettings
+from .goodness import complete_patterns, goodness_of_fit
 from .moves import TableModel, reorder_components, split_component
 from .search import search_for_start
 from .starts import TableStarts
+
+# On so few rows, the sizes that lose are run to their optima too. It is a heuristic bound on the
+# time.
+_FEW_ROWS = 20_000
+_TABULATED_GAIN = 2e-3  # in nats over all the rows, as for a fit with `tol="auto"`
 
 
 class MixtureState(BaseMixtureState):
@@ -42,7 +48,7 @@ def fit_table(settings: TableSettings, source: Source, schema: Schema) -> Mixtur
     """Fit a mixture to a table's encoded rows, and number its components from the largest down."""
     sizes = sizes_to_try(settings, source)
     random = generator_for(settings.random_state)
-    source = _weighted_as_observations(source)
+    source = weighted_as_observations(source)
     smoothing = Smoothing(float(settings.alpha), None, float(settings.var_smoothing))
     starts = TableStarts(source, schema, smoothing, random)
     n_runs = settings.n_init * sum(k > 1 for k in sizes)
@@ -54,12 +60,9 @@ def fit_table(settings: TableSettings, source: Source, schema: Schema) -> Mixtur
     choice.warn()
 
     # EM leaves out the terms of the log-likelihood that no parameter affects. They are added here.
-    best, selection = choice.run, choice.selection
+    best = choice.run
     log_base = source.map_reduce(_sum_log_base, best.model.family, cost=20 * source.n_columns)
-    if selection is not None:
-        selection["log_likelihood"] += log_base
-        for criterion in {"bic", settings.criterion}:
-            selection[criterion] -= 2 * log_base
+    selection = _with_table_figures(choice, source, log_base) if choice.candidates else None
     largest_first = np.argsort(-best.model.prior, kind="stable")
     return MixtureState(
         model=reorder_components(best.model, largest_first),
@@ -69,6 +72,27 @@ def fit_table(settings: TableSettings, source: Source, schema: Schema) -> Mixtur
         selection=selection,
         weight=float(source.total_weight),
     )
+
+
+def _with_table_figures(
+    choice: Choice[TableDistribution], source: Source, log_base: float
+) -> Array:
+    """Return `selection_` with the whole log-likelihood, and G² if all columns have levels."""
+    selection = choice.selection
+    assert selection is not None
+    selection["log_likelihood"] += log_base
+    for criterion in "bic", "aic", "icl":
+        selection[criterion] -= 2 * log_base
+    schema = choice.run.model.family.schema
+    if not (schema.groups and all(group.has_levels for group in schema.groups)):
+        return selection
+    patterns = complete_patterns(source, schema)
+    figures = [
+        (np.nan, np.nan) if each.run is None else goodness_of_fit(each.run.model, patterns)
+        for each in choice.candidates
+    ]
+    dtype = [*selection.dtype.descr, ("g_squared", "f8"), ("degrees_of_freedom", "f8")]
+    return np.array([(*row, *more) for row, more in zip(selection, figures, strict=True)], dtype)
 
 
 def _fit_one_size(
@@ -119,16 +143,22 @@ def _choose_size(
         size = len(choice.run.model.prior)
 
     add_candidate(size, partial(search_for_start, settings, source, starts, size, no_report))
-    return select_best()
+    choice = select_best()
+    if source.n_weighted_rows <= _FEW_ROWS:  # so that each row of `selection_` is an optimum
+        for candidate in choice.candidates:
+            if candidate.run is not None:
+                candidate.resume(_TABULATED_GAIN / source.total_weight)
+        choice = select_best()
+    return choice
 
 
-def _weighted_as_observations(source: Source) -> Source:
+def weighted_as_observations(source: Source) -> Source:
     """Scale the weights to add up to the number of observations that the rows stand for."""
     sample = source.sample(SAMPLED_ROWS, generator_for(0))
     if sample.weights is None:
         return source
     assert isinstance(sample.X, EncodedTable)
-    X = np.hstack([np.empty((sample.n_rows, 0)), *sample.X.matrices], dtype=np.float64)
+    X = sample.X.side_by_side()
     n = n_observations(X, sample.weights, source.n_weighted_rows, source.total_weight)
     if n == source.total_weight:
         return source

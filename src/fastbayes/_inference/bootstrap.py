@@ -1,0 +1,221 @@
+"""`bootstrap`: standard errors, intervals and stability, from refits on resampled rows."""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from importlib import import_module
+from itertools import product
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.base import BaseEstimator
+
+from .._estimator.arguments import Seed, check_arguments, generator_for, integer
+from .._families.moments import ratio
+from .._types import Array, Data
+from .mixtures import refitter_for
+from .parameters import Parameters
+from .refitters import Refitter
+from .resampling import Resampler, for_each_seed
+
+Fit = TypeVar("Fit")
+
+
+class Bootstrap:
+    """The result of `bootstrap`.
+
+    Attributes
+    ----------
+    standard_errors : dict
+        From a fitted attribute's name, such as "means_", to an array of its shape. For a `Mixture`
+        it has "weights_", and for each column a dict like that in `parameters_`.
+    stability : ndarray of shape (n_components,)
+        Each component's mean Jaccard overlap with its best match in a refit. Over 0.85 is highly
+        stable, and under 0.6 is not to be trusted. It takes refits of its own, from new starts,
+        which are made when it is first read. Until then the result holds a copy of the rows.
+    n_resamples : int
+        The number of refits behind the standard errors.
+    """
+
+    def __init__(
+        self,
+        estimates: Parameters,
+        refits: list[dict[tuple[Hashable, str | None], Array]],
+        find_stability: Callable[[], Array],
+    ) -> None:
+        self._estimates = estimates
+        self._stability: Array | Callable[[], Array] = find_stability
+        self.n_resamples = len(refits)
+        self.standard_errors: dict[Hashable, Any] = {}
+        self._errors: dict[tuple[Hashable, str | None], Array] = {}
+        self._intervals: dict[tuple[Hashable, str | None], Array] = {}
+        for name in estimates:
+            values = np.array([refit[name] for refit in refits], np.float64)
+            errors = self._errors[name] = values.std(axis=0, ddof=1)
+            # By this method, 95% of further refits would fall between the two on average.
+            self._intervals[name] = np.quantile(values, [0.025, 0.975], axis=0, method="weibull")
+            owner, parameter = name
+            if parameter is None:
+                self.standard_errors[owner] = errors
+            elif owner != "weights_":  # a column of that name is only in the frame
+                self.standard_errors.setdefault(owner, {})[parameter] = errors
+
+    @property
+    def stability(self) -> Array:
+        stability = self._stability
+        if callable(stability):
+            stability = self._stability = stability()
+        return stability
+
+    def to_frame(self) -> Any:
+        """List every estimate with its standard error and its 95% percentile interval.
+
+        Returns
+        -------
+        frame : pandas.DataFrame
+            Its columns are parameter, component, column, level, estimate, standard_error, low and
+            high. For an entry of a matrix, `level` is the second column.
+        """
+        fields = "parameter", "component", "column", "level"
+        figures = "estimate", "standard_error", "low", "high"
+        frame = import_module("pandas").DataFrame(self._rows(), None, [*fields, *figures], object)
+        return frame.astype(dict.fromkeys(figures, float) | {"component": "Int64"})
+
+    def _interval(self, owner: Hashable, name: str | None, estimate: Array) -> Array:
+        """Return the two ends of a parameter's interval, if this is the bootstrap of its model."""
+        own = self._estimates.get((owner, name))
+        if own is None or not np.array_equal(own.values, estimate):
+            raise ValueError("The bootstrap is of another model, or of an earlier fit of this one.")
+        return self._intervals[owner, name]
+
+    def _rows(self) -> Iterator[list[object]]:
+        for (owner, name), (values, axes, is_shared) in self._estimates.items():
+            components = [None] if is_shared else range(len(values))
+            figures = values, self._errors[owner, name], *self._intervals[owner, name]
+            by_entry = np.reshape(figures, (4, -1)).T.tolist()
+            for (component, *labels), numbers in zip(
+                product(components, *axes), by_entry, strict=True
+            ):
+                column, level, *_ = *(labels if name is None else [owner, *labels]), None, None
+                yield [name or owner, component, column, level, *numbers]
+
+    def __getstate__(self) -> dict[str, object]:
+        """Return what is pickled, which has the stability in place of the rows."""
+        return vars(self) | {"_stability": self.stability}
+
+    def __repr__(self) -> str:
+        names = ", ".join(map(str, self.standard_errors))
+        return f"<Bootstrap of {self.n_resamples} resamples, with standard errors of {names:.200}>"
+
+
+def bootstrap(
+    model: BaseEstimator,
+    X: Data,
+    n_resamples: Annotated[int, integer(2)] = 200,
+    random_state: Seed = None,
+    *,
+    sample_weight: Data | None = None,
+    verbose: bool = True,
+) -> Bootstrap:
+    """Find how much a mixture or a clustering would change with another sample of rows.
+
+    Each refit starts from the model's parameters, and its components are matched to the model's by
+    the rows that they share. Those for the stability start afresh.
+
+    Parameters
+    ----------
+    model : fitted mixture or k-means
+        It is not changed. Its `n_threads` is the number of refits that run at a time.
+    X : array-like or data frame of shape (n_samples, n_features)
+        The rows that it was fitted on, which must be independent of one another.
+    n_resamples : int, default=200
+        The number of resamples.
+    random_state : int or RandomState, default=None
+        The seed. An integer makes the result repeatable, on any number of threads.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights that it was fitted with. Counts of rows are resampled as so many observations.
+        With a survey's weights, each row is one observation.
+    verbose : bool, default=True
+        Whether a run that takes over two seconds shows a progress bar.
+
+    Returns
+    -------
+    Bootstrap
+        It has `standard_errors`, `stability` and `to_frame()`.
+
+    References
+    ----------
+    Hennig (2007). Cluster-wise assessment of cluster stability.
+
+    O'Hagan, Murphy, Scrucca and Gormley (2019). Investigation of parameter uncertainty in
+    clustering using a Gaussian mixture model via jackknife, bootstrap and weighted likelihood
+    bootstrap.
+
+    Examples
+    --------
+    The mean of 100 values with a standard deviation of 1 has a standard error of 0.1.
+
+    >>> import numpy as np
+    >>> from fastbayes import GaussianMixture, bootstrap
+    >>> X = np.random.RandomState(0).normal(size=(200, 1))
+    >>> X[:100] += 10
+    >>> result = bootstrap(GaussianMixture(2, random_state=0).fit(X), X, 50, random_state=0)
+    >>> result.standard_errors["means_"].round(1).tolist()
+    [[0.1], [0.1]]
+    >>> result.stability.round(2)
+    array([1., 1.])
+    """
+    check_arguments(bootstrap, locals())
+    refitter: Refitter[Any] = refitter_for(model, X, sample_weight)
+    refits = _BootstrapRefits(refitter)
+    seeds = generator_for(random_state).randint(2**31, size=n_resamples)
+    run = partial(
+        for_each_seed, seeds=seeds, pass_cost=refitter.pass_cost, n_threads=model.n_threads
+    )
+
+    def find_stability() -> Array:
+        overlaps = np.array(run(refits.best_overlaps, title="Stability" if verbose else None))
+        return ratio(np.nansum(overlaps, axis=0), np.isfinite(overlaps).sum(axis=0))
+
+    estimates = refitter.parameters(refitter.original)
+    refitted = run(refits.matched_parameters, title="Bootstrap" if verbose else None)
+    return Bootstrap(estimates, refitted, find_stability)
+
+
+class _BootstrapRefits:
+    """The two things that are found out from one resample."""
+
+    def __init__(self, refitter: Refitter[Fit]) -> None:
+        self.refitter = refitter
+        self.resampler = Resampler(refitter.rows, refitter.compacted)
+        self.labels = refitter.labels(refitter.original, self.resampler.rows.X)
+
+    def matched_parameters(
+        self, random: np.random.RandomState
+    ) -> dict[tuple[Hashable, str | None], Array]:
+        """Return a refit's parameters, with its components in the order of the model's."""
+        drawn, rows = self.resampler.draw(random)
+        fit = self.refitter.continued(rows)
+        overlaps = self._overlaps(drawn, self.refitter.labels(fit, rows.X))
+        # A component that wins no row keeps the number that it started with.
+        preference = np.nan_to_num(overlaps) + 1e-9 * np.eye(len(overlaps))
+        _, matches = linear_sum_assignment(preference, maximize=True)
+        parameters = self.refitter.parameters(fit)
+        return {name: parameter.reordered(matches) for name, parameter in parameters.items()}
+
+    def best_overlaps(self, random: np.random.RandomState) -> Array:
+        """Return each component's largest overlap with one of a fresh fit, or NaN without rows."""
+        drawn, rows = self.resampler.draw(random)
+        fit = self.refitter.afresh(rows, random)
+        return self._overlaps(drawn, self.refitter.labels(fit, rows.X)).max(axis=1)
+
+    def _overlaps(self, drawn: Array, new_labels: Array) -> Array:
+        """Return the Jaccard index of each old and each new component, on the rows drawn."""
+        size = self.refitter.n_components + 1  # the last is for any noise
+        weights = self.resampler.rows.weights
+        cells = self.labels[drawn].astype(np.intp) % size * size + new_labels % size
+        shared = np.bincount(cells, None if weights is None else weights[drawn], size**2)
+        shared = shared.reshape(size, size).astype(np.float64)
+        old_sizes = shared.sum(axis=1, keepdims=True)
+        overlaps = ratio(shared, old_sizes + shared.sum(axis=0) - shared)
+        return np.where(old_sizes > 0, overlaps, np.nan)[:-1, :-1]

@@ -1,0 +1,172 @@
+"""Refit a model to other rows: onward from its own parameters, or afresh.
+
+A refitter reads X once. It then works on encoded rows, below the estimators' checks of their input.
+"""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Generic, Literal, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from .._data.sparse import SparseRows
+from .._data.weights import read_weights
+from .._em.loop import Limits, Run, expectation_maximisation
+from .._estimator.base import with_state
+from .._families.model import F, Model
+from .._parallel import Block, row_cost
+from .._types import Array, Data, Rows
+from ..cluster import KMeans
+from ..cluster._base import BaseKMeans
+from ..mixture import BayesianGaussianMixture
+from ..mixture._base import BaseMixture
+from .parameters import Parameter, Parameters, gaussian_parameters
+
+Fit = TypeVar("Fit")
+# How a start is found: by no search, by a search that may be cut short, or as the estimator does.
+Search = Literal["quick", "short", "full"]
+
+# EM for an estimate ends once a step gains this many nats in all. Its error is then under a tenth
+# of a standard error, which adds in squares.
+_ESTIMATE_GAIN = 0.002
+_LABEL_GAIN = 0.05  # the same where only the labels matter. It is a heuristic.
+_MOST_ITERATIONS = 1000  # a heuristic cap, which only a refit on a ridge reaches
+
+
+class Refitter(Generic[Fit]):
+    """The ways to refit one fitted model, whose own fit is `original`."""
+
+    rows: Block  # those of X that have weight
+    original: Fit
+    n_components: int
+
+    def continued(self, rows: Block) -> Fit:
+        """Fit the rows, starting from the model's parameters."""
+        raise NotImplementedError
+
+    def afresh(self, rows: Block, random: np.random.RandomState) -> Fit:
+        """Fit the rows from a new start, as the estimator would."""
+        raise NotImplementedError
+
+    def labels(self, fit: Fit, X: Rows) -> Array:
+        """Return each row's component, or -1 for noise."""
+        raise NotImplementedError
+
+    def parameters(self, fit: Fit) -> Parameters:
+        raise NotImplementedError
+
+    def compacted(self, rows: Block) -> Block:
+        """Return the same observations in as few rows as is worth while."""
+        return rows
+
+    @property
+    def pass_cost(self) -> float:
+        """The rough cost of an iteration."""
+        return self.rows.n_rows * row_cost(self.rows, self.n_components, 4)
+
+
+def weighted_rows(rows: Rows, sample_weight: Data | None) -> Block:
+    """Return the rows of positive weight, in memory, for one thread."""
+    block = Block(rows, read_weights(sample_weight, rows.shape[0]), n_threads=1)
+    if block.n_weighted_rows < 2:
+        raise ValueError("X needs at least 2 rows of positive weight to be resampled.")
+    return block.pick(np.arange(block.n_weighted_rows))
+
+
+def column_names(model: BaseEstimator) -> list[Hashable]:
+    """Return the names or the positions of the columns of a model of arrays."""
+    names = getattr(model, "feature_names_in_", None)
+    return list(range(model.n_features_in_) if names is None else names)
+
+
+class EMRefitter(Refitter[Model[F]]):
+    """The refitter of a mixture that is fitted by maximum likelihood."""
+
+    def start(self, rows: Block, k: int, random: np.random.RandomState, search: Search) -> Model[F]:
+        """Return a start with k components."""
+        raise NotImplementedError
+
+    def simulated(self, model: Model[F], random: np.random.RandomState) -> Block:
+        """Draw as many observations as `rows` hold from a model, with the same values missing."""
+        raise NotImplementedError
+
+    def run(self, rows: Block, start: Model[F], least_gain: float | None = None) -> Run[F]:
+        """Run EM until a step gains fewer nats than `least_gain`, or else as `tol="auto"` does."""
+        limits = Limits.of("auto", "auto", rows.total_weight)
+        if least_gain is not None:
+            limits = Limits(_MOST_ITERATIONS, least_gain / rows.total_weight)
+        accelerate = getattr(start.family, "extrapolates", True)
+        return expectation_maximisation(rows, start, limits, accelerate=accelerate)
+
+    def continued(self, rows: Block) -> Model[F]:
+        return self.run(rows, self.original, _ESTIMATE_GAIN).model
+
+    def afresh(self, rows: Block, random: np.random.RandomState) -> Model[F]:
+        start = self.start(rows, self.n_components, random, "short")
+        return self.run(rows, start, _LABEL_GAIN).model
+
+    def labels(self, fit: Model[F], X: Rows) -> Array:
+        return fit.evaluate(X, "label", 1)
+
+    def each_observation(self) -> Array:
+        """Return the index in `rows` of each observation, for weights that are counts."""
+        counts = 1 if self.rows.weights is None else np.rint(self.rows.weights).astype(np.intp)
+        return np.repeat(np.arange(self.rows.n_rows), counts)
+
+
+class EstimatorRefitter(Refitter[BaseEstimator]):
+    """The refitter of k-means and of the variational mixture, which calls their own `fit`."""
+
+    def __init__(
+        self, model: BaseKMeans | BayesianGaussianMixture, X: Data, sample_weight: Data | None
+    ) -> None:
+        state = model._fitted()
+        self.names = column_names(model)
+        if isinstance(model, BaseKMeans):
+            rows = model._read_rows(model._fitted(), X)
+            self.n_components = len(model.cluster_centers_)
+        else:
+            rows = model._read(model._fitted(), X)
+            self.n_components = len(model.weights_)
+        self.rows = weighted_rows(rows, sample_weight)
+        nameless = replace(state, columns=replace(state.columns, names=None))
+        self.original = with_state(model, nameless).set_params(n_threads=1, verbose=0)
+
+    def continued(self, rows: Block) -> BaseEstimator:
+        model = self.original
+        if isinstance(model, BaseMixture):
+            return self._fitted(with_state(model, model._state).set_params(warm_start=True), rows)
+        refit = clone(model).set_params(init=model.cluster_centers_, n_init=1, random_state=0)
+        if isinstance(refit, KMeans):  # a tolerance would hold the centres near their start
+            refit.set_params(tol=0, algorithm="lloyd")
+        if "refine" in refit.get_params():
+            refit.set_params(refine=False)
+        return self._fitted(refit, rows)
+
+    def afresh(self, rows: Block, random: np.random.RandomState) -> BaseEstimator:
+        refit = clone(self.original).set_params(random_state=random)
+        if isinstance(refit, BaseKMeans) and not isinstance(refit.init, str):
+            refit.set_params(init="k-means++")
+        return self._fitted(refit, rows)
+
+    @staticmethod
+    def _fitted(refit: BaseEstimator, rows: Block) -> BaseEstimator:
+        assert rows.weights is not None
+        if isinstance(refit, KMeans) and refit._limits_sizes:  # which counts rows, not weights
+            copies = np.repeat(np.arange(rows.n_rows), rows.weights.astype(np.intp))
+            return refit.fit(_as_given(rows.X[copies]))
+        return refit.fit(_as_given(rows.X), sample_weight=rows.weights)
+
+    def labels(self, fit: BaseEstimator, X: Rows) -> Array:
+        return fit.predict(_as_given(X))
+
+    def parameters(self, fit: BaseEstimator) -> Parameters:
+        if isinstance(fit, BaseKMeans):
+            return {("cluster_centers_", None): Parameter(fit.cluster_centers_, [self.names])}
+        return gaussian_parameters(fit._fitted().model, self.names)
+
+
+def _as_given(X: Rows) -> Data:
+    """Return rows in a form that an estimator's methods take."""
+    return X.to_scipy() if isinstance(X, SparseRows) else np.asarray(X[:])
