@@ -18,12 +18,13 @@ nav:
       - Text: text.md
       - Few labels: semi-supervised.md
       - Mixtures: mixtures.md
+      - Inference: inference.md
       - Clustering: clustering.md
       - Quantisers: quantisers.md
       - Anomalies: anomalies.md
       - Boosting: boosting.md
       - Hypotheses: hypotheses.md
-      - Plots: plots.md
+      - Gallery: plots.md
   - In production:
       - Threads: threads.md
       - Saving: saving.md

@@ -6,7 +6,7 @@ import datasets
 import faiss
 import numpy as np
 from core import cost
-from harness import PLAIN_EM, Problem, close
+from harness import PLAIN_EM, Problem, close, fitted_with_labels
 from sklearn import cluster, metrics, mixture
 from sklearn.datasets import load_digits, load_iris, load_sample_image, make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -23,10 +23,12 @@ def inertia(estimator, X, k):
     return estimator(k, random_state=0).fit(X).inertia_
 
 
-def fitted_by_faiss(X, k, max_iter=25):
-    """With its own random start and iteration count, but on all rows."""
-    model = faiss.Kmeans(X.shape[1], k, niter=max_iter, max_points_per_centroid=len(X))
-    model.train(np.asarray(X, np.float32))
+def fitted_by_faiss(X, k, max_iter=25, **settings):
+    """By default it trains on 256 rows for each centre. It then labels all, as the others do."""
+    rows = np.asarray(X, np.float32)
+    model = faiss.Kmeans(X.shape[1], k, niter=max_iter, **settings)
+    model.train(rows)
+    model.assign(rows)
     return model.centroids
 
 
@@ -43,6 +45,9 @@ def whole_fit(title, X, k, floor, **arguments):
             fitted, cluster.KMeans, X, k, algorithm="elkan", **arguments
         ),
         "faiss": partial(fitted_by_faiss, X, k, **arguments),
+        "faiss, all rows": partial(
+            fitted_by_faiss, X, k, max_points_per_centroid=len(X), **arguments
+        ),
         "oneDAL": partial(fitted, OneDAL, X, k, **arguments),
     }
     ours = partial(fitted, fastbayes.KMeans, X, k, **arguments)
@@ -84,8 +89,10 @@ def small():
     yield whole_fit("iris, 150 × 4", iris, 3, 5)
     yield whole_fit("digits, 1,797 × 64", load_digits().data, 10, 4)
     ours, theirs = (m.GaussianMixture(3, random_state=0, **PLAIN_EM) for m in (fastbayes, mixture))
-    rivals = {"scikit-learn": lambda: theirs.fit(iris).means_}
-    yield Problem("`GaussianMixture.fit`, iris, k 3", lambda: ours.fit(iris).means_, rivals, 6)
+    rivals = {"scikit-learn": lambda: fitted_with_labels(theirs, iris).means_}
+    yield Problem(
+        "`GaussianMixture.fit`, iris, k 3", lambda: fitted_with_labels(ours, iris).means_, rivals, 6
+    )
 
 
 def silhouette():

@@ -42,6 +42,12 @@ def match_blas_kernels() -> None:
     print("fastbayes", fastbayes.build_info(), "BLAS kernels:", *found)
 
 
+def fitted_with_labels(model: Any, X: Any) -> Any:
+    """scikit-learn's mixtures end `fit` with one more E-step, so both sides give labels."""
+    model.fit_predict(X)
+    return model
+
+
 def close(tolerance: float) -> Callable[[Any, Any], bool]:
     return lambda ours, theirs: np.allclose(ours, theirs, rtol=tolerance, atol=tolerance)
 

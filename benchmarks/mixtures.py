@@ -5,7 +5,7 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from harness import PLAIN_EM, Problem, close
+from harness import PLAIN_EM, Problem, close, fitted_with_labels
 from sklearn import mixture
 from synthetic import blobs, size
 
@@ -26,7 +26,10 @@ def model_choice():
         models = (
             mixture.GaussianMixture(k, covariance_type=t, random_state=0) for k, t in candidates
         )
-        return min(model.fit(X).bic(X) for model in models)
+        # `bic` would take a further E-step, so the last one of the fit stands in for it.
+        fits = [model.fit(X) for model in models]
+        scores = [it._n_parameters() * np.log(len(X)) - 2 * len(X) * it.lower_bound_ for it in fits]
+        return fits[np.argmin(scores)].bic(X)
 
     title = "choice among 36 mixtures by BIC, 50k × 10"
     yield Problem(title, ours, {"scikit-learn": loop}, 10, lambda a, b: b - 100 < a < b + 0.1)
@@ -128,7 +131,7 @@ def variational():
 
     def fit(library):
         model = library.BayesianGaussianMixture(n_components=16, random_state=0, **PLAIN_EM)
-        return model.set_params(max_iter=20).fit(X).means_
+        return fitted_with_labels(model.set_params(max_iter=20), X).means_
 
     title = "`BayesianGaussianMixture.fit`, 20 iterations, 100k × 16, k 16"
     yield Problem(title, partial(fit, fastbayes), {"scikit-learn": partial(fit, mixture)}, 15)

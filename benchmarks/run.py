@@ -14,12 +14,12 @@ import defaults
 import mixtures
 import quantisers
 import scorecards
-import tables_and_text
+import text
 import wide_clustering
 from harness import HEADER, match_blas_kernels, measure
 from sklearn.exceptions import ConvergenceWarning
 
-MODULES = [core, defaults, tables_and_text, scorecards, mixtures]
+MODULES = [core, defaults, text, scorecards, mixtures]
 MODULES += [clustering, wide_clustering, quantisers, boosting]
 SUITES = {suite.__name__: suite for module in MODULES for suite in module.SUITES}
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import datasets
 import numpy as np
-import pandas as pd
 from harness import Problem, duration
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -69,6 +68,24 @@ def logistic():
     return make_pipeline(columns, LogisticRegression(max_iter=1000))
 
 
+class CatBoost:
+    """With up to 600 trees at a rate of 0.08, stopped early on 15% of the rows."""
+
+    def fit(self, X, y):
+        from jobs import catboost
+
+        self.model = catboost(self.filled(X), y, stops_early=True)
+        return self
+
+    def predict_proba(self, X):
+        return self.model.predict_proba(self.filled(X))
+
+    @staticmethod
+    def filled(X):
+        words = X.select_dtypes("category").astype(object).fillna("missing")
+        return X.assign(**words.astype(str).astype("category"))
+
+
 def ebm():
     from interpret.glassbox import ExplainableBoostingClassifier
 
@@ -81,6 +98,7 @@ MODELS = {
     "logistic": logistic,
     "boosting": partial(HistGradientBoostingClassifier, early_stopping=True, random_state=0),
     "LightGBM": lightgbm,
+    "CatBoost": CatBoost,
     "MixedNB": MixedNB,
     "binned": partial(MixedNB, numbers="binned"),
     "EBM": ebm,
@@ -117,15 +135,6 @@ def scorecard():
             10,
             lambda ours, theirs: (ours.argmax(1) == theirs.argmax(1)).mean() > 0.85,
         )
-    _, X, y = adult()
-    row, pipeline = X.iloc[0].to_dict(), logistic().fit(X, y)
-    yield Problem(
-        "`WeightedNB.predict`, one row of Adult as a dict",
-        partial(WeightedNB().fit(X, y).predict, row),
-        {"the logistic pipeline": lambda: pipeline.predict(pd.DataFrame([row]))},
-        50,
-        np.array_equal,
-    )
 
 
 SUITES = [scorecard]

@@ -12,7 +12,7 @@ from functools import partial
 import faiss
 import numpy as np
 import pandas as pd
-from harness import match_blas_kernels
+from harness import fitted_with_labels, match_blas_kernels
 from scipy.sparse import csr_array
 from sklearn import cluster, mixture, naive_bayes
 from sklearnex.cluster import KMeans as OneDAL
@@ -70,7 +70,11 @@ def em(kind, X, y, form):
         "reg_covar": 0.01,
     }
     ours, theirs = (m.GaussianMixture(k, **settings, random_state=0) for m in (fastbayes, mixture))
-    yield "fit", lambda: ours.fit(X).means_, {"scikit-learn": lambda: theirs.fit(X).means_}
+    yield (
+        "fit",
+        lambda: fitted_with_labels(ours, X).means_,
+        {"scikit-learn": lambda: fitted_with_labels(theirs, X).means_},
+    )
     yield (
         "score_samples",
         partial(ours.score_samples, X),

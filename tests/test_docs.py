@@ -25,9 +25,11 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capsys):
+def test_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pyplot.switch_backend("agg")
+    request.addfinalizer(lambda: pyplot.close("all"))
     namespace = {"__name__": "__main__"}
     for line, code, output in snippets(page):
         # The padding makes a traceback point at the page's own lines.
@@ -40,3 +42,11 @@ def test_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capsys)
         printed = capsys.readouterr().out
         if output is not None:
             assert printed == output, f"{page.name}, the block at line {line}"
+
+
+def test_each_picture_is_shown_and_is_made_by_the_manual_or_an_example():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    examples = "".join(path.read_text("utf-8") for path in ROOT.glob("examples/*.py"))
+    pictures = {path.name for path in ROOT.glob("docs/pictures/*")}
+    assert pictures == set(re.findall(r"pictures/([\w.-]+)\)", manual))
+    assert [name for name in pictures if f'"{name}"' not in manual + examples] == []

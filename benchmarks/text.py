@@ -1,19 +1,16 @@
-"""TextNB and MixedNB, against the pipelines that do their jobs in scikit-learn."""
+"""The textbook `TextNB`, against the pipeline that does its job in scikit-learn."""
 
 from functools import partial
 from itertools import cycle
 
 import numpy as np
-import pandas as pd
-from datasets import labelled_table, labelled_texts, newsgroups
+from datasets import labelled_texts, newsgroups
 from harness import TEXTBOOK, Problem
-from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
 
-from fastbayes import MixedNB, TextNB
+from fastbayes import TextNB
 
 MESSAGE = "Are you coming to the game tonight? Call me when you get there"
 
@@ -109,34 +106,4 @@ def character_ngrams():
         )
 
 
-def table():
-    X, y = (pd.concat([part] * 30) for part in labelled_table("adult.csv.gz", "income"))
-    words = X.select_dtypes(exclude="number").columns
-
-    def pipeline():
-        encoder = OneHotEncoder(sparse_output=False, handle_unknown="ignore")
-        return make_pipeline(
-            make_column_transformer((encoder, words), remainder="passthrough"), GaussianNB()
-        )
-
-    def no_less_accurate(ours, theirs):  # the two are different models
-        hits = [(answer.argmax(axis=1) == (y == y.max())).mean() for answer in (ours, theirs)]
-        return hits[0] >= hits[1]
-
-    yield Problem(
-        "`MixedNB.fit`, Adult × 30 in pandas",
-        lambda: MixedNB().fit(X, y),
-        {"scikit-learn": lambda: pipeline().fit(X, y)},
-        10,
-        lambda a, b: no_less_accurate(a.predict_proba(X), b.predict_proba(X)),
-    )
-    yield Problem(
-        "`MixedNB.predict_proba`, the same",
-        partial(MixedNB().fit(X, y).predict_proba, X),
-        {"scikit-learn": partial(pipeline().fit(X, y).predict_proba, X)},
-        10,
-        no_less_accurate,
-    )
-
-
-SUITES = [text, short_text, character_ngrams, table]
+SUITES = [text, short_text, character_ngrams]
