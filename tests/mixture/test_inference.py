@@ -113,7 +113,7 @@ def test_the_frame_lists_each_estimate():
 
 def test_intervals_cover_the_truth():
     covered = []
-    for seed in range(25):
+    for seed in range(100):
         X = answers(400, seed)
         frame = bootstrap(fb.Mixture(2, n_init=1, random_state=0).fit(X), X, 60, seed).to_frame()
         frame = frame[frame["level"] == True]  # noqa: E712

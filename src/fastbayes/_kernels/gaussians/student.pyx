@@ -17,7 +17,7 @@ import numpy as np
 
 # Heavy tails leave no responsibility at 0, so no accumulator could skip a row. One under this share
 # of its component's mean is dropped. As u δ is bounded, that changes no sum by a larger share.
-cdef double NEGLIGIBLE_SHARE = 1e-8
+cdef double NEGLIGIBLE_SHARE = 1e-11
 
 
 @cython.final

@@ -7,7 +7,8 @@ divided by the length that it would have if those vectors were orthogonal. So a 
 the terms, and a word's runs can be folded into the word once they have been learned.
 """
 
-from typing import NamedTuple
+import operator
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
@@ -49,32 +50,31 @@ class TextFeatures(NamedTuple):
         """Find the features of distinct texts, for a model with `width` scores for each term."""
         n_texts = len(texts)
         n_threads = thread_count(n_threads)
+        most_terms = MOST_SCORES // width // 3  # of each of the three sorts
 
         def count(n_words: int) -> BagsOfTerms:
             return count_all_terms(punctuated(n_words, n_words), texts, n_threads, n_threads // 2)
 
-        words, pairs = for_each(count, [1, 2], n_threads)
-        fingerprints = bag_fingerprints(
-            words.vocabulary.fingerprints(), words.counts.indices, words.counts.indptr
-        )
-        are_long = words.counts.data.sum() > _LONG_TEXT * n_texts
-        most_terms = MOST_SCORES // width // 3  # of each of the three sorts
-        words_kept = _KeptTerms.of(words, 2 if are_long else 1, most_terms)
-        pairs_kept = _KeptTerms.of(pairs, 2, most_terms)
-        split_words = Vocabulary() if are_long else words_kept.vocabulary
-        runs, runs_of_words, run_frequencies = _shared_runs(split_words, words_kept, most_terms)
+        def find_words() -> _Words:
+            return _Words.of(count(1), most_terms)
+
+        def find_pairs() -> _KeptTerms:
+            return _KeptTerms.of(count(2), 2, most_terms)
+
+        # Counting the pairs takes about as long as counting the words and splitting them.
+        both = for_each(operator.call, [find_words, find_pairs], n_threads)
+        words, pairs = cast(tuple[_Words, _KeptTerms], both)
 
         def idf(frequencies: Array) -> Array:
             return (1 + np.log((1 + n_texts) / (1 + frequencies))).astype(np.float32)
 
-        run_weights = _RUN_WEIGHT * idf(np.minimum(run_frequencies, n_texts))
-        own_weights = np.r_[idf(words_kept.frequencies), idf(pairs_kept.frequencies), run_weights]
-        vectors = _term_vectors(own_weights, runs_of_words)
+        run_weights = _RUN_WEIGHT * idf(np.minimum(words.run_frequencies, n_texts))
+        own_weights = np.r_[idf(words.kept.frequencies), idf(pairs.frequencies), run_weights]
+        vectors = _term_vectors(own_weights, words.run_counts)
         squares = np.add.reduceat(np.square(vectors.data), vectors.indptr[:-1])  # none is empty
-        rows = _feature_rows(words_kept, pairs_kept, vectors, squares)
-        return TextFeatures(
-            words_kept.vocabulary, pairs_kept.vocabulary, runs, vectors, squares, rows, fingerprints
-        )
+        rows = _feature_rows(words.kept, pairs, vectors, squares)
+        vocabularies = words.kept.vocabulary, pairs.vocabulary, words.runs
+        return TextFeatures(*vocabularies, vectors, squares, rows, words.fingerprints)
 
 
 class _KeptTerms(NamedTuple):
@@ -92,6 +92,25 @@ class _KeptTerms(NamedTuple):
         numbers = np.where(is_kept, np.cumsum(is_kept, dtype=np.int32) - 1, -1)
         vocabulary = bags.vocabulary if is_kept.all() else bags.vocabulary.subset(is_kept)
         return _KeptTerms(vocabulary, frequencies[is_kept], bags.counts, numbers)
+
+
+class _Words(NamedTuple):
+    """The texts' words, and the runs of characters that they share."""
+
+    kept: _KeptTerms
+    fingerprints: Array  # a hash of each text's words
+    runs: Vocabulary
+    run_counts: csr_array  # by word and run
+    run_frequencies: Array
+
+    @staticmethod
+    def of(bags: BagsOfTerms, most_terms: int) -> "_Words":
+        counts = bags.counts
+        hashes = bag_fingerprints(bags.vocabulary.fingerprints(), counts.indices, counts.indptr)
+        are_long = counts.data.sum() > _LONG_TEXT * bags.n_rows
+        kept = _KeptTerms.of(bags, 2 if are_long else 1, most_terms)
+        split_words = Vocabulary() if are_long else kept.vocabulary
+        return _Words(kept, hashes, *_shared_runs(split_words, kept, most_terms))
 
 
 def _commonest(frequencies: Array, least: int, most_terms: int) -> Array:

@@ -9,6 +9,7 @@ shrunk toward those of all levels, as in a random-effects model.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from ..._record import AMOUNT, FINITE, POSITIVE, Record, saved
 from ..._types import Array
@@ -164,13 +165,13 @@ class _GroupMoments(NamedTuple):
     @staticmethod
     def of(groups: Array, values: Array) -> "_GroupMoments":
         """Sum up the values by each row's group, skipping missing values."""
-
-        def sum_by_group(terms: Array) -> Array:
-            return np.array([np.bincount(groups, np.nan_to_num(column)) for column in terms.T]).T
-
-        counts = sum_by_group(~np.isnan(values))
-        means = sum_by_group(values) / np.maximum(counts, 1)
-        return _GroupMoments(counts, means, sum_by_group(np.square(values - means[groups])))
+        n_rows = len(groups)
+        members = csc_array((np.ones(n_rows), groups, np.arange(n_rows + 1)))  # by group and row
+        is_present = ~np.isnan(values)
+        counts = members @ is_present
+        means = members @ np.where(is_present, values, 0) / np.maximum(counts, 1)
+        squares = members @ np.where(is_present, np.square(values - means[groups]), 0)
+        return _GroupMoments(counts, means, squares)
 
     def with_empty_group(self) -> "_GroupMoments":
         """Append a group without rows, which stands for a new level."""
