@@ -5,6 +5,7 @@ machine was busy.
 """
 
 import argparse
+import gc
 import sys
 import time
 import warnings
@@ -27,6 +28,7 @@ HEADER = (
 
 def timed(call, n_threads=None):
     """Return a call's time and its result."""
+    gc.collect()
     time.sleep(SETTLING_SECONDS)
     times = []
     with threadpool_limits(n_threads):
@@ -37,23 +39,19 @@ def timed(call, n_threads=None):
     return float(np.median(times)), result
 
 
-def best_thread_count(call, seconds):
+def rival_time(call):
     """Threads can slow a rival whose steps are brief, so a short call is tried on one too."""
-    return 1 if seconds < LONG_SECONDS and timed(call, 1)[0] < seconds else None
+    seconds, _ = timed(call)
+    return min(seconds, timed(call, 1)[0]) if seconds < LONG_SECONDS else seconds
 
 
 def measure(job, watch):
     """Return a job's lines of the table, and why the machine was busy, if it stayed so."""
     calls = [job.ours, *job.rivals.values()]
-    first = [timed(call) for call in calls]  # which also loads and warms everything
-    qualities = [job.quality(result) for _, result in first]
-    threads = [
-        None,
-        *(best_thread_count(*it) for it in zip(calls[1:], (s for s, _ in first[1:]), strict=True)),
-    ]
+    qualities = [job.quality(call()) for call in calls]  # which also loads and warms everything
 
     def one_round():
-        return [timed(*pair)[0] for pair in zip(calls, threads, strict=True)]
+        return [timed(job.ours)[0], *map(rival_time, job.rivals.values())]
 
     rounds, complaints = [], []
     while len(rounds) < N_ROUNDS:

@@ -12,8 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 
-MOST_FOREIGN_SHARE = 0.08  # of all the cores' time. An idle Linux machine showed up to 0.03.
-MOST_SLOWING = 1.3  # of the probe, over its best time. On a quiet machine it varied by under 1.2.
+# Two heuristics. A quiet machine passed them, and one busy process beside the run took 48%.
+MOST_FOREIGN_SHARE = 0.08  # of all the cores' time
+MOST_SLOWING = 1.3  # of the probe, over its best time
 _VALUES = np.random.default_rng(0).random(2**21)  # 16 MB, so that the caches matter too
 
 

@@ -151,7 +151,7 @@ def gaussian_mixture():
 
 
 def choice_by_bic():
-    X = np.log(data("modeldata", "ames")[["Sale_Price", "Gr_Liv_Area", "Lot_Area", "First_Flr_SF"]])
+    X = np.log(data("modeldata", "ames")[["Sale_Price", "Gr_Liv_Area", "Lot_Area"]])
 
     def loop():
         pairs = product(range(1, 10), ["full", "tied", "diag", "spherical"])
@@ -159,7 +159,7 @@ def choice_by_bic():
         return min((model.fit(X) for model in models), key=lambda model: model.bic(X))
 
     return Job(
-        "Choose a mixture, 2,930 × 4",
+        "Choose a mixture, 2,930 × 3",
         "BIC ↓",
         lambda model: f"{model.bic(X):,.0f}",
         lambda: fb.GaussianMixture("auto", covariance_type="auto", random_state=0).fit(X),

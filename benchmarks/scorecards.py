@@ -27,7 +27,6 @@ TWELVE = """modeldata credit_data Status, modeldata lending_club Class, modeldat
 modeldata wa_churn churn, modeldata hpc_data class, modeldata ad_data Class, ISLR Caravan Purchase,
 ISLR Default default, AER SwissLabor participation, MASS Pima.tr2 type, ggplot2 diamonds cut,
 carData Mroz lfp"""
-# No default was chosen on these.
 OTHERS = """modeldata stackoverflow Remote, modeldata two_class_dat Class, modeldata taxi tip,
 ISLR College Private, ISLR Carseats ShelveLoc, ISLR Wage jobclass, MASS crabs sp index,
 AER CreditCard owner, AER HealthInsurance insurance, carData Arrests released, carData BEPS vote,
