@@ -58,7 +58,9 @@ def test_concurrent_batches_lose_no_row(subject):
 
 
 @each()
-def test_an_interrupted_fit_changes_nothing(subject):
+def test_an_interrupted_fit_changes_nothing(subject, monkeypatch):
+    # Only this thread is traced, and with helpers its number of calls would vary from fit to fit.
+    monkeypatch.setenv("FASTBAYES_NUM_THREADS", "1")
     model, X, _ = subject.fitted()
     before, other, calls = answers(model, X), subject.data(seed=1), count()
 
