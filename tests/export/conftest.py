@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import tempfile
 from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +29,9 @@ def quoted(name):
 @pytest.fixture(scope="session")
 def postgres():
     """A server of our own, which listens only on a socket in its folder."""
-    if not shutil.which("pg_ctl") and not os.environ.get("FASTBAYES_TEST_POSTGRES"):
-        pytest.skip("needs PostgreSQL's pg_ctl on the PATH")
+    is_installed = shutil.which("pg_ctl") and find_spec("psycopg")
+    if not is_installed and not os.environ.get("FASTBAYES_TEST_POSTGRES"):
+        pytest.skip("needs psycopg, and PostgreSQL's pg_ctl on the PATH")
     import psycopg
 
     user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
