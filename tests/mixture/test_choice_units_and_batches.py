@@ -74,3 +74,13 @@ def test_batches_of_separate_groups_end_where_fit_does(kind, standardize):
 def test_half_life_halves_the_past():
     model = GaussianMixture(half_life=2).partial_fit([[0], [2]]).partial_fit([[10], [12]])
     assert model.means_.item() == pytest.approx((0.5 * 1 + 11) / 1.5)
+
+
+@pytest.mark.parametrize(
+    "centres",
+    [100 * np.arange(20)[:, None], 10 * np.array(list(np.ndindex(5, 5)))],
+    ids=["line", "grid"],
+)
+def test_many_evenly_spaced_groups_are_found(centres):
+    X = np.random.default_rng(0).normal(np.repeat(centres, 100, axis=0))
+    assert GaussianMixture("auto", random_state=0).fit(X).n_components_ == len(centres)

@@ -4,7 +4,8 @@ EM finds only local optima, so one start for each (type, size) pair could misjud
 many starts for each would be slow. The search spends its starts on the pairs that look best:
 
 1. Every pair gets at least one fresh start, and a loose run of EM from it.
-2. With `max_components="auto"`, larger sizes are added for as long as they find more groups.
+2. With `max_components="auto"`, larger sizes are added for as long as they find more groups, or a
+   rough fit of the largest size shows that many groups are yet to be found.
 3. The best pairs get more starts. Most are *borrowed*: the fit of another type, or of a size one
    larger or smaller, is adapted to the pair, because its components are often nearly right. On few
    rows this takes several rounds, and also reaches pairs that are not yet among the best.
@@ -56,6 +57,11 @@ _RECENT_SIZES = 3
 # Step 2 goes on while those sizes have gained this many nats a row. More groups gain far more, and
 # a closer fit of the same groups gains less.
 _GAIN_OF_MORE_GROUPS = 0.1
+# If the rough fit of the largest size leads by this many nats a row, step 2 goes on until it is
+# matched. It leads by more on a grid of 25 groups that are 6 deviations apart.
+_LEAD_OF_MANY_GROUPS = 0.2
+# The iterations of EM in that rough fit. Groups that are well apart need hardly any after k-means.
+_ROUGH_ITER = 2
 
 DrawStart = Callable[[], Model[Gaussians]]
 
@@ -149,23 +155,47 @@ class _CandidatePool:
             report(self._ranked()[0].score(self.n))
 
     def try_larger_sizes(self, report: Report) -> None:
-        """Go past the usual sizes, for as long as the latest ones have found groups (step 2)."""
+        """Go past the usual sizes, for as long as there seem to be more groups (step 2).
+
+        The gain of the latest sizes is not sign enough. Among many evenly spaced groups, each small
+        size spreads its components over several groups, and none is better than the last.
+        """
         limit = min(_MAX_AUTO_COMPONENTS, self.data.source.n_weighted_rows)
+        if limit <= USUAL_MAX_COMPONENTS:
+            return
+        nat_per_row = 2 * self.n  # in a score's units
+        rough_score = self._rough_score(limit)
+        rough_lead = self._best_score_up_to(USUAL_MAX_COMPONENTS) - rough_score
+        has_many_groups = rough_lead >= _LEAD_OF_MANY_GROUPS * nat_per_row
         for k in range(USUAL_MAX_COMPONENTS + 1, limit + 1):
-            if self._gain_above(k - 1 - _RECENT_SIZES) < _GAIN_OF_MORE_GROUPS:
+            best_score = self._best_score_up_to(k - 1)
+            earlier_score = self._best_score_up_to(k - 1 - _RECENT_SIZES)
+            is_gaining = _GAIN_OF_MORE_GROUPS * nat_per_row <= earlier_score - best_score < inf
+            is_behind = has_many_groups and best_score > rough_score
+            if not (is_gaining or is_behind):
                 break
             self.try_size(k, report)
 
-    def _gain_above(self, size: int) -> float:
-        """Return how much the sizes above this one have improved the best score, in nats a row."""
+    def _best_score_up_to(self, size: int) -> float:
+        """Return the best score of the fits that have at most this size, and have not collapsed."""
         scores = [
-            (candidate.n_components, rank.score)
+            rank.score
             for rank, candidate in self.best_of_pair.values()
-            if not rank.is_collapsed
+            if candidate.n_components <= size and not rank.is_collapsed
         ]
-        best_up_to_size = min((score for k, score in scores if k <= size), default=-inf)
-        best_of_all = min((score for _, score in scores), default=inf)
-        return (best_up_to_size - best_of_all) / (2 * self.n)
+        return min(scores, default=inf)
+
+    def _rough_score(self, k: int) -> float:
+        """Return the score of a very short fit of k components, or infinity if it collapses."""
+        covariance_type = self._ranked()[0].covariance_type
+        clusters = self.starts.k_means(k, self.scalings[0], BRIEF_K_MEANS_ITER)
+        rules = self.rules._replace(max_iter=_ROUGH_ITER)
+        rough: Candidate[Gaussians] = Candidate(self.data.source, covariance_type, k, rules)
+        rough.start(partial(self.starts.from_clusters, clusters, covariance_type))
+        if rough.rank(self.n).is_collapsed:
+            rough = rough.widened(self.n) or rough
+        rank = rough.rank(self.n)
+        return inf if rank.is_collapsed else rank.score
 
     def refine(self) -> None:
         """Give the most promising pairs one round of further starts (step 3)."""
