@@ -226,3 +226,44 @@ def test_wrong_models_and_rows_are_refused():
             function(fb.GaussianMixture(2).fit(X), X, 0)
     with pytest.raises(ValueError, match="has 1 component"):
         likelihood_ratio_test(fb.GaussianMixture().fit(X), X)
+
+
+def test_constant_columns_leave_the_p_value_alone():
+    X = np.random.default_rng(2).normal(size=(200, 2))
+    X[:70, 0] += 2.5
+    plain, padded = (
+        likelihood_ratio_test(fb.GaussianMixture(2, random_state=0).fit(rows), rows, 199, 0)
+        for rows in (X, np.c_[X, np.ones((200, 3))])
+    )
+    assert padded.statistic == pytest.approx(plain.statistic, abs=0.05)
+    assert padded.p_value == pytest.approx(plain.p_value, abs=0.15)  # three standard errors
+
+
+@pytest.mark.parametrize("kind", [fb.GaussianMixture, fb.BayesianGaussianMixture, fb.KMeans])
+def test_rows_in_other_units_get_a_warning(kind):
+    X = two_groups()
+    model = kind(2, random_state=0).fit(X / 2)
+    with pytest.warns(UserWarning, match="rows that it was fitted on"):
+        bootstrap(model, X, 5, 0)
+
+
+def test_forgotten_weights_get_a_warning():
+    model = fb.Mixture(2, random_state=0).fit(PATTERNS, sample_weight=COUNTS)
+    with pytest.warns(UserWarning, match="same sample_weight"):
+        likelihood_ratio_test(model, PATTERNS, 5, 0)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_standard_errors_follow_extreme_units(unit):
+    X = two_groups()
+    plain, scaled = (
+        bootstrap(fb.GaussianMixture(2, random_state=0).fit(rows), rows, 20, 0).standard_errors
+        for rows in (X, X * unit)
+    )
+    assert_allclose(scaled["covariances_"] / unit**2, plain["covariances_"], rtol=1e-3)
+
+
+def test_a_summary_shows_the_means_beside_a_large_offset():
+    model = fb.GaussianMixture(2, random_state=0).fit(two_groups() + 1e6)
+    line = next(line for line in model.summary().splitlines() if " mean " in line)
+    assert_allclose(list(map(float, line.split()[-2:])), model.means_[:, 0], 0, 0.1)

@@ -180,3 +180,9 @@ def test_one_gaussians_summary_has_the_columns_moments(kind):
     np.testing.assert_allclose(found.loc[:, "sd"], deviations)
     if kind in ("full", "tied"):
         assert found["visits", "correlation with spend"] == pytest.approx(X.corr().iloc[0, 1])
+
+
+def test_extra_columns_in_another_order_are_refused():
+    X = pd.DataFrame(blobs()[0])
+    with pytest.raises(ValueError, match="index in another order"):
+        KMeans(3, random_state=0).fit(X).profile(X, extra=X[0].sort_values())

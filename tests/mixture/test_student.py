@@ -119,3 +119,20 @@ def test_it_serves_a_detector_that_can_be_saved(tmp_path):
     fastbayes.save(detector, tmp_path / "model")
     loaded = fastbayes.load(tmp_path / "model")
     np.testing.assert_array_equal(loaded.score_samples(new), detector.score_samples(new))
+
+
+@pytest.mark.parametrize(
+    ("kind", "missing", "has_total"), [("full", 0, True), ("tied", 0, True), ("diag", 0.2, False)]
+)
+def test_constant_columns_and_totals_leave_the_tails_alone(kind, missing, has_total, tmp_path):
+    X, _ = groups(missing=missing)
+    totals = [X.sum(axis=1)] * has_total
+    padded = np.column_stack([X, np.full((len(X), 4), 7), *totals])
+    plain, model = (
+        StudentMixture(3, covariance_type=kind, random_state=0).fit(rows) for rows in (X, padded)
+    )
+    plain_order, order = (np.argsort(each.means_[:, 2]) for each in (plain, model))
+    assert_allclose(model.dofs_[order], plain.dofs_[plain_order], rtol=0.02)
+    fastbayes.save(model, tmp_path / "model")
+    found = fastbayes.load(tmp_path / "model").predict_proba(padded)[:, order]
+    assert_allclose(found, plain.predict_proba(X)[:, plain_order], atol=0.01)

@@ -99,6 +99,14 @@ def index_of(X: object) -> "pd.Index | None":
     return None
 
 
+def is_in_other_order(X: object, beside: object) -> bool:
+    """Return whether both have the same pandas index, but in different orders."""
+    first, second = index_of(X), index_of(beside)
+    if first is None or second is None or first.equals(second):
+        return False
+    return len(first) == len(second) and bool(first.isin(second).all())
+
+
 def table_like(X: object, names: Sequence[Hashable], matrix: Array) -> Any:
     """Return a matrix of results, with a row for each row of X, in the form that X came in.
 

@@ -51,7 +51,7 @@ class Bootstrap:
         self._intervals: dict[tuple[Hashable, str | None], Array] = {}
         for name in estimates:
             values = np.array([refit[name] for refit in refits], np.float64)
-            errors = self._errors[name] = values.std(axis=0, ddof=1)
+            errors = self._errors[name] = _standard_deviations(values)
             # By this method, 95% of further refits would fall between the two on average.
             self._intervals[name] = np.quantile(values, [0.025, 0.975], axis=0, method="weibull")
             owner, parameter = name
@@ -106,6 +106,13 @@ class Bootstrap:
     def __repr__(self) -> str:
         names = ", ".join(map(str, self.standard_errors))
         return f"<Bootstrap of {self.n_resamples} resamples, with standard errors of {names:.200}>"
+
+
+def _standard_deviations(values: Array) -> Array:
+    """Return the deviations along the first axis, without squares that overflow or underflow."""
+    sizes = np.abs(values).max(axis=0)
+    units = np.where(sizes > 0, sizes, 1)
+    return (values / units).std(axis=0, ddof=1) * units
 
 
 def bootstrap(

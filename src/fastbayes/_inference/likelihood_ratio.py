@@ -101,8 +101,9 @@ def likelihood_ratio_test(
         raise ValueError("The model has 1 component, so there is no smaller one to test against.")
     if not are_counts(refitter.rows):
         raise ValueError(
-            "sample_weight must count rows. Under a survey's weights, the likelihood ratio does "
-            "not have the distribution that is simulated."
+            "sample_weight must count rows, but these look like a survey's weights: they are not "
+            "whole, or hardly any is 1 or 2. The likelihood ratio would then not have the "
+            "distribution that is simulated. If they are counts, repeat the rows instead."
         )
 
     random = generator_for(random_state)

@@ -11,10 +11,12 @@ from .._data.batches import in_memory
 from .._data.columns import ArrayColumn
 from .._em.loop import Run, best_of
 from .._estimator.base import own_arguments, with_state
+from .._families.gaussians.flat import FlatDirections
 from .._families.gaussians.multivariate import Gaussians
 from .._families.gaussians.student import Students
 from .._families.model import Model
 from .._families.noise import NoisyModel
+from .._feedback import warn
 from .._parallel import Block
 from .._tables.distribution import TableDistribution
 from .._tables.encoding import EncodedTable
@@ -77,6 +79,7 @@ class GaussianRefitter(EMRefitter[Gaussians]):
         if isinstance(model, NoisyModel):
             start = replace(start, noise=model.noise)  # type: ignore[call-arg]
         self.original = start
+        self.flat = FlatDirections.of(self.rows, family.kind.has_products)
 
     def start(
         self, rows: Block, k: int, random: np.random.RandomState, search: Search
@@ -93,6 +96,8 @@ class GaussianRefitter(EMRefitter[Gaussians]):
     def simulated(self, model: Model[Gaussians], random: np.random.RandomState) -> Block:
         observations = self.each_observation()
         X, _ = draw_rows(model, len(observations), random)
+        if not model.family.kind.argument.endswith("spherical"):
+            X = self.flat.flattened(X)  # or else a further component could fit the floor's noise
         if self.data.has_missing:  # the drawn rows are in the order of their components
             X[np.isnan(np.asarray(self.rows.X))[random.permutation(observations)]] = np.nan
         return Block(X, n_threads=1)
@@ -160,13 +165,22 @@ def refitter_for(
     mixtures = GaussianMixture, StudentMixture, BayesianGaussianMixture, Mixture
     if not isinstance(model, (*mixtures, BaseKMeans)):
         raise TypeError(
-            f"Expected a mixture or a k-means of fastbayes; got {type(model).__module__}."
-            f"{type(model).__name__}. In a pipeline, pass the last step and the transformed rows."
+            f"Expected a mixture or a k-means of fastbayes, with no target; got "
+            f"{type(model).__module__}.{type(model).__name__}. In a pipeline, pass the last step "
+            "and the transformed rows."
         )
     model = with_state(model, model._fitted())  # which no other thread can refit meanwhile
     X, _, sample_weight = in_memory(X, None, sample_weight)
+    refitter: GaussianRefitter | TableRefitter | EstimatorRefitter
     if isinstance(model, Mixture):
-        return TableRefitter(model, X, sample_weight)
-    if isinstance(model, GaussianMixture | StudentMixture):
-        return GaussianRefitter(model, X, sample_weight)
-    return EstimatorRefitter(model, X, sample_weight)
+        refitter = TableRefitter(model, X, sample_weight)
+    elif isinstance(model, GaussianMixture | StudentMixture):
+        refitter = GaussianRefitter(model, X, sample_weight)
+    else:
+        refitter = EstimatorRefitter(model, X, sample_weight)
+    if refitter.is_far_from_optimum():
+        warn(
+            "The model is far from the best fit to these rows, so the result is not about it. Pass "
+            "the rows that it was fitted on, in the same units and with the same sample_weight."
+        )
+    return refitter

@@ -32,6 +32,9 @@ Search = Literal["quick", "short", "full"]
 _ESTIMATE_GAIN = 0.002
 _LABEL_GAIN = 0.05  # the same where only the labels matter. It is a heuristic.
 _MOST_ITERATIONS = 1000  # a heuristic cap, which only a refit on a ridge reaches
+# A model is taken to be of other rows if a refit gains this many nats a row, or for k-means this
+# share of its cost. Both are heuristics, well above what a loose `tol` or mini-batches leave.
+_GAIN_ON_OTHER_ROWS = 0.2
 
 
 class Refitter(Generic[Fit]):
@@ -54,6 +57,10 @@ class Refitter(Generic[Fit]):
         raise NotImplementedError
 
     def parameters(self, fit: Fit) -> Parameters:
+        raise NotImplementedError
+
+    def is_far_from_optimum(self) -> bool:
+        """Return whether the model gains so much on `rows` that it was hardly fitted on them."""
         raise NotImplementedError
 
     def compacted(self, rows: Block) -> Block:
@@ -109,6 +116,11 @@ class EMRefitter(Refitter[Model[F]]):
     def labels(self, fit: Model[F], X: Rows) -> Array:
         return fit.evaluate(X, "label", 1)
 
+    def is_far_from_optimum(self) -> bool:
+        rows = self.compacted(self.rows)
+        bounds = self.run(rows, self.original, _LABEL_GAIN).lower_bounds
+        return bounds[-1] - bounds[0] > _GAIN_ON_OTHER_ROWS
+
     def each_observation(self) -> Array:
         """Return the index in `rows` of each observation, for weights that are counts."""
         counts = 1 if self.rows.weights is None else np.rint(self.rows.weights).astype(np.intp)
@@ -149,6 +161,16 @@ class EstimatorRefitter(Refitter[BaseEstimator]):
         if isinstance(refit, BaseKMeans) and not isinstance(refit.init, str):
             refit.set_params(init="k-means++")
         return self._fitted(refit, rows)
+
+    def is_far_from_optimum(self) -> bool:
+        rows = self.rows
+        if rows.weights is None:
+            rows = replace(rows, weights=np.ones(rows.n_rows))
+        X = _as_given(rows.X)
+        before = self.original.score(X, sample_weight=rows.weights)
+        after = self.continued(rows).score(X, sample_weight=rows.weights)
+        unit = abs(before) if isinstance(self.original, BaseKMeans) else 1
+        return after - before > _GAIN_ON_OTHER_ROWS * unit
 
     @staticmethod
     def _fitted(refit: BaseEstimator, rows: Block) -> BaseEstimator:

@@ -307,6 +307,7 @@ class StudentDensity(Density):
         peaks: Density | None,
         dofs: Array,
         constants: Array,
+        n_flat: int,
         remembers: bool,
     ) -> None: ...
 

@@ -14,6 +14,7 @@ import numpy as np
 from .._data.arrays import Columns
 from .._data.batches import in_memory
 from .._data.columns import NUMBERS
+from .._data.containers import is_in_other_order
 from .._data.weights import check_some_weight
 from .._display import Display, title
 from .._estimator.arguments import Count, check_arguments
@@ -95,6 +96,8 @@ def profile(
     name_of = read_names(names, segments)
     if extra is not None:  # its rows are matched with those of X by position
         X, extra, weights = in_memory(X, extra, weights)
+        if is_in_other_order(X, extra):
+            raise ValueError("extra has X's index in another order. Pass extra.loc[X.index].")
     statistics, unused = summed(
         partial(all_statistics, layout, len(segments)), model, X, extra, weights
     )

@@ -75,7 +75,7 @@ class Choice(NamedTuple, Generic[FamilyT]):
 
     @property
     def selection(self) -> Array | None:
-        """The table for `selection_`, if there was a search. It takes a pass for each row."""
+        """The table for `selection_`, if there was a search. Each candidate takes a pass over X."""
         return self.tabulate()
 
     def warn(self) -> None:
@@ -233,7 +233,7 @@ def _warnings(size: int, max_components: int, collapse_decided: bool) -> tuple[s
     if collapse_decided:
         messages.append(
             f"Collapse decided the choice of {size} component(s): some candidates collapsed "
-            "onto repeated values or too few rows, and would have been chosen."
+            "onto repeated values or too few rows, and might have been chosen."
         )
     if size > 1 and size == max_components:
         messages.append(

@@ -19,7 +19,7 @@ from dask.task_spec import Alias, Task, TaskRef
 from ..._feedback import warn
 from ..._parallel.tasks import computed, constant, identity, persisted, task
 from ..._types import is_dask, is_dask_array
-from ..containers import concatenate_and_slice, index_of
+from ..containers import concatenate_and_slice, is_in_other_order
 from ..labels import as_labels, check_length
 from ..weights import check_weight_count
 
@@ -131,14 +131,8 @@ def check_part(X: object, n_rows: int, *beside: object) -> None:
     """
     if length(X) != n_rows:
         raise ValueError("A partition of X changes its length from pass to pass. Persist X.")
-    X_index = index_of(X)
-    if X_index is None:
-        return
-    for index in map(index_of, beside):
-        if index is None or index.equals(X_index):
-            continue
-        if index.sort_values().equals(X_index.sort_values()):
-            raise ValueError(f"y or the weights have X's rows in another order. {_REMEDY}")
+    if any(is_in_other_order(X, each) for each in beside):
+        raise ValueError(f"y or the weights have X's rows in another order. {_REMEDY}")
 
 
 def _shuffle_names(collection: DaskSplit) -> frozenset[str]:

@@ -14,7 +14,7 @@ from scipy.special import digamma, gammaln, zeta
 
 from ..._kernels import Accumulator, Density, Kernels, Scorer, float64
 from ..._parallel import Block
-from ..._record import derived, saved
+from ..._record import AMOUNT, derived, saved
 from ..._types import Array, Rows
 from ..capabilities import Accumulators, Collected, LearnsByEM, Totals
 from ..covariances import DiagonalMarginal
@@ -39,7 +39,7 @@ class TailSums(NamedTuple):
     u: Array  # Σ w u
     squared_u: Array  # Σ w u²
     logarithms: Array  # Σ w log(1 + δ / dof)
-    weight_by_p: Array  # Σ w over the rows that have p values, of shape (k, d + 1)
+    weight_by_n_observed: Array  # Σ w by the number of values that a row has, of shape (k, d + 1)
 
 
 class StudentStatistics(NamedTuple):
@@ -55,6 +55,9 @@ class Students(Gaussians):
 
     dofs: Array = saved("dofs", "?k", within=(1e-300, LARGEST_DOF), default=PENDING)
     learns_dofs: bool = saved("learns_dofs", default=True)
+    # The directions in which the training rows did not vary. As dimensions, they would make every
+    # row seem close to its centre, which only very heavy tails can explain.
+    n_flat: int = saved("n_flat_directions", within=AMOUNT, default=0)
 
     @derived
     def component_dofs(self) -> Array:
@@ -72,10 +75,15 @@ class Students(Gaussians):
     # The density.
 
     @derived
+    def _dimensions(self) -> Array:
+        """A row's dimension p, by the number of values that it has."""
+        return np.maximum(np.arange(self.means.shape[1] + 1) - self.n_flat, 0)
+
+    @derived
     def _constants(self) -> Array:
-        """By component and p, the log-density at the peak less that of a Gaussian."""
+        """By component and number of values, the log-density at the peak less a Gaussian's."""
         half_dofs = self.component_dofs[:, None] / 2
-        half_p = np.arange(self.means.shape[1] + 1) / 2
+        half_p = self._dimensions / 2
         return gammaln(half_dofs + half_p) - gammaln(half_dofs) - half_p * np.log(half_dofs)
 
     @derived
@@ -100,7 +108,7 @@ class Students(Gaussians):
     def _density(self, is_complete: bool, remembers: bool = False) -> "StudentDensity":
         distances, peaks = self._complete_parts if is_complete else self._incomplete_parts
         return float64.StudentDensity(
-            distances, peaks, self.component_dofs, self._constants, remembers
+            distances, peaks, self.component_dofs, self._constants, self.n_flat, remembers
         )
 
     def densities(self, kernels: Kernels, sparse: bool) -> list[Density]:
@@ -124,8 +132,8 @@ class Students(Gaussians):
         ]
 
     def collect(self, weight: Array, totals: Totals, origins: Array) -> Collected:
-        gaussian_totals, (sums, weight_by_p) = totals
-        tails = TailSums(sums[0], sums[1], sums[2], weight_by_p)
+        gaussian_totals, (sums, weight_by_n_observed) = totals
+        tails = TailSums(sums[0], sums[1], sums[2], weight_by_n_observed)
         (means, squares), _, reach = super().collect(tails.u, [gaussian_totals], origins)
         return Collected(StudentStatistics(means, squares, tails), means, reach)
 
@@ -136,19 +144,21 @@ class Students(Gaussians):
         if self.kind.is_shared:  # one mean of u serves all, in which each counts by its dofs
             divisors = weight * ((dofs * tails.u).sum() / (dofs * weight).sum())
         fitted = super().estimate(divisors, (means, squares))
-        return replace(fitted, dofs=_stepped_dofs(dofs, tails) if self.learns_dofs else dofs)
+        if self.learns_dofs:
+            dofs = _stepped_dofs(dofs, tails, self._dimensions)
+        return replace(fitted, dofs=dofs)
 
     def floored(
         self, means: Array, empirical: Array, floor: Array | float, weight: Array | None = None
     ) -> Self:
         fitted = super().floored(means, empirical, floor, weight)
-        return replace(fitted, dofs=self.dofs, learns_dofs=self.learns_dofs)
+        return replace(fitted, dofs=self.dofs, learns_dofs=self.learns_dofs, n_flat=self.n_flat)
 
     def coordinates(self, prior: Array) -> tuple[Array, Array]:
         """Return the Gaussians' coordinates, and then the logarithms of the degrees of freedom."""
         values, scales = super().coordinates(prior)
         dofs = self.component_dofs
-        information = _fisher_information(dofs.clip(*LEARNED_DOFS), self.means.shape[1])
+        information = _fisher_information(dofs.clip(*LEARNED_DOFS), self._dimensions[-1])
         dof_scales = dofs * np.sqrt(prior * information)
         return np.append(values, np.log(dofs)), np.append(scales, dof_scales)
 
@@ -178,14 +188,14 @@ class _OnePass(Distribution, LearnsByEM[StudentStatistics, Array]):
 
     def totals(self, accumulators: list[Accumulator], weight: Array, origins: Array) -> Totals:
         student = cast("StudentScatter", accumulators[0])
-        tail_sums, weight_by_p = student.totals()
+        tail_sums, weight_by_n_observed = student.totals()
         ((sums, squares),) = self.gaussians.totals([student.gaussian], tail_sums[0], origins)
         if isinstance(self.gaussians, DiagonalMarginal):
             # A missing value's variance was added under w u, but it belongs under w.
             missing_w = weight[:, None] - accumulators[1].totals()[2]
             missing_wu = tail_sums[0][:, None] - student.gaussian.totals()[2]
             squares = squares + (missing_w - missing_wu) * self.gaussians.variances
-        return [(sums, squares), (tail_sums, weight_by_p)]
+        return [(sums, squares), (tail_sums, weight_by_n_observed)]
 
 
 def _fisher_information(dofs: Array, p: Array | int) -> Array:
@@ -194,18 +204,18 @@ def _fisher_information(dofs: Array, p: Array | int) -> Array:
     return trigammas / 4 - p * (dofs + p + 4) / (2 * dofs * (dofs + p) * (dofs + p + 2))
 
 
-def _stepped_dofs(dofs: Array, tails: TailSums) -> Array:
+def _stepped_dofs(dofs: Array, tails: TailSums, all_p: Array) -> Array:
     """Return the degrees of freedom after a Newton step on the expected log-likelihood.
 
     The step is in 1 / dof, in which the log-likelihood is nearly quadratic even as the tails become
     Gaussian. Its curvature is the observed or the expected one, whichever gives the shorter step.
+    `all_p` has a row's dimension, by the number of values that it has.
     """
-    all_p = np.arange(tails.weight_by_p.shape[1])
-    weight = tails.weight_by_p.sum(axis=1)
-    mean_p = ratio((tails.weight_by_p * all_p).sum(axis=1), weight)
+    weight = tails.weight_by_n_observed.sum(axis=1)
+    mean_p = ratio((tails.weight_by_n_observed * all_p).sum(axis=1), weight)
 
     # A row's slope in dof is (ψ((dof + p) / 2) - ψ(dof / 2) + 1 - log(1 + δ / dof) - u) / 2.
-    digammas = (tails.weight_by_p * digamma((dofs[:, None] + all_p) / 2)).sum(axis=1)
+    digammas = (tails.weight_by_n_observed * digamma((dofs[:, None] + all_p) / 2)).sum(axis=1)
     slope = (digammas + weight * (1 - digamma(dofs / 2)) - tails.logarithms - tails.u) / 2
     expected = weight * _fisher_information(dofs, mean_p)
     # The observed curvature differs from the expected one by the excess of Σ w (u - 1)².

@@ -5,6 +5,8 @@
 #
 #     the Gaussian's log-density at its peak + constant(ν, p) - (ν + p) / 2 · log(1 + δ / ν).
 #
+# Directions in which the training rows were flat are taken off p.
+#
 # In EM it counts as a Gaussian row of weight u = (ν + p) / (ν + δ). `StudentDensity` keeps u and
 # the logarithm for a chunk of rows, so that `StudentScatter` need not compute δ again.
 #
@@ -25,8 +27,9 @@ cdef class StudentDensity(Density):
     """Scores a row by t distributions.
 
     `distances` scores -δ / 2, and `dofs` has shape (k,). `constants` has shape (k, d + 1), and is
-    by p. For complete rows, the offset of `distances` is the Gaussians' peak. If values may be
-    missing, `peaks` scores that for each row.
+    by the number of observed values, of which `n_flat` do not count in p. For complete rows, the
+    offset of `distances` is the Gaussians' peak. If values may be missing, `peaks` scores that for
+    each row.
 
     With `remembers`, it belongs to one E-step on one thread, and may not be shared.
     """
@@ -34,12 +37,17 @@ cdef class StudentDensity(Density):
     cdef Density distances, peaks
     cdef Buffer dofs, constants
     cdef Py_ssize_t half_distances_at, n_observed_at, tile_at  # after the others' scratch
+    cdef real n_flat
     cdef bint remembers
     cdef Py_ssize_t height  # of a chunk
-    # For the rows of the present chunk: u and log(1 + δ / ν) in the layout of scores, and p.
+    # For the rows of the present chunk: u and log(1 + δ / ν) in the layout of scores, and the
+    # numbers of observed values.
     cdef Buffer row_weights, logarithms, n_observed
 
-    def __init__(self, Density distances not None, Density peaks, dofs, constants, bint remembers):
+    def __init__(
+        self, Density distances not None, Density peaks, dofs, constants, real n_flat,
+        bint remembers,
+    ):
         k, d = distances.n_components, distances.n_columns
         if peaks is None:
             self.describe((k, d), distances.offset + constants[:, d], distances.scratch_size)
@@ -55,6 +63,7 @@ cdef class StudentDensity(Density):
         self.peaks = peaks
         self.dofs = new_table(dofs, (k,))
         self.constants = new_table(constants, (k, d + 1))
+        self.n_flat = n_flat
         self.remembers = remembers
         self.height = chunk_height(k)
         if remembers:
@@ -68,7 +77,7 @@ cdef class StudentDensity(Density):
         cdef Py_ssize_t c, i, at, k = self.n_components, place = first % self.height
         cdef real* half_distances = scratch + self.half_distances_at
         cdef real* n_observed = scratch + self.n_observed_at
-        cdef Vec dof, inverse_dof, stretch, total_dof, score
+        cdef Vec dof, inverse_dof, stretch, p, total_dof, score
         cdef Vec row_weights[UNROLL]
         cdef Vec logarithms[UNROLL]
         cdef int u
@@ -89,7 +98,8 @@ cdef class StudentDensity(Density):
                 stretch = mul_sub(load(half_distances + at), inverse_dof + inverse_dof, splat(1))
                 # 0 · stretch is NaN if δ has overflowed, which makes the row impossible.
                 logarithms[u] = mul_add(splat(0), stretch, logarithm(stretch))
-                total_dof = dof + load(n_observed + u * LANES)
+                p = maximum(load(n_observed + u * LANES) - splat(self.n_flat), splat(0))
+                total_dof = dof + p
                 row_weights[u] = total_dof * inverse_dof / stretch
                 score = mul_sub(total_dof * splat(0.5), logarithms[u], load(scores + at))
                 store(scores + at, score)
@@ -142,7 +152,10 @@ cdef class StudentScatter(Accumulator):
         self.weight_by_n_observed = np.zeros((k, d + 1))
 
     def totals(self):
-        """Return Σ w u, Σ w u² and Σ w log(1 + δ / ν) as (3, k), and Σ w by p as (k, d + 1)."""
+        """Return Σ w u, Σ w u² and Σ w log(1 + δ / ν) as (3, k), and Σ w as (k, d + 1).
+
+        The last is by the number of observed values.
+        """
         return self.sums, self.weight_by_n_observed
 
     cdef void accumulate(

@@ -80,8 +80,8 @@ cdef struct Neighbourhood:
     # What the bounds need to know of one centre. `loosen_bounds` reads it as four reals.
     real drift  # how far the centre moved
     real near_drift  # the furthest that any of its neighbours moved
-    real clearance  # at most the distance to the nearest other centre
-    real reach  # at most the distance to the nearest centre that is not a neighbour
+    real clearance  # a lower bound on the distance to the nearest other centre
+    real reach  # a lower bound on the distance to the nearest centre that is not a neighbour
 
 
 @cython.final

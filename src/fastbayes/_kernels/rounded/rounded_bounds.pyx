@@ -47,7 +47,7 @@ cdef class Groups:
     cdef Buffer drifts  # by centre; this and the next three are in the frame's units
     # By group, repeated to fill a vector if there are fewer groups than lanes.
     cdef Buffer travelled  # rounded down, for storing a bound
-    cdef Buffer travelled_at_most  # rounded up, for reading one
+    cdef Buffer travelled_high  # rounded up, for reading one
     cdef Buffer errors  # the furthest that rounding moved any of the group's centres
     cdef cnp.ndarray group_of  # each centre's group
     cdef Py_ssize_t n_groups, most_rivals
@@ -65,7 +65,7 @@ cdef class Groups:
         self.drifts = new_table(np.minimum(drifts * stretch, LONGEST) * (1 + EPSILON), (k,))
         # An eighth of a unit exceeds the rounding of any sum that is compared with a bound.
         self.travelled = new_table(travelled - 0.125, (period,))
-        self.travelled_at_most = new_table(travelled + 0.125, (period,))
+        self.travelled_high = new_table(travelled + 0.125, (period,))
         self.errors = new_table(np.zeros(period), (period,))
         for c in range(k):
             self.errors.data[c % period] = max(self.errors.data[c % period], centres.errors.data[c])
@@ -135,10 +135,10 @@ cdef class Groups:
         cdef uint16_t repeated[LANES]
         cdef int i
         if self.n_groups >= LANES:
-            return load(lower + group) - load(self.travelled_at_most.data + group)
+            return load(lower + group) - load(self.travelled_high.data + group)
         for i in range(LANES):
             repeated[i] = lower[i & (self.n_groups - 1)]
-        return load(&repeated[0]) - load(self.travelled_at_most.data)
+        return load(&repeated[0]) - load(self.travelled_high.data)
 
     cdef inline bint has_rivals(self, const YinyangState* bounds, Py_ssize_t row) noexcept nogil:
         """Return whether any of a row's lower bounds is under its upper bound."""

@@ -13,8 +13,9 @@ import numpy as np
 from ..._data.arrays import float_dtype
 from ..._data.observations import SAMPLED_ROWS, n_observations
 from ..._estimator.arguments import Auto, generator_for
-from ..._families.covariances import COVARIANCE_MODELS
+from ..._families.covariances import CHOICES, COVARIANCE_MODELS
 from ..._families.distribution import PENDING
+from ..._families.gaussians.flat import FlatDirections
 from ..._families.gaussians.grid import RoundingGrid
 from ..._families.gaussians.multivariate import Gaussians
 from ..._families.gaussians.student import FIRST_DOF, Students
@@ -54,6 +55,7 @@ class Training(NamedTuple):
     noise_box: Array | None = None  # with noise: the rows' `bounding_box`
     inliers: Block | None = None  # with noise or heavy tails: a sample that has no outliers
     dof: float | Auto | None = None  # of t distributions, or None for Gaussians
+    flat: FlatDirections | None = None  # with heavy tails: where the rows do not vary
     ranges: Array | None = None  # each column's least and greatest value, less two at each end
     without_far_groups: Source | None = None  # if the source has a few far rows that are a group
 
@@ -86,6 +88,10 @@ class Training(NamedTuple):
         if models_outliers:
             inliers = sample_without_outliers(data.source, k, is_rough=not noise)
             data = data._replace(inliers=inliers, dof=dof)
+        if dof is not None:
+            types = CHOICES.get(settings.covariance_type, (settings.covariance_type,))
+            has_products = any(COVARIANCE_MODELS[name].has_products for name in types)
+            data = data._replace(flat=FlatDirections.of(inliers, has_products))
 
         ordinary_rows = data.inliers or data.without_far_groups or data.source
         if standardize:
@@ -157,7 +163,9 @@ class Training(NamedTuple):
         )
         if self.dof is not None:
             dofs = np.array(FIRST_DOF if self.dof == "auto" else self.dof, np.float64)
-            family = Students(**vars(family), dofs=dofs, learns_dofs=self.dof == "auto")
+            n_flat = self.flat.n_floored_by(covariance_type) if self.flat else 0
+            learns_dofs = self.dof == "auto"
+            family = Students(**vars(family), dofs=dofs, learns_dofs=learns_dofs, n_flat=n_flat)
         is_float32 = float_dtype(self.source) == FLOAT32 and not self.needs_float64
         least_prior = _MIN_WEIGHT / self.source.n_weighted_rows
         if self.noise_box is None:
