@@ -196,3 +196,11 @@ def test_a_wide_table_is_within_the_limits_on_depth(select):
     X, y = blobs(n=30, d=1005, k=2, spread=0.01)
     model = fb.GaussianNB().fit(X, y)
     np.testing.assert_allclose(select(model, X).iloc[:, 1:], model.predict_proba(X), 0, 1e-9)
+
+
+@pytest.mark.parametrize("unit", ["D", "h"])
+def test_timestamps_as_levels(select, unit):
+    steps = np.arange(600) % 12
+    X = pd.DataFrame({"when": pd.Timestamp("2024-01-01") + pd.to_timedelta(steps, unit)})
+    model = fb.MixedNB(column_kinds="categorical").fit(X, steps % 3 == 0)
+    np.testing.assert_allclose(select(model, X).iloc[:, 1:], model.predict_proba(X), 0, 1e-9)

@@ -84,3 +84,25 @@ def test_what_only_one_format_refuses():
         fb.to_onnx(model)
     with pytest.raises(ValueError, match="beyond 2"):
         fb.to_onnx(fb.MixedNB(column_kinds="categorical").fit([[2**53 + 1], [1]], [0, 1]))
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2024-01-01", periods=2, tz="Asia/Tokyo"),
+        pd.date_range("2024-01-01", periods=2, freq="500ms"),
+        pd.to_timedelta([1, 2], "D"),
+    ],
+)
+def test_times_as_levels_are_refused_where_spellings_differ(export, times):
+    model = fb.MixedNB(column_kinds="categorical").fit(pd.DataFrame({"when": times}), [0, 1])
+    with pytest.raises(ValueError, match="'when' has times as levels"):
+        export(model)
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb"])
+def test_names_that_differ_only_in_case_are_refused(dialect):
+    model = fb.MixedNB().fit([{"a": 1, "A": 2}, {"a": 3, "A": 1}], [0, 1])
+    with pytest.raises(ValueError, match="but for their case"):
+        fb.to_sql(model, "t", dialect)

@@ -5,6 +5,7 @@ the classes' scores, the highest score, the exponentials, and the answers. Users
 enter only as sqlglot's identifiers and literals, which it quotes.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from math import inf, isfinite, nextafter
@@ -47,6 +48,13 @@ def query_for(formula: Formula, table: Sequence[str], kept: Sequence[str], diale
         raise ValueError(f"keep has {taken.pop()!r}, which is also the name of a result.")
     if not (0 < len(table) <= len(_TABLE_PARTS) and all(table)):
         raise ValueError("table must be a name, such as 'loans' or 'risk.loans'.")
+
+    folded_names = Counter(column.name.lower() for column in formula.columns)
+    if dialect != "postgres" and (twins := [name for name, n in folded_names.items() if n > 1]):
+        raise ValueError(
+            f"Several columns are named {twins[0]!r} but for their case, which {dialect} ignores. "
+            "Pass other names in columns."
+        )
 
     # A column is qualified by its table's alias, or SQLite would take a wrong name for a string.
     inputs = [exp.column(_name(column.name), "source") for column in formula.columns]

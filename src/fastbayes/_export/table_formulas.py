@@ -1,10 +1,11 @@
 """Turn the families of tables into a `Formula`: scorecards, and products over the columns."""
 
+import re
 from collections.abc import Hashable
 
 import numpy as np
 
-from .._data.columns import NUMBERS
+from .._data.columns import NUMBERS, Level
 from .._data.tables import UNNAMED
 from .._families.categorical import ByLevels
 from .._scorecards.scorecard import Scorecard
@@ -30,6 +31,14 @@ from .terms import (
     LookupTerm,
     Matches,
     NormalTerm,
+)
+
+# A level that is a time is held as Python's text of it. Engines spell these two in a longer way,
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_SHORT_DURATION = re.compile(r"\d:\d\d:\d\d")
+# and these in many ways: days and hours, and times with a zone or a fraction of a second.
+_TIME_OF_MANY_SPELLINGS = re.compile(
+    r"-?\d+ days?, \d+:\d\d:\d\d.*|(\d{4}-\d\d-\d\d )?\d+:\d\d:\d\d(\.\d{6}|\+00:00| \+ \d+ ns)+"
 )
 
 
@@ -106,6 +115,11 @@ def _content_of(schema: Schema, key: Hashable) -> str | None:
             f"Column {key!r} has both strings and numbers as levels, but an exported column has "
             "one type. Fit the model with all of them as strings."
         )
+    if str in types and any(_TIME_OF_MANY_SPELLINGS.fullmatch(str(level)) for level in levels):
+        raise ValueError(
+            f"Column {key!r} has times as levels, which each engine spells in its own way. Give it "
+            "the kind 'binned', or make its levels numbers or names."
+        )
     if str in types or (kind == "categorical" and not levels):
         return STRINGS
     return BOOLEANS if types == {bool} else NUMBERS
@@ -127,13 +141,18 @@ def _binning(
         return Matches(column, dict(enumerate(value_bins)), unseen_bin, missing_bin, {}, cycle)
     by_level = dict(zip(coding.values, value_bins, strict=True))
     for level, own_bin in list(by_level.items()):
-        # The model reads a float32 0.1 as the level 0.1, and it arrives here widened.
-        if (
-            isinstance(level, float)
-            and abs(level) < 1e38
-            and float(str(np.float32(level))) == level
-        ):
-            by_level[float(np.float32(level))] = own_bin
+        by_level.setdefault(_as_it_may_arrive(level), own_bin)
     folded = coding.code_by_folded_spelling if isinstance(coding, Levels) else {}
     folded_bins = {text: value_bins[code] for text, code in folded.items() if code is not None}
     return Matches(column, by_level, unseen_bin, missing_bin, folded_bins)
+
+
+def _as_it_may_arrive(level: Level) -> Level:
+    """Return the other form in which an engine may hold a level, or else the level itself."""
+    if isinstance(level, float) and abs(level) < 1e38 and float(str(np.float32(level))) == level:
+        return float(np.float32(level))  # the model reads a float32 0.1 as the level 0.1
+    if isinstance(level, str) and _DATE.fullmatch(level):
+        return f"{level} 00:00:00"
+    if isinstance(level, str) and _SHORT_DURATION.fullmatch(level):
+        return f"0{level}"
+    return level
