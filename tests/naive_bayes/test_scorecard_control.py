@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
@@ -54,8 +55,8 @@ def test_given_edges_include_their_lower_end_and_count_the_rows():
     weights = np.random.default_rng(0).uniform(50, 150, len(X))
     model = WeightedNB(bins={"z": [1, 2.5, 4, 1000]}, max_pairs=0, max_bins=3)
     card = model.fit(X, y, weights).scorecard().query("column == 'z'")
-    assert card["lower"].tolist()[:5] == [-np.inf, 1, 2.5, 4, 1000]
-    bins = pd.cut(X["z"], [-np.inf, 1, 2.5, 4, 1000, np.inf], right=False)
+    assert card["lower"].tolist()[:-1] == [-np.inf, 1, 2.5, 4]  # no value reaches 1000
+    bins = pd.cut(X["z"], [-np.inf, 1, 2.5, 4, np.inf], right=False)
     expected = pd.Series(weights).groupby(bins, observed=False, dropna=False).sum()
     assert card["count"].tolist() == pytest.approx(expected.tolist())
 
@@ -179,3 +180,74 @@ def test_what_needs_two_classes_says_so():
         WeightedNB(monotonic_cst={"x": 1}).fit(X, X["job"])
     with pytest.raises(ValueError, match="need two classes"):
         WeightedNB().fit(X, X["job"]).scorecard()
+
+
+def steps(rises=True, n=1200):
+    """Whole numbers from 0 to 11. The chance is 0.9 from 7 on, or else at each third number."""
+    random = np.random.default_rng(0)
+    values = random.integers(12, size=n)
+    is_high = values >= 7 if rises else values % 3 == 0
+    return values, random.random(n) < np.where(is_high, 0.9, 0.1)
+
+
+def test_edges_beyond_the_values_are_not_extrapolated():
+    values, y = steps()
+    model = WeightedNB(bins={0: [-5, 0, 4, 7, 100, 5000]}).fit(values[:, None], y)
+    chances = model.predict_proba([[-99], [0], [11], [100], [9999]])[:, 1]
+    assert chances[0] == chances[1] and chances[2] == chances[3] == chances[4]
+    assert model.scorecard()["lower"][1:].tolist() == [-np.inf, 4, 7]
+
+
+def test_an_empty_bin_between_others_stays_between_them():
+    values, y = steps()
+    model = WeightedNB(bins={0: [3, 6.25, 6.5, 7]}).fit(values[:, None], y)
+    low, empty, high = model.predict_proba([[0], [6.3], [11]])[:, 1]
+    assert low - 0.05 < empty < high + 0.05
+
+
+@pytest.mark.parametrize("fitted", [np.float32, np.float64])
+@pytest.mark.parametrize("scored", [np.float32, np.float64])
+def test_a_bin_includes_a_decimal_edge_in_either_dtype(fitted, scored):
+    values, y = steps()
+    model = WeightedNB(bins={0: [0.7]}).fit((values[:, None] / 10).astype(fitted), y)
+    chances = model.predict_proba(np.array([[0.6], [0.7]], scored))[:, 1]
+    assert chances == pytest.approx([0.1, 0.9], abs=0.03)
+    assert model.scorecard()["lower"].iloc[-1] == 0.7
+
+
+@pytest.mark.parametrize("given", [{"months": 1}, pd.Series({"months": 1, "years": 0})], ids=type)
+def test_a_direction_holds_for_a_column_that_repeats_an_earlier_one(given):
+    values, y = steps(rises=False)
+    X = pd.DataFrame({"years": values, "months": 12 * values})
+    model = WeightedNB(monotonic_cst=given).fit(X, y)
+    assert (np.diff(model.predict_proba(X.sort_values("years"))[:, 1]) >= 0).all()
+
+
+def test_a_direction_holds_for_declared_levels_that_no_row_has():
+    values, y = steps()
+    dtype = pd.CategoricalDtype(list("GFEDCBA"), ordered=True)
+    X = pd.DataFrame({"grade": np.where(values >= 7, "C", "F")}).astype(dtype)
+    model = WeightedNB(monotonic_cst={"grade": 1}).fit(X, y)
+    chances = model.predict_proba(pd.DataFrame({"grade": list("GFEDCBA")}))[:, 1]
+    assert chances == pytest.approx([0.1] * 4 + [0.9] * 3, abs=0.03)
+
+
+def test_two_bins_leave_room_for_values_beside_missing_ones():
+    values, y = steps()
+    X = np.where(np.arange(len(y)) < 5, np.nan, values)[:, None]
+    chances = WeightedNB(max_bins=2).fit(X, y).predict_proba([[0], [11]])[:, 1]
+    assert chances == pytest.approx([0.1, 0.9], abs=0.03)
+
+
+def test_balanced_weights_balance_any_prior():
+    values, y = steps(rises=False)
+    for prior in None, "uniform", [0.2, 0.8]:
+        model = WeightedNB(class_prior=prior, class_weight="balanced").fit(values[:, None], y)
+        assert model.class_prior_ == pytest.approx([0.5, 0.5])
+
+
+def test_intervals_in_arrow_get_an_error_that_names_the_column():
+    values, y = steps()
+    X = pa.Table.from_pandas(pd.DataFrame({"band": pd.cut(values, [-1, 3, 6, 11])}))
+    with pytest.raises(ValueError, match="Column 'band' holds"):
+        WeightedNB().fit(X, y)

@@ -152,3 +152,28 @@ def test_unlabelled_texts_are_learned_from():
 def test_other_models_refuse_the_kind(model):
     with pytest.raises(ValueError, match="no kind 'text'"):
         model.fit(reviewed()[0])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_groups_keep_a_customers_notes_from_being_learned_by_heart(weighted):
+    random = np.random.default_rng(0)
+    notes = data("modeldata", "training_data").review.str[:200].drop_duplicates().to_numpy()
+    customer = np.repeat(np.arange(600), 5)
+    x = random.normal(size=600)
+    y = (random.logistic(size=600) < 2 * x)[customer]
+    X = pd.DataFrame(
+        {"note": [f"{notes[who]} month {row % 5}" for row, who in enumerate(customer)]}
+    ).assign(x=x[customer])
+    known = customer < 300
+    weights = np.arange(1500) % 7 > 0 if weighted else None
+
+    def loss(columns):
+        model = WeightedNB().fit(X[known][columns], y[known], weights, groups=customer[known])
+        return log_loss(y[~known], model.predict_proba(X[~known][columns]))
+
+    assert loss(["note", "x"]) < loss(["x"]) + 0.02  # since the notes say nothing
+
+
+def test_one_group_gives_finite_probabilities():
+    X, y = reviewed()
+    assert np.isfinite(WeightedNB().fit(X, y, groups=np.zeros(len(y))).predict_proba(X)).all()

@@ -232,8 +232,8 @@ class Column:
         raise InvalidInputError(
             f"Column {self.name!r} holds {what}, but each argument must be a string, a boolean or "
             "a number. Convert it (a date to its weekday, say, or to a number of days), or drop "
-            f"it. Models of tables also take column_kinds={{{self.name!r}: 'ignore'}}, or for "
-            "dates and durations 'binned'."
+            f"it. Models of tables also take column_kinds={{{self.name!r}: 'ignore'}} or "
+            "'categorical', or for dates and durations 'binned'."
         )
 
 

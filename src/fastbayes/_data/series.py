@@ -223,7 +223,8 @@ def _arrow_column(name: Hashable, values: "pa.Array | pa.ChunkedArray") -> Colum
     dtype = decoded.type
     is_numeric = types.is_integer(dtype) or types.is_floating(dtype)
     is_plain = is_numeric or dtype in (arrow.string(), arrow.large_string(), arrow.bool_())
-    if is_plain or (is_declared and not types.is_null(dtype)):
+    can_be_encoded = not types.is_null(dtype) and not isinstance(dtype, arrow.BaseExtensionType)
+    if is_plain or (is_declared and can_be_encoded and not types.is_nested(dtype)):
         column = _ArrowColumn(name, decoded, is_numeric and not is_declared, is_declared)
         if is_declared and values.type.ordered and chunks:
             column.declared_order = chunks[0].dictionary.to_pylist()

@@ -96,7 +96,7 @@ class TrainingAxis(NamedTuple):
     positions: Array | None  # each value bin's middle, scaled to within ±1. None if unordered.
     is_smooth: bool = False  # whether neighbouring bins should have nearly the same scores
     special: tuple[int, ...] = ()  # the bins of special values
-    shape: Array | None = None  # by value bin. If given, the scores are a multiple of it.
+    monotone_curve: Array | None = None  # by value bin. If given, the scores are a multiple of it.
 
     @staticmethod
     def of(
@@ -115,9 +115,14 @@ class TrainingAxis(NamedTuple):
             return TrainingAxis(axis, _positions_of(coding), not coding.is_given, coding.special)
         rank_of = {level: rank for rank, level in enumerate(order)}
         if order and all(level in rank_of for level in coding.values):
-            bin_of_code = np.argsort(np.argsort([rank_of[level] for level in coding.values]))
-            axis = Axis.of(column, bin_of_code, weights, missing_weight)
-            return TrainingAxis(axis, np.linspace(-1, 1, len(weights)))
+            in_order = np.argsort([rank_of[level] for level in coding.values])
+            starts_a_bin = weights[in_order] > 0
+            if isinstance(coding, Aspect):
+                starts_a_bin[:] = True
+            # A level that no row has joins the one before it, or else the first that has rows.
+            bin_by_rank = np.maximum(np.cumsum(starts_a_bin) - 1, 0)
+            axis = Axis.of(column, bin_by_rank[np.argsort(in_order)], weights, missing_weight)
+            return TrainingAxis(axis, np.linspace(-1, 1, bin_by_rank[-1] + 1))
 
         # The commonest levels come first, so that a contrast is between levels of like weight.
         by_weight = np.argsort(-np.round(weights / weights.max(), 12), kind="stable")
@@ -176,8 +181,8 @@ class TrainingAxis(NamedTuple):
             is_missing = np.append(np.zeros(n_bins), 1)
             basis.add(is_missing - self.axis.shares[-2])
             groups.append((BasisKind.LEVELS, 1))
-        if self.shape is not None:
-            basis.add(_standardised(self.shape, shares / shares.sum()))
+        if self.monotone_curve is not None:
+            basis.add(_standardised(self.monotone_curve, shares / shares.sum()))
             return basis, [*groups, (BasisKind.TREND, 1)]
 
         has_trend = self.positions is not None and n_bins > 2

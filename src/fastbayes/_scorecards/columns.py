@@ -1,5 +1,6 @@
 """Choose the columns that can have a term: those that vary, and that repeat no earlier one."""
 
+from collections.abc import Container, Hashable
 from dataclasses import replace
 from typing import Any, cast
 
@@ -17,14 +18,17 @@ from .scorecard import BinEncoder
 
 HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ / φ, which spreads a number over all bits
 _ROUNDING = 1e-10  # a smaller share of the total weight is rounding error, and no missing value
-# The test for codes must exceed chance by so many deviations, so that hardly any column errs.
+# The test of `_neighbours_differ` must exceed chance by so many deviations, so that it hardly errs.
 _CODE_DEVIATIONS = 5
 
 
-def usable_axes(source: Source, schema: Schema) -> list[TrainingAxis]:
+def usable_axes(
+    source: Source, schema: Schema, preferred: Container[Hashable] = ()
+) -> list[TrainingAxis]:
     """Return an axis for each column that can have a term, in the table's order.
 
     A column repeats another if it puts every row in the same bin, and both or neither are ordered.
+    Of such columns the first stays, or the first whose key is among the `preferred`.
     """
     axes = sorted(_varying_axes(source, schema), key=lambda each: each.axis.column)
     if len(axes) < 2:
@@ -32,10 +36,14 @@ def usable_axes(source: Source, schema: Schema) -> list[TrainingAxis]:
     encoder = BinEncoder(schema, tuple(each.axis for each in axes))
     hashes = source.map_reduce(_hash_columns, encoder, cost=len(axes), merge=_chain_hashes)
     distinct: dict[tuple[int, bool], TrainingAxis] = {}
-    for column_hash, axis in zip(hashes.tolist(), axes, strict=True):
+    hashed_axes = zip(hashes.tolist(), axes, strict=True)
+    preferred_first = sorted(
+        hashed_axes, key=lambda pair: schema.keys[pair[1].axis.column] not in preferred
+    )
+    for column_hash, axis in preferred_first:
         is_ordered = axis.positions is not None
         distinct.setdefault((column_hash, is_ordered), axis)
-    return list(distinct.values())
+    return sorted(distinct.values(), key=lambda each: each.axis.column)
 
 
 def _varying_axes(source: Source, schema: Schema) -> list[TrainingAxis]:
@@ -58,7 +66,7 @@ def _varying_axes(source: Source, schema: Schema) -> list[TrainingAxis]:
 
 
 def aspect_axes(source: Source, schema: Schema, n_classes: int) -> list[TrainingAxis]:
-    """Return an axis for each cycle that varies, and each column of numbers that act as codes.
+    """Return an axis for each cycle that varies, and each column of numbers that act as levels.
 
     A missing value is skipped, because it has its say in the column's own term.
     """

@@ -86,7 +86,7 @@ def fit_scorecard(
         return _scorecard_without_terms(schema, n_classes)
 
     # Stage 1. A column has a fine axis for its own term, and a coarse one for use in pairs.
-    fine_axes = usable_axes(source, schema) + [
+    fine_axes = usable_axes(source, schema, preferred=rules.directions) + [
         each
         for each in aspect_axes(source, schema, n_classes)
         if schema.aspects[each.axis.column - schema.count].source not in rules.directions
@@ -142,8 +142,11 @@ def _shaped_axes(
     """Return the axes with their bins merged and their shapes fixed, as far as the rules ask."""
     codings = list(schema.coding.values())
 
-    def free_fit() -> Iterator[tuple[TrainingAxis, Array, Array, int]]:
-        """Yield each axis, its value bins' scores and information, and its direction or 0."""
+    def preliminary_fit() -> Iterator[tuple[TrainingAxis, Array, Array, int]]:
+        """Yield each axis, its value bins' scores and information, and its direction or 0.
+
+        The scores of an axis that has a direction are made monotone.
+        """
         encoder = BinEncoder(schema, tuple(each.axis for each in axes))
         rows = _binned_rows(source, encoder, len(class_count))
         terms = TrainableTerms(axes, encoder.sizes, width_for(len(class_count)))
@@ -167,12 +170,12 @@ def _shaped_axes(
             each
             if has_given_edges(each)
             else merged(each, scores, information, max_bins, class_count.sum())
-            for each, scores, information, _ in free_fit()
+            for each, scores, information, _ in preliminary_fit()
         ]
     if axes and rules.directions:
         axes = [
-            each._replace(shape=scores[:, 0] - scores[0, 0]) if direction else each
-            for each, scores, _, direction in free_fit()
+            each._replace(monotone_curve=scores[:, 0] - scores[0, 0]) if direction else each
+            for each, scores, _, direction in preliminary_fit()
         ]
     return axes
 
@@ -245,7 +248,8 @@ def _bases_for_pairs(
     bases = {}
     for position in sorted(strongest.tolist()):
         basis, _ = coarse_axes[position].basis(in_pair=True)
-        if len(basis) and fine_axes[position].shape is None:  # a pair could undo a direction
+        is_free = fine_axes[position].monotone_curve is None  # a pair could undo a direction
+        if len(basis) and is_free:
             bases[len(fine_axes) + position] = basis
     return bases
 

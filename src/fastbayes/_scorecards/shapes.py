@@ -1,7 +1,7 @@
 """Give the columns' terms the shapes that the user asks for: few bins, or one direction.
 
-Both start from a free fit of the terms. Its scores are replaced by the nearest that have the shape,
-by least squares weighted with each bin's information. That gives new axes, which are fitted afresh.
+Both start from a fit without those limits. Its scores are replaced by the nearest that have the
+shape, by least squares weighted with each bin's information. The new axes are then fitted afresh.
 """
 
 import numpy as np
@@ -10,12 +10,12 @@ from scipy.optimize import isotonic_regression
 from .._types import Array
 from .axes import TrainingAxis
 
-# Levels with fewer observations are pooled before any are grouped by their scores. So few rows
-# would choose their group by their own labels, and the group would then overfit.
+# Levels with fewer observations are pooled before any are grouped by their scores. With so few
+# rows, a level's own labels would decide its group, and the group would then overfit.
 _RARE_LEVEL = 30
 _MOST_GROUPED_LEVELS = 256  # the others count as rare too, which bounds the time
-# A merged bin of numbers has so many observations, or in a small table this share of them. A
-# reviewer rejects a smaller one.
+# A merged bin of numbers needs this many observations, or this share of all if that is fewer. The
+# score of a smaller bin would be too uncertain for a published card.
 _FEWEST_IN_A_BIN = 20
 _SMALL_SHARE = 0.02
 # Where the scores are flat, this small a slope over the bins makes the merged ones even.
@@ -38,9 +38,10 @@ def merged(
 ) -> TrainingAxis:
     """Return an axis of at most `max_bins` bins, counting that of the missing values.
 
+    The values always get two, because with one they would say nothing.
     `scores` has the shape (n_bins, width), for the bins of the values.
     """
-    n_bins = max_bins - fine.axis.has_missing
+    n_bins = max(max_bins - fine.axis.has_missing, 2)
     if fine.positions is not None and (fine.is_smooth or len(scores) > n_bins):
         ranks = np.cumsum(information) / information.sum()
         points = scores + _TIE_SLOPE * ranks[:, None]

@@ -79,9 +79,13 @@ class TrainableTerms:
         return bool(is_pruned.any())
 
     def keep_directions(self, axes: list[TrainingAxis]) -> None:
-        """Set to 0 the factor on any axis' shape that has turned negative. It ends its term."""
+        """Clip the factor on each monotone curve at 0. It is the last coefficient of its term."""
         ends = np.cumsum([len(basis) for basis in self.second_bases])
-        factors = [end - 1 for end, each in zip(ends, axes, strict=False) if each.shape is not None]
+        factors = [
+            end - 1
+            for end, each in zip(ends, axes, strict=False)
+            if each.monotone_curve is not None
+        ]
         self.coefficients = self.coefficients.copy()
         self.coefficients[factors] = self.coefficients[factors].clip(0)
 

@@ -39,8 +39,13 @@ def _without_texts(block: Block) -> Block:
     return replace(block, X=EncodedTable(matrices, shape))
 
 
-def with_texts(scorecard: Scorecard, source: Source, schema: Schema) -> Scorecard:
-    """Add the columns of prose to a scorecard that was fitted without them."""
+def with_texts(
+    scorecard: Scorecard, source: Source, schema: Schema, groups: Array | None
+) -> Scorecard:
+    """Add the columns of prose to a scorecard that was fitted without them.
+
+    `groups` has the group of each row of positive weight, if the user gave any.
+    """
     rows = source.pick(np.arange(source.n_weighted_rows))
     X = cast(EncodedTable, rows.X)
     assert rows.labels is not None
@@ -49,7 +54,7 @@ def with_texts(scorecard: Scorecard, source: Source, schema: Schema) -> Scorecar
     prior = rows.label_weights(k) / weights.sum()
     matrices = X.matrices[-len(schema.text_keys) :]
     fits = [
-        _fit_text_term(schema.keys.index(key), texts_in(matrix), rows, weights, prior)
+        _fit_text_term(schema.keys.index(key), texts_in(matrix), rows, weights, prior, groups)
         for key, matrix in zip(schema.text_keys, matrices, strict=True)
     ]
     scorecard = replace(scorecard, encoder=replace(scorecard.encoder, schema=schema))
@@ -73,14 +78,19 @@ def with_texts(scorecard: Scorecard, source: Source, schema: Schema) -> Scorecar
 
 
 def _fit_text_term(
-    column: int, texts: list[object], rows: Block, weights: Array, prior: Array
+    column: int,
+    texts: list[object],
+    rows: Block,
+    weights: Array,
+    prior: Array,
+    groups: Array | None,
 ) -> tuple[TextTerm, Array]:
     """Return a column's term, and each row's evidence from a model that has not seen the row."""
     k = len(prior)
     assert rows.labels is not None
     is_missing = np.array([text is None for text in texts])
     terms, evidence = fit_weighted_terms(
-        texts, rows.labels, weights, k, rows.n_threads, holds_out_all=True
+        texts, rows.labels, weights, k, rows.n_threads, holds_out_all=True, groups=groups
     )
     assert evidence is not None
     if_missing = None

@@ -81,7 +81,10 @@ def fit_to_observations(
             dispersions = Dispersions(dispersions.by_class * excess)
             source, schema, model = fit(dispersions)
 
-    scorecard = with_texts(model.family, source, schema) if schema.text_keys else model.family
+    scorecard = model.family
+    if schema.text_keys:
+        groups = None if grouped is None else grouped.groups[grouped.weights > 0]
+        scorecard = with_texts(scorecard, source, schema, groups)
     if scorecard.counts is not None:  # users know their own weights, and not the observations
         scorecard = replace(scorecard, counts=scorecard.counts * dispersions.by_class)
     return scorecard.without_unused_aspects()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -42,12 +42,13 @@ Texts = list[object]  # strings and missing values. The kernels refuse anything 
 def as_list(texts: object) -> Texts:
     """Return the user's texts as a list that is not empty. The kernels check the items."""
     is_one_value = isinstance(texts, str | bytes | bytearray | Mapping | Set)
-    if is_one_value or not isinstance(texts, Iterable):
+    is_array_like = hasattr(type(texts), "__array__") and not isinstance(texts, np.generic)
+    if is_one_value or not (is_array_like or isinstance(texts, Iterable)):
         raise InvalidInputError(
             f"Pass a list or a Series of strings, not a bare {type(texts).__name__}. For one "
             "text, pass [text], decoded to str."
         )
-    if hasattr(type(texts), "__array__"):
+    if is_array_like:
         array = as_array(texts)
         if array.shape[1:] not in ((), (1,)):
             raise InvalidInputError(
@@ -55,7 +56,7 @@ def as_list(texts: object) -> Texts:
             )
         items = array.ravel().tolist()
     else:
-        items = list(texts)
+        items = list(cast("Iterable[object]", texts))
     if not items:
         raise ValueError("Found 0 sample(s), while a minimum of 1 text is required.")
     return items

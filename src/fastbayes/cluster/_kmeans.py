@@ -48,8 +48,8 @@ class KMeans(BaseKMeans):
         How the centres start. A callable is called as `init(X, n_clusters, random_state=...)`.
     n_init : int or "auto", default="auto"
         The number of starts, of which the best is kept. "auto" is 10 for "random" and for a
-        callable, and otherwise 1. Under limits on size, it falls from 10 to 1 as the rows go from
-        10,000 to 100,000.
+        callable, and otherwise 1. In an exact fit under limits on size, it falls from 10 to 1 as
+        the rows go from 10,000 to 100,000.
     max_iter : int, default=300
         The most iterations of one run.
     tol : float, default=1e-4
@@ -64,10 +64,12 @@ class KMeans(BaseKMeans):
     algorithm : {"lloyd", "elkan", "approximate"}, default="lloyd"
         The first two give the plain iteration's clustering, and skip work by bounds where that
         pays. "approximate" seeks the lowest cost in `n_passes`, from mini-batches. It starts
-        from random rows in place of k-means++, and only `refine` uses `max_iter` and `tol`. On
-        small data, such as 4,096 rows or fewer, it takes the exact fit instead.
+        from random rows in place of k-means++. Then `max_iter` applies only to `refine` and to
+        limits on size, and `tol` only to `refine`. On small data, such as 4,096 rows or fewer, it
+        takes the exact fit instead.
     n_passes : float, default=3
-        For "approximate": about how many times it reads the rows, before it labels them.
+        For "approximate": about how many times it reads the rows, before it labels them. It
+        takes at most 256 batches, which on many millions of rows may be less than that.
     refine : bool, default=False
         Whether to look for a better optimum, by moving centres from where they help least to
         where the error is largest. On one column, it gives the exact optimum.

@@ -104,9 +104,10 @@ class TextNB(CountingNB):
         Whether to scale the evidence, so that probabilities can be read as chances. "auto" does
         unless `alpha` is 0.
     analyzer : {"universal", "word", "char", "char_wb"} or callable, default="universal"
-        "universal" finds words and emoji in any script. "word" finds words of two or more
-        characters, between spaces. The next two are `CountVectorizer`'s. A callable gives a text's
-        list of terms, and `ngram_range`, `stop_words` and `lowercase` then do not apply.
+        "universal" finds words and emoji in any script. In scripts without spaces it also counts
+        pairs of characters. "word" finds runs of two or more letters, digits or underscores. The
+        next two are `CountVectorizer`'s. A callable gives a text's list of terms, and
+        `ngram_range`, `stop_words` and `lowercase` then do not apply.
     ngram_range : (int, int), default=(1, 1)
         The fewest and the most consecutive words or characters in a term, up to 16.
     min_df : int or float, default=1

@@ -34,7 +34,12 @@ from .._tables.summary import Summary
 from .._types import Array, Data
 from ._shared.base import chosen_prior
 from ._shared.on_tables import TableClassifier
-from ._shared.scorecard_arguments import read_class_weights, read_directions, scorecard_kinds
+from ._shared.scorecard_arguments import (
+    read_class_weights,
+    read_directions,
+    scorecard_kinds,
+    with_absent_levels,
+)
 from ._shared.state import NaiveBayesState
 
 _Dict = Annotated[Mapping[Any, Any], instance("a dict", Mapping)]
@@ -44,8 +49,9 @@ _Dict = Annotated[Mapping[Any, Any], instance("a dict", Mapping)]
 class WeightedNB(TableClassifier):
     """A scorecard for tables: accurate, calibrated, and exactly explained. It needs no tuning.
 
-    A class's score is its prior plus one looked-up term for each column, and for each chosen pair
-    of columns. X is what `MixedNB` takes, and may also have dates and durations. A missing value is
+    A class's score is its prior plus a looked-up term for each column, and for each chosen pair of
+    columns. X is what `MixedNB` takes, and may also have dates and durations. A time's hour and
+    weekday, and whole numbers that act as levels, may get further terms. A missing value is
     evidence in a column that had some in fitting. Otherwise it is skipped, like an unseen level.
 
     Parameters
@@ -53,14 +59,16 @@ class WeightedNB(TableClassifier):
     max_pairs : int, default=30
         The most pairs of columns that get a term. 0 makes the model purely additive.
     max_bins : int, default=None
-        The most bins of a column, counting that of its missing values. Neighbouring bins, and
-        levels, are merged where that loses least. It does not apply to the columns in `bins`.
+        The most bins of a column in each term, counting that of its missing values, though the
+        other values always get two. Neighbouring bins, and levels, are merged where that loses
+        least. It does not apply to the columns in `bins`.
     bins : dict, default=None
         From a column's name or position to the edges between its bins. A bin includes its lower
-        edge.
+        edge. Edges beyond all the training values are left out.
     monotonic_cst : dict or array-like of int, default=None
         For two classes: 1 for a column that may only raise the chance of the second as it rises, -1
-        for one that may only lower it, and 0 for a free one. A dict is by name or position.
+        for one that may only lower it, and 0 for a free one. A dict is by name or position. Such
+        a column has just one term, and enters no pair.
     column_kinds : str or dict, default=None
         From a column's name or position to "binned", "categorical", "text" or "ignore"; or one of
         those for all columns. By default numbers and times are binned, prose is text, and
@@ -156,8 +164,15 @@ class WeightedNB(TableClassifier):
             classes = batch.classes
             prior = chosen_prior(self.class_prior, classes)
             class_count = batch.source.apply(Block.label_weights, len(classes))
-            class_weights = read_class_weights(self.class_weight, classes, class_count)
+            if prior is None:
+                # The terms are ratios of likelihoods, so they hold under the weights' own prior.
+                prior = class_count / class_count.sum()
+            class_weights = read_class_weights(self.class_weight, classes, prior)
             directions = read_directions(self.monotonic_cst, batch.layout, len(classes))
+            if incomplete := with_absent_levels(batch.layout, directions):
+                # Such a level would be skipped as unseen, which could go against the direction.
+                reader = replace(reader, keeps_all_levels=incomplete)
+                batch = read(weight_unit=1)
             rules = ScorecardRules(int(self.max_pairs), self.max_bins, directions)
             grouped = (
                 None
@@ -165,9 +180,6 @@ class WeightedNB(TableClassifier):
                 else GroupedRows.of(groups, y, sample_weight, batch.source.n_rows)
             )
             scorecard = fit_to_observations(batch, read, class_count, rules, grouped)
-            if prior is None:
-                # The terms are ratios of likelihoods, so they hold under the weights' own prior.
-                prior = class_count / class_count.sum()
             if class_weights is not None:
                 prior = prior * class_weights / (prior * class_weights).sum()
             model = Model(scorecard, prior)

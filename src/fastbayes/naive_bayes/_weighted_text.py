@@ -28,9 +28,9 @@ class WeightedTextNB(BayesClassifier):
     """An accurate, calibrated classifier of raw texts in any script. It needs no tuning or seed.
 
     X is a list, Series or other iterable of strings. A text's terms are its words, its marks of
-    punctuation and their pairs, and in short texts also runs of characters. Each is scaled by naive
-    Bayes' log-count ratio, and then has its weight learned. A text with no known term gets the
-    prior.
+    punctuation and their pairs, and in short texts also runs of characters. Each is scaled by the
+    square root of the size of naive Bayes' log-count ratio, and then has its weight learned. A text
+    with no known term gets the prior.
 
     Parameters
     ----------

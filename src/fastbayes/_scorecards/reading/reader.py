@@ -13,6 +13,7 @@ from ..._display import title
 from ..._tables.aspects import HOURS, WEEKDAYS, Aspect
 from ..._tables.bins import Bins, Sketch
 from ..._tables.kinds import NumberKindName
+from ..._tables.levels import sort_levels
 from ..._tables.reader import Survey, TableReader, resolve_key
 from ..._tables.schema import Kind, Schema
 from ..._types import Array
@@ -29,12 +30,16 @@ _CODE_EDGE_POSITION = 0.999
 
 @dataclass(frozen=True)
 class ScorecardReader(TableReader):
-    """The reader of `WeightedNB`. `edges` are the user's, by a column's name or position."""
+    """The reader of `WeightedNB`. `edges` are the user's, by a column's name or position.
+
+    The columns in `keeps_all_levels` get every level that their ordered dtype declares.
+    """
 
     numbers: NumberKindName | Literal["auto"] = "binned"
     ignores_identifiers: bool = True
     takes_texts: bool = True
     edges: Mapping[Hashable, object] = field(default_factory=dict)
+    keeps_all_levels: Collection[Hashable] = ()
 
     takes_infinity: ClassVar[bool] = True
 
@@ -70,7 +75,11 @@ class ScorecardReader(TableReader):
             if not bins.is_given
             for aspect in _aspects_of(survey.sketches[bins.key], schema.keys)
         ]
-        return replace(schema, aspects=tuple(aspects), orders=survey.orders)
+        levels = tuple(
+            sort_levels(survey.orders[key]) if key in self.keeps_all_levels else seen
+            for key, seen in zip(schema.keys, schema.levels, strict=True)
+        )
+        return replace(schema, levels=levels, aspects=tuple(aspects), orders=survey.orders)
 
 
 def keyed(
@@ -90,7 +99,10 @@ def _read_edges(sketch: Sketch, given: object) -> Array:
         raise ValueError(f"The edges of column {sketch.key!r} must be a flat list.")
     column = ObjectColumn(sketch.key, list(array))
     if column.scale not in (None, sketch.scale):
-        raise ValueError(f"Column {sketch.key!r} holds {sketch.scale}, and its edges must too.")
+        raise ValueError(
+            f"Column {sketch.key!r} holds {sketch.scale}, and its edges must too. Give times as "
+            "Timestamps or Timedeltas, not as strings or numbers."
+        )
     edges = column.quantities()
     if np.isnan(edges).any() or not (edges[:-1] < edges[1:]).all():
         raise ValueError(f"The edges of column {sketch.key!r} must rise, and none may be missing.")
@@ -98,15 +110,28 @@ def _read_edges(sketch: Sketch, given: object) -> Array:
 
 
 def _given_bins(sketch: Sketch, lower_edges: Array) -> Bins:
-    """Return the bins that start at these edges, and one before the first. Some may be empty."""
+    """Return the bins that start at these edges, and one before the first.
+
+    An edge beyond all the values is left out, because nothing could be learned of the bin outside
+    it. A bin between two others may be empty.
+    """
     values = sketch.values
+    if sketch.scale == NUMBERS:
+        lower_edges = np.array([_including_float32(edge) for edge in lower_edges.tolist()])
+    lower_edges = lower_edges[(lower_edges > values[0]) & (lower_edges <= values[-1])]
     bounds = np.r_[0, np.searchsorted(values, lower_edges), len(values)]
     starts, stops = bounds[:-1], bounds[1:]
     edges = np.nextafter(lower_edges, -np.inf)  # since a value on one of these is in the lower bin
-    if_empty = np.r_[edges[:1], lower_edges] if len(edges) else values[:1]
-    lows = np.where(starts < stops, values[np.minimum(starts, len(values) - 1)], if_empty)
+    if_empty = np.r_[values[0], lower_edges]
+    lows = np.where(starts < stops, values[starts], if_empty)
     highs = np.where(starts < stops, values[stops - 1], if_empty)
     return Bins(sketch.key, sketch.scale, lows, highs, edges, takes_infinity=True, is_given=True)
+
+
+def _including_float32(edge: float) -> float:
+    """Lower a short decimal such as 0.7 to its float32, so that its bin has it in either type."""
+    is_short_decimal = not edge.is_integer() and float(f"{edge:.6g}") == edge and abs(edge) > 1e-30
+    return min(edge, float(np.float32(edge))) if is_short_decimal else edge
 
 
 def _bins_with_special_values(sketch: Sketch, weight_unit: float) -> Bins:

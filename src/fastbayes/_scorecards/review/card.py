@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Iterator
 from itertools import product
 from math import inf, log, nan
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from scipy.special import ndtri
 
-from ..._data.columns import NUMBERS
+from ..._data.columns import NUMBERS, as_level
 from ..._families.model import Model
 from ..._tables.bins import Bins
 from ..scorecard import Scorecard
@@ -51,7 +51,8 @@ def bin_bounds(scorecard: Scorecard, axis_number: int) -> list[BinBounds]:
     codes = codes_by_bin(axis)
     if isinstance(coding, Bins):
         inner = coding.lower_edges[[own[0] - 1 for own in codes[1:]]].tolist()
-        ends = [-inf, *inner, inf]
+        # A given edge may have been lowered to its float32, whose level is the user's number.
+        ends: list[object] = [-inf, *(float(cast(float, as_level(edge))) for edge in inner), inf]
         if coding.scale != NUMBERS:
             ends = [None, *map(coding.as_time, inner), None]
         bounds = list(map(BinBounds, ends[:-1], ends[1:]))

@@ -43,8 +43,8 @@ def score_deviations(terms: TrainableTerms, axes: list[TrainingAxis], rows: Binn
         elif basis.size > _MOST_JOINT_BINS:
             out[0, :, 0] = 1 / (by_cell[0, :, 0] + 1 / np.median(priors))
         else:
-            if axes[term].shape is not None:  # the data could have given it other shapes
-                basis, groups = axes[term]._replace(shape=None).basis(False, term == 0)
+            if axes[term].monotone_curve is not None:  # the data could have given it others
+                basis, groups = axes[term]._replace(monotone_curve=None).basis(False, term == 0)
                 kinds, group_sizes = np.array(groups).T
                 priors = np.repeat(shrinkage.kind_variances[kinds], group_sizes)
             out[0, :, 0] = _column_variances(basis, by_cell[0, :, 0], priors, term == 0)

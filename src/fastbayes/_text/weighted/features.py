@@ -19,9 +19,11 @@ from ..._parallel import for_each, thread_count
 from ..._types import Array
 from ..reader import BagsOfTerms, Texts, TokeniserSettings, count_all_terms, tokenising_for
 
-# The most terms × scores in a model, which take 512 MB. Beyond it the rarest terms are dropped.
+# The most terms × scores in a model, which take 512 MB. Words, pairs and runs of characters may
+# each have a third of it, beyond which their rarest are dropped.
 MOST_SCORES = 2**27
-# Texts with more words than this on average have evidence enough, and get no runs of characters.
+# Texts with more words than this on average have evidence enough. They get no runs of characters,
+# and lose the words that are in only one text.
 _LONG_TEXT = 70
 # A run's weight beside a word's. Of 0.3, 0.5, 0.7 and 1, it was the best on five sets of short
 # texts.

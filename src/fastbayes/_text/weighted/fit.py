@@ -1,9 +1,9 @@
 """Fit a weighted text model, and calibrate it on texts that it has not seen.
 
-Each class is set against the others by a linear machine on features that are scaled by naive
-Bayes' log-count ratios (`_kernels/counting/margins.pyx`). More machines, in the same passes, each
-leave out one fold of the texts. Their scores for those texts set the factor and the shifts that
-turn the scores into log-odds.
+Each class is set against the others by a linear support vector machine. Its features are scaled by
+the square roots of the sizes of naive Bayes' log-count ratios (`_kernels/counting/margins.pyx`).
+More machines, in the same passes, each leave out one fold of the texts. Their scores for those
+texts set the factor and the shifts that turn the scores into log-odds.
 """
 
 from typing import NamedTuple
@@ -19,8 +19,8 @@ from .features import TextFeatures
 from .model import WeightedTerms
 
 _N_FOLDS = 5
-# Folds are left out until this many texts have been, or the machines would fill no more than 16
-# lanes. A calibration has few parameters, and more texts hardly change it.
+# Enough folds are held out to give this many texts, since more hardly change a calibration's few
+# parameters. Further folds are held out while all the machines fit in 16 lanes, which is free.
 _HELD_OUT_TEXTS = 1000
 _FREE_MACHINES = 16
 _MOST_CALIBRATION_SCORES = 2**18  # texts × classes, which bounds the calibration's time
@@ -73,8 +73,12 @@ def fit_weighted_terms(
     n_classes: int,
     n_threads: int | None,
     holds_out_all: bool = False,
+    groups: Array | None = None,
 ) -> WeightedFit:
-    """Fit the evidence in texts whose labels are positions among the classes."""
+    """Fit the evidence in texts whose labels are positions among the classes.
+
+    `groups` numbers each row's group, such as its author. A group's texts are held out together.
+    """
     cases = _Cases.of(texts, labels, weights)
     n_cases = len(cases.texts)
     scored_classes = np.arange(1 if n_classes == 2 else 0, n_classes)
@@ -85,6 +89,8 @@ def fit_weighted_terms(
     order = np.lexsort((features.fingerprints, cases.labels)).astype(np.int32)
     folds = np.empty(n_cases, np.int32)
     folds[order] = np.arange(n_cases) % _N_FOLDS
+    if groups is not None:
+        folds = _folds_by_group(cases, features.fingerprints, groups)
     n_folds = max(_FREE_MACHINES // width - 1, -(-_HELD_OUT_TEXTS * _N_FOLDS // n_cases))
     n_folds = _N_FOLDS if holds_out_all else min(n_folds, _N_FOLDS)
     coefficients, scores = _solve(features, cases, order, folds, n_folds, scored_classes, n_threads)
@@ -123,6 +129,21 @@ def fit_weighted_terms(
     return WeightedFit(terms, evidence[cases.of_row] * (cases.of_row >= 0)[:, None])
 
 
+def _folds_by_group(cases: _Cases, fingerprints: Array, groups: Array) -> Array:
+    """Deal the groups among the folds, by hashes of their texts, and return each case's fold.
+
+    A case that is in several groups goes with the one that has the least hash.
+    """
+    has_case = cases.of_row >= 0
+    case_of_row, group_of_row = cases.of_row[has_case], groups[has_case]
+    group_hashes = np.zeros(group_of_row.max() + 1, fingerprints.dtype)
+    np.add.at(group_hashes, group_of_row, fingerprints[case_of_row])
+    case_hashes = np.full(len(fingerprints), group_hashes.max())
+    np.minimum.at(case_hashes, case_of_row, group_hashes[group_of_row])
+    ranks = np.unique_inverse(case_hashes).inverse_indices
+    return (ranks % _N_FOLDS).astype(np.int32)
+
+
 def _solve(
     features: TextFeatures,
     cases: _Cases,
@@ -134,8 +155,8 @@ def _solve(
 ) -> tuple[Array, Array]:
     """Train a machine for each of the classes on all cases, and without each of the first folds.
 
-    Returns the first machines' coefficients, of shape (n_features + 1, n_classes), and the other
-    machines' scores for the cases that they left out, of shape (n_cases, n_classes).
+    Returns the first machines' coefficients, of shape (n_features + 1, len(classes)), and the other
+    machines' scores for the cases that they left out, of shape (n_cases, len(classes)).
     """
     random = np.random.default_rng(0)
     visits = np.concatenate([random.permutation(order) for _ in range(_N_PASSES)])

@@ -35,7 +35,7 @@ _SMALL_MAX_SEEDING_VALUES = 2**17  # beyond it, a few steps of seeding are not w
 # Trees
 _TREE_MAX_COLUMNS = 4  # with more columns, too many boxes touch a border between clusters
 _TREE_MIN_ROWS = 10_000  # fewer do not repay the building of the trees
-_TREE_MIN_DISTANCES = 300_000  # rows × centres, for one column. Each further one needs twice that.
+_TREE_MIN_DISTANCES = 300_000  # rows × centres, for one column. Each further one adds twice that.
 _TREE_BUILD_COST = 8  # for each row, and each column after the first
 
 # 16-bit rows

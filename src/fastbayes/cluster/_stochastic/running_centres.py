@@ -93,7 +93,7 @@ class Revival:
         self.axes = PrincipalAxes(np.zeros(running.means.shape, running.means.dtype), np.zeros(k))
         # These are decayed sums over the batches since each centre was last moved or split.
         self.axis_weights = np.zeros(k)  # the weight of the cluster's rows behind its axis
-        self.margins = np.zeros(k)  # the weighted margins of the cluster's rows
+        self.margins = np.zeros(k)  # what the cluster's rows would lose without its centre
         self.exposures = np.zeros(k)  # the weight of all rows, in whichever cluster
 
     def observe(self, sums: BatchSums, axes_decay: float, utility_decay: float) -> None:

@@ -10,7 +10,9 @@ from math import ceil, cos, pi, sqrt
 from ..._parallel import Source
 
 _MIN_STEPS = 16  # batches are kept small enough to give about so many updates of the centres
-_MAX_STEPS = 256  # each step has a fixed cost, so beyond this the batches grow instead
+# Each step has a fixed cost, so beyond this the batches grow instead. Once they reach their largest
+# size, the fit reads fewer rows than `n_passes` asks.
+_MAX_STEPS = 256
 _MAX_BATCH_VALUES = 2**22  # limits the memory of a batch that has to be copied
 _REVIVAL_PHASE = 0.55  # no centre is revived after this share of the steps, so that all can settle
 _ROWS_BETWEEN_REVIVALS = 22  # for each centre, so that each revival has fresh evidence

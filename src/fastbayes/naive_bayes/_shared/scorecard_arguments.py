@@ -1,6 +1,6 @@
 """Check and translate the arguments of `WeightedNB` that depend on the table or the classes."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,8 @@ def read_directions(given: object, schema: Schema, n_classes: int) -> dict[Hasha
     """Return the nonzero directions of `monotonic_cst`, by the columns' keys."""
     if given is None:
         return {}
-    if isinstance(given, Mapping):
-        by_key = keyed(given, schema.keys, "monotonic_cst")
+    if hasattr(given, "items"):  # a Series has its names in any order, too
+        by_key = keyed(dict(given.items()), schema.keys, "monotonic_cst")
     else:
         listed = finite_array(given, "monotonic_cst", (schema.count,)).tolist()
         by_key = dict(zip(schema.keys, listed, strict=True))
@@ -57,12 +57,22 @@ def read_directions(given: object, schema: Schema, n_classes: int) -> dict[Hasha
     return directions
 
 
-def read_class_weights(given: object, classes: Array, class_count: Array) -> Array | None:
+def with_absent_levels(schema: Schema, keys: Iterable[Hashable]) -> list[Hashable]:
+    """Return those of the columns whose ordered dtype declares a level that no row has."""
+    return [
+        key
+        for key in keys
+        if schema.kind_of[key] == "categorical"
+        and len(schema.orders.get(key, ())) > len(schema.levels_of[key].values)
+    ]
+
+
+def read_class_weights(given: object, classes: Array, prior: Array) -> Array | None:
     """Return the factor that `class_weight` gives each class, if that argument is given."""
     if given is None:
         return None
     if not isinstance(given, Mapping):
-        return np.divide(1, class_count, out=np.zeros(len(classes)), where=class_count > 0)
+        return np.divide(1, prior, out=np.zeros(len(classes)), where=prior > 0)
     labels = classes.tolist()
     unknown = [label for label in given if label not in labels]
     if unknown and not all(label in given for label in labels):
