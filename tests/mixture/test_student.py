@@ -136,3 +136,11 @@ def test_constant_columns_and_totals_leave_the_tails_alone(kind, missing, has_to
     fastbayes.save(model, tmp_path / "model")
     found = fastbayes.load(tmp_path / "model").predict_proba(padded)[:, order]
     assert_allclose(found, plain.predict_proba(X)[:, plain_order], atol=0.01)
+
+
+def test_groups_far_apart_on_a_line_are_not_taken_for_totals():
+    X, y = groups()
+    near, far = (
+        StudentMixture(3, random_state=0).fit(X + distance * y[:, None]) for distance in (1e3, 1e7)
+    )
+    assert_allclose(np.sort(far.dofs_), np.sort(near.dofs_), rtol=0.02)

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -79,7 +80,11 @@ class GaussianRefitter(EMRefitter[Gaussians]):
         if isinstance(model, NoisyModel):
             start = replace(start, noise=model.noise)  # type: ignore[call-arg]
         self.original = start
-        self.flat = FlatDirections.of(self.rows, family.kind.has_products)
+
+    @cached_property
+    def flat(self) -> FlatDirections:
+        """The directions in which the rows do not vary. Only simulations need them."""
+        return FlatDirections.of(self.rows, self.original.family.kind.has_products)
 
     def start(
         self, rows: Block, k: int, random: np.random.RandomState, search: Search
@@ -96,7 +101,7 @@ class GaussianRefitter(EMRefitter[Gaussians]):
     def simulated(self, model: Model[Gaussians], random: np.random.RandomState) -> Block:
         observations = self.each_observation()
         X, _ = draw_rows(model, len(observations), random)
-        if not model.family.kind.argument.endswith("spherical"):
+        if self.flat.n_floored_by(model.family.kind.argument):
             X = self.flat.flattened(X)  # or else a further component could fit the floor's noise
         if self.data.has_missing:  # the drawn rows are in the order of their components
             X[np.isnan(np.asarray(self.rows.X))[random.permutation(observations)]] = np.nan
@@ -165,7 +170,7 @@ def refitter_for(
     mixtures = GaussianMixture, StudentMixture, BayesianGaussianMixture, Mixture
     if not isinstance(model, (*mixtures, BaseKMeans)):
         raise TypeError(
-            f"Expected a mixture or a k-means of fastbayes, with no target; got "
+            f"Expected a mixture or a k-means of fastbayes, other than MixtureRegressor; got "
             f"{type(model).__module__}.{type(model).__name__}. In a pipeline, pass the last step "
             "and the transformed rows."
         )

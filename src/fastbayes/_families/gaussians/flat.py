@@ -12,10 +12,10 @@ from ..._data.observations import SAMPLED_ROWS
 from ..._estimator.arguments import generator_for
 from ..._parallel import Source
 from ..._types import Array
-from ..covariances import COVARIANCE_MODELS
+from ..covariances import COVARIANCE_MODELS, SPHERICAL
 
-# A combination of standardised columns is flat if its standard deviation is under this. It allows
-# for totals that were rounded to float32.
+# A combination of columns is flat if its standard deviation is under this, in units of their local
+# spreads. It allows for totals that were rounded to float32.
 _FLAT_DEVIATION = 1e-5
 # With fewer complete rows for each column, a combination may be flat only by lack of rows.
 _ROWS_PER_COLUMN = 2
@@ -26,7 +26,7 @@ class FlatDirections(NamedTuple):
 
     is_constant: Array  # by column
     centre: Array  # a point among the rows, which has the constant columns' values
-    units: Array  # the columns' standard deviations, or 1 for a constant one
+    units: Array  # the columns' local spreads, or 1 for a constant one
     combinations: Array  # orthonormal rows, in those units. They are 0 in the constant columns.
 
     @staticmethod
@@ -41,20 +41,20 @@ class FlatDirections(NamedTuple):
             return FlatDirections(is_constant, lows, np.ones(n_columns), np.zeros((0, n_columns)))
 
         centre = np.where(is_constant, lows, complete.mean(axis=0))
-        deviations = complete.std(axis=0)
-        varies = ~is_constant & (deviations > 0) & np.isfinite(deviations)
-        units = np.where(varies, deviations, 1)
+        spreads = np.array([_local_spread(column) for column in complete.T])
+        varies = spreads > 0
+        units = np.where(varies, spreads, 1)
         standardised = ((complete - centre) / units)[:, varies]
-        correlations = np.einsum("ij,ik->jk", standardised, standardised) / len(complete)
-        variances, axes = np.linalg.eigh(correlations)
-        flat_axes = axes[:, variances < _FLAT_DEVIATION**2]
-        combinations = np.zeros((flat_axes.shape[1], n_columns))
-        combinations[:, varies] = flat_axes.T
+        _, singular_values, axes = np.linalg.svd(standardised, full_matrices=False)
+        deviations = singular_values / np.sqrt(len(complete))
+        flat_axes = axes[deviations < _FLAT_DEVIATION]
+        combinations = np.zeros((len(flat_axes), n_columns))
+        combinations[:, varies] = flat_axes
         return FlatDirections(is_constant, centre, units, combinations)
 
     def n_floored_by(self, covariance_type: str) -> int:
         """Count the directions in which a covariance of this type can shrink to its floor."""
-        if covariance_type.endswith("spherical"):
+        if covariance_type in SPHERICAL:
             return 0
         has_products = COVARIANCE_MODELS[covariance_type].has_products
         n_flat = int(self.is_constant.sum()) + has_products * len(self.combinations)
@@ -62,9 +62,16 @@ class FlatDirections(NamedTuple):
 
     def flattened(self, X: Array) -> Array:
         """Return complete rows without their parts in these directions."""
-        if not (self.is_constant.any() or len(self.combinations)):
-            return X
         standardised = (X - self.centre) / self.units
         parts = np.einsum("ij,cj->ic", standardised, self.combinations)
         shifts = np.einsum("ic,cj->ij", parts, self.combinations) * self.units
         return np.where(self.is_constant, self.centre, X - shifts)
+
+
+def _local_spread(values: Array) -> float:
+    """Return the range that the values would span without the wide gaps between their groups.
+
+    By the standard deviation, groups that lie far apart along one line would seem to have no width.
+    """
+    gaps = np.diff(np.unique(values))
+    return float(np.median(gaps)) * len(gaps) if len(gaps) else 0.0
