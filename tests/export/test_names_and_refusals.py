@@ -104,5 +104,5 @@ def test_times_as_levels_are_refused_where_spellings_differ(export, times):
 @pytest.mark.parametrize("dialect", ["sqlite", "duckdb"])
 def test_names_that_differ_only_in_case_are_refused(dialect):
     model = fb.MixedNB().fit([{"a": 1, "A": 2}, {"a": 3, "A": 1}], [0, 1])
-    with pytest.raises(ValueError, match="but for their case"):
+    with pytest.raises(ValueError, match="differ only in letter case"):
         fb.to_sql(model, "t", dialect)

@@ -104,7 +104,7 @@ def is_in_other_order(X: object, beside: object) -> bool:
     first, second = index_of(X), index_of(beside)
     if first is None or second is None or first.equals(second):
         return False
-    return len(first) == len(second) and bool(first.isin(second).all())
+    return first.sort_values().equals(second.sort_values())
 
 
 def table_like(X: object, names: Sequence[Hashable], matrix: Array) -> Any:

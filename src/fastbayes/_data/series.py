@@ -223,8 +223,9 @@ def _arrow_column(name: Hashable, values: "pa.Array | pa.ChunkedArray") -> Colum
     dtype = decoded.type
     is_numeric = types.is_integer(dtype) or types.is_floating(dtype)
     is_plain = is_numeric or dtype in (arrow.string(), arrow.large_string(), arrow.bool_())
-    can_be_encoded = not types.is_null(dtype) and not isinstance(dtype, arrow.BaseExtensionType)
-    if is_plain or (is_declared and can_be_encoded and not types.is_nested(dtype)):
+    is_compound = types.is_nested(dtype) or isinstance(dtype, arrow.BaseExtensionType)
+    can_be_encoded = not (is_compound or types.is_null(dtype))
+    if is_plain or (is_declared and can_be_encoded):
         column = _ArrowColumn(name, decoded, is_numeric and not is_declared, is_declared)
         if is_declared and values.type.ordered and chunks:
             column.declared_order = chunks[0].dictionary.to_pylist()

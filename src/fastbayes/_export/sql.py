@@ -52,8 +52,8 @@ def query_for(formula: Formula, table: Sequence[str], kept: Sequence[str], diale
     folded_names = Counter(column.name.lower() for column in formula.columns)
     if dialect != "postgres" and (twins := [name for name, n in folded_names.items() if n > 1]):
         raise ValueError(
-            f"Several columns are named {twins[0]!r} but for their case, which {dialect} ignores. "
-            "Pass other names in columns."
+            f"The names of some columns, such as {twins[0]!r}, differ only in letter case, which "
+            f"{dialect} ignores. Pass other names in columns."
         )
 
     # A column is qualified by its table's alias, or SQLite would take a wrong name for a string.

@@ -60,7 +60,7 @@ class Refitter(Generic[Fit]):
         raise NotImplementedError
 
     def is_far_from_optimum(self) -> bool:
-        """Return whether the model gains so much on `rows` that it was hardly fitted on them."""
+        """Return whether a refit to `rows` is much better, which suggests they are other rows."""
         raise NotImplementedError
 
     def compacted(self, rows: Block) -> Block:

@@ -157,8 +157,9 @@ class _CandidatePool:
     def try_larger_sizes(self, report: Report) -> None:
         """Go past the usual sizes, for as long as there seem to be more groups (step 2).
 
-        The gain of the latest sizes is not sign enough. Among many evenly spaced groups, each small
-        size spreads its components over several groups, and none is better than the last.
+        The latest sizes may gain nothing although many groups remain: if those are evenly spaced,
+        each small size spreads its components over several. A rough fit of the largest size
+        reveals that.
         """
         limit = min(_MAX_AUTO_COMPONENTS, self.data.source.n_weighted_rows)
         if limit <= USUAL_MAX_COMPONENTS:
@@ -170,7 +171,9 @@ class _CandidatePool:
         for k in range(USUAL_MAX_COMPONENTS + 1, limit + 1):
             best_score = self._best_score_up_to(k - 1)
             earlier_score = self._best_score_up_to(k - 1 - _RECENT_SIZES)
-            is_gaining = _GAIN_OF_MORE_GROUPS * nat_per_row <= earlier_score - best_score < inf
+            # If all the earlier sizes collapsed, there is no gain to measure.
+            recent_gain = earlier_score - best_score if earlier_score < inf else 0
+            is_gaining = recent_gain >= _GAIN_OF_MORE_GROUPS * nat_per_row
             is_behind = has_many_groups and best_score > rough_score
             if not (is_gaining or is_behind):
                 break
