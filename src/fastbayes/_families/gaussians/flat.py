@@ -45,9 +45,10 @@ class FlatDirections(NamedTuple):
         varies = spreads > 0
         units = np.where(varies, spreads, 1)
         standardised = ((complete - centre) / units)[:, varies]
-        _, singular_values, axes = np.linalg.svd(standardised, full_matrices=False)
-        deviations = singular_values / np.sqrt(len(complete))
-        flat_axes = axes[deviations < _FLAT_DEVIATION]
+        # An SVD of the rows would wake BLAS's threads, which then compete with the fit's.
+        covariance = np.einsum("ij,ik->jk", standardised, standardised) / len(complete)
+        variances, axes = np.linalg.eigh(covariance)
+        flat_axes = axes.T[np.abs(variances) < _FLAT_DEVIATION**2]
         combinations = np.zeros((len(flat_axes), n_columns))
         combinations[:, varies] = flat_axes
         return FlatDirections(is_constant, centre, units, combinations)
