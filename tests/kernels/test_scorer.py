@@ -97,3 +97,32 @@ def test_a_background_takes_weight_that_no_accumulator_sees(kernels):
         np.testing.assert_allclose(sums.totals()[0], shares[:, :k].T @ X, 1e-3, 1e-3)
     with pytest.raises(ValueError, match="background"):
         kernels.Scorer([own], np.zeros(k + 1), True, kernels.GivenScores(2))
+
+
+def test_each_stacked_mixture_has_its_own_posteriors_and_weights(float64):
+    for random, n, d, k in shapes():
+        X = random.normal(size=(n, d))
+        scores = -random.exponential(5, (n, 3, k))
+        priors = random.dirichlet(np.ones(k), 3)
+        weights = random.poisson(1, (n, 3)).astype(float)
+        scorer = float64.StackedScorer([float64.GivenScores(3 * k)], np.log(priors).ravel(), 3)
+        sums = float64.Scatter(np.zeros((3 * k, d)), False)
+        log_likelihood, totals, _ = scorer.expect(scores.reshape(n, 3 * k), weights, [sums], [X])
+        joint = scores + np.log(priors)
+        shares = (weights[..., None] * softmax(joint, axis=2)).reshape(n, 3 * k)
+        assert log_likelihood == pytest.approx((weights * logsumexp(joint, axis=2)).sum())
+        assert_near(float64, totals, shares.sum(axis=0))
+        assert_near(float64, sums.totals()[0], shares.T @ X)
+
+
+def test_a_row_that_one_stacked_mixture_rules_out_counts_only_if_it_has_weight_there(float64):
+    scorer = float64.StackedScorer([float64.GivenScores(4)], np.log([0.5] * 4), 2)
+    scores = np.array([[0, 0, -np.inf, -np.inf]])
+    for weights, expected in ([1.0, 0.0], 0), ([1.0, 2.0], 1):
+        _, totals, n_impossible = scorer.expect(scores, np.array([weights]), [], [])
+        assert n_impossible == expected
+        np.testing.assert_allclose(totals, np.repeat(weights, 2) / 2)
+    with pytest.raises(ValueError, match="Expected"):
+        scorer.expect(scores, np.ones(1), [], [])
+    with pytest.raises(ValueError, match="shared equally"):
+        float64.StackedScorer([float64.GivenScores(4)], np.zeros(4), 3)

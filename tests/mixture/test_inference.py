@@ -12,7 +12,7 @@ from subjects import blobs, table
 
 import fastbayes as fb
 from fastbayes import bootstrap, likelihood_ratio_test
-from fastbayes._inference import resampling
+from fastbayes._inference import refitters, resampling, stacks
 
 # Seven pathologists' verdicts on 118 slides (Landis and Koch, 1977), as poLCA's `carcinoma`.
 CARCINOMA = {
@@ -160,6 +160,7 @@ def test_sparse_rows_and_dask_are_like_dense_ones():
 @pytest.mark.parametrize("data", [two_groups, lambda: table()[0]], ids=["array", "table"])
 def test_the_thread_count_changes_no_bit(data, monkeypatch):
     monkeypatch.setattr(resampling, "_PASS_WORTH_THREADS", 0)
+    monkeypatch.setattr(stacks, "_MOST_COMPONENTS", 12)  # which makes two stacks
     X = data()
     model = (fb.Mixture if hasattr(X, "iloc") else fb.GaussianMixture)(
         3, n_init=1, random_state=0
@@ -169,6 +170,41 @@ def test_the_thread_count_changes_no_bit(data, monkeypatch):
     assert_array_equal(*(it.stability for it in results))
     one, three = (likelihood_ratio_test(model.set_params(n_threads=n), X, 6, 0) for n in (1, 3))
     assert one == three
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag", "spherical"])
+@pytest.mark.parametrize("has_missing", [False, True])
+@pytest.mark.parametrize("kind", [fb.GaussianMixture, fb.StudentMixture])
+def test_stacked_refits_are_those_of_one_resample_at_a_time(
+    kind, has_missing, covariance_type, monkeypatch
+):
+    random = np.random.default_rng(0)
+    X = two_groups(301, distance=6) + random.standard_t(2, (301, 2)) / 3
+    if has_missing:
+        X[::7, 1] = np.nan
+    weights = random.uniform(1, 3, len(X))
+    model = kind(2, covariance_type=covariance_type, random_state=0).fit(X, sample_weight=weights)
+    monkeypatch.setattr(refitters, "_ESTIMATE_GAIN", 1e-8)  # so that both reach the optimum
+    monkeypatch.setattr(stacks, "_MOST_COMPONENTS", 14)  # which makes stacks of 7, 7 and 6
+    stacked = bootstrap(model, X, 20, 0, sample_weight=weights)
+    monkeypatch.setattr(stacks, "_MOST_COMPONENTS", 0)
+    single = bootstrap(model, X, 20, 0, sample_weight=weights)
+    assert stacked.n_resamples == single.n_resamples == 20
+    for name, errors in single.standard_errors.items():
+        assert_allclose(stacked.standard_errors[name], errors, rtol=1e-3)
+
+
+def test_a_batch_that_collapses_loses_only_the_refits_that_do():
+    def first_draws(generators):
+        draws = [random.randint(2**31) for random in generators]
+        if np.random.RandomState(3).randint(2**31) in draws:
+            raise fb.exceptions.CollapseError
+        return draws
+
+    batches = resampling.for_each_batch(first_draws, np.arange(12), 4, 0, 1, None)
+    expected = [np.random.RandomState(seed).randint(2**31) for seed in range(12) if seed != 3]
+    assert [len(batch) for batch in batches] == [1, 1, 1, 4, 4]
+    assert np.concatenate(batches).tolist() == expected
 
 
 def test_a_pickled_result_has_its_stability_and_no_rows():

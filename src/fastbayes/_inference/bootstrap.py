@@ -1,10 +1,10 @@
 """`bootstrap`: standard errors, intervals and stability, from refits on resampled rows."""
 
 from collections.abc import Callable, Hashable, Iterator
-from functools import partial
 from importlib import import_module
 from itertools import product
-from typing import Annotated, Any, TypeVar
+from math import prod
+from typing import Annotated, Any, Generic, TypeVar
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -12,11 +12,12 @@ from sklearn.base import BaseEstimator
 
 from .._estimator.arguments import Seed, check_arguments, generator_for, integer
 from .._families.moments import ratio
+from .._parallel import Block
 from .._types import Array, Data
 from .mixtures import refitter_for
 from .parameters import Parameters
 from .refitters import Refitter
-from .resampling import Resampler, for_each_seed
+from .resampling import Resampler, for_each_batch, for_each_seed
 
 Fit = TypeVar("Fit")
 
@@ -40,17 +41,18 @@ class Bootstrap:
     def __init__(
         self,
         estimates: Parameters,
-        refits: list[dict[tuple[Hashable, str | None], Array]],
+        batches: list[dict[tuple[Hashable, str | None], Array]],
         find_stability: Callable[[], Array],
     ) -> None:
         self._estimates = estimates
         self._stability: Array | Callable[[], Array] = find_stability
-        self.n_resamples = len(refits)
         self.standard_errors: dict[Hashable, Any] = {}
         self._errors: dict[tuple[Hashable, str | None], Array] = {}
         self._intervals: dict[tuple[Hashable, str | None], Array] = {}
-        for name in estimates:
-            values = np.array([refit[name] for refit in refits], np.float64)
+        for name, estimate in estimates.items():
+            values = np.concatenate([batch[name] for batch in batches], axis=None, dtype=np.float64)
+            values = values.reshape(-1, *estimate.values.shape)
+            self.n_resamples = len(values)
             errors = self._errors[name] = _standard_deviations(values)
             # By this method, 95% of further refits would fall between the two on average.
             self._intervals[name] = np.quantile(values, [0.025, 0.975], axis=0, method="weibull")
@@ -176,21 +178,24 @@ def bootstrap(
     refitter: Refitter[Any] = refitter_for(model, X, sample_weight)
     refits = _BootstrapRefits(refitter)
     seeds = generator_for(random_state).randint(2**31, size=n_resamples)
-    run = partial(
-        for_each_seed, seeds=seeds, pass_cost=refitter.pass_cost, n_threads=model.n_threads
-    )
+    pass_cost = refitter.pass_cost
+    n_threads = model.n_threads
 
     def find_stability() -> Array:
-        overlaps = np.array(run(refits.best_overlaps, title="Stability" if verbose else None))
+        title = "Stability" if verbose else None
+        overlaps = np.array(for_each_seed(refits.best_overlaps, seeds, pass_cost, n_threads, title))
         return ratio(np.nansum(overlaps, axis=0), np.isfinite(overlaps).sum(axis=0))
 
     estimates = refitter.parameters(refitter.original)
-    refitted = run(refits.matched_parameters, title="Bootstrap" if verbose else None)
+    title = "Bootstrap" if verbose else None
+    refitted = for_each_batch(
+        refits.matched_parameters, seeds, refitter.batch_size, pass_cost, n_threads, title
+    )
     return Bootstrap(estimates, refitted, find_stability)
 
 
-class _BootstrapRefits:
-    """The two things that are found out from one resample."""
+class _BootstrapRefits(Generic[Fit]):
+    """The two things that are found out from resamples."""
 
     def __init__(self, refitter: Refitter[Fit]) -> None:
         self.refitter = refitter
@@ -198,31 +203,49 @@ class _BootstrapRefits:
         self.labels = refitter.labels(refitter.original, self.resampler.rows.X)
 
     def matched_parameters(
-        self, random: np.random.RandomState
+        self, generators: list[np.random.RandomState]
     ) -> dict[tuple[Hashable, str | None], Array]:
-        """Return a refit's parameters, with its components in the order of the model's."""
-        drawn, rows = self.resampler.draw(random)
+        """Return the parameters of a refit for each generator, one refit after another.
+
+        Each has its components in the order of the model's.
+        """
+        k = self.refitter.n_components
+        drawn, rows = self.resampler.draw(generators)
         fit = self.refitter.continued(rows)
-        overlaps = self._overlaps(drawn, self.refitter.labels(fit, rows.X))
+        overlaps = self._overlaps(drawn, rows, fit)
         # A component that wins no row keeps the number that it started with.
-        preference = np.nan_to_num(overlaps) + 1e-9 * np.eye(len(overlaps))
-        _, matches = linear_sum_assignment(preference, maximize=True)
+        preferences = np.nan_to_num(overlaps) + 1e-9 * np.eye(k)
+        matches = np.array([linear_sum_assignment(one, maximize=True)[1] for one in preferences])
+        order = (matches + k * np.arange(len(matches))[:, None]).ravel()
         parameters = self.refitter.parameters(fit)
-        return {name: parameter.reordered(matches) for name, parameter in parameters.items()}
+        return {name: parameter.reordered(order) for name, parameter in parameters.items()}
 
     def best_overlaps(self, random: np.random.RandomState) -> Array:
         """Return each component's largest overlap with one of a fresh fit, or NaN without rows."""
-        drawn, rows = self.resampler.draw(random)
-        fit = self.refitter.afresh(rows, random)
-        return self._overlaps(drawn, self.refitter.labels(fit, rows.X)).max(axis=1)
+        drawn, rows = self.resampler.draw([random])
+        (overlaps,) = self._overlaps(drawn, rows, self.refitter.afresh(rows, random))
+        return overlaps.max(axis=1)
 
-    def _overlaps(self, drawn: Array, new_labels: Array) -> Array:
-        """Return the Jaccard index of each old and each new component, on the rows drawn."""
+    def _overlaps(self, drawn: Array, rows: Block, fit: Fit) -> Array:
+        """Return the Jaccard index of each old and each new component, on a resample's own rows.
+
+        The result has the shape (n_resamples, k, k).
+        """
+        assert rows.weights is not None
         size = self.refitter.n_components + 1  # the last is for any noise
-        weights = self.resampler.rows.weights
-        cells = self.labels[drawn].astype(np.intp) % size * size + new_labels % size
-        shared = np.bincount(cells, None if weights is None else weights[drawn], size**2)
-        shared = shared.reshape(size, size).astype(np.float64)
-        old_sizes = shared.sum(axis=1, keepdims=True)
-        overlaps = ratio(shared, old_sizes + shared.sum(axis=0) - shared)
-        return np.where(old_sizes > 0, overlaps, np.nan)[:-1, :-1]
+        # These have a column for each resample.
+        new_labels = self.refitter.labels(fit, rows.X).reshape(rows.n_rows, -1)
+        weights = rows.weights.reshape(rows.n_rows, -1) > 0
+        if self.resampler.rows.weights is not None:
+            weights = weights * self.resampler.rows.weights[drawn, None]
+
+        n_resamples = weights.shape[1]
+        shape = n_resamples, size, size
+        cells = np.ravel_multi_index(
+            (np.arange(n_resamples), self.labels[drawn, None], new_labels), shape, mode="wrap"
+        )
+        shared = np.bincount(cells.ravel(), weights.ravel(), prod(shape)).reshape(shape)
+        old_sizes = shared.sum(axis=2, keepdims=True)
+        new_sizes = shared.sum(axis=1, keepdims=True)
+        overlaps = ratio(shared, old_sizes + new_sizes - shared)
+        return np.where(old_sizes > 0, overlaps, np.nan)[:, :-1, :-1]

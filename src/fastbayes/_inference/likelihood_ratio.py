@@ -18,10 +18,11 @@ from .resampling import are_counts, for_each_seed
 
 _N_NULL_SEARCHES = 3  # for the observed rows. A poor null fit would inflate the statistic.
 # The quick fits end once a step gains so many nats over all the rows. These are heuristics.
+# They are so short that acceleration would double their time.
 _QUICK_NULL_GAIN = 0.05
 _QUICK_GAIN = 0.2
 # A full fit is taken to add at most this to a quick fit's statistic, and so much for each further
-# parameter. In six simulations with 6 to 28 such parameters, it added at most 42.
+# parameter. In eleven simulations with 3 to 27 such parameters, it added at most 49.
 _USUAL_REACH = 50
 _REACH_PER_PARAMETER = 4
 
@@ -143,8 +144,9 @@ def _is_reached_by_chance(
     """
     rows = refitter.simulated(null, random)
     k = refitter.n_components
-    smaller = refitter.run(rows, null, _QUICK_NULL_GAIN)
-    quick = refitter.run(rows, refitter.start(rows, k, random, "quick"), _QUICK_GAIN)
+    smaller = refitter.run(rows, null, _QUICK_NULL_GAIN, accelerate=False)
+    start = refitter.start(rows, k, random, "quick")
+    quick = refitter.run(rows, start, _QUICK_GAIN, accelerate=False)
     n_further = quick.model.n_parameters - null.n_parameters
     reach = _USUAL_REACH + _REACH_PER_PARAMETER * n_further
     if _statistic(rows, quick, smaller) + reach < observed:

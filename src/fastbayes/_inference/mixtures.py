@@ -23,7 +23,7 @@ from .._tables.distribution import TableDistribution
 from .._tables.encoding import EncodedTable
 from .._tables.kinds.categorical import CategoricalColumns
 from .._tables.patterns import distinct_rows
-from .._types import Data
+from .._types import Array, Data, Rows
 from ..cluster._base import BaseKMeans
 from ..mixture import BayesianGaussianMixture, GaussianMixture, Mixture, StudentMixture
 from ..mixture._gaussians.base import draw_rows
@@ -37,6 +37,7 @@ from ..mixture._tables.search import search_for_start
 from ..mixture._tables.starts import TINY, TableStarts
 from .parameters import Parameters, gaussian_parameters, table_parameters
 from .refitters import EMRefitter, EstimatorRefitter, Search, column_names, weighted_rows
+from .stacks import StackedModel, stack_size
 
 # A short search of a table has at most so many random starts. On two surveys, the default 10
 # changed no stability by over 0.01, and the time is in proportion.
@@ -97,6 +98,18 @@ class GaussianRefitter(EMRefitter[Gaussians]):
         if search != "full" or self.settings.n_init == 1:
             return next(starts)
         return best_of((self.run(rows, start) for start in starts), Run.beats).model
+
+    @property
+    def batch_size(self) -> int:
+        return stack_size(self.original, self.pass_cost)
+
+    def warm_start(self, rows: Block) -> Model[Gaussians]:
+        if rows.weights is None or rows.weights.ndim == 1:
+            return self.original
+        return StackedModel.of(self.original, n_copies=rows.weights.shape[1])
+
+    def labels(self, fit: Model[Gaussians], X: Rows) -> Array:
+        return fit.labels(X) if isinstance(fit, StackedModel) else super().labels(fit, X)
 
     def simulated(self, model: Model[Gaussians], random: np.random.RandomState) -> Block:
         observations = self.each_observation()

@@ -45,7 +45,11 @@ class Refitter(Generic[Fit]):
     n_components: int
 
     def continued(self, rows: Block) -> Fit:
-        """Fit the rows, starting from the model's parameters."""
+        """Fit the rows, starting from the model's parameters.
+
+        They may have up to `batch_size` columns of weights. The fit then has the components of the
+        first column's refit, then those of the second, and so on, and a column of labels for each.
+        """
         raise NotImplementedError
 
     def afresh(self, rows: Block, random: np.random.RandomState) -> Fit:
@@ -66,6 +70,11 @@ class Refitter(Generic[Fit]):
     def compacted(self, rows: Block) -> Block:
         """Return the same observations in as few rows as is worth while."""
         return rows
+
+    @property
+    def batch_size(self) -> int:
+        """The number of resamples that `continued` should be given at a time."""
+        return 1
 
     @property
     def pass_cost(self) -> float:
@@ -98,16 +107,27 @@ class EMRefitter(Refitter[Model[F]]):
         """Draw as many observations as `rows` hold from a model, with the same values missing."""
         raise NotImplementedError
 
-    def run(self, rows: Block, start: Model[F], least_gain: float | None = None) -> Run[F]:
+    def run(
+        self,
+        rows: Block,
+        start: Model[F],
+        least_gain: float | None = None,
+        *,
+        accelerate: bool = True,
+    ) -> Run[F]:
         """Run EM until a step gains fewer nats than `least_gain`, or else as `tol="auto"` does."""
         limits = Limits.of("auto", "auto", rows.total_weight)
         if least_gain is not None:
             limits = Limits(_MOST_ITERATIONS, least_gain / rows.total_weight)
-        accelerate = getattr(start.family, "extrapolates", True)
+        accelerate = accelerate and getattr(start.family, "extrapolates", True)
         return expectation_maximisation(rows, start, limits, accelerate=accelerate)
 
     def continued(self, rows: Block) -> Model[F]:
-        return self.run(rows, self.original, _ESTIMATE_GAIN).model
+        return self.run(rows, self.warm_start(rows), _ESTIMATE_GAIN).model
+
+    def warm_start(self, rows: Block) -> Model[F]:
+        """Return the model's own parameters, as a start for these rows."""
+        return self.original
 
     def afresh(self, rows: Block, random: np.random.RandomState) -> Model[F]:
         start = self.start(rows, self.n_components, random, "short")

@@ -1,8 +1,9 @@
 """Draw resamples as weights, and run a function on many of them side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import ceil
 from typing import TypeVar
 
 import numpy as np
@@ -47,18 +48,26 @@ class Resampler:
         self.weights_are_counts = are_counts(rows)
         self.rows = compacted(rows) if self.weights_are_counts else rows
 
-    def draw(self, random: np.random.RandomState) -> tuple[Array, Block]:
-        """Return the indices of the rows that were drawn, and those rows with their new weights."""
+    def draw(self, generators: Sequence[np.random.RandomState]) -> tuple[Array, Block]:
+        """Draw a resample with each generator. Return the rows' indices, and the rows reweighted.
+
+        Rows that were never drawn are left out. Several resamples have a column of weights each.
+        """
+        weights = np.array([self._weights(random) for random in generators], np.float64).T
+        drawn = np.flatnonzero(weights.any(axis=1))
+        weights = weights[drawn, 0] if len(generators) == 1 else weights.take(drawn, axis=0)
+        return drawn, replace(self.rows.block(drawn), weights=weights)
+
+    def _weights(self, random: np.random.RandomState) -> Array:
+        """Return every row's weight in one resample."""
         rows = self.rows
         if rows.weights is not None and self.weights_are_counts:
             total = rows.total_weight
-            weights = random.multinomial(round(total), rows.weights / total)
-        else:  # each row is one observation, and keeps any weight that a survey gave it
-            n = rows.n_rows
-            times_drawn = np.bincount(random.randint(n, size=n), minlength=n)
-            weights = times_drawn if rows.weights is None else times_drawn * rows.weights
-        (drawn,) = weights.nonzero()
-        return drawn, replace(rows.block(drawn), weights=weights[drawn].astype(np.float64))
+            return random.multinomial(round(total), rows.weights / total)
+        # Each row is one observation, and keeps any weight that a survey gave it.
+        n = rows.n_rows
+        times_drawn = np.bincount(random.randint(n, size=n), minlength=n)
+        return times_drawn if rows.weights is None else times_drawn * rows.weights
 
 
 def for_each_seed(
@@ -68,31 +77,50 @@ def for_each_seed(
     n_threads: int | None,
     title: str | None,
 ) -> list[Result]:
-    """Call `refit` with a generator for each seed, and return the results that did not collapse.
+    """Call `refit` with a generator for each seed, as `for_each_batch` does with batches of one."""
+    return for_each_batch(lambda batch: refit(*batch), seeds, 1, pass_cost, n_threads, title)
 
-    Each call has its own generator and one thread, so the number of threads changes no bit. With a
+
+def for_each_batch(
+    refit: Callable[[list[np.random.RandomState]], Result],
+    seeds: Array,
+    batch_size: int,
+    pass_cost: float,
+    n_threads: int | None,
+    title: str | None,
+) -> list[Result]:
+    """Call `refit` with the generators of each batch of seeds, and return the results.
+
+    If a batch collapses, its seeds are tried one by one, and those that collapse are left out. Each
+    call has its own generators and one thread, so the number of threads changes no bit. With a
     `title`, a long run shows a progress bar.
     """
 
-    def attempt(seed: int) -> list[Result]:
+    def attempt(batch: list[int]) -> list[tuple[int, Result]]:
+        """Return the result of each call that succeeds, after its number of seeds."""
         with suppress(CollapseError):
-            return [refit(generator_for(seed))]
-        return []
+            return [(len(batch), refit([generator_for(seed) for seed in batch]))]
+        if len(batch) == 1:
+            return []
+        return [found for seed in batch for found in attempt([seed])]
 
-    n_threads = thread_count(n_threads) if pass_cost >= _PASS_WORTH_THREADS else 1
-    with progress_bar(bool(title), title or "", len(seeds), delay=_QUIET_SECONDS) as report:
+    batches = [part.tolist() for part in np.array_split(seeds, ceil(len(seeds) / batch_size))]
+    n_threads = thread_count(n_threads) if batch_size * pass_cost >= _PASS_WORTH_THREADS else 1
+    with progress_bar(bool(title), title or "", len(batches), delay=_QUIET_SECONDS) as report:
 
-        def add(results: list[Result], more: list[Result]) -> list[Result]:
+        def add(
+            results: list[tuple[int, Result]], more: list[tuple[int, Result]]
+        ) -> list[tuple[int, Result]]:
             report(len(results))
             results += more
             return results
 
-        results = ordered_reduce(attempt, seeds.tolist(), add, n_threads)
+        results = ordered_reduce(attempt, batches, add, n_threads)
 
-    n_failed = len(seeds) - len(results)
+    n_failed = len(seeds) - sum(n_seeds for n_seeds, _ in results)
     message = f"{n_failed} of the {len(seeds)} refits collapsed, as a component had too few rows."
     if n_failed > len(seeds) / 2:
         raise CollapseError(f"{message} Use fewer components, or raise reg_covar.")
     if n_failed > _USUAL_FAILURES * len(seeds):
         warn(f"{message} They are left out, which may flatter the model.")
-    return results
+    return [result for _, result in results]

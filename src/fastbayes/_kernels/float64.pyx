@@ -1,6 +1,7 @@
 # The double-precision kernels. setup.py compiles this once per instruction set.
 
 include "common.pyx"
+include "scoring/stacked.pyx"
 include "counting/logarithms.pyx"
 include "counting/readings.pyx"
 include "counting/linear.pyx"

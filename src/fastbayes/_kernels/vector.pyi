@@ -40,6 +40,9 @@ class Scorer:
         values: Iterable[Rows],
     ) -> tuple[float, Array, int]: ...
 
+class StackedScorer(Scorer):
+    def __init__(self, densities: Iterable[Density], log_prior: Array, n_mixtures: int) -> None: ...
+
 class GivenScores(Density):
     def __init__(self, n_components: int) -> None: ...
 

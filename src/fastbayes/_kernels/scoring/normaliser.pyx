@@ -48,6 +48,15 @@ cdef inline uint64_t rows_without_peak(const Vec* peak, Py_ssize_t count) noexce
     return rows & (~<uint64_t>0 >> (64 - count))
 
 
+cdef inline Py_ssize_t count_weighted(uint64_t rows, const real* weights) noexcept nogil:
+    """Return the number of rows in a mask that have a positive weight."""
+    cdef Py_ssize_t count = 0
+    while rows:
+        count += weights[lowest_bit(rows)] > 0
+        rows &= rows - 1  # clear the lowest bit
+    return count
+
+
 cdef void fall_back_on_prior(
     real* scores, const real* log_prior, Py_ssize_t k, Vec* peak
 ) noexcept nogil:

@@ -7,7 +7,6 @@
 #
 # Needs rows/matrix, rows/memory, rows/tiles, scoring/density, scoring/normaliser, scoring/pruning.
 
-cimport cython
 cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.math cimport log
@@ -106,7 +105,6 @@ cdef inline bint any_stops_before(tuple matrices, Py_ssize_t count, double work)
     return False
 
 
-@cython.final
 cdef class Scorer:
     """Scores rows under a prior over components, times densities that are independent given one.
 
@@ -125,6 +123,7 @@ cdef class Scorer:
     cdef readonly Density background
     cdef Py_ssize_t n_modelled  # the components other than the background
     cdef Py_ssize_t n_densities
+    cdef Py_ssize_t n_mixtures  # 1, except in a StackedScorer. Each has a weight for every row.
     cdef Py_ssize_t n_columns  # summed over the densities
     cdef Py_ssize_t scratch_size  # the most that any density needs
 
@@ -134,6 +133,7 @@ cdef class Scorer:
         self.n_densities = len(self.densities)
         self.n_components = len(log_prior)
         self.n_modelled = len(log_prior) - (background is not None)
+        self.n_mixtures = 1
         self.prior = log_prior
         self.background = background
         if not self.densities:
@@ -328,7 +328,7 @@ cdef class Scorer:
                 raise ValueError("An accumulator does not match the scorer and its input.")
             summed += (X,)
             scratch_size = max(scratch_size, accumulator.scratch_size)
-        cdef const double* row_weights = weights_of(weights, n_rows)
+        cdef const double* row_weights = weights_of(weights, n_rows * self.n_mixtures)
         cdef Py_ssize_t height = chunk_height(k)
         # The responsibilities, then the last tile's background, then storage for the pruning.
         cdef Buffer chunk = new_buffer(k * height + ROWS + 2 * self.n_components)
@@ -392,7 +392,5 @@ cdef class Scorer:
                 chunk + first * k, pruning.candidates, peak, tile_weights, pruning.negligible,
                 totals,
             )
-            while impossible:
-                n_impossible[0] += tile_weights[lowest_bit(impossible)] > 0
-                impossible &= impossible - 1
+            n_impossible[0] += count_weighted(impossible, tile_weights)
         return log_likelihood
