@@ -54,6 +54,16 @@ def test_whole_numbers_that_are_codes(spacing):
     assert excess_loss(X, expit(random.normal(0, 1.5, 400)[codes])) < 0.03
 
 
+@pytest.mark.parametrize(("jump", "are_codes"), [(0.07, False), (0.15, True)])
+def test_slight_jumps_among_many_values_make_no_codes(jump, are_codes):
+    """With 8 rows for each value, Pearson's ratio is about 1 + 28 jump²: 1.14, and 1.63."""
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"price": np.repeat(np.arange(12_000), 8)})
+    chances = 0.5 + jump * random.choice([-1, 1], 12_000)
+    model = WeightedNB().fit(X, random.random(len(X)) < chances[X["price"]])
+    assert ("price (value)" in set(model.scorecard()["column"])) == are_codes
+
+
 @pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
 def test_the_hour_and_the_weekday(zone):
     seconds = np.random.default_rng(0).integers(4e7, size=20_000)

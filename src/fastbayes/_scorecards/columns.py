@@ -20,6 +20,10 @@ HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ / φ, which spreads a
 _ROUNDING = 1e-10  # a smaller share of the total weight is rounding error, and no missing value
 # The test of `_neighbours_differ` must exceed chance by so many deviations, so that it hardly errs.
 _CODE_DEVIATIONS = 5
+# Its statistic must also be so many times its degrees of freedom. Smaller jumps are shrunk away.
+# Of eight public tables with significant jumps, only diamonds is under it. There they doubled the
+# fit's time and gained nothing.
+_LEAST_JUMP_RATIO = 1.2
 
 
 def usable_axes(
@@ -107,7 +111,8 @@ def _neighbours_differ(counts: Array) -> bool:
     variances = prior * (1 / totals[first] + 1 / totals[second])
     statistic = (np.square(shares[:, first] - shares[:, second]) / variances).sum()
     freedom = n_pairs * (len(counts) - 1)
-    return bool(statistic > freedom + _CODE_DEVIATIONS * np.sqrt(2 * freedom))
+    is_significant = statistic > freedom + _CODE_DEVIATIONS * np.sqrt(2 * freedom)
+    return bool(is_significant and statistic > _LEAST_JUMP_RATIO * freedom)
 
 
 def _hash_columns(block: Block, encoder: BinEncoder) -> Array:
