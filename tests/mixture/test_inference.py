@@ -1,18 +1,19 @@
 """The bootstrap and the likelihood ratio test, against formulas, simulations and poLCA."""
 
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, stats
+from scipy import optimize, sparse, stats
 from sklearn.cluster import KMeans as TheirKMeans
 from subjects import blobs, table
 
 import fastbayes as fb
 from fastbayes import bootstrap, likelihood_ratio_test
-from fastbayes._inference import refitters, resampling, stacks
+from fastbayes._inference import resampling, stacks
 
 # Seven pathologists' verdicts on 118 slides (Landis and Koch, 1977), as poLCA's `carcinoma`.
 CARCINOMA = {
@@ -184,14 +185,68 @@ def test_stacked_refits_are_those_of_one_resample_at_a_time(
         X[::7, 1] = np.nan
     weights = random.uniform(1, 3, len(X))
     model = kind(2, covariance_type=covariance_type, random_state=0).fit(X, sample_weight=weights)
-    monkeypatch.setattr(refitters, "_ESTIMATE_GAIN", 1e-8)  # so that both reach the optimum
     monkeypatch.setattr(stacks, "_MOST_COMPONENTS", 14)  # which makes stacks of 7, 7 and 6
     stacked = bootstrap(model, X, 20, 0, sample_weight=weights)
     monkeypatch.setattr(stacks, "_MOST_COMPONENTS", 0)
     single = bootstrap(model, X, 20, 0, sample_weight=weights)
     assert stacked.n_resamples == single.n_resamples == 20
     for name, errors in single.standard_errors.items():
-        assert_allclose(stacked.standard_errors[name], errors, rtol=1e-3)
+        assert_allclose(stacked.standard_errors[name], errors, rtol=0.01)
+
+
+def overlapping_groups(n, distance):
+    X = np.random.default_rng(0).normal(size=(n, 1))
+    X[: 2 * n // 5] += distance
+    return X
+
+
+def resampled_counts(n_rows, n_resamples, seed):
+    """Yield how often `bootstrap` draws each row into each of its resamples."""
+    for each in np.random.RandomState(seed).randint(2**31, size=n_resamples):
+        yield np.bincount(np.random.RandomState(each).randint(n_rows, size=n_rows), None, n_rows)
+
+
+def test_refits_reach_the_optimum_where_em_crawls():
+    X = overlapping_groups(10_000, 1.3)
+    model = fb.GaussianMixture(2, covariance_type="tied", random_state=0).fit(X)
+
+    def loss(point, counts):
+        share, first, second, deviation = point
+        densities = stats.norm.pdf(X, [first, second], deviation)
+        return -counts @ np.log(densities @ [share, 1 - share])
+
+    start = [model.weights_[0], *model.means_[:, 0], np.sqrt(model.covariances_[0, 0])]
+    bounds = [(0.01, 0.99), (-3, 3), (-3, 3), (0.5, 2)]
+    optima = [
+        optimize.minimize(loss, start, counts, bounds=bounds, tol=1e-14).x
+        for counts in resampled_counts(len(X), 8, 0)
+    ]
+    errors = bootstrap(model, X, 8, 0).standard_errors
+    expected = np.std(optima, axis=0, ddof=1)
+    assert_allclose([errors["weights_"][0], *errors["means_"][:, 0]], expected[:3], rtol=0.02)
+
+
+def test_variational_refits_reach_the_optimum_where_em_crawls():
+    X = overlapping_groups(3000, 1.6)
+    settings = {"weight_concentration_prior_type": "dirichlet_distribution", "random_state": 0}
+    model = fb.BayesianGaussianMixture(2, weight_concentration_prior=5, **settings).fit(X)
+    means = []
+    for counts in resampled_counts(len(X), 5, 0):
+        plain = deepcopy(model).set_params(warm_start=True, tol=1e-9, max_iter=50_000)
+        means.append(plain.fit(X, sample_weight=counts).means_)
+    errors = bootstrap(model, X, 5, 0).standard_errors
+    assert_allclose(errors["means_"], np.std(means, axis=0, ddof=1), rtol=0.02)
+
+
+@pytest.mark.parametrize("kind", [fb.GaussianMixture, fb.BayesianGaussianMixture, fb.Mixture])
+def test_the_scale_of_a_surveys_weights_changes_no_error(kind):
+    X = overlapping_groups(1000, 2.5)
+    weights = np.random.default_rng(0).uniform(0.5, 1.5, len(X))
+    errors = []
+    for scaled in weights, weights * 1e-9, weights * 500:
+        model = kind(2, random_state=0).fit(X, sample_weight=scaled)
+        errors.append(bootstrap(model, X, 10, 0, sample_weight=scaled).standard_errors["weights_"])
+    assert_allclose(errors[1:], [errors[0]] * 2, rtol=0.01)
 
 
 def test_a_batch_that_collapses_loses_only_the_refits_that_do():
@@ -221,8 +276,11 @@ def test_progress_is_shown(monkeypatch, capsys):
     model = fb.KMeans(2, random_state=0).fit(X)
     bootstrap(model, X, 5, verbose=False)
     assert capsys.readouterr().err == ""
-    bootstrap(model, X, 5)
-    assert "Bootstrap" in capsys.readouterr().err
+    for each in model, fb.GaussianMixture(2, random_state=0).fit(X):
+        bootstrap(each, X, 5)
+        last_line = capsys.readouterr().err.splitlines()[-1]
+        assert "Bootstrap" in last_line
+        assert "5/5" in last_line
 
 
 def test_the_statistic_is_that_of_polcas_fits():

@@ -134,7 +134,7 @@ def bootstrap(
     Parameters
     ----------
     model : fitted mixture or k-means
-        It is not changed. Its `n_threads` is the number of refits that run at a time.
+        It is not changed. The refits run on its `n_threads`.
     X : array-like or data frame of shape (n_samples, n_features)
         The rows that it was fitted on, which must be independent of one another.
     n_resamples : int, default=200
@@ -195,7 +195,7 @@ def bootstrap(
 
 
 class _BootstrapRefits(Generic[Fit]):
-    """The two things that are found out from resamples."""
+    """The refits for the standard errors, and those for the stability."""
 
     def __init__(self, refitter: Refitter[Fit]) -> None:
         self.refitter = refitter
@@ -233,7 +233,7 @@ class _BootstrapRefits(Generic[Fit]):
         """
         assert rows.weights is not None
         size = self.refitter.n_components + 1  # the last is for any noise
-        # These have a column for each resample.
+        # These have a column for each resample. A row that is drawn twice counts once.
         new_labels = self.refitter.labels(fit, rows.X).reshape(rows.n_rows, -1)
         weights = rows.weights.reshape(rows.n_rows, -1) > 0
         if self.resampler.rows.weights is not None:
@@ -241,6 +241,7 @@ class _BootstrapRefits(Generic[Fit]):
 
         n_resamples = weights.shape[1]
         shape = n_resamples, size, size
+        # Wrapping sends the label of noise, which is -1, to the last place.
         cells = np.ravel_multi_index(
             (np.arange(n_resamples), self.labels[drawn, None], new_labels), shape, mode="wrap"
         )

@@ -45,7 +45,10 @@ _SHORT_TABLE_STARTS = 4
 
 
 class GaussianRefitter(EMRefitter[Gaussians]):
-    """The refitter of `GaussianMixture` and `StudentMixture`. All refits have the floors of X."""
+    """The refitter of `GaussianMixture` and `StudentMixture`.
+
+    All refits have the floors on the variances that the original X gives.
+    """
 
     def __init__(
         self, mixture: GaussianMixture | StudentMixture, X: Data, sample_weight: Data | None
@@ -71,7 +74,7 @@ class GaussianRefitter(EMRefitter[Gaussians]):
             standardize=self.settings.standardize,
             dof=dof,  # type: ignore[arg-type]
         )
-        # Rows that are still far, with the model's means known, were left out of its fit.
+        # Drop the outliers that the model's own fit left out.
         ordinary = cast(Block, self.data.without_far_groups or self.data.source)
         self.rows = rows.subset(ordinary.weighted_rows(np.arange(ordinary.n_weighted_rows)))
 

@@ -5,6 +5,7 @@ A refitter reads X once. It then works on encoded rows, below the estimators' ch
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cached_property
 from typing import Generic, Literal, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.base import BaseEstimator, clone
 
 from .._data.sparse import SparseRows
 from .._data.weights import read_weights
-from .._em.loop import Limits, Run, expectation_maximisation
+from .._em.loop import MOST_ITERATIONS, Limits, Run, expectation_maximisation
 from .._estimator.base import with_state
 from .._families.model import F, Model
 from .._parallel import Block, row_cost
@@ -20,18 +21,20 @@ from .._types import Array, Data, Rows
 from ..cluster import KMeans
 from ..cluster._base import BaseKMeans
 from ..mixture import BayesianGaussianMixture
-from ..mixture._base import BaseMixture
+from ..mixture._gaussians.bayesian_fit import fit_posterior
 from .parameters import Parameter, Parameters, gaussian_parameters
+from .resampling import count_observations
 
 Fit = TypeVar("Fit")
 # How a start is found: by no search, by a search that may be cut short, or as the estimator does.
 Search = Literal["quick", "short", "full"]
 
-# EM for an estimate ends once a step gains this many nats in all. Its error is then under a tenth
-# of a standard error, which adds in squares.
-_ESTIMATE_GAIN = 0.002
-_LABEL_GAIN = 0.05  # the same where only the labels matter. It is a heuristic.
-_MOST_ITERATIONS = 1000  # a heuristic cap, which only a refit on a ridge reaches
+# EM for an estimate ends once a step gains this many nats in all, divided by the number of
+# observations n. Where components overlap, a step can cover as little as 1 / n of the way that is
+# left, and a refit that stays near its start understates the errors. On 18 problems of up to
+# 200,000 rows, a thousandth of it changed no weight's standard error by over 1%.
+_ESTIMATE_GAIN = 0.01
+_LABEL_GAIN = 0.05  # in nats, where only the labels matter. It is a heuristic.
 # A model is taken to be of other rows if a refit gains this many nats a row, or for k-means this
 # share of its cost. Both are heuristics, well above what a loose `tol` or mini-batches leave.
 _GAIN_ON_OTHER_ROWS = 0.2
@@ -47,8 +50,8 @@ class Refitter(Generic[Fit]):
     def continued(self, rows: Block) -> Fit:
         """Fit the rows, starting from the model's parameters.
 
-        They may have up to `batch_size` columns of weights. The fit then has the components of the
-        first column's refit, then those of the second, and so on, and a column of labels for each.
+        `rows.weights` may have a column for each of up to `batch_size` resamples. The fit then has
+        the components of the first resample's refit, then those of the second, and so on.
         """
         raise NotImplementedError
 
@@ -57,7 +60,7 @@ class Refitter(Generic[Fit]):
         raise NotImplementedError
 
     def labels(self, fit: Fit, X: Rows) -> Array:
-        """Return each row's component, or -1 for noise."""
+        """Return each row's component, or -1 for noise. A batch has a column for each resample."""
         raise NotImplementedError
 
     def parameters(self, fit: Fit) -> Parameters:
@@ -70,6 +73,16 @@ class Refitter(Generic[Fit]):
     def compacted(self, rows: Block) -> Block:
         """Return the same observations in as few rows as is worth while."""
         return rows
+
+    @cached_property
+    def n_observations(self) -> float:
+        """The number of independent observations in `rows`, whatever the scale of their weights."""
+        return count_observations(self.rows)
+
+    @property
+    def estimate_gain(self) -> float:
+        """The nats that a step must gain, for a refit that gives an estimate to go on."""
+        return _ESTIMATE_GAIN / self.n_observations
 
     @property
     def batch_size(self) -> int:
@@ -116,14 +129,15 @@ class EMRefitter(Refitter[Model[F]]):
         accelerate: bool = True,
     ) -> Run[F]:
         """Run EM until a step gains fewer nats than `least_gain`, or else as `tol="auto"` does."""
-        limits = Limits.of("auto", "auto", rows.total_weight)
+        n = self.n_observations * (rows.total_weight / self.rows.total_weight)  # a batch has more
+        limits = Limits.of("auto", "auto", n)
         if least_gain is not None:
-            limits = Limits(_MOST_ITERATIONS, least_gain / rows.total_weight)
+            limits = Limits(MOST_ITERATIONS, least_gain / n)
         accelerate = accelerate and getattr(start.family, "extrapolates", True)
         return expectation_maximisation(rows, start, limits, accelerate=accelerate)
 
     def continued(self, rows: Block) -> Model[F]:
-        return self.run(rows, self.warm_start(rows), _ESTIMATE_GAIN).model
+        return self.run(rows, self.warm_start(rows), self.estimate_gain).model
 
     def warm_start(self, rows: Block) -> Model[F]:
         """Return the model's own parameters, as a start for these rows."""
@@ -148,7 +162,7 @@ class EMRefitter(Refitter[Model[F]]):
 
 
 class EstimatorRefitter(Refitter[BaseEstimator]):
-    """The refitter of k-means and of the variational mixture, which calls their own `fit`."""
+    """The refitter of k-means and of the variational mixture, which calls their own fits."""
 
     def __init__(
         self, model: BaseKMeans | BayesianGaussianMixture, X: Data, sample_weight: Data | None
@@ -167,8 +181,11 @@ class EstimatorRefitter(Refitter[BaseEstimator]):
 
     def continued(self, rows: Block) -> BaseEstimator:
         model = self.original
-        if isinstance(model, BaseMixture):
-            return self._fitted(with_state(model, model._state).set_params(warm_start=True), rows)
+        if isinstance(model, BayesianGaussianMixture):
+            state = model._fitted()
+            accelerated = with_state(model, state).set_params(tol="auto")
+            limits = Limits(MOST_ITERATIONS, self.estimate_gain)  # its objective is a sum
+            return with_state(model, fit_posterior(accelerated, rows, state.columns, state, limits))
         refit = clone(model).set_params(init=model.cluster_centers_, n_init=1, random_state=0)
         if isinstance(refit, KMeans):  # a tolerance would hold the centres near their start
             refit.set_params(tol=0, algorithm="lloyd")

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import ceil
+from operator import iadd
+from threading import Lock
 from typing import TypeVar
 
 import numpy as np
@@ -25,23 +27,29 @@ _QUIET_SECONDS = 2  # before the progress bar appears
 _USUAL_FAILURES = 0.1  # the share of the refits that may collapse without a warning
 
 
-def are_counts(rows: Block) -> bool:
-    """Return whether the weights count observations, and are not a survey's."""
+def count_observations(rows: Block) -> float:
+    """Estimate the number of independent observations that weighted rows stand for."""
     if rows.weights is None:
-        return True
+        return rows.n_rows
     sample = rows.sample(SAMPLED_ROWS, generator_for(0))
     if isinstance(sample.X, EncodedTable):
         X = sample.X.side_by_side()
     else:
         X = sample.take(np.arange(sample.n_rows)).astype(np.float64)
-    n = n_observations(X, sample.weights, rows.n_weighted_rows, rows.total_weight)
-    return n == rows.total_weight and sample.weights is not None and are_whole(sample.weights)
+    return n_observations(X, sample.weights, rows.n_weighted_rows, rows.total_weight)
+
+
+def are_counts(rows: Block) -> bool:
+    """Return whether the weights count observations, and are not a survey's."""
+    if rows.weights is None:
+        return True
+    return are_whole(rows.weights) and count_observations(rows) == rows.total_weight
 
 
 class Resampler:
     """Draws as many observations as some rows hold, with replacement.
 
-    `compacted` may join equal rows, which is done unless they have a survey's weights.
+    `compacted` joins equal rows. It is skipped if they have a survey's weights.
     """
 
     def __init__(self, rows: Block, compacted: Callable[[Block], Block]) -> None:
@@ -51,7 +59,7 @@ class Resampler:
     def draw(self, generators: Sequence[np.random.RandomState]) -> tuple[Array, Block]:
         """Draw a resample with each generator. Return the rows' indices, and the rows reweighted.
 
-        Rows that were never drawn are left out. Several resamples have a column of weights each.
+        Rows that no resample drew are left out. Several resamples have a column of weights each.
         """
         weights = np.array([self._weights(random) for random in generators], np.float64).T
         drawn = np.flatnonzero(weights.any(axis=1))
@@ -97,7 +105,7 @@ def for_each_batch(
     """
 
     def attempt(batch: list[int]) -> list[tuple[int, Result]]:
-        """Return the result of each call that succeeds, after its number of seeds."""
+        """Return the number of seeds and the result, for each call that succeeds."""
         with suppress(CollapseError):
             return [(len(batch), refit([generator_for(seed) for seed in batch]))]
         if len(batch) == 1:
@@ -106,16 +114,17 @@ def for_each_batch(
 
     batches = [part.tolist() for part in np.array_split(seeds, ceil(len(seeds) / batch_size))]
     n_threads = thread_count(n_threads) if batch_size * pass_cost >= _PASS_WORTH_THREADS else 1
-    with progress_bar(bool(title), title or "", len(batches), delay=_QUIET_SECONDS) as report:
+    with progress_bar(bool(title), title or "", len(seeds), delay=_QUIET_SECONDS) as report:
+        reporting = Lock()
 
-        def add(
-            results: list[tuple[int, Result]], more: list[tuple[int, Result]]
-        ) -> list[tuple[int, Result]]:
-            report(len(results))
-            results += more
-            return results
+        def attempt_and_report(batch: list[int]) -> list[tuple[int, Result]]:
+            found = attempt(batch)
+            with reporting:
+                for _ in batch:
+                    report(0)
+            return found
 
-        results = ordered_reduce(attempt, batches, add, n_threads)
+        results = ordered_reduce(attempt_and_report, batches, iadd, n_threads)
 
     n_failed = len(seeds) - sum(n_seeds for n_seeds, _ in results)
     message = f"{n_failed} of the {len(seeds)} refits collapsed, as a component had too few rows."

@@ -1,8 +1,8 @@
 """Refit a Gaussian or t mixture to many resamples in one run of EM.
 
 On few rows, an iteration spends nearly all of its time in Python. So copies of the mixture are
-stacked into one model, and each copy weighs the rows as its own resample does. Where a component's
-M-step needs only its own sums, the stack's step is that of every copy.
+stacked into one model, and each copy weighs the rows as its own resample does. Each component's
+M-step uses only its own sums, so one step of the stack updates every copy.
 """
 
 from dataclasses import replace
@@ -18,30 +18,32 @@ from .._kernels import Density, Kernels, Scorer, float64
 from .._types import Array, Rows
 
 # The limits on a stack: the cost of its pass by `row_cost`, and its components. On 16 problems of
-# 82 to 20,000 rows, the gain levelled off near these, as a stack runs until all have converged.
+# 82 to 20,000 rows, the speed-up levelled off near these, as a stack waits for its slowest copy.
 _MOST_COST = 800e3
 _MOST_COMPONENTS = 400
-# A single refit skips the 37% of rows that it did not draw, which a short stack would not repay.
+# A stack scores nearly all the rows and a single refit only 63%, so a shorter stack gains nothing.
 _FEWEST_COPIES = 4
 
 
 def stack_size(model: Model[Gaussians], pass_cost: float) -> int:
     """Return the number of copies to stack, given the cost of one copy's iteration.
 
-    It is 1 if the components share a parameter, or if one of them is noise.
+    It is 1 if the components share a parameter, if one of them is noise, or if too few copies fit.
     """
     family = model.family
-    are_tied = family.kind.is_shared or family.kind.is_constrained or family.common is not None
-    if are_tied or isinstance(model, NoisyModel):
+    kind = family.kind
+    share_parameters = kind.is_shared or kind.is_constrained or family.common is not None
+    if share_parameters or isinstance(model, NoisyModel):
         return 1
     n_copies = min(int(_MOST_COST / pass_cost), _MOST_COMPONENTS // len(model.prior))
     return n_copies if n_copies >= _FEWEST_COPIES else 1
 
 
 class StackedModel(Model[Gaussians]):
-    """Mixtures of one size, whose components follow one another. Each one's prior sums to 1.
+    """Mixtures of k components each, of which mixture m has those from m k to before (m + 1) k.
 
-    Its E-step takes rows whose weights have the shape (n_rows, n_mixtures).
+    Each one's prior sums to 1. The E-step takes rows whose weights have the shape
+    (n_rows, n_mixtures).
     """
 
     n_mixtures: int = 1

@@ -10,7 +10,7 @@ from libc.stdint cimport uint64_t
 
 @cython.final
 cdef class StackedScorer(Scorer):
-    """Scores rows under `n_mixtures` mixtures of one size, whose components follow one another.
+    """Scores rows under `n_mixtures` mixtures of k components each. Mixture m starts at m k.
 
     `expect` takes weights of shape (n_rows, n_mixtures), and finds each mixture's posteriors among
     its own components. Of the outputs of `evaluate`, only "joint" is of use.

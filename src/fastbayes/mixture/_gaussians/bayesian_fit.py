@@ -64,8 +64,12 @@ def fit_posterior(
     source: Source,
     columns: Columns,
     warm: BayesianMixtureState | None,
+    refit_limits: Limits | None = None,
 ) -> BayesianMixtureState:
-    """Fit the posterior to the rows, going on from the `warm` state if there is one."""
+    """Fit the posterior to the rows, going on from the `warm` state if there is one.
+
+    With `refit_limits`, a warm run goes to those limits, and merges no components.
+    """
     k = settings.n_components
     check_enough_rows(source, k, "n_components")
     known_means = None
@@ -90,7 +94,11 @@ def fit_posterior(
 
     if warm:
         check_warm_start(warm.posterior, settings.covariance_type, (k, source.n_columns))
-        best = inference.run(for_this_fit(warm.posterior), "EM", warm.lower_bound)
+        start = for_this_fit(warm.posterior)
+        if refit_limits:
+            best = inference.run_em(start, refit_limits, None)
+        else:
+            best = inference.run(start, "EM", warm.lower_bound)
     else:
         blank = for_this_fit(Posterior(settings.covariance_type))
         runs = (
@@ -127,13 +135,14 @@ class _Inference:
         bar = progress_bar(settings.verbose, title, limits.max_iter, "lower bound", interval)
         with bar as report:
             if settings.tol == "auto" and settings.n_components > 1 and limits.max_iter:
-                run_em = partial(self._run_em, report=report)
+                run_em = partial(self.run_em, report=report)
                 return run_with_merges(self.data, start, run_em, limits)
-            return self._run_em(start, limits, report, previous_bound)
+            return self.run_em(start, limits, report, previous_bound)
 
-    def _run_em(
-        self, start: Posterior, limits: Limits, report: Report, previous_bound: float = -inf
+    def run_em(
+        self, start: Posterior, limits: Limits, report: Report | None, previous_bound: float = -inf
     ) -> Run[Posterior]:
+        """Run EM once, and with acceleration if `tol` is "auto"."""
         model: Model[Posterior] = VariationalModel(start, start.weights, self.is_float32)
         return expectation_maximisation(
             self.data.source,
