@@ -50,6 +50,7 @@ class Bootstrap:
         self._errors: dict[tuple[Hashable, str | None], Array] = {}
         self._intervals: dict[tuple[Hashable, str | None], Array] = {}
         for name, estimate in estimates.items():
+            # A batch has its refits one after another. Reshaping gives each refit a row.
             values = np.concatenate([batch[name] for batch in batches], axis=None, dtype=np.float64)
             values = values.reshape(-1, *estimate.values.shape)
             self.n_resamples = len(values)
@@ -216,7 +217,8 @@ class _BootstrapRefits(Generic[Fit]):
         # A component that wins no row keeps the number that it started with.
         preferences = np.nan_to_num(overlaps) + 1e-9 * np.eye(k)
         matches = np.array([linear_sum_assignment(one, maximize=True)[1] for one in preferences])
-        order = (matches + k * np.arange(len(matches))[:, None]).ravel()
+        first_components = k * np.arange(len(matches))  # of each resample's refit, within `fit`
+        order = (first_components[:, None] + matches).ravel()
         parameters = self.refitter.parameters(fit)
         return {name: parameter.reordered(order) for name, parameter in parameters.items()}
 

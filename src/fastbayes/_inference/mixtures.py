@@ -107,6 +107,7 @@ class GaussianRefitter(EMRefitter[Gaussians]):
         return stack_size(self.original, self.pass_cost)
 
     def warm_start(self, rows: Block) -> Model[Gaussians]:
+        """Return the fitted model, or for a batch of resamples a stack with a copy for each."""
         if rows.weights is None or rows.weights.ndim == 1:
             return self.original
         return StackedModel.of(self.original, n_copies=rows.weights.shape[1])

@@ -29,10 +29,11 @@ Fit = TypeVar("Fit")
 # How a start is found: by no search, by a search that may be cut short, or as the estimator does.
 Search = Literal["quick", "short", "full"]
 
-# EM for an estimate ends once a step gains this many nats in all, divided by the number of
-# observations n. Where components overlap, a step can cover as little as 1 / n of the way that is
-# left, and a refit that stays near its start understates the errors. On 18 problems of up to
-# 200,000 rows, a thousandth of it changed no weight's standard error by over 1%.
+# A refit for the standard errors ends once a step gains under _ESTIMATE_GAIN / n nats, over all n
+# observations. The limit shrinks with n because, where components overlap, a step may cover only
+# 1 / n of the way that is left. A refit that stopped near its start would understate the errors.
+# On 18 problems of up to 200,000 rows, a limit 1,000 times lower changed the weights' largest
+# standard error by under 1%.
 _ESTIMATE_GAIN = 0.01
 _LABEL_GAIN = 0.05  # in nats, where only the labels matter. It is a heuristic.
 # A model is taken to be of other rows if a refit gains this many nats a row, or for k-means this
@@ -81,7 +82,7 @@ class Refitter(Generic[Fit]):
 
     @property
     def estimate_gain(self) -> float:
-        """The nats that a step must gain, for a refit that gives an estimate to go on."""
+        """The gain in nats under which a step ends a refit for the standard errors."""
         return _ESTIMATE_GAIN / self.n_observations
 
     @property
@@ -129,7 +130,8 @@ class EMRefitter(Refitter[Model[F]]):
         accelerate: bool = True,
     ) -> Run[F]:
         """Run EM until a step gains fewer nats than `least_gain`, or else as `tol="auto"` does."""
-        n = self.n_observations * (rows.total_weight / self.rows.total_weight)  # a batch has more
+        n_data_sets = rows.total_weight / self.rows.total_weight  # over 1 for a batch of resamples
+        n = self.n_observations * n_data_sets
         limits = Limits.of("auto", "auto", n)
         if least_gain is not None:
             limits = Limits(MOST_ITERATIONS, least_gain / n)
@@ -140,7 +142,7 @@ class EMRefitter(Refitter[Model[F]]):
         return self.run(rows, self.warm_start(rows), self.estimate_gain).model
 
     def warm_start(self, rows: Block) -> Model[F]:
-        """Return the model's own parameters, as a start for these rows."""
+        """Return the fitted model, from which a refit to these rows starts."""
         return self.original
 
     def afresh(self, rows: Block, random: np.random.RandomState) -> Model[F]:

@@ -17,10 +17,10 @@ from .._families.noise import NoisyModel
 from .._kernels import Density, Kernels, Scorer, float64
 from .._types import Array, Rows
 
-# The limits on a stack: the cost of its pass by `row_cost`, and its components. On 16 problems of
-# 82 to 20,000 rows, the speed-up levelled off near these, as a stack waits for its slowest copy.
-_MOST_COST = 800e3
-_MOST_COMPONENTS = 400
+# A larger stack saves more Python, but all its copies run until the slowest has converged. On 16
+# problems of 82 to 20,000 rows, the speed-up levelled off near these two limits.
+_MOST_COST = 800e3  # of one iteration, in the rough nanoseconds of `row_cost`
+_MOST_COMPONENTS = 400  # in all the copies together
 # A stack scores nearly all the rows and a single refit only 63%, so a shorter stack gains nothing.
 _FEWEST_COPIES = 4
 
@@ -28,7 +28,8 @@ _FEWEST_COPIES = 4
 def stack_size(model: Model[Gaussians], pass_cost: float) -> int:
     """Return the number of copies to stack, given the cost of one copy's iteration.
 
-    It is 1 if the components share a parameter, if one of them is noise, or if too few copies fit.
+    It is 1 if the components share a parameter, if one of them is noise, or if the limits leave
+    room for too few copies.
     """
     family = model.family
     kind = family.kind
@@ -40,10 +41,10 @@ def stack_size(model: Model[Gaussians], pass_cost: float) -> int:
 
 
 class StackedModel(Model[Gaussians]):
-    """Mixtures of k components each, of which mixture m has those from m k to before (m + 1) k.
+    """Several mixtures of k components each, held as one model.
 
-    Each one's prior sums to 1. The E-step takes rows whose weights have the shape
-    (n_rows, n_mixtures).
+    The first k components are the first mixture's, the next k are the second's, and so on. Each
+    mixture's prior sums to 1. The E-step takes weights of shape (n_rows, n_mixtures).
     """
 
     n_mixtures: int = 1

@@ -20,9 +20,9 @@ HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ / φ, which spreads a
 _ROUNDING = 1e-10  # a smaller share of the total weight is rounding error, and no missing value
 # The test of `_neighbours_differ` must exceed chance by so many deviations, so that it hardly errs.
 _CODE_DEVIATIONS = 5
-# Its statistic must also be so many times its degrees of freedom. Smaller jumps are shrunk away.
-# Of eight public tables with significant jumps, only diamonds is under it. There they doubled the
-# fit's time and gained nothing.
+# Its statistic must also be so many times its degrees of freedom. The fit would shrink smaller
+# jumps to nearly nothing. Of eight public tables with significant jumps, only diamonds is under
+# this ratio. There the extra term doubled the fit's time, and did not lower the loss.
 _LEAST_JUMP_RATIO = 1.2
 
 

@@ -10,8 +10,9 @@ from libc.stdint cimport uint64_t
 
 @cython.final
 cdef class StackedScorer(Scorer):
-    """Scores rows under `n_mixtures` mixtures of k components each. Mixture m starts at m k.
+    """Scores rows under `n_mixtures` mixtures that have equally many components.
 
+    The components are in order: all of the first mixture's, then all of the second's, and so on.
     `expect` takes weights of shape (n_rows, n_mixtures), and finds each mixture's posteriors among
     its own components. Of the outputs of `evaluate`, only "joint" is of use.
     """
@@ -52,7 +53,7 @@ cdef class StackedScorer(Scorer):
         self, Py_ssize_t mixture, const real* weights, Pruning* pruning, real* all_scores,
         real* totals, Py_ssize_t* n_impossible,
     ) noexcept nogil:
-        """Do for one mixture's part of a tile of scores what `weigh_chunk` does for a chunk."""
+        """Turn one mixture's scores into responsibilities, and return Σ weight · log-density."""
         cdef Py_ssize_t c, k = self.n_components // self.n_mixtures, first = mixture * k
         cdef real* scores = all_scores + first * ROWS
         cdef Vec peak[UNROLL]
